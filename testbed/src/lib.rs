@@ -1,0 +1,1 @@
+//! A control plane and a CSI driver on loopback.
