@@ -1,1 +1,11 @@
-//! snapwarden
+//! snapwarden turns Kubernetes VolumeSnapshots and VolumeGroupSnapshots into CSI calls.
+//!
+//! This library exists for the package's own programs and tests. Its modules are hidden and may change in any
+//! release; what is stable is the command line, the configuration file, the metrics and the objects.
+
+#[doc(hidden)]
+pub mod api;
+#[doc(hidden)]
+pub mod engine;
+#[doc(hidden)]
+pub mod plan;

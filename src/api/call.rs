@@ -1,0 +1,198 @@
+//! What can be asked of a CSI driver and what can come back, free of gRPC. Secrets travel beside a call, not in it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+use super::source::MountOptions;
+use super::{Family, Parameters, Str, Time};
+
+/// Who the driver is, and which optional calls it takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DriverInfo {
+    pub name: Str,
+    pub version: Str,
+    /// `LIST_SNAPSHOTS`.
+    pub lists_snapshots: bool,
+    /// `CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT`.
+    pub cuts_groups: bool,
+    /// `CREATE_DELETE_VOLUME`.
+    pub creates_volumes: bool,
+    /// `VOLUME_ACCESSIBILITY_CONSTRAINTS`.
+    pub has_topology: bool,
+    /// `SINGLE_NODE_MULTI_WRITER`.
+    pub counts_writers: bool,
+}
+
+/// The address of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretRef {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl fmt::Display for SecretRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Secret {}/{}", self.namespace, self.name)
+    }
+}
+
+/// The data of a Secret.
+pub type Secrets = BTreeMap<String, SecretString>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// CreateSnapshot, with one volume, or CreateVolumeGroupSnapshot. Answered by [`Reply::Cut`].
+    Create { family: Family, name: String, volumes: Vec<Str>, parameters: Parameters },
+    /// ListSnapshots by id, or GetVolumeGroupSnapshot. Answered by [`Reply::Cut`] or [`Reply::Missing`].
+    Inspect(Stored),
+    /// DeleteSnapshot or DeleteVolumeGroupSnapshot. Answered by [`Reply::Deleted`].
+    Delete(Stored),
+    /// CreateVolume from a snapshot. Answered by [`Reply::Volume`].
+    CreateVolume { request: VolumeRequest, capabilities: Vec<Capability> },
+    /// ValidateVolumeCapabilities. Answered by [`Reply::Validated`].
+    ValidateVolume { volume: Str, context: Parameters, parameters: Parameters, capabilities: Vec<Capability> },
+    /// DeleteVolume. Answered by [`Reply::Deleted`].
+    DeleteVolume { volume: Str },
+}
+
+impl Call {
+    /// The name of the gRPC method.
+    pub fn method(&self) -> &'static str {
+        match self {
+            Call::Create { family: Family::Single, .. } => "CreateSnapshot",
+            Call::Create { family: Family::Group, .. } => "CreateVolumeGroupSnapshot",
+            Call::Inspect(Stored { family: Family::Single, .. }) => "ListSnapshots",
+            Call::Inspect(Stored { family: Family::Group, .. }) => "GetVolumeGroupSnapshot",
+            Call::Delete(Stored { family: Family::Single, .. }) => "DeleteSnapshot",
+            Call::Delete(Stored { family: Family::Group, .. }) => "DeleteVolumeGroupSnapshot",
+            Call::CreateVolume { .. } => "CreateVolume",
+            Call::ValidateVolume { .. } => "ValidateVolumeCapabilities",
+            Call::DeleteVolume { .. } => "DeleteVolume",
+        }
+    }
+}
+
+/// A snapshot or a group on the storage.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub family: Family,
+    pub handle: Str,
+    /// The handles of a group's members.
+    pub members: Vec<Str>,
+}
+
+/// A CreateVolume call, apart from its capabilities.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeRequest {
+    pub name: String,
+    /// The handle of the snapshot to fill the volume from.
+    pub snapshot: Str,
+    pub min_bytes: Option<i64>,
+    pub max_bytes: Option<i64>,
+    pub parameters: Parameters,
+    /// Sent as both the requisite and the preferred topology.
+    pub topology: Vec<Parameters>,
+}
+
+/// One way of using a volume.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capability {
+    pub access: Access,
+    pub mode: AccessMode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Access {
+    Block,
+    Mount { fs_type: Str, options: MountOptions },
+}
+
+/// The access modes of CSI that a Kubernetes access mode can stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum AccessMode {
+    SingleNodeWriter,
+    SingleNodeSingleWriter,
+    SingleNodeMultiWriter,
+    MultiNodeReaderOnly,
+    MultiNodeMultiWriter,
+}
+
+/// How a call ended.
+pub type Outcome = Result<Reply, Failure>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Cut(Cut),
+    /// The storage has no snapshot with the handle that was asked for.
+    Missing,
+    Deleted,
+    Volume(ScratchVolume),
+    /// `confirmed` is what the driver vouched for, less any entry that is incomplete.
+    Validated {
+        confirmed: Option<Vec<Capability>>,
+        message: String,
+    },
+}
+
+/// A snapshot or a group as the driver describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cut {
+    /// Never empty.
+    pub handle: Str,
+    /// The handle of the source volume. Empty for a group, and where the driver left it out.
+    pub volume: Str,
+    /// Fits into nanoseconds since 1970.
+    pub created: Option<Time>,
+    pub ready: bool,
+    /// Above zero.
+    pub size: Option<i64>,
+    /// The handle of the group that this is a member of.
+    pub group: Option<Str>,
+    pub members: Vec<Cut>,
+}
+
+/// A volume that CreateVolume returned.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScratchVolume {
+    /// Never empty.
+    pub handle: Str,
+    /// Above zero.
+    pub bytes: Option<i64>,
+    pub context: Parameters,
+}
+
+/// A call that did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// The gRPC code, as Go spells it.
+    pub code: &'static str,
+    /// The driver's words, or ours if it sent none. Bounded in length and free of the call's secrets.
+    pub message: String,
+    pub certainty: Certainty,
+    /// Whether the same call may well succeed later with nothing changed.
+    pub transient: bool,
+}
+
+/// What a failed create says about the storage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Certainty {
+    /// The call may have taken effect, or may yet.
+    Unknown,
+    /// This call made nothing. An earlier one may have.
+    Refused,
+    /// No call under this name has made anything.
+    Settled,
+}
+
+impl Failure {
+    /// A reply that cannot be believed. The driver may have done the work all the same.
+    pub fn malformed(message: impl Into<String>) -> Failure {
+        Failure { code: "OK", message: message.into(), certainty: Certainty::Unknown, transient: false }
+    }
+}

@@ -1,0 +1,70 @@
+//! What a restore drill writes down.
+
+use serde::{Deserialize, Serialize};
+
+use super::call::{Capability, ScratchVolume, SecretRef, VolumeRequest};
+use super::{Str, Time};
+
+/// The request that a class makes for each new snapshot.
+pub const ON_CREATE: &str = "on-create";
+
+/// The longest request that is echoed in a result; the rest of a longer one is ignored.
+pub const MAX_REQUEST_CHARS: usize = 128;
+
+/// The value of [`super::keys::DRILL_RESULT`] on a snapshot. Tenants can edit it, so nothing is done on its word.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrillResult {
+    /// The value of [`super::keys::DRILL`] that this answers.
+    pub request: Str,
+    pub phase: Phase,
+    /// When the drill entered this phase.
+    pub time: Time,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// Acknowledged: queued or under way.
+    Running,
+    Passed,
+    Failed,
+}
+
+/// The value of [`super::keys::DRILL_STATE`] on a content.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drill {
+    /// The uid of the content. A copy that a backup tool restores onto another content means nothing.
+    pub content: Str,
+    pub request: Str,
+    /// Counts this content's drills, so that each scratch volume has a name of its own.
+    pub serial: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// Present for as long as the drill may have a volume on the storage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scratch: Option<Scratch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub passed: bool,
+    pub message: String,
+}
+
+/// All that is needed to make a scratch volume, to find it again after a crash, and to delete it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scratch {
+    pub request: VolumeRequest,
+    pub capabilities: Vec<Capability>,
+    pub secret: Option<SecretRef>,
+    /// How many CreateVolume calls have been announced.
+    pub attempt: u32,
+    /// Whether one of them has an unknown outcome.
+    pub unsettled: bool,
+    /// How many calls have failed in a way that may pass.
+    pub failures: u32,
+    pub volume: Option<ScratchVolume>,
+}

@@ -1,0 +1,162 @@
+//! How objects are addressed: one by its [`Key`], several by a [`Topic`].
+
+use std::fmt;
+
+use super::{Family, Str, names};
+
+/// Every kind that we cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Snapshot(Family),
+    Content(Family),
+    Class(Family),
+    Claim,
+    Volume,
+    StorageClass,
+    Node,
+}
+
+impl Kind {
+    /// The `kind` field.
+    pub const fn name(self) -> &'static str {
+        self.spelling().0
+    }
+
+    /// The resource, as paths and RBAC spell it.
+    pub const fn plural(self) -> &'static str {
+        self.spelling().1
+    }
+
+    const fn spelling(self) -> (&'static str, &'static str) {
+        match self {
+            Kind::Snapshot(Family::Single) => ("VolumeSnapshot", "volumesnapshots"),
+            Kind::Content(Family::Single) => ("VolumeSnapshotContent", "volumesnapshotcontents"),
+            Kind::Class(Family::Single) => ("VolumeSnapshotClass", "volumesnapshotclasses"),
+            Kind::Snapshot(Family::Group) => ("VolumeGroupSnapshot", "volumegroupsnapshots"),
+            Kind::Content(Family::Group) => ("VolumeGroupSnapshotContent", "volumegroupsnapshotcontents"),
+            Kind::Class(Family::Group) => ("VolumeGroupSnapshotClass", "volumegroupsnapshotclasses"),
+            Kind::Claim => ("PersistentVolumeClaim", "persistentvolumeclaims"),
+            Kind::Volume => ("PersistentVolume", "persistentvolumes"),
+            Kind::StorageClass => ("StorageClass", "storageclasses"),
+            Kind::Node => ("Node", "nodes"),
+        }
+    }
+
+    pub const fn family(self) -> Option<Family> {
+        match self {
+            Kind::Snapshot(family) | Kind::Content(family) | Kind::Class(family) => Some(family),
+            Kind::Claim | Kind::Volume | Kind::StorageClass | Kind::Node => None,
+        }
+    }
+
+    /// The API group; empty for the core one.
+    pub const fn api_group(self) -> &'static str {
+        match (self.family(), self) {
+            (Some(family), _) => family.words().api_group,
+            (None, Kind::StorageClass) => "storage.k8s.io",
+            (None, _) => "",
+        }
+    }
+
+    /// The versions that we can use, the preferred one first. They have the same fields.
+    pub const fn versions(self) -> &'static [&'static str] {
+        match self.family() {
+            Some(Family::Group) => &["v1", "v1beta2"],
+            _ => &["v1"],
+        }
+    }
+
+    /// The `apiVersion` field for `version`.
+    pub fn api_version(self, version: &str) -> String {
+        match self.api_group() {
+            "" => version.into(),
+            group => format!("{group}/{version}"),
+        }
+    }
+
+    pub const fn is_namespaced(self) -> bool {
+        matches!(self, Kind::Snapshot(_) | Kind::Claim)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The address of one object. The object need not exist.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    /// Empty for a kind that has none.
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Key {
+    pub fn global(kind: Kind, name: impl Into<Str>) -> Key {
+        Key { kind, namespace: Str::default(), name: name.into() }
+    }
+
+    pub fn snapshot(family: Family, namespace: impl Into<Str>, name: impl Into<Str>) -> Key {
+        Key { kind: Kind::Snapshot(family), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn content(family: Family, name: impl Into<Str>) -> Key {
+        Key::global(Kind::Content(family), name)
+    }
+
+    pub fn class(family: Family, name: impl Into<Str>) -> Key {
+        Key::global(Kind::Class(family), name)
+    }
+
+    pub fn claim(namespace: impl Into<Str>, name: impl Into<Str>) -> Key {
+        Key { kind: Kind::Claim, namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Whether an object could have this address. References are free text, and only a valid one may go into a path.
+    pub fn is_valid(&self) -> bool {
+        names::is_subdomain(&self.name) && (!self.kind.is_namespaced() || names::is_label(&self.namespace))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.escape_debug();
+        match &*self.namespace {
+            "" => write!(f, "{} {name}", self.kind),
+            namespace => write!(f, "{} {}/{name}", self.kind, namespace.escape_debug()),
+        }
+    }
+}
+
+/// A question of the form "which objects…?". The cache has an index for each, and a change to any of its
+/// answers wakes whoever asked.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    /// The object with this key.
+    Object(Key),
+    /// The default classes of a driver.
+    DefaultClasses(Family, Str),
+    /// The snapshots of this claim that name no content yet.
+    Requests(Key),
+    /// The group snapshots in this namespace that have a selector and name no content yet.
+    GroupRequests(Str),
+    /// The unready contents that are being cut from the volume with this handle.
+    Cutting(Str),
+    /// The Pending claims that restore from this snapshot.
+    Restores(Key),
+    /// The snapshots that the group with this uid owns.
+    Members(Str),
+    /// The contents whose status has this handle.
+    Handle(Family, Str),
+    /// The volumes with this CSI handle.
+    Volumes(Str),
+    /// The objects of a kind, in a namespace, that have a label with a value.
+    Labelled { kind: Kind, namespace: Str, label: Str, value: Str },
+    /// All claims of a namespace, or all nodes: for a selector that only excludes.
+    All { kind: Kind, namespace: Str },
+    /// The contents with a restore drill under way.
+    Drills,
+}

@@ -1,0 +1,41 @@
+//! Finalizers, annotations and labels that have no twin in the other family. The twins are in [`super::family`].
+
+/// Keeps a VolumeSnapshot until its content is gone, when the policy is `Delete`.
+pub const BOUND_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection";
+/// Keeps a member until its group is gone.
+pub const MEMBER_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-in-group-protection";
+/// Keeps a claim while a snapshot of it is being cut.
+pub const CLAIM_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+/// external-provisioner's, on a VolumeSnapshot that it is restoring. Never ours to remove.
+pub const PROVISIONER_FINALIZER: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
+
+/// Label on a content: the node whose sidecar serves it.
+pub const NODE_LABEL: &str = "snapshot.storage.kubernetes.io/managed-by";
+/// On a member's content: the handle of the group that it was cut with.
+pub const MEMBER_OF: &str = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle";
+/// On a content: `true` lets it be restored into another volume mode.
+pub const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
+/// On a claim: the scheduler has picked a node for its first consumer.
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+/// Class parameters under this prefix are for us, never for the driver.
+pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
+
+/// On a content: the create call as it was sent, so that it can be replayed.
+pub const CREATE_REQUEST: &str = "snapwarden.io/create-request";
+/// On a content: how many create calls the driver has refused in a row, when there is a limit.
+pub const REFUSALS: &str = "snapwarden.io/refusals";
+/// On a content: the limit of refusals was reached.
+pub const GAVE_UP: &str = "snapwarden.io/gave-up";
+/// On a snapshot: start again after giving up. Removed once it has been acted on.
+pub const RETRY: &str = "snapwarden.io/retry";
+/// On a terminating content: `true` lets it go without the driver.
+pub const ABANDON: &str = "snapwarden.io/abandon";
+/// On a snapshot and its content: what the source looked like at the cut.
+pub const SOURCE: &str = "snapwarden.io/source";
+/// On a snapshot: any new value asks for a restore drill. On a class: `true` asks for one of each new snapshot.
+pub const DRILL: &str = "snapwarden.io/drill";
+/// On a snapshot: how the last drill went.
+pub const DRILL_RESULT: &str = "snapwarden.io/drill-result";
+/// On a content: the last drill, and the scratch volume that it may have made.
+pub const DRILL_STATE: &str = "snapwarden.io/drill-state";

@@ -1,0 +1,28 @@
+//! The vocabulary: the kinds that we read and write, their keys and names, and the calls that a driver takes.
+//!
+//! Nothing here decides anything or does any I/O.
+
+pub mod call;
+pub mod drill;
+pub mod family;
+pub mod identity;
+pub mod keys;
+pub mod names;
+pub mod record;
+pub mod selector;
+pub mod source;
+pub mod wire;
+
+pub use family::Family;
+pub use identity::{Key, Kind, Topic};
+pub use record::{Claim, Class, Content, Meta, Node, Record, Snapshot, StorageClass, Volume};
+pub use wire::Policy;
+
+/// Text that records, keys and indexes share instead of copying.
+pub type Str = std::sync::Arc<str>;
+
+/// Class parameters, and the other string maps of CSI.
+pub type Parameters = std::collections::BTreeMap<String, String>;
+
+/// A moment, as the objects record it.
+pub type Time = chrono::DateTime<chrono::Utc>;

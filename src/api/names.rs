@@ -1,0 +1,100 @@
+//! Names that every implementation derives in the same way, and the rules for what a name may be.
+
+use sha2::{Digest, Sha256};
+
+use super::{Family, Key};
+
+const MEMBER_PREFIX: &str = "snapshot-";
+
+/// The content that is made for the snapshot with this uid.
+pub fn content_of(family: Family, snapshot_uid: &str) -> Key {
+    Key::content(family, format!("{}{snapshot_uid}", family.words().content_prefix))
+}
+
+/// The VolumeSnapshot and the content that stand for one volume of a group.
+pub fn member_of(namespace: &str, group_uid: &str, volume_handle: &str) -> (Key, Key) {
+    let hash = hex::encode(Sha256::new().chain_update(group_uid).chain_update(volume_handle).finalize());
+    (Key::snapshot(Family::Single, namespace, format!("{MEMBER_PREFIX}{hash}")), content_of(Family::Single, &hash))
+}
+
+/// The content that goes with this VolumeSnapshot name, if it is shaped like a member's.
+pub fn content_of_member(snapshot_name: &str) -> Option<Key> {
+    let hash = snapshot_name.strip_prefix(MEMBER_PREFIX)?;
+    (hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| content_of(Family::Single, hash))
+}
+
+/// How the name that the driver sees is made from a snapshot's uid.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Naming {
+    pub prefix: String,
+    /// Keep only this many hex digits of the uid.
+    pub uid_length: Option<usize>,
+}
+
+impl Naming {
+    /// The naming of `family` when no flag changes it.
+    pub fn standard(family: Family) -> Naming {
+        let prefix = match family {
+            Family::Single => "snapshot",
+            Family::Group => "groupsnapshot",
+        };
+        Naming { prefix: prefix.into(), uid_length: None }
+    }
+
+    pub fn name(&self, uid: &str) -> String {
+        match self.uid_length {
+            None => format!("{}-{uid}", self.prefix),
+            Some(length) => {
+                let digits: String = uid.chars().filter(|c| *c != '-').take(length).collect();
+                format!("{}-{digits}", self.prefix)
+            }
+        }
+    }
+}
+
+/// Whether `text` is a DNS-1123 label, as a namespace's name must be.
+pub fn is_label(text: &str) -> bool {
+    text.len() <= 63 && is_dns_part(text)
+}
+
+/// Whether `text` is a DNS-1123 subdomain, as the name of every other kind that we touch must be.
+pub fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_part)
+}
+
+fn is_dns_part(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_is_named_by_the_hash_of_group_and_volume() {
+        let hash = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"; // SHA-256 of "abc"
+        let (snapshot, content) = member_of("team", "a", "bc");
+        assert_eq!(*snapshot.name, format!("snapshot-{hash}"));
+        assert_eq!(*content.name, format!("snapcontent-{hash}"));
+        assert_eq!(content_of_member(&snapshot.name), Some(content));
+        assert_eq!(content_of_member("snapshot-nightly"), None);
+    }
+
+    #[test]
+    fn a_shortened_uid_loses_its_dashes_first() {
+        let uid = "0123abcd-4567-89ef-0123-456789abcdef";
+        assert_eq!(Naming::standard(Family::Single).name(uid), format!("snapshot-{uid}"));
+        assert_eq!(Naming { prefix: "prod".into(), uid_length: Some(12) }.name(uid), "prod-0123abcd4567");
+    }
+
+    #[test]
+    fn names_that_could_leave_a_path_are_not_names() {
+        for text in ["", ".", "..", "a/b", "a?b", "a%2Fb", "A", "-a", "a.", "a b"] {
+            assert!(!is_subdomain(text), "{text:?}");
+        }
+        assert!(is_subdomain("a.b-c") && !is_label("a.b-c"));
+    }
+}

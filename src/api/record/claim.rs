@@ -1,0 +1,107 @@
+//! A PersistentVolumeClaim: the source of a snapshot, or the target of a restore.
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::Deserialize;
+
+use super::{DecodeError, Meta, Object, given, label_topics};
+use crate::api::selector::Labels;
+use crate::api::{Family, Key, Kind, Str, Topic, keys};
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub meta: Meta,
+    pub labels: Labels,
+    /// Its volume, once the phase is Bound.
+    pub volume: Option<Key>,
+    pub phase: Str,
+    pub storage_class: Option<Str>,
+    pub access_modes: Box<[Str]>,
+    pub volume_mode: Option<Str>,
+    /// Its capacity or, failing that, its request.
+    pub size: Option<Str>,
+    /// The VolumeSnapshot that fills it, which may be in another namespace.
+    pub restores: Option<Key>,
+    /// Whether a pod that uses it has been given a node.
+    pub has_consumer: bool,
+    /// The whole object as JSON, for a role that may update claims but not patch them.
+    pub whole: Option<Box<str>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    volume_name: Option<Str>,
+    storage_class_name: Option<Str>,
+    access_modes: Option<Box<[Str]>>,
+    volume_mode: Option<Str>,
+    resources: Option<Resources>,
+    data_source: Option<DataSource>,
+    data_source_ref: Option<DataSource>,
+}
+
+#[derive(Deserialize)]
+struct Resources {
+    requests: Option<Storage>,
+}
+
+#[derive(Deserialize)]
+struct Storage {
+    storage: Option<Quantity>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DataSource {
+    api_group: Option<Str>,
+    kind: Str,
+    namespace: Option<Str>,
+    name: Str,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    phase: Option<Str>,
+    capacity: Option<Storage>,
+}
+
+impl Claim {
+    pub fn is_pending(&self) -> bool {
+        &*self.phase == "Pending"
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.meta.has_finalizer(keys::CLAIM_FINALIZER)
+    }
+
+    pub(super) fn topics(&self) -> Vec<Topic> {
+        let restore = self.restores.clone().filter(|_| self.is_pending()).map(Topic::Restores);
+        label_topics(&self.meta.key, &self.labels).chain(restore).collect()
+    }
+
+    pub(super) fn decode(json: &str) -> Result<Claim, DecodeError> {
+        let Object::<Spec, Status> { mut metadata, spec, status } = serde_json::from_str(json)?;
+        let (meta, status) = (metadata.reduce(Kind::Claim)?, status.unwrap_or_default());
+        let phase = given(status.phase).unwrap_or_else(|| "Pending".into());
+        let sizes = [status.capacity, spec.resources.and_then(|resources| resources.requests)];
+        let snapshot = Kind::Snapshot(Family::Single);
+        let source = spec.data_source_ref.or(spec.data_source).filter(|source| {
+            source.api_group.as_deref() == Some(snapshot.api_group()) && *source.kind == *snapshot.name()
+        });
+        Ok(Claim {
+            labels: metadata.take_labels(),
+            volume: given(spec.volume_name).filter(|_| &*phase == "Bound").map(|name| Key::global(Kind::Volume, name)),
+            phase,
+            storage_class: given(spec.storage_class_name),
+            access_modes: spec.access_modes.unwrap_or_default(),
+            volume_mode: spec.volume_mode,
+            size: sizes.into_iter().find_map(|size| Some(size?.storage?.0.into())),
+            restores: source.map(|source| {
+                let namespace = given(source.namespace).unwrap_or_else(|| meta.key.namespace.clone());
+                Key::snapshot(Family::Single, namespace, source.name)
+            }),
+            has_consumer: metadata.has(keys::SELECTED_NODE),
+            whole: None,
+            meta,
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! A VolumeSnapshotContent or a VolumeGroupSnapshotContent.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use serde::{Deserialize, Serialize};
+
+use super::{DecodeError, Meta, Object, RawMeta, Snapshot, given};
+use crate::api::call::SecretRef;
+use crate::api::drill::Drill;
+use crate::api::source::StoredSource;
+use crate::api::wire::group::MemberInfo;
+use crate::api::wire::{StatusError, group, single};
+use crate::api::{Family, Key, Kind, Parameters, Policy, Str, Time, Topic, keys};
+
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub meta: Meta,
+    pub family: Family,
+    pub driver: Str,
+    pub policy: Policy,
+    pub class: Option<Str>,
+    /// The snapshot that it is for.
+    pub snapshot: Key,
+    /// That snapshot's uid, once the two are bound.
+    pub snapshot_uid: Option<Str>,
+    pub source: Source,
+    pub volume_mode: Option<Str>,
+    pub status: Status,
+    /// The node whose sidecar serves it.
+    pub node: Option<Str>,
+    /// The Secret for creating and deleting it, as annotated: not checked.
+    pub secret: Option<SecretRef>,
+    /// Some create call may have cut a snapshot whose handle is not recorded yet.
+    pub being_created: bool,
+    /// Its snapshot no longer needs it.
+    pub being_deleted: bool,
+    /// Dropped once the content is ready, when nothing is replayed any more.
+    pub request: Option<Box<CreateRequest>>,
+    pub refusals: u32,
+    pub gave_up: bool,
+    pub abandoned: bool,
+    pub allows_mode_change: bool,
+    pub source_record: Option<StoredSource>,
+    pub drill: Option<Box<Drill>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// To be cut from the volumes with these handles.
+    Volumes(Box<[Str]>),
+    /// Cut from `volume` as a part of the group with the handle `group`, never on its own.
+    Member { volume: Str, group: Str },
+    /// Already on the storage, under these handles.
+    Import { handle: Str, members: Box<[Str]> },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub handle: Option<Str>,
+    pub created: Option<Time>,
+    pub ready: bool,
+    pub size: Option<i64>,
+    pub error: Option<StatusError>,
+    /// The handle of the group that a single snapshot belongs to.
+    pub group: Option<Str>,
+    pub members: Box<[MemberInfo]>,
+}
+
+/// The value of [`keys::CREATE_REQUEST`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CreateRequest {
+    pub name: String,
+    pub parameters: Parameters,
+    /// Raised before every call, so that a process can tell whether anyone has called since it did.
+    #[serde(default)]
+    pub attempt: u32,
+}
+
+/// The fields that the two families spell differently.
+struct Spec {
+    driver: Str,
+    policy: Policy,
+    class: Option<Str>,
+    reference: ObjectReference,
+    source: Source,
+    volume_mode: Option<Str>,
+}
+
+impl Content {
+    /// Whether its reference names this very snapshot, uid and all.
+    pub fn is_for(&self, snapshot: &Snapshot) -> bool {
+        self.snapshot == snapshot.meta.key && self.snapshot_uid.as_ref() == Some(&snapshot.meta.uid)
+    }
+
+    pub fn is_import(&self) -> bool {
+        matches!(self.source, Source::Import { .. })
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.meta.has_finalizer(self.family.words().content_finalizer)
+    }
+
+    /// The handles of the volumes that it was cut from, where those are known.
+    pub fn volumes(&self) -> &[Str] {
+        match &self.source {
+            Source::Volumes(volumes) => volumes,
+            Source::Member { volume, .. } => std::slice::from_ref(volume),
+            Source::Import { .. } => &[],
+        }
+    }
+
+    /// The handle of the group that it is a member of, whether cut with it or imported.
+    pub fn group(&self) -> Option<&Str> {
+        match &self.source {
+            Source::Member { group, .. } => Some(group),
+            _ => self.status.group.as_ref(),
+        }
+    }
+
+    pub(super) fn topics(&self) -> Vec<Topic> {
+        let mut topics: Vec<Topic> = match &self.source {
+            Source::Volumes(volumes) if !self.status.ready => volumes.iter().cloned().map(Topic::Cutting).collect(),
+            _ => Vec::new(),
+        };
+        topics.extend(self.status.handle.clone().map(|handle| Topic::Handle(self.family, handle)));
+        topics.extend(self.drill.iter().filter(|drill| drill.scratch.is_some()).map(|_| Topic::Drills));
+        topics
+    }
+
+    pub(super) fn decode(family: Family, json: &str) -> Result<Content, DecodeError> {
+        match family {
+            Family::Single => Content::from_single(serde_json::from_str(json)?),
+            Family::Group => Content::from_group(serde_json::from_str(json)?),
+        }
+    }
+
+    fn from_single(object: Object<single::ContentSpec, single::ContentStatus>) -> Result<Content, DecodeError> {
+        let Object { metadata, spec, status } = object;
+        let source = match (spec.source.volume_handle, spec.source.snapshot_handle) {
+            (Some(volume), None) => match metadata.annotation(keys::MEMBER_OF) {
+                Some(group) => Source::Member { volume, group },
+                None => Source::Volumes([volume].into()),
+            },
+            (None, Some(handle)) => Source::Import { handle, members: Box::default() },
+            _ => return Err(DecodeError::Source),
+        };
+        let spec = Spec {
+            driver: spec.driver,
+            policy: spec.deletion_policy,
+            class: spec.volume_snapshot_class_name,
+            reference: spec.volume_snapshot_ref,
+            source,
+            volume_mode: spec.source_volume_mode,
+        };
+        let status = status.unwrap_or_default();
+        let status = Status {
+            handle: given(status.snapshot_handle),
+            created: status.creation_time.map(Time::from_timestamp_nanos),
+            ready: status.ready_to_use == Some(true),
+            size: status.restore_size.filter(|size| *size > 0),
+            error: status.error,
+            group: given(status.volume_group_snapshot_handle),
+            members: Box::default(),
+        };
+        Content::new(Family::Single, metadata, spec, status)
+    }
+
+    fn from_group(object: Object<group::ContentSpec, group::ContentStatus>) -> Result<Content, DecodeError> {
+        let Object { metadata, spec, status } = object;
+        let source = match (spec.source.volume_handles, spec.source.group_snapshot_handles) {
+            (Some(volumes), None) => Source::Volumes(volumes.into()),
+            (None, Some(handles)) => Source::Import {
+                handle: handles.volume_group_snapshot_handle,
+                members: handles.volume_snapshot_handles.into(),
+            },
+            _ => return Err(DecodeError::Source),
+        };
+        let spec = Spec {
+            driver: spec.driver,
+            policy: spec.deletion_policy,
+            class: spec.volume_group_snapshot_class_name,
+            reference: spec.volume_group_snapshot_ref,
+            source,
+            volume_mode: None,
+        };
+        let status = status.unwrap_or_default();
+        let status = Status {
+            handle: given(status.volume_group_snapshot_handle),
+            created: status.creation_time,
+            ready: status.ready_to_use == Some(true),
+            error: status.error,
+            members: status.volume_snapshot_info_list.unwrap_or_default().into(),
+            ..Status::default()
+        };
+        Content::new(Family::Group, metadata, spec, status)
+    }
+
+    fn new(family: Family, mut raw: RawMeta, spec: Spec, status: Status) -> Result<Content, DecodeError> {
+        let (words, meta) = (family.words(), raw.reduce(Kind::Content(family))?);
+        let ObjectReference { namespace, name, uid, .. } = spec.reference;
+        let secret = raw.annotation(words.secret_namespace).zip(raw.annotation(words.secret_name));
+        Ok(Content {
+            family,
+            driver: spec.driver,
+            policy: spec.policy,
+            class: given(spec.class),
+            snapshot: Key::snapshot(family, namespace.unwrap_or_default(), name.unwrap_or_default()),
+            snapshot_uid: given(uid),
+            source: spec.source,
+            volume_mode: spec.volume_mode,
+            node: raw.label(keys::NODE_LABEL),
+            secret: secret.map(|(namespace, name)| SecretRef { namespace, name }),
+            being_created: raw.has(words.being_created),
+            being_deleted: raw.has(words.being_deleted),
+            request: if status.ready { None } else { raw.parsed(keys::CREATE_REQUEST) },
+            refusals: raw.parsed(keys::REFUSALS).unwrap_or(0),
+            gave_up: raw.has(keys::GAVE_UP),
+            abandoned: raw.is_true(keys::ABANDON),
+            allows_mode_change: raw.is_true(keys::ALLOW_MODE_CHANGE),
+            source_record: raw.annotation(keys::SOURCE).map(StoredSource),
+            drill: raw.parsed::<Box<Drill>>(keys::DRILL_STATE).filter(|drill| drill.content == meta.uid),
+            status,
+            meta,
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Records: objects reduced to the fields that decisions read, in types that allow no nonsense.
+//!
+//! The caller says which kind it asked for. `kind` and `apiVersion` are never read, since list items may lack them.
+
+mod claim;
+mod class;
+pub mod content;
+mod meta;
+pub mod snapshot;
+mod volume;
+
+pub use claim::Claim;
+pub use class::{Class, StorageClass};
+pub use content::Content;
+pub use meta::Meta;
+use meta::RawMeta;
+use serde::Deserialize;
+pub use snapshot::Snapshot;
+pub use volume::{CsiVolume, Node, Volume};
+
+use super::selector::Labels;
+use super::{Key, Kind, Str, Topic};
+
+#[derive(Clone, Debug)]
+pub enum Record {
+    Snapshot(Box<Snapshot>),
+    Content(Box<Content>),
+    Class(Box<Class>),
+    Claim(Box<Claim>),
+    Volume(Box<Volume>),
+    StorageClass(Box<StorageClass>),
+    Node(Box<Node>),
+    /// It exists, which matters, but that is all that can be said of it.
+    Unreadable(Box<Unreadable>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    pub meta: Meta,
+    pub reason: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("it does not have exactly one source")]
+    Source,
+    #[error("its resourceVersion is not a number")]
+    Version,
+}
+
+impl Record {
+    /// Reduces one object. Only one without usable metadata is an error; any other fault makes it `Unreadable`.
+    pub fn decode(kind: Kind, json: &str) -> Result<Record, DecodeError> {
+        let decoded = match kind {
+            Kind::Snapshot(family) => Snapshot::decode(family, json).map(Box::new).map(Record::Snapshot),
+            Kind::Content(family) => Content::decode(family, json).map(Box::new).map(Record::Content),
+            Kind::Class(family) => Class::decode(family, json).map(Box::new).map(Record::Class),
+            Kind::Claim => Claim::decode(json).map(Box::new).map(Record::Claim),
+            Kind::Volume => Volume::decode(json).map(Box::new).map(Record::Volume),
+            Kind::StorageClass => StorageClass::decode(json).map(Box::new).map(Record::StorageClass),
+            Kind::Node => Node::decode(json).map(Box::new).map(Record::Node),
+        };
+        decoded.or_else(|error| {
+            let meta = serde_json::from_str::<Head>(json)?.metadata.reduce(kind)?;
+            Ok(Record::Unreadable(Box::new(Unreadable { meta, reason: error.to_string() })))
+        })
+    }
+
+    pub fn meta(&self) -> &Meta {
+        match self {
+            Record::Snapshot(it) => &it.meta,
+            Record::Content(it) => &it.meta,
+            Record::Class(it) => &it.meta,
+            Record::Claim(it) => &it.meta,
+            Record::Volume(it) => &it.meta,
+            Record::StorageClass(it) => &it.meta,
+            Record::Node(it) => &it.meta,
+            Record::Unreadable(it) => &it.meta,
+        }
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.meta().key
+    }
+
+    /// The questions to which this record is an answer, apart from its own key.
+    pub fn topics(&self) -> Vec<Topic> {
+        match self {
+            Record::Snapshot(it) => it.topics(),
+            Record::Content(it) => it.topics(),
+            Record::Class(it) => it.topics(),
+            Record::Claim(it) => it.topics(),
+            Record::Volume(it) => it.topics(),
+            Record::Node(it) => label_topics(&it.meta.key, &it.labels).collect(),
+            Record::StorageClass(_) | Record::Unreadable(_) => Vec::new(),
+        }
+    }
+}
+
+/// One variant of [`Record`].
+pub trait Variant {
+    fn of(record: &Record) -> Option<&Self>;
+}
+
+macro_rules! variants {
+    ($($name:ident),*) => {$(
+        impl Variant for $name {
+            fn of(record: &Record) -> Option<&Self> {
+                match record {
+                    Record::$name(it) => Some(it),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+variants!(Snapshot, Content, Class, Claim, Volume, StorageClass, Node);
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: RawMeta,
+}
+
+#[derive(Deserialize)]
+struct Object<Spec, Status> {
+    metadata: RawMeta,
+    spec: Spec,
+    status: Option<Status>,
+}
+
+fn label_topics<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = Topic> + 'a {
+    let kind = key.kind;
+    let each = labels.iter().cloned();
+    each.map(move |(label, value)| Topic::Labelled { kind, namespace: key.namespace.clone(), label, value })
+        .chain([Topic::All { kind, namespace: key.namespace.clone() }])
+}
+
+/// Go clients write an empty string where they mean nothing.
+fn given(text: Option<impl Into<Str>>) -> Option<Str> {
+    text.map(Into::into).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,149 @@
+//! A VolumeSnapshot or a VolumeGroupSnapshot.
+
+use serde_json::Value;
+
+use super::{DecodeError, Meta, Object, RawMeta, given};
+use crate::api::drill::{DrillResult, MAX_REQUEST_CHARS};
+use crate::api::selector::{BadRequirement, Selector};
+use crate::api::source::StoredSource;
+use crate::api::wire::{StatusError, group, single};
+use crate::api::{Family, Key, Kind, Str, Time, Topic, keys};
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub meta: Meta,
+    pub family: Family,
+    pub source: Source,
+    pub class: Option<Str>,
+    pub status: Status,
+    /// The group that owns it.
+    pub owner: Option<Owner>,
+    /// All owner references, since a patch can only replace the whole list.
+    pub owner_references: Box<[Value]>,
+    pub source_record: Option<StoredSource>,
+    /// Whether the user has asked for a creation that was given up to start again.
+    pub retry: bool,
+    pub drill_request: Option<Str>,
+    pub drill_result: Option<Box<DrillResult>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A new snapshot of this claim.
+    Claim(Key),
+    /// A new snapshot of the claims that this selects.
+    Selector(Box<Result<Selector, BadRequirement>>),
+    /// What this content already stands for.
+    Import(Key),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub content: Option<Str>,
+    pub created: Option<Time>,
+    pub ready: Option<bool>,
+    /// A quantity other than zero.
+    pub size: Option<Str>,
+    pub error: Option<StatusError>,
+    pub group: Option<Str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub name: Str,
+    pub uid: Str,
+}
+
+impl Snapshot {
+    pub fn is_ready(&self) -> bool {
+        self.status.ready == Some(true)
+    }
+
+    pub fn is_owned_by(&self, group: &Snapshot) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.uid == group.meta.uid)
+    }
+
+    pub(super) fn topics(&self) -> Vec<Topic> {
+        let request = match (&self.source, &self.status.content) {
+            (Source::Claim(claim), None) => Some(Topic::Requests(claim.clone())),
+            (Source::Selector(_), None) => Some(Topic::GroupRequests(self.meta.key.namespace.clone())),
+            _ => None,
+        };
+        request.into_iter().chain(self.owner.iter().map(|owner| Topic::Members(owner.uid.clone()))).collect()
+    }
+
+    pub(super) fn decode(family: Family, json: &str) -> Result<Snapshot, DecodeError> {
+        match family {
+            Family::Single => Snapshot::single(serde_json::from_str(json)?),
+            Family::Group => Snapshot::group(serde_json::from_str(json)?),
+        }
+    }
+
+    fn single(object: Object<single::SnapshotSpec, single::SnapshotStatus>) -> Result<Snapshot, DecodeError> {
+        let Object { mut metadata, spec, status } = object;
+        let meta = metadata.reduce(Kind::Snapshot(Family::Single))?;
+        let source = match (spec.source.persistent_volume_claim_name, spec.source.volume_snapshot_content_name) {
+            (Some(claim), None) => Source::Claim(Key::claim(meta.key.namespace.clone(), claim)),
+            (None, Some(content)) => Source::Import(Key::content(Family::Single, content)),
+            _ => return Err(DecodeError::Source),
+        };
+        let status = status.unwrap_or_default();
+        let status = Status {
+            content: given(status.bound_volume_snapshot_content_name),
+            created: status.creation_time,
+            ready: status.ready_to_use,
+            size: given(status.restore_size.map(|size| size.0)).filter(|size| &**size != "0"),
+            error: status.error,
+            group: given(status.volume_group_snapshot_name),
+        };
+        Ok(Snapshot::new(Family::Single, metadata, meta, source, spec.volume_snapshot_class_name, status))
+    }
+
+    fn group(object: Object<group::SnapshotSpec, group::SnapshotStatus>) -> Result<Snapshot, DecodeError> {
+        let Object { mut metadata, spec, status } = object;
+        let meta = metadata.reduce(Kind::Snapshot(Family::Group))?;
+        let source = match (spec.source.selector, spec.source.volume_group_snapshot_content_name) {
+            (Some(selector), None) => Source::Selector(Box::new(Selector::from_labels(selector))),
+            (None, Some(content)) => Source::Import(Key::content(Family::Group, content)),
+            _ => return Err(DecodeError::Source),
+        };
+        let status = status.unwrap_or_default();
+        let status = Status {
+            content: given(status.bound_volume_group_snapshot_content_name),
+            created: status.creation_time,
+            ready: status.ready_to_use,
+            error: status.error,
+            ..Status::default()
+        };
+        Ok(Snapshot::new(Family::Group, metadata, meta, source, spec.volume_group_snapshot_class_name, status))
+    }
+
+    fn new(family: Family, mut raw: RawMeta, meta: Meta, source: Source, class: Option<Str>, status: Status) -> Self {
+        let owner_references: Box<[Value]> = raw.owner_references.take().unwrap_or_default().into();
+        let drill_request = raw.annotation(keys::DRILL);
+        Snapshot {
+            meta,
+            family,
+            source,
+            class: given(class),
+            status,
+            owner: owner_references.iter().find_map(Owner::from_reference).filter(|_| family == Family::Single),
+            owner_references,
+            source_record: raw.annotation(keys::SOURCE).map(StoredSource),
+            retry: raw.has(keys::RETRY),
+            drill_request: given(drill_request.map(|text| text.chars().take(MAX_REQUEST_CHARS).collect::<String>())),
+            drill_result: raw.parsed(keys::DRILL_RESULT),
+        }
+    }
+}
+
+impl Owner {
+    /// Any version of the group API counts.
+    fn from_reference(reference: &Value) -> Option<Owner> {
+        let field = |name: &str| reference.get(name)?.as_str();
+        let (api_group, _version) = field("apiVersion")?.split_once('/')?;
+        let group = Kind::Snapshot(Family::Group);
+        (api_group == group.api_group() && field("kind")? == group.name())
+            .then_some(Owner { name: field("name")?.into(), uid: field("uid")?.into() })
+    }
+}

@@ -1,0 +1,160 @@
+//! Label selectors and node affinity, which are both lists of requirements on labels.
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::Str;
+
+/// An object's labels.
+pub type Labels = Box<[(Str, Str)]>;
+
+/// Requirements that must all hold. An empty list selects everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(pub Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Requirement {
+    pub label: Str,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Test {
+    In(Vec<Str>),
+    NotIn(Vec<Str>),
+    Exists,
+    DoesNotExist,
+    Above(i64),
+    Below(i64),
+}
+
+/// A requirement that Kubernetes would refuse. The CRD checks none, so a typo must not widen the selection.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the expression on label {label:?} has operator {operator:?} with {values} value(s); \
+     In and NotIn take at least one, Exists and DoesNotExist take none"
+)]
+pub struct BadRequirement {
+    label: String,
+    operator: String,
+    values: usize,
+}
+
+/// Nodes are given this label, under which node affinity's only field, their name, is matched like any other.
+pub const NODE_NAME: &str = "<name>";
+
+impl Selector {
+    pub fn from_labels(selector: LabelSelector) -> Result<Selector, BadRequirement> {
+        let exact = selector.match_labels.into_iter().flatten();
+        let exact = exact.map(|(label, value)| Requirement::new(label, "In", vec![value]));
+        let expressions = selector.match_expressions.into_iter().flatten();
+        let expressions =
+            expressions.map(|each| Requirement::new(each.key, &each.operator, each.values.unwrap_or_default()));
+        exact.chain(expressions).collect::<Result<_, _>>().map(Selector)
+    }
+
+    /// `None` for a term that matches no node: an empty or malformed one.
+    pub fn from_node_term(term: NodeSelectorTerm) -> Option<Selector> {
+        let fields = term.match_fields.into_iter().flatten();
+        let fields = fields.map(|field| NodeSelectorRequirement { key: NODE_NAME.into(), ..field });
+        let all = term.match_expressions.into_iter().flatten().chain(fields).map(|each| {
+            let values = each.values.unwrap_or_default();
+            let number = || values.first()?.parse().ok();
+            match each.operator.as_str() {
+                "Gt" => Some(Requirement { label: each.key.into(), test: Test::Above(number()?) }),
+                "Lt" => Some(Requirement { label: each.key.into(), test: Test::Below(number()?) }),
+                operator => Requirement::new(each.key, operator, values).ok(),
+            }
+        });
+        all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(Selector)
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|Requirement { label, test }| {
+            let value = labels.iter().find(|(name, _)| name == label).map(|(_, value)| value);
+            let number = || value?.parse::<i64>().ok();
+            match test {
+                Test::In(values) => value.is_some_and(|value| values.contains(value)),
+                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                Test::Exists => value.is_some(),
+                Test::DoesNotExist => value.is_none(),
+                Test::Above(bound) => number().is_some_and(|number| number > *bound),
+                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+
+    /// The requirements that list their values, which an index can answer.
+    pub fn enumerated(&self) -> impl Iterator<Item = (&Str, &[Str])> {
+        self.0.iter().filter_map(|requirement| match &requirement.test {
+            Test::In(values) => Some((&requirement.label, values.as_slice())),
+            _ => None,
+        })
+    }
+}
+
+impl Requirement {
+    fn new(label: String, operator: &str, values: Vec<String>) -> Result<Requirement, BadRequirement> {
+        let values: Vec<Str> = values.into_iter().map(Str::from).collect();
+        let test = match (operator, values.len()) {
+            ("In", 1..) => Test::In(values),
+            ("NotIn", 1..) => Test::NotIn(values),
+            ("Exists", 0) => Test::Exists,
+            ("DoesNotExist", 0) => Test::DoesNotExist,
+            (_, values) => return Err(BadRequirement { label, operator: operator.into(), values }),
+        };
+        Ok(Requirement { label: label.into(), test })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn labels() -> Labels {
+        [("app", "db"), ("rack", "7"), (NODE_NAME, "near")].map(|(name, value)| (name.into(), value.into())).into()
+    }
+
+    fn expression(key: &str, operator: &str, values: &[&str]) -> Value {
+        json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
+    }
+
+    #[test]
+    fn every_operator_of_a_label_selector_counts() {
+        for (selector, expected) in [
+            (json!({}), true),
+            (json!({"matchLabels": {"app": "web"}}), false),
+            (expression("app", "In", &["web", "db"]), true),
+            (expression("app", "NotIn", &["db"]), false),
+            (expression("role", "NotIn", &["wal"]), true),
+            (expression("role", "Exists", &[]), false),
+            (expression("role", "DoesNotExist", &[]), true),
+        ] {
+            let parsed = Selector::from_labels(from_value(selector.clone()).unwrap()).unwrap();
+            assert_eq!(parsed.matches(&labels()), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_expression_is_refused() {
+        for selector in [expression("a", "in", &["b"]), expression("a", "NotIn", &[]), expression("a", "Gt", &["1"])] {
+            assert!(Selector::from_labels(from_value(selector).unwrap()).is_err());
+        }
+    }
+
+    #[test]
+    fn node_terms_compare_numbers_and_names() {
+        let by_name = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["near"]}]});
+        for (term, expected) in [
+            (by_name, true),
+            (expression("rack", "Gt", &["6"]), true),
+            (expression("rack", "Lt", &["7"]), false),
+            (json!({}), false),
+        ] {
+            let parsed = Selector::from_node_term(from_value(term.clone()).unwrap());
+            assert_eq!(parsed.is_some_and(|parsed| parsed.matches(&labels())), expected, "{term}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Carries out what `plan` decides.
+
+mod config;
+
+pub use config::Config;

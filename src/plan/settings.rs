@@ -1,0 +1,87 @@
+//! What the flags say about which decisions are this process's to make, and how.
+
+use crate::api::names::Naming;
+use crate::api::{Family, Str};
+
+/// Which halves of the work a process does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Both halves, for one driver.
+    Standalone,
+    /// Binds snapshots to contents, for every driver.
+    Controller,
+    /// Makes contents real by calling one driver.
+    Sidecar,
+}
+
+impl Role {
+    pub fn binds(self) -> bool {
+        self != Role::Sidecar
+    }
+
+    pub fn calls(self) -> bool {
+        self != Role::Controller
+    }
+}
+
+/// Whether volumes are served node by node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Anywhere,
+    /// Label each content with a node that can reach its volumes.
+    Distributed,
+    /// Serve only this node's volumes.
+    Node(Str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub role: Role,
+    pub placement: Placement,
+    /// Whether to record `sourceVolumeMode`.
+    pub record_volume_mode: bool,
+    pub snapshot_naming: Naming,
+    pub group_naming: Naming,
+    pub extra_metadata: bool,
+    /// Give up on a creation after this many refusals in a row.
+    pub max_create_attempts: Option<u32>,
+    /// `None` unless restore drills are on offer.
+    pub drills: Option<Drills>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drills {
+    /// How many may have a scratch volume at once.
+    pub concurrency: usize,
+    /// The largest scratch volume that may be asked for.
+    pub max_bytes: Option<i64>,
+}
+
+impl Default for Drills {
+    fn default() -> Drills {
+        Drills { concurrency: 2, max_bytes: None }
+    }
+}
+
+impl Settings {
+    /// The settings of `role` when no flag is given.
+    pub fn new(role: Role) -> Settings {
+        Settings {
+            role,
+            placement: Placement::Anywhere,
+            record_volume_mode: true,
+            snapshot_naming: Naming::standard(Family::Single),
+            group_naming: Naming::standard(Family::Group),
+            extra_metadata: false,
+            max_create_attempts: None,
+            drills: None,
+        }
+    }
+
+    pub fn naming(&self, family: Family) -> &Naming {
+        match family {
+            Family::Single => &self.snapshot_naming,
+            Family::Group => &self.group_naming,
+        }
+    }
+}
