@@ -1,0 +1,101 @@
+//! etcd and kube-apiserver on loopback, with RBAC enforced.
+
+mod audit;
+mod crds;
+mod kubectl;
+mod launch;
+mod roles;
+mod users;
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+pub use self::audit::Request;
+pub use self::crds::Crds;
+pub use self::kubectl::Output;
+use self::launch::ControlPlane;
+pub use self::roles::{Role, Rule};
+pub use self::users::User;
+use crate::watchdog::Watchdog;
+use crate::{Api, Program, until};
+
+/// How a control plane is set up.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub crds: Crds,
+    /// Log the requests of every user but the administrator.
+    pub audit: bool,
+    /// Run kube-controller-manager's garbage collector and namespace controller, if that program is installed.
+    /// envtest has none, so check [`Cluster::collects_garbage`].
+    pub garbage_collector: bool,
+    /// Let etcd sync to disk and Go collect memory as they do in production, in place of settings that save time.
+    pub realistic: bool,
+    /// Start from the data that [`Cluster::save`] wrote to this folder, CRDs included.
+    pub saved: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { crds: Crds::All, audit: true, garbage_collector: false, realistic: false, saved: None }
+    }
+}
+
+/// A control plane. Its processes and files go when it is dropped, or when this process ends in any way.
+pub struct Cluster {
+    /// The administrator's access, in the namespace `default`.
+    pub api: Api,
+    // Fields drop in this order: processes, then their files, then the watchdog of the files.
+    collector: Option<Program>,
+    plane: ControlPlane,
+    folder: TempDir,
+    _watchdog: Watchdog,
+}
+
+impl Cluster {
+    pub fn start(options: Options) -> Self {
+        let folder = TempDir::with_prefix("testbed-").expect("a temporary folder");
+        let watchdog = Watchdog::remove(folder.path());
+        let (plane, api) = ControlPlane::start(folder.path(), &options);
+        let mut cluster = Self { api, collector: None, plane, folder, _watchdog: watchdog };
+        cluster.install_crds(options.crds);
+        if options.garbage_collector {
+            cluster.collector = launch::garbage_collector(cluster.folder(), cluster.kubeconfig());
+        }
+        cluster
+    }
+
+    /// A folder that goes with the cluster.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.plane.kubeconfig
+    }
+
+    pub(crate) fn write_admin_kubeconfig(&self, path: &Path, namespace: &str) {
+        self.plane.server.write_kubeconfig(path, &self.plane.token, namespace);
+    }
+
+    pub fn collects_garbage(&self) -> bool {
+        self.collector.is_some()
+    }
+
+    /// Begins an outage. Only for a cluster that no other test uses.
+    pub fn stop_api_server(&self) {
+        self.plane.api_server.kill();
+    }
+
+    /// Starts the API server again at the same address, and waits until it is ready.
+    pub fn restart_api_server(&self) {
+        self.plane.api_server.restart();
+        until("the API server is ready again", || launch::is_ready(&self.api));
+    }
+
+    /// Stops the cluster and copies its data into a new folder, for [`Options::saved`].
+    pub fn save(&self, folder: &Path) {
+        self.plane.save(self.folder(), folder);
+    }
+}

@@ -1,0 +1,105 @@
+//! The calls on volumes.
+
+use tonic::{Result, Status};
+
+use super::State;
+use super::services::{offered, required};
+use super::storage::name_taken;
+use crate::csi::validate_volume_capabilities_response::Confirmed;
+use crate::csi::*;
+
+pub(super) const DEFAULT_SIZE: i64 = 1 << 30;
+
+impl State {
+    pub(super) fn create_volume(&mut self, request: &CreateVolumeRequest) -> Result<CreateVolumeResponse> {
+        offered(self.settings.volumes)?;
+        required("name", request.name.is_empty())?;
+        check_capabilities(&request.volume_capabilities)?;
+        let range = request.capacity_range.unwrap_or_default();
+        required("a bound in capacity_range", request.capacity_range == Some(CapacityRange::default()))?;
+        if request.accessibility_requirements.is_some() && !self.settings.topology {
+            return Err(Status::invalid_argument("this driver takes no accessibility_requirements"));
+        }
+        if let Some((id, parameters)) = self.storage.names.get(&request.name)
+            && let Some(volume) = self.storage.volumes.get(id)
+        {
+            let same = volume.content_source == request.volume_content_source && *parameters == request.parameters;
+            if !same || !holds(range, volume.capacity_bytes) {
+                return Err(name_taken(&request.name));
+            }
+            return Ok(CreateVolumeResponse { volume: Some(volume.clone()) });
+        }
+
+        let capacity_bytes = size(range, self.source_size(request)?)?;
+        let wanted = request.accessibility_requirements.iter();
+        let places = wanted.flat_map(|wanted| wanted.preferred.iter().chain(&wanted.requisite));
+        let volume = Volume {
+            capacity_bytes,
+            volume_id: self.storage.new_id("vol"),
+            volume_context: [("name".into(), request.name.clone())].into(),
+            content_source: request.volume_content_source.clone(),
+            accessible_topology: places.take(1).cloned().collect(),
+        };
+        self.storage.add_volume(volume.clone())?;
+        self.storage.names.insert(request.name.clone(), (volume.volume_id.clone(), request.parameters.clone()));
+        Ok(CreateVolumeResponse { volume: Some(volume) })
+    }
+
+    fn source_size(&self, request: &CreateVolumeRequest) -> Result<Option<i64>> {
+        let Some(source) = &request.volume_content_source else { return Ok(None) };
+        let id = &source.snapshot.as_ref().ok_or_else(|| Status::invalid_argument("unsupported source"))?.snapshot_id;
+        match self.storage.snapshots.get(id) {
+            None => Err(Status::not_found(format!("snapshot {id} does not exist"))),
+            Some(snapshot) if !snapshot.ready_to_use => Err(Status::unavailable(format!("snapshot {id} is not ready"))),
+            Some(snapshot) => Ok(Some(snapshot.size_bytes)),
+        }
+    }
+
+    pub(super) fn validate(
+        &mut self,
+        request: &ValidateVolumeCapabilitiesRequest,
+    ) -> Result<ValidateVolumeCapabilitiesResponse> {
+        required("volume_id", request.volume_id.is_empty())?;
+        check_capabilities(&request.volume_capabilities)?;
+        if self.storage.volume(&request.volume_id)?.volume_context != request.volume_context {
+            let message = "volume_context is not the one that CreateVolume returned".into();
+            return Ok(ValidateVolumeCapabilitiesResponse { confirmed: None, message });
+        }
+        let confirmed = Confirmed {
+            volume_context: request.volume_context.clone(),
+            volume_capabilities: request.volume_capabilities.clone(),
+            parameters: request.parameters.clone(),
+        };
+        Ok(ValidateVolumeCapabilitiesResponse { confirmed: Some(confirmed), message: String::new() })
+    }
+
+    pub(super) fn delete_volume(&mut self, request: &DeleteVolumeRequest) -> Result<DeleteVolumeResponse> {
+        offered(self.settings.volumes)?;
+        required("volume_id", request.volume_id.is_empty())?;
+        self.storage.remove_volume(&request.volume_id)?;
+        Ok(DeleteVolumeResponse {})
+    }
+}
+
+fn check_capabilities(capabilities: &[VolumeCapability]) -> Result<()> {
+    required("volume_capabilities", capabilities.is_empty())?;
+    required("access_type", capabilities.iter().any(|each| each.access_type.is_none()))?;
+    required("access_mode", capabilities.iter().any(|each| each.access_mode.unwrap_or_default().mode == 0))
+}
+
+fn holds(range: CapacityRange, bytes: i64) -> bool {
+    bytes >= range.required_bytes && (range.limit_bytes == 0 || bytes <= range.limit_bytes)
+}
+
+fn size(range: CapacityRange, source: Option<i64>) -> Result<i64> {
+    let bytes = match (range.required_bytes, range.limit_bytes) {
+        (0, 0) => source.unwrap_or(DEFAULT_SIZE),
+        (0, limit) => source.unwrap_or(limit),
+        (required, _) => required,
+    };
+    let least = source.unwrap_or(1);
+    if bytes < least || !holds(range, bytes) {
+        return Err(Status::out_of_range(format!("{range:?} does not suit a volume of at least {least} bytes")));
+    }
+    Ok(bytes)
+}
