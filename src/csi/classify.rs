@@ -1,0 +1,80 @@
+//! What a gRPC result says about the storage.
+
+use std::error::Error;
+
+use tonic::{Code, Status};
+
+use crate::api::call::{Certainty, Failure};
+
+/// Classifies a failed call. A status with a `source` was made on our side; one without is the driver's own word.
+pub fn classify(status: &Status) -> Failure {
+    let (certainty, transient) = match status.code() {
+        _ if status.source().is_some() => (Certainty::Unknown, true),
+        Code::Cancelled | Code::DeadlineExceeded | Code::Aborted | Code::Unavailable => (Certainty::Unknown, true),
+        Code::Ok => (Certainty::Unknown, false),
+        // A driver that had already cut a snapshot of this name would have returned it instead of these.
+        Code::ResourceExhausted => (Certainty::Settled, true),
+        Code::InvalidArgument
+        | Code::NotFound
+        | Code::AlreadyExists
+        | Code::FailedPrecondition
+        | Code::OutOfRange
+        | Code::Unimplemented => (Certainty::Settled, false),
+        // These can come before the driver has looked the name up.
+        Code::Unknown | Code::Internal | Code::DataLoss | Code::PermissionDenied | Code::Unauthenticated => {
+            (Certainty::Refused, false)
+        }
+    };
+    Failure { code: spelling(status.code()), message: status.message().to_owned(), certainty, transient }
+}
+
+/// The name that Go gives a code, which is what dashboards and alerts match on.
+pub(super) fn spelling(code: Code) -> &'static str {
+    match code {
+        Code::Ok => "OK",
+        Code::Cancelled => "Canceled",
+        Code::Unknown => "Unknown",
+        Code::InvalidArgument => "InvalidArgument",
+        Code::DeadlineExceeded => "DeadlineExceeded",
+        Code::NotFound => "NotFound",
+        Code::AlreadyExists => "AlreadyExists",
+        Code::PermissionDenied => "PermissionDenied",
+        Code::ResourceExhausted => "ResourceExhausted",
+        Code::FailedPrecondition => "FailedPrecondition",
+        Code::Aborted => "Aborted",
+        Code::OutOfRange => "OutOfRange",
+        Code::Unimplemented => "Unimplemented",
+        Code::Internal => "Internal",
+        Code::Unavailable => "Unavailable",
+        Code::DataLoss => "DataLoss",
+        Code::Unauthenticated => "Unauthenticated",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::csi::transport::local;
+
+    fn codes_where(test: impl Fn(&Failure) -> bool) -> String {
+        let failures = (1..=16).map(|code| classify(&Status::new(Code::from_i32(code), "")));
+        failures.filter(test).map(|failure| failure.code).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn each_code_that_a_driver_sends_has_its_certainty() {
+        assert_eq!(codes_where(|f| f.certainty == Certainty::Unknown), "Canceled DeadlineExceeded Aborted Unavailable");
+        assert_eq!(
+            codes_where(|f| f.certainty == Certainty::Settled),
+            "InvalidArgument NotFound AlreadyExists ResourceExhausted FailedPrecondition OutOfRange Unimplemented"
+        );
+        assert_eq!(codes_where(|f| f.transient), "Canceled DeadlineExceeded ResourceExhausted Aborted Unavailable");
+    }
+
+    #[test]
+    fn a_status_made_on_our_side_proves_nothing() {
+        for code in (1..=16).map(Code::from_i32) {
+            assert_eq!(classify(&local(code, "")).certainty, Certainty::Unknown, "{code:?}");
+        }
+    }
+}

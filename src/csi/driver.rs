@@ -1,0 +1,141 @@
+//! A driver that may come and go. Calls reach it only over a connection that has passed the handshake.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tonic::Code;
+use tracing::{info, trace, warn};
+
+use super::classify::spelling;
+use super::exchange::Exchange;
+use super::handshake::{self, Greeting, Unfit};
+use super::transport::{Closed, Transport};
+use super::{Metrics, Version, redact, request};
+use crate::api::call::{Call, Certainty, DriverInfo, Failure, Outcome, Secrets};
+
+/// Dialling a local socket costs next to nothing.
+const DIAL_PERIOD: Duration = Duration::from_millis(100);
+/// A probe may cost the driver a call to its storage.
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+const REMINDER_PERIOD: Duration = Duration::from_secs(30);
+
+pub struct Options {
+    pub socket: PathBuf,
+    pub min_version: Option<Version>,
+    /// The deadline of the handshake's calls.
+    pub timeout: Duration,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone)]
+struct Link {
+    info: Arc<DriverInfo>,
+    transport: Transport,
+}
+
+/// A handle for calling the driver.
+#[derive(Clone)]
+pub struct Driver {
+    link: watch::Receiver<Link>,
+    connected: watch::Receiver<bool>,
+    metrics: Metrics,
+}
+
+/// Keeps a [`Driver`] connected for as long as it is run.
+pub struct Supervisor {
+    options: Options,
+    closed: Closed,
+    link: watch::Sender<Link>,
+    connected: watch::Sender<bool>,
+}
+
+impl Driver {
+    /// Waits, without limit, until the driver is there and ready.
+    pub async fn connect(options: Options) -> Result<(Driver, Supervisor), Unfit> {
+        let (link, closed) = establish(&options, None).await?;
+        let (link, connected) = (watch::Sender::new(link), watch::Sender::new(true));
+        let driver =
+            Driver { link: link.subscribe(), connected: connected.subscribe(), metrics: options.metrics.clone() };
+        Ok((driver, Supervisor { options, closed, link, connected }))
+    }
+
+    /// What the driver said in the latest handshake.
+    pub fn info(&self) -> Arc<DriverInfo> {
+        self.link.borrow().info.clone()
+    }
+
+    pub fn connected(&self) -> watch::Receiver<bool> {
+        self.connected.clone()
+    }
+
+    /// Makes one call. While the driver is away it fails at once, with nothing sent.
+    pub async fn call(&self, call: &Call, secrets: &Secrets, timeout: Duration) -> Outcome {
+        let link = self.link.borrow().clone();
+        if link.transport.is_closed() {
+            return Err(Failure {
+                code: spelling(Code::Unavailable),
+                message: format!("CSI driver {} is not connected", link.info.name),
+                certainty: Certainty::Refused,
+                transient: true,
+            });
+        }
+        trace!(method = call.method(), request = ?call, "CSI request");
+        let exchange = Exchange::new(&link.transport, &self.metrics, &link.info.name, timeout);
+        let outcome = redact::outcome(request::perform(&exchange, call, secrets).await, call, secrets);
+        trace!(method = call.method(), response = ?outcome, "CSI response");
+        outcome
+    }
+}
+
+impl Supervisor {
+    /// Returns only if the driver comes back as one that we must not call.
+    pub async fn run(mut self) -> Unfit {
+        loop {
+            let _ = (&mut self.closed).await;
+            self.connected.send_replace(false);
+            let earlier = self.link.borrow().info.clone();
+            warn!(driver = &*earlier.name, "Lost the connection to the CSI driver");
+            match establish(&self.options, Some(&earlier)).await {
+                Ok((link, closed)) => {
+                    self.closed = closed;
+                    self.link.send_replace(link);
+                    self.connected.send_replace(true);
+                }
+                Err(unfit) => return unfit,
+            }
+        }
+    }
+}
+
+async fn establish(options: &Options, earlier: Option<&DriverInfo>) -> Result<(Link, Closed), Unfit> {
+    let mut reported: Option<(Duration, Instant)> = None;
+    loop {
+        let (reason, pause) = match attempt(options).await {
+            Ok((greeting, transport, closed)) => {
+                handshake::check(&greeting, earlier, options.min_version.as_ref())?;
+                let info = Arc::new(greeting.info);
+                info!(driver = &*info.name, version = &*info.version, "Connected to the CSI driver");
+                return Ok((Link { info, transport }, closed));
+            }
+            Err(setback) => setback,
+        };
+        if reported.is_none_or(|(stage, at)| stage != pause || at.elapsed() >= REMINDER_PERIOD) {
+            info!(socket = %options.socket.display(), reason, "Waiting for the CSI driver");
+            reported = Some((pause, Instant::now()));
+        }
+        sleep(pause).await;
+    }
+}
+
+/// The error is what went wrong, and how long to pause.
+async fn attempt(options: &Options) -> Result<(Greeting, Transport, Closed), (String, Duration)> {
+    let (transport, closed) =
+        Transport::dial(&options.socket).await.map_err(|error| (error.to_string(), DIAL_PERIOD))?;
+    match handshake::greet(&transport, &options.metrics, options.timeout).await {
+        Ok(greeting) => Ok((greeting, transport, closed)),
+        Err(reason) => Err((reason, if transport.is_closed() { DIAL_PERIOD } else { PROBE_PERIOD })),
+    }
+}

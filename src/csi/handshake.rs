@@ -1,0 +1,114 @@
+//! Learns who is behind a new connection, and whether we can work with it.
+
+use std::time::Duration;
+
+use tonic::{Code, Status};
+
+use super::exchange::{Exchange, Method};
+use super::proto::controller_service_capability::rpc::Type as Rpc;
+use super::proto::group_controller_service_capability::rpc::Type as GroupRpc;
+use super::proto::plugin_capability::service::Type as Service;
+use super::transport::Transport;
+use super::{Metrics, Version, classify, proto, redact};
+use crate::api::Str;
+use crate::api::call::DriverInfo;
+
+/// The driver's name in the metrics until it has told us.
+const UNKNOWN_DRIVER: &str = "unknown-driver";
+
+/// CSI allows 63 bytes. This is what an object can name.
+const MAX_NAME_BYTES: usize = 253;
+
+/// Why no amount of waiting will make a driver usable.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("the CSI driver calls itself {0:?}, which is not a driver's name")]
+    Nameless(Str),
+    #[error("CSI driver {0} cannot take snapshots: it lacks the capability CREATE_DELETE_SNAPSHOT")]
+    NoSnapshots(Str),
+    #[error("CSI driver {name} has version {found}, but --min-driver-version is {minimum}")]
+    TooOld { name: Str, found: Str, minimum: Version },
+    #[error("CSI driver {name} reports {found:?}, which is no version, but --min-driver-version is {minimum}")]
+    Unversioned { name: Str, found: Str, minimum: Version },
+    #[error("the socket of CSI driver {was} is now served by {now}")]
+    Replaced { was: Str, now: Str },
+}
+
+/// What a driver says of itself.
+pub struct Greeting {
+    pub info: DriverInfo,
+    takes_snapshots: bool,
+}
+
+/// Asks the driver about itself. The error says why it is not ready yet.
+pub async fn greet(transport: &Transport, metrics: &Metrics, timeout: Duration) -> Result<Greeting, String> {
+    let exchange = Exchange::new(transport, metrics, UNKNOWN_DRIVER, timeout);
+    let plugin = ask(&exchange, proto::GetPluginInfoRequest {}).await?;
+    let (name, version) = (redact::shorten(plugin.name), redact::shorten(plugin.vendor_version));
+
+    let exchange = Exchange::new(transport, metrics, if is_name(&name) { &name } else { UNKNOWN_DRIVER }, timeout);
+    if ask(&exchange, proto::ProbeRequest {}).await?.ready == Some(false) {
+        return Err("it says that it is not ready".into());
+    }
+    let services = ask(&exchange, proto::GetPluginCapabilitiesRequest {}).await?.capabilities;
+    let services: Vec<_> = services.iter().filter_map(|c| Some(c.service?.r#type())).collect();
+    let rpcs = ask(&exchange, proto::ControllerGetCapabilitiesRequest {}).await?.capabilities;
+    let rpcs: Vec<_> = rpcs.iter().filter_map(|c| Some(c.rpc?.r#type())).collect();
+    // Some drivers serve groups without announcing the service, so ask them all, but hold only those that do to it.
+    let group_rpcs = match ask(&exchange, proto::GroupControllerGetCapabilitiesRequest {}).await {
+        Ok(response) => response.capabilities,
+        Err(reason) if services.contains(&Service::GroupControllerService) => return Err(reason),
+        Err(_) => Vec::new(),
+    };
+    let group_rpcs: Vec<_> = group_rpcs.iter().filter_map(|c| Some(c.rpc?.r#type())).collect();
+
+    let info = DriverInfo {
+        name: name.as_str().into(),
+        version: version.into(),
+        lists_snapshots: rpcs.contains(&Rpc::ListSnapshots),
+        cuts_groups: group_rpcs.contains(&GroupRpc::CreateDeleteGetVolumeGroupSnapshot),
+        creates_volumes: rpcs.contains(&Rpc::CreateDeleteVolume),
+        has_topology: services.contains(&Service::VolumeAccessibilityConstraints),
+        counts_writers: rpcs.contains(&Rpc::SingleNodeMultiWriter),
+    };
+    Ok(Greeting { info, takes_snapshots: rpcs.contains(&Rpc::CreateDeleteSnapshot) })
+}
+
+/// A method that the driver lacks counts as an empty answer.
+async fn ask<M: Method>(exchange: &Exchange<'_>, request: M) -> Result<M::Response, String> {
+    exchange.send(request).await.or_else(|status: Status| {
+        if status.code() == Code::Unimplemented {
+            return Ok(M::Response::default());
+        }
+        let failure = classify(&status);
+        Err(format!("{} failed with {}: {}", M::PATH, failure.code, redact::shorten(failure.message)))
+    })
+}
+
+/// `earlier` is the driver that this process has served so far.
+pub fn check(greeting: &Greeting, earlier: Option<&DriverInfo>, minimum: Option<&Version>) -> Result<(), Unfit> {
+    let name = greeting.info.name.clone();
+    if !is_name(&name) {
+        return Err(Unfit::Nameless(name));
+    }
+    if let Some(earlier) = earlier.filter(|earlier| earlier.name != name) {
+        return Err(Unfit::Replaced { was: earlier.name.clone(), now: name });
+    }
+    if let Some(minimum) = minimum.cloned() {
+        let found = greeting.info.version.clone();
+        match found.parse::<Version>() {
+            Ok(version) if version.is_older_than(&minimum) => return Err(Unfit::TooOld { name, found, minimum }),
+            Ok(_) => {}
+            Err(_) => return Err(Unfit::Unversioned { name, found, minimum }),
+        }
+    }
+    if !greeting.takes_snapshots {
+        return Err(Unfit::NoSnapshots(name));
+    }
+    Ok(())
+}
+
+/// Laxer than CSI, which some drivers in use do not meet, yet safe in a label of a metric.
+fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\".contains(&b))
+}

@@ -1,0 +1,158 @@
+//! Turns a [`Call`] into gRPC requests.
+
+use std::error::Error;
+
+use secrecy::ExposeSecret;
+use tonic::{Code, Status};
+
+use super::exchange::Exchange;
+use super::proto::volume_capability::{self, AccessType, access_mode::Mode};
+use super::{classify, proto, reply};
+use crate::api::call::{Access, AccessMode, Call, Capability, Failure, Outcome, Reply, Secrets, Stored, VolumeRequest};
+use crate::api::{Family, Parameters, Str};
+
+/// How far a list is followed for a driver that ignores the filter by id.
+const MAX_PAGES: usize = 100;
+
+pub async fn perform(exchange: &Exchange<'_>, call: &Call, secrets: &Secrets) -> Outcome {
+    let secrets = secrets.iter().map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
+    send(exchange, call, secrets).await.unwrap_or_else(|status| {
+        let not_found = status.code() == Code::NotFound && status.source().is_none();
+        match call {
+            Call::Inspect(_) if not_found => Ok(Reply::Missing),
+            Call::Delete(_) | Call::DeleteVolume { .. } if not_found => Ok(Reply::Deleted),
+            _ => Err(classify(&status)),
+        }
+    })
+}
+
+async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Result<Outcome, Status> {
+    Ok(match call {
+        Call::Create { family: Family::Single, name, volumes, parameters } => {
+            let request = proto::CreateSnapshotRequest {
+                name: name.clone(),
+                source_volume_id: volumes.first().map(Str::to_string).unwrap_or_default(),
+                parameters: parameters.clone(),
+                secrets,
+            };
+            reply::snapshot(exchange.send(request).await?.snapshot).map(Reply::Cut)
+        }
+        Call::Create { family: Family::Group, name, volumes, parameters } => {
+            let request = proto::CreateVolumeGroupSnapshotRequest {
+                name: name.clone(),
+                source_volume_ids: strings(volumes),
+                parameters: parameters.clone(),
+                secrets,
+            };
+            reply::group(exchange.send(request).await?.group_snapshot).map(Reply::Cut)
+        }
+        Call::Inspect(Stored { family: Family::Single, handle, .. }) => find(exchange, handle, secrets).await?,
+        Call::Inspect(Stored { family: Family::Group, handle, members }) => {
+            let request = proto::GetVolumeGroupSnapshotRequest {
+                group_snapshot_id: handle.to_string(),
+                snapshot_ids: strings(members),
+                secrets,
+            };
+            match reply::group(exchange.send(request).await?.group_snapshot) {
+                Ok(cut) if cut.handle != *handle => {
+                    Err(Failure::malformed(format!("asked for group {handle}, the driver described {}", cut.handle)))
+                }
+                other => other.map(Reply::Cut),
+            }
+        }
+        Call::Delete(Stored { family: Family::Single, handle, .. }) => {
+            exchange.send(proto::DeleteSnapshotRequest { snapshot_id: handle.to_string(), secrets }).await?;
+            Ok(Reply::Deleted)
+        }
+        Call::Delete(Stored { family: Family::Group, handle, members }) => {
+            let request = proto::DeleteVolumeGroupSnapshotRequest {
+                group_snapshot_id: handle.to_string(),
+                snapshot_ids: strings(members),
+                secrets,
+            };
+            exchange.send(request).await?;
+            Ok(Reply::Deleted)
+        }
+        Call::CreateVolume { request, capabilities } => {
+            reply::volume(exchange.send(create_volume(request, capabilities, secrets)).await?.volume).map(Reply::Volume)
+        }
+        Call::ValidateVolume { volume, context, parameters, capabilities } => {
+            let request = proto::ValidateVolumeCapabilitiesRequest {
+                volume_id: volume.to_string(),
+                volume_context: context.clone(),
+                volume_capabilities: capabilities.iter().map(capability).collect(),
+                parameters: parameters.clone(),
+                secrets,
+            };
+            Ok(reply::validated(exchange.send(request).await?))
+        }
+        Call::DeleteVolume { volume } => {
+            exchange.send(proto::DeleteVolumeRequest { volume_id: volume.to_string(), secrets }).await?;
+            Ok(Reply::Deleted)
+        }
+    })
+}
+
+async fn find(exchange: &Exchange<'_>, handle: &str, secrets: Parameters) -> Result<Outcome, Status> {
+    let mut request = proto::ListSnapshotsRequest { snapshot_id: handle.to_owned(), secrets, ..Default::default() };
+    for _ in 0..MAX_PAGES {
+        let page = exchange.send(request.clone()).await?;
+        let found = page.entries.into_iter().filter_map(|entry| entry.snapshot).find(|s| s.snapshot_id == handle);
+        if found.is_some() {
+            return Ok(reply::snapshot(found).map(Reply::Cut));
+        }
+        if page.next_token.is_empty() {
+            return Ok(Ok(Reply::Missing));
+        }
+        request.starting_token = page.next_token;
+    }
+    Ok(Err(Failure::malformed(format!("asked for snapshot {handle}, the driver listed {MAX_PAGES} pages of others"))))
+}
+
+fn create_volume(
+    request: &VolumeRequest,
+    capabilities: &[Capability],
+    secrets: Parameters,
+) -> proto::CreateVolumeRequest {
+    let topology: Vec<_> = request.topology.iter().map(|place| proto::Topology { segments: place.clone() }).collect();
+    proto::CreateVolumeRequest {
+        name: request.name.clone(),
+        capacity_range: request.min_bytes.or(request.max_bytes).map(|_| proto::CapacityRange {
+            required_bytes: request.min_bytes.unwrap_or(0),
+            limit_bytes: request.max_bytes.unwrap_or(0),
+        }),
+        volume_capabilities: capabilities.iter().map(capability).collect(),
+        parameters: request.parameters.clone(),
+        secrets,
+        volume_content_source: Some(proto::VolumeContentSource {
+            snapshot: Some(proto::volume_content_source::SnapshotSource { snapshot_id: request.snapshot.to_string() }),
+        }),
+        accessibility_requirements: (!topology.is_empty())
+            .then(|| proto::TopologyRequirement { requisite: topology.clone(), preferred: topology }),
+    }
+}
+
+pub(super) fn capability(capability: &Capability) -> proto::VolumeCapability {
+    let access = match &capability.access {
+        Access::Block => AccessType::Block(volume_capability::BlockVolume {}),
+        Access::Mount { fs_type, options } => AccessType::Mount(volume_capability::MountVolume {
+            fs_type: fs_type.to_string(),
+            mount_flags: options.0.clone(),
+        }),
+    };
+    let mode = match capability.mode {
+        AccessMode::SingleNodeWriter => Mode::SingleNodeWriter,
+        AccessMode::SingleNodeSingleWriter => Mode::SingleNodeSingleWriter,
+        AccessMode::SingleNodeMultiWriter => Mode::SingleNodeMultiWriter,
+        AccessMode::MultiNodeReaderOnly => Mode::MultiNodeReaderOnly,
+        AccessMode::MultiNodeMultiWriter => Mode::MultiNodeMultiWriter,
+    };
+    proto::VolumeCapability {
+        access_type: Some(access),
+        access_mode: Some(volume_capability::AccessMode { mode: mode.into() }),
+    }
+}
+
+fn strings(handles: &[Str]) -> Vec<String> {
+    handles.iter().map(Str::to_string).collect()
+}
