@@ -3,6 +3,7 @@
 //! Nothing here decides anything or does any I/O.
 
 pub mod call;
+pub mod crds;
 pub mod drill;
 pub mod family;
 pub mod identity;
