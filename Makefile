@@ -1,0 +1,34 @@
+# Each target installs what it needs, apart from Rust, into the ignored folder .tools/.
+
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+SOAK_SEEDS ?= 1000000
+# Flags for the benchmark, as in `make bench ARGS="--contenders floor,standalone --measures burst --runs 1"`.
+ARGS ?=
+
+.PHONY: help test demo playground bench soak tools control-plane
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+
+test: tools ## Run every test
+	$(CARGO) test --workspace
+
+demo: control-plane ## Take, explain, verify, restore and delete a snapshot on a throwaway cluster
+playground: control-plane ## Leave that cluster running for your own kubectl
+demo playground:
+	$(CARGO) build --workspace
+	@$(TARGET)/debug/testbed $@
+
+bench: control-plane ## Measure speed and cost; UPSTREAM_BIN=FOLDER adds external-snapshotter
+	$(CARGO) build --workspace --release
+	$(TARGET)/release/testbed bench $(ARGS)
+
+soak: ## Run the simulator on a million seeds
+	SOAK_SEEDS=$(SOAK_SEEDS) $(CARGO) test --release --test simulator -- --ignored soak --nocapture
+
+tools: ## Find or install etcd, kube-apiserver, kubectl and helm
+	@scripts/install-tools
+
+control-plane:
+	@scripts/install-tools control-plane
