@@ -9,6 +9,9 @@ use super::Cluster;
 use crate::api::text;
 use crate::{Kind, repository, until};
 
+/// The API server refuses this list, as it would a program's first watch, until its watch cache has filled.
+const NOTHING_FROM_THE_CACHE: &str = "resourceVersion=0&fieldSelector=metadata.name%3D";
+
 /// A selection of the CRDs in `manifests/crds`, or in the folder that the variable `CRDS` names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Crds {
@@ -58,8 +61,7 @@ impl Cluster {
             let mut versions = spec["versions"].as_array().into_iter().flatten();
             let version = versions.find(|version| version["served"] == true).expect("a served version");
             let (group, plural) = (text(&spec["group"]), text(&spec["names"]["plural"]));
-            let path = format!("/apis/{group}/{}/{plural}?limit=1&resourceVersion=0", text(&version["name"]));
-            // Version 0 is read from the watch cache, so that a first watch is not refused while that fills.
+            let path = format!("/apis/{group}/{}/{plural}?{NOTHING_FROM_THE_CACHE}", text(&version["name"]));
             until(&format!("{plural} are served"), || self.api.request("GET", &path, Value::Null).is_ok());
         }
     }

@@ -19,7 +19,7 @@ const START_LIMIT: Duration = Duration::from_secs(180);
 
 pub(super) struct ControlPlane {
     pub api_server: Program,
-    etcd: Program,
+    pub etcd: Program,
     pub kubeconfig: PathBuf,
     pub token: String,
     pub server: Server,

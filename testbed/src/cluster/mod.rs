@@ -83,6 +83,11 @@ impl Cluster {
         self.collector.is_some()
     }
 
+    /// kube-apiserver and etcd.
+    pub fn programs(&self) -> [Program; 2] {
+        [self.plane.api_server.clone(), self.plane.etcd.clone()]
+    }
+
     /// Begins an outage. Only for a cluster that no other test uses.
     pub fn stop_api_server(&self) {
         self.plane.api_server.kill();

@@ -1,0 +1,123 @@
+//! The figures that trials yield, and their medians.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::trials::{Figures, Measure};
+use super::{Contender, Options};
+
+/// In the order of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Figure {
+    Creates,
+    Deletes,
+    Latency,
+    Requests,
+    Refused,
+    Cpu,
+    ControlPlaneCpu,
+    IdleMemory,
+    PeakMemory,
+    RestartWrites,
+    Restart,
+    PagedList,
+    CachedList,
+    CpuWhenSmall,
+    CpuWhenLarge,
+    Ahead,
+}
+
+impl Figure {
+    pub fn title(self, options: &Options) -> String {
+        let (many, few) = (options.finished, options.finished / 10);
+        match self {
+            Self::Creates => "Creates per second".into(),
+            Self::Deletes => "Deletes per second".into(),
+            Self::Latency => "One snapshot, request to ready (ms)".into(),
+            Self::Requests => "API requests per create and delete".into(),
+            Self::Refused => "Of those, refused".into(),
+            Self::Cpu => "CPU per create and delete (ms)".into(),
+            Self::ControlPlaneCpu => "CPU of kube-apiserver and etcd for the same (ms)".into(),
+            Self::IdleMemory => "Memory, idle (MiB)".into(),
+            Self::PeakMemory => format!("Peak memory, {many} snapshots (MiB)"),
+            Self::RestartWrites => "Restart on those: writes for them".into(),
+            Self::Restart => "Restart until a new one is ready (s)".into(),
+            Self::PagedList => "Listing them in pages of 500 (s)".into(),
+            Self::CachedList => "Listing them whole, from the watch cache (s)".into(),
+            Self::CpuWhenSmall => format!("CPU per create among {few} (ms)"),
+            Self::CpuWhenLarge => format!("CPU per create among {many} (ms)"),
+            Self::Ahead => "Share of a burst ready before another namespace's one (%)".into(),
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Results {
+    /// The value of each run.
+    pub runs: BTreeMap<Figure, BTreeMap<Contender, Vec<f64>>>,
+    pub failures: Vec<String>,
+}
+
+impl Results {
+    /// Returns a line for the log.
+    pub fn add(&mut self, contender: Contender, measure: Measure, outcome: anyhow::Result<Figures>) -> String {
+        let trial = format!("{}, {measure:?}", contender.label());
+        match outcome {
+            Ok(figures) => {
+                let mut shown = Vec::new();
+                for (figure, value) in figures.into_iter().filter_map(|(figure, value)| Some((figure, value?))) {
+                    self.runs.entry(figure).or_default().entry(contender).or_default().push(value);
+                    shown.push(format!("{figure:?} {}", round(value)));
+                }
+                format!("{trial}: {}", shown.join(", "))
+            }
+            Err(error) => {
+                let line = format!("{trial} failed: {error:#}");
+                self.failures.extend(line.lines().next().map(str::to_owned));
+                line
+            }
+        }
+    }
+
+    pub fn median(&self, figure: Figure, contender: Contender) -> Option<f64> {
+        median(self.runs.get(&figure)?.get(&contender)?)
+    }
+
+    pub fn contenders(&self) -> Vec<Contender> {
+        let all: std::collections::BTreeSet<_> = self.runs.values().flat_map(BTreeMap::keys).copied().collect();
+        all.into_iter().collect()
+    }
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    Some(sorted.get(sorted.len().checked_sub(1)? / 2)?.midpoint(*sorted.get(sorted.len() / 2)?))
+}
+
+/// About three significant digits, with no trailing zeros.
+pub fn round(value: f64) -> String {
+    let scale = match value {
+        100.0.. => 1.0,
+        10.0.. => 10.0,
+        _ => 100.0,
+    };
+    ((value * scale).round() / scale).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_is_the_middle_value_or_the_mean_of_two() {
+        assert_eq!([&[][..], &[9.0, 1.0, 2.0], &[4.0, 1.0, 2.0, 9.0]].map(median), [None, Some(2.0), Some(3.0)]);
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        assert_eq!([0.504, 11.0, 17.26, 1234.5].map(round), ["0.5", "11", "17.3", "1235"]);
+    }
+}

@@ -1,0 +1,92 @@
+//! The life of one snapshot, through the real kubectl. Whatever the story claims is checked.
+
+use std::fs;
+use std::io::{IsTerminal, stdout};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use testbed::{Kind, Method, World};
+
+use crate::playground::{CLAIM, Playground};
+
+const SNAPSHOT: &str = "monday";
+const FILE: &str = "ledger.txt";
+const OLD: &str = "balance: 100";
+const NEW: &str = "balance: 0";
+
+pub fn run() -> Result<()> {
+    let playground = Playground::start()?;
+    let world = &playground.world;
+
+    step("Write a file into a volume");
+    let file = playground.volume(CLAIM).join(FILE);
+    kubectl(world, "get pvc")?;
+    write(&file, OLD)?;
+
+    step("Ask for a snapshot. There is no snapshot class yet, so it waits, and says why");
+    kubectl(world, &format!("create volumesnapshot {SNAPSHOT} --pvc {CLAIM}"))?;
+    world.error(Kind::Snapshot, SNAPSHOT, "default");
+    let why = kubectl(world, &format!("volumesnapshot why {SNAPSHOT}"))?;
+    ensure!(why.contains("default") && why.contains(world.driver.name()), "`why` does not name the missing class");
+    ensure!(world.driver.snapshots().is_empty(), "a snapshot was cut with no class");
+
+    step("Add a default class. That alone wakes the snapshot");
+    fs::write(world.folder().join("class.yaml"), playground.default_class())?;
+    println!("$ cat class.yaml\n{}", playground.default_class().trim_end());
+    kubectl(world, "apply -f class.yaml")?;
+    world.ready(Kind::Snapshot, SNAPSHOT);
+    ensure!(kubectl(world, "volumesnapshot list")?.contains(SNAPSHOT), "`list` does not show the snapshot");
+
+    step("Change the file. The snapshot still has the old bytes");
+    write(&file, NEW)?;
+    let stored = world.driver.snapshot_folder(&world.snapshot_handle(SNAPSHOT));
+    expect(&stored.join(FILE), OLD)?;
+
+    step("Prove that the storage can restore it, with a scratch volume that goes again");
+    kubectl(world, &format!("volumesnapshot verify {SNAPSHOT}"))?;
+    ensure!(world.driver.count(Method::CreateVolume) > 0, "the drill made no volume");
+    testbed::until("the scratch volume is gone", || world.driver.volumes().len() == 1);
+
+    step("Restore it to a new claim, and read the old bytes from there");
+    kubectl(world, &format!("volumesnapshot restore {SNAPSHOT} --to restored --wait"))?;
+    expect(&playground.volume("restored").join(FILE), OLD)?;
+
+    step("Delete it. Nothing is left on the cluster or on the storage");
+    kubectl(world, &format!("delete volumesnapshot {SNAPSHOT} --timeout=60s"))?;
+    world.nothing_left();
+    kubectl(world, "get volumesnapshots,volumesnapshotcontents")?;
+    let shelf = stored.parent().unwrap_or(&stored);
+    let left = fs::read_dir(shelf)?.count();
+    println!("$ ls {} | wc -l\n{left}", shelf.display());
+    ensure!(left == 0, "the storage still holds a snapshot");
+
+    step("Every step held. `make playground` keeps such a cluster running for you");
+    Ok(())
+}
+
+fn step(title: &str) {
+    let (bold, plain) = if stdout().is_terminal() { ("\x1b[1m", "\x1b[0m") } else { ("", "") };
+    println!("\n{bold}# {title}{plain}");
+}
+
+/// Shows the command and all that it prints, and returns its standard output.
+fn kubectl(world: &World, arguments: &str) -> Result<String> {
+    println!("$ kubectl {arguments}");
+    let mut command = world.cluster.kubectl_command(&world.kubeconfig());
+    let output = testbed::Output::of(command.args(arguments.split(' ')).current_dir(world.folder()));
+    print!("{}{}", output.stderr, output.stdout);
+    ensure!(output.code == Some(0), "`kubectl {arguments}` failed");
+    Ok(output.stdout)
+}
+
+fn write(file: &Path, line: &str) -> Result<()> {
+    println!("$ echo '{line}' > {}", file.display());
+    Ok(fs::write(file, format!("{line}\n"))?)
+}
+
+fn expect(file: &Path, line: &str) -> Result<()> {
+    let content = fs::read_to_string(file)?;
+    print!("$ cat {}\n{content}", file.display());
+    ensure!(content.trim_end() == line, "{} should say {line:?}", file.display());
+    Ok(())
+}

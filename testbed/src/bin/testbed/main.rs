@@ -1,0 +1,30 @@
+//! The demo, the playground and the benchmark.
+
+mod bench;
+mod demo;
+mod playground;
+
+use clap::Parser;
+
+/// Runs snapwarden on a throwaway control plane on loopback. It expects snapwarden's binaries in its own folder.
+#[derive(Parser)]
+enum Command {
+    /// Take, explain, verify, restore and delete a snapshot with kubectl, and check every step
+    Demo,
+    /// Keep the demo's cluster running until Ctrl-C
+    Playground,
+    /// Measure snapwarden beside a plain client and, if given, external-snapshotter
+    Bench(Box<bench::Options>),
+    /// The benchmark's plain client
+    #[command(hide = true)]
+    Floor(bench::floor::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Demo => demo::run(),
+        Command::Playground => playground::run(),
+        Command::Bench(options) => bench::run(&options),
+        Command::Floor(options) => bench::floor::run(options),
+    }
+}

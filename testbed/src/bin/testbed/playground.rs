@@ -1,0 +1,86 @@
+//! A cluster with snapwarden, a driver, a provisioner and one claim.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use testbed::{Kind, Options, Program, Role, World, built, repository};
+
+pub const CLAIM: &str = "data";
+
+pub struct Playground {
+    pub world: World,
+    snapwarden: Program,
+}
+
+impl Playground {
+    pub fn start() -> Result<Self> {
+        let binary = built().join("snapwarden");
+        ensure!(binary.is_file(), "{} is missing: run `cargo build --workspace`", binary.display());
+        println!("Starting etcd, kube-apiserver, a CSI driver and `snapwarden standalone` on loopback...");
+        let world = World::private(Options { audit: false, garbage_collector: true, ..Options::default() });
+        let snapwarden = world.start(binary, Role::Standalone, &["--restore-drills"]);
+        world.start_provisioner();
+        let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
+        world.create(Kind::StorageClass, "standard", json!({"metadata": default, "provisioner": world.driver.name()}));
+        world.pending_claim(CLAIM, json!({"spec": {"storageClassName": "standard"}}));
+        Ok(Self { world, snapwarden })
+    }
+
+    /// The directory that a pod would have mounted.
+    pub fn volume(&self, claim: &str) -> PathBuf {
+        self.world.driver.volume_folder(&self.world.volume_handle(claim))
+    }
+
+    /// A manifest of the driver's default VolumeSnapshotClass.
+    pub fn default_class(&self) -> String {
+        let driver = self.world.driver.name();
+        format!(
+            "\
+apiVersion: snapshot.storage.k8s.io/v1
+kind: VolumeSnapshotClass
+metadata:
+  name: standard
+  annotations:
+    snapshot.storage.kubernetes.io/is-default-class: \"true\"
+driver: {driver}
+deletionPolicy: Delete
+"
+        )
+    }
+}
+
+pub fn run() -> Result<()> {
+    let playground = Playground::start()?;
+    let world = &playground.world;
+    let class = world.folder().join("class.yaml");
+    std::fs::write(&class, playground.default_class())?;
+    world.kubectl(&["apply", "-f", &class.to_string_lossy()]).success();
+    world.default_class(Kind::GroupClass, "standard");
+    println!(
+        "
+The cluster is up, with default classes for the driver {driver}. In another terminal:
+
+  export KUBECONFIG='{kubeconfig}'
+  export PATH='{plugins}':\"$PATH\":'{tools}'
+
+  echo hello > '{volume}/file.txt'
+  kubectl create volumesnapshot first --pvc {CLAIM} --wait
+  kubectl volumesnapshot list
+  kubectl volumesnapshot restore first --to copy --wait
+
+The driver's storage and snapwarden's log are in {folder}.
+Ctrl-C stops everything and removes it.",
+        driver = world.driver.name(),
+        kubeconfig = world.kubeconfig().display(),
+        plugins = built().display(),
+        tools = testbed::tool("kubectl").parent().unwrap_or(repository()).display(),
+        volume = playground.volume(CLAIM).display(),
+        folder = world.folder().display(),
+    );
+    // Ctrl-C needs no handler: the testbed's watchdogs clean up however this process ends.
+    while playground.snapwarden.is_running() {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+    anyhow::bail!("snapwarden has exited\n{}", playground.snapwarden.tail())
+}
