@@ -11,3 +11,5 @@ pub mod csi;
 pub mod engine;
 #[doc(hidden)]
 pub mod plan;
+#[doc(hidden)]
+pub mod webhook;

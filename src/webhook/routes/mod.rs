@@ -1,0 +1,126 @@
+//! The webhook's two paths, and the formats and limits of a request.
+
+#[cfg(test)]
+mod tests;
+
+use axum::Router;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{TIME_LIMIT, review};
+
+/// The API server may send a whole list in one review. This is 10,000 contents of 6 KiB, or 40 of the largest objects
+/// that etcd stores.
+const MAX_BODY: usize = 64 << 20;
+
+const JSON: &str = "application/json";
+const YAML: &str = "application/yaml";
+
+pub fn router() -> Router {
+    Router::new().route("/readyz", get("ok")).route("/convert", post(convert))
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("Content-Type must be {JSON} or {YAML}")]
+    ContentType,
+    #[error("Accept must allow {JSON} or {YAML}")]
+    Accept,
+    #[error("the body is larger than {} MiB", MAX_BODY >> 20)]
+    TooLarge,
+    #[error("the body took longer than {TIME_LIMIT:?} to arrive")]
+    TooSlow,
+    #[error("cannot read the body: {0}")]
+    Unreadable(axum::BoxError),
+    #[error(transparent)]
+    Review(#[from] review::Error),
+    #[error("cannot write the answer: {0}")]
+    Unwritable(axum::BoxError),
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let code = match self {
+            Self::ContentType | Self::Accept | Self::Unreadable(_) | Self::Review(_) => StatusCode::BAD_REQUEST,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::Unwritable(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let reason = self.to_string();
+        tracing::warn!(reason, "refused a request");
+        (code, reason).into_response()
+    }
+}
+
+async fn convert(headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+    let (sent, wanted) = (Format::sent(&headers)?, Format::wanted(&headers)?);
+    let json = sent.to_json(read(body).await?).map_err(Refusal::Unreadable)?;
+    wanted.respond(&review::answer(&json)?).map_err(Refusal::Unwritable)
+}
+
+async fn read(body: Body) -> Result<Bytes, Refusal> {
+    // A declared length is refused before any of the body is read.
+    if body.size_hint().lower() > MAX_BODY as u64 {
+        return Err(Refusal::TooLarge);
+    }
+    match timeout(TIME_LIMIT, Limited::new(body, MAX_BODY).collect()).await {
+        Ok(Ok(whole)) => Ok(whole.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
+        Ok(Err(error)) => Err(Refusal::Unreadable(error)),
+        Err(_) => Err(Refusal::TooSlow),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    fn sent(headers: &HeaderMap) -> Result<Format, Refusal> {
+        match media_types(headers, CONTENT_TYPE).next().as_deref() {
+            Some(JSON) => Ok(Format::Json),
+            Some(YAML) => Ok(Format::Yaml),
+            _ => Err(Refusal::ContentType),
+        }
+    }
+
+    /// The first format that the client lists and that we have.
+    fn wanted(headers: &HeaderMap) -> Result<Format, Refusal> {
+        let format = media_types(headers, ACCEPT).find_map(|media_type| match media_type.as_str() {
+            JSON | "application/*" | "*/*" | "" => Some(Format::Json),
+            YAML => Some(Format::Yaml),
+            _ => None,
+        });
+        if headers.contains_key(ACCEPT) { format.ok_or(Refusal::Accept) } else { Ok(Format::Json) }
+    }
+
+    fn to_json(self, body: Bytes) -> Result<Bytes, axum::BoxError> {
+        Ok(match self {
+            Format::Json => body,
+            Format::Yaml => serde_saphyr::from_slice::<Value>(&body)?.to_string().into(),
+        })
+    }
+
+    fn respond(self, answer: &review::Answer) -> Result<Response, axum::BoxError> {
+        let json = serde_json::to_string(answer)?;
+        let (media_type, text) = match self {
+            Format::Json => (JSON, json),
+            Format::Yaml => (YAML, serde_saphyr::to_string(&serde_json::from_str::<Value>(&json)?)?),
+        };
+        Ok(([(CONTENT_TYPE, media_type)], text).into_response())
+    }
+}
+
+/// The media types in a header, in lower case and without their parameters.
+fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
+    let lists = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    lists.flat_map(|list| list.split(',')).filter_map(|item| Some(item.split(';').next()?.trim().to_ascii_lowercase()))
+}
