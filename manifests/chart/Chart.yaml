@@ -1,0 +1,7 @@
+apiVersion: v2
+name: snapwarden
+description: The volume snapshot CRDs, snapwarden's controller and its conversion webhook
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+keywords: [csi, snapshot, storage]

@@ -1,0 +1,58 @@
+{{- if .Values.alerts.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "snapwarden.metadata" (list . "alerts") | nindent 2 }}
+    {{- with .Values.alerts.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: snapwarden
+      # The rules cover every snapwarden that Prometheus scrapes, in drivers' pods too. `max` counts a snapshot once
+      # when several programs see it.
+      rules:
+        - alert: SnapwardenSnapshotsFailing
+          expr: max by (kind) (snapwarden_snapshots{state="failed"}) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Snapshots are failing.
+            description: '{{ `{{ $value }} {{ $labels.kind }}` }} objects show an error. See `kubectl volumesnapshot list -A`.'
+        - alert: SnapwardenLongWait
+          expr: max by (kind, reason) (snapwarden_oldest_wait_seconds) > {{ int .Values.alerts.waitSeconds }}
+          labels:
+            severity: warning
+          annotations:
+            summary: A snapshot has waited for a long time.
+            description: 'A {{ `{{ $labels.kind }} has waited {{ $value | humanizeDuration }} ({{ $labels.reason }})` }}. See `kubectl volumesnapshot why`.'
+        - alert: SnapwardenOrphanedContents
+          expr: max(snapwarden_orphaned_contents) > 0
+          for: 1h
+          labels:
+            severity: info
+          annotations:
+            summary: Contents have outlived their snapshots.
+            description: '{{ `{{ $value }}` }} contents have no snapshot, and may still take up storage.'
+        - alert: SnapwardenRestoreDrillFailed
+          # `increase` misses the first failure of a series that appears with it.
+          expr: |
+            increase(snapwarden_restore_drills_total{result="failed"}[1h]) > 0
+            or (snapwarden_restore_drills_total{result="failed"} > 0 unless snapwarden_restore_drills_total offset 1h)
+          labels:
+            severity: critical
+          annotations:
+            summary: A snapshot could not be restored in a drill.
+            description: A restore drill failed within the last hour. See `kubectl volumesnapshot list -A`.
+        {{- if and .Values.controller.enabled .Values.serviceMonitor.enabled }}
+        - alert: SnapwardenControllerDown
+          expr: absent(up{namespace="{{ .Release.Namespace }}", service="{{ include "snapwarden.name" . }}-controller"} == 1)
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: No snapshot controller is running.
+            description: Drivers that run a sidecar take and delete no snapshots until one is back.
+        {{- end }}
+{{- end }}

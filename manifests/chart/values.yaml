@@ -1,0 +1,72 @@
+image:
+  # No image is published: build one, push it, and name it here.
+  repository: snapwarden
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+crds:
+  # They are upgraded with the release, and kept when it is uninstalled.
+  install: true
+
+controller:
+  # Not needed if every driver runs `snapwarden standalone`.
+  enabled: true
+  replicas: 2
+  # For drivers whose sidecars run on each node, with --node-deployment.
+  distributedSnapshotting: false
+  extraArgs: []
+  # The file for --config. A change takes effect without a restart.
+  config: {}
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
+webhook:
+  # Only for clients or stored objects of groupsnapshot.storage.k8s.io/v1beta1.
+  enabled: false
+  replicas: 2
+  tls:
+    # helm: made at install, and valid for ten years.
+    # cert-manager: issued and renewed by it.
+    # secret: yours, for the name <release>-webhook.<namespace>.svc.
+    source: helm
+    # With the source `secret`: a kubernetes.io/tls Secret, and the PEM of the CA that signed it.
+    secretName: ""
+    caBundle: ""
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
+# For the pods of both programs.
+pod:
+  annotations: {}
+  labels: {}
+  priorityClassName: system-cluster-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+
+disruptionBudget:
+  enabled: true
+
+# Both need the Prometheus operator. The labels are for its selectors.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  # How long a snapshot may wait for one thing.
+  waitSeconds: 1800

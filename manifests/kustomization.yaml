@@ -1,0 +1,6 @@
+# What a cluster needs once, if its drivers run a sidecar: the CRDs and the controller.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds
+  - controller

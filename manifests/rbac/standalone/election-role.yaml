@@ -1,0 +1,9 @@
+# For --leader-election, in the driver's namespace. The Lease's name depends on the driver.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: snapwarden-standalone
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
