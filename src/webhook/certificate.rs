@@ -77,9 +77,11 @@ impl Files {
         let chain = CertificateDer::pem_slice_iter(pem.chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
         let chain = chain.filter(|chain| !chain.is_empty()).ok_or_else(|| Error::NoCertificate(self.cert.clone()))?;
         let key = PrivateKeyDer::from_pem_slice(pem.key.as_bytes()).map_err(|_| Error::NoKey(self.key.clone()))?;
-        let config = ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a C library")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = ServerConfig::builder_with_provider(Arc::new(provider))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|cause| Error::Pair { cert_file: self.cert.clone(), key_file: self.key.clone(), cause })?;
         Ok(Arc::new(config).into())
     }

@@ -1,0 +1,5 @@
+//! The real programs on a real control plane, one module for each topic.
+
+mod crds;
+mod manifests;
+mod webhook;
