@@ -27,6 +27,9 @@ use self::seed::Seeds;
 use self::stage::Setting;
 use self::trials::Measure;
 
+/// Each control plane takes some 400 MiB, and a little CPU even when idle.
+const WAITING_AT_ONCE: usize = 6;
+
 #[derive(clap::Args, serde::Serialize)]
 pub struct Options {
     /// Who takes part [default: all; upstream only with --upstream-bin]
@@ -51,7 +54,7 @@ pub struct Options {
     #[arg(long, default_value_t = 10_000, value_parser = count())]
     finished: usize,
     /// Snapshots in the bursts that compare the small cluster with the large one
-    #[arg(long, default_value_t = 250, value_parser = count())]
+    #[arg(long, default_value_t = 200, value_parser = count())]
     growth_burst: usize,
     /// Snapshots on which the floor works at once
     #[arg(long, default_value_t = 64, value_parser = count())]
@@ -103,15 +106,23 @@ pub fn run(options: &Options) -> Result<()> {
         progress.inc(1);
     };
 
+    let mut waiting = Vec::new();
     for &measure in &measures {
-        let (waiting, working): (Vec<_>, Vec<_>) = contenders.iter().partition(|each| measure.only_waits(**each));
         // Contenders take turns, so that a drift in the machine's speed hits all of them alike.
-        for _ in 0..options.runs {
-            working.iter().for_each(|&contender| trial(measure, contender));
+        for &contender in contenders.iter().cycle().take(options.runs * contenders.len()) {
+            if measure.only_waits(contender) {
+                waiting.push((measure, contender));
+            } else {
+                trial(measure, contender);
+            }
         }
-        for contender in waiting {
-            thread::scope(|scope| (0..options.runs).for_each(|_| drop(scope.spawn(|| trial(measure, contender)))));
-        }
+    }
+    for together in waiting.chunks(WAITING_AT_ONCE) {
+        thread::scope(|scope| {
+            for &(measure, contender) in together {
+                scope.spawn(move || trial(measure, contender));
+            }
+        });
     }
     progress.finish_and_clear();
 

@@ -97,7 +97,7 @@ fn method(options: &Options) -> String {
 - **Burst**: {burst} snapshots of as many claims are asked for, {USER_CONCURRENCY} requests at a time, and then one in
   another namespace. A create ends with its last write: finalizers set, annotation removed, claim freed. A delete ends
   when the snapshot and its content are gone. Default upstream gets {throttled_burst}; it waits on its own rate limit, so
-  its runs share the machine with each other.
+  its bursts and request counts run at the end, at the same time as each other.
 - **One snapshot** is the median of {singles}, taken one by one (default upstream: 3, with pauses for its rate limit).
 - **Requests** are read from the audit log in a trial of their own, over {COUNTED} snapshots, without events, watches
   and Leases.

@@ -41,7 +41,7 @@ impl Measure {
         }
     }
 
-    /// Such a trial spends minutes waiting for the contender's own rate limit, so its runs can share the machine.
+    /// Such a trial spends minutes waiting for the contender's own rate limit, so several can share the machine.
     pub fn only_waits(self, contender: Contender) -> bool {
         contender.is_throttled() && matches!(self, Self::Burst | Self::Requests)
     }
@@ -128,7 +128,8 @@ fn scale(setting: &Setting) -> Result<Figures> {
         (Figure::CachedList, Some(cached.as_secs_f64())),
         (Figure::RestartWrites, Some(writes_to_finished(&stage)? as f64)),
     ];
-    if !setting.contender.is_throttled() {
+    // The floor keeps nothing that could grow, and default upstream is the same code as tuned.
+    if !matches!(setting.contender, Contender::Floor | Contender::Upstream) {
         figures.push((Figure::CpuWhenLarge, cpu_per_create(setting, stage)?));
         let mut stage = Stage::new(setting, &setting.seeds.small, Audit::On)?;
         stage.launch()?;
