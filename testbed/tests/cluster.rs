@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::json;
-use testbed::{Kind, Role, World, stays, until};
+use testbed::{Crds, Kind, Options, Role, World, stays, until};
 
 #[test]
 fn a_user_has_only_the_rights_granted_and_every_request_is_logged() {
@@ -39,6 +39,28 @@ async fn a_world_leaves_nothing_for_the_next_even_inside_a_runtime() {
     let cluster = world.cluster.clone();
     drop(world);
     assert!(!cluster.api.exists(Kind::Content, &content));
+}
+
+#[test]
+fn a_private_cluster_takes_crds_late_and_comes_back_from_an_outage() {
+    let world = World::private(Options { crds: Crds::Snapshots, garbage_collector: true, ..Options::default() });
+    let group = json!({"spec": {"source": {"selector": {}}}});
+    assert_eq!(world.try_create(Kind::Group, "group", group.clone()).unwrap_err().code, 404);
+    world.cluster.install_crds(Crds::Groups);
+    world.create(Kind::Group, "group", group.clone());
+
+    if world.cluster.collects_garbage() {
+        let uid = &world.secret("owner", &[("key", "value")])["metadata"]["uid"];
+        let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "owner", "uid": uid});
+        world.create(Kind::Secret, "dependent", json!({"metadata": {"ownerReferences": [owner]}}));
+        world.delete(Kind::Secret, "owner");
+        world.gone(Kind::Secret, "dependent");
+    }
+
+    world.cluster.stop_api_server();
+    assert_eq!(world.try_create(Kind::Group, "other", group).unwrap_err().code, 0);
+    world.cluster.restart_api_server();
+    assert!(world.exists(Kind::Group, "group"));
 }
 
 #[test]

@@ -52,8 +52,9 @@ pub async fn run(options: Options) -> Result<()> {
     let list: List = floor.api.request("GET", &path, &Value::Null).await?;
     list.items.into_iter().for_each(&mut offer);
 
+    let watch = follow(&floor.api, Kind::Snapshot, list.metadata.resource_version, |event| offer(event.object));
     tokio::select! {
-        error = follow(&floor.api, Kind::Snapshot, list.metadata.resource_version, |event| offer(event.object)) => Err(error),
+        error = watch => Err(error),
         ended = queued.map(Ok).try_for_each_concurrent(options.concurrency, |snapshot| floor.work(snapshot)) => ended,
     }
 }

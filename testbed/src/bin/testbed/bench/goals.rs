@@ -41,7 +41,7 @@ const GOALS: &[(&str, Figure, Base, Bound)] = &[
     ("Share ready before another namespace's one (%)", Ahead, Base::Nothing, Bound::Under(20.0)),
 ];
 
-/// One row for each goal whose figures were measured: the goal, its bound, standalone's value, the verdict, split's value.
+/// For each goal whose figures were measured: its name and bound, standalone's value and verdict, split's value.
 pub fn rows(results: &Results) -> Vec<Vec<String>> {
     let row = |&(name, figure, base, bound): &(&str, Figure, Base, Bound)| {
         let value = |contender| Some(results.median(figure, contender)? / base.of(results, figure, contender)?);

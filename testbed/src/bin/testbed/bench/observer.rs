@@ -117,7 +117,8 @@ mod tests {
         let claim = |finalizers: &[&str]| json!({"metadata": {"name": ask.claim, "finalizers": finalizers}});
         let content = |annotations| {
             let metadata = json!({"finalizers": [CONTENT_FINALIZER], "annotations": annotations});
-            json!({"metadata": metadata, "spec": {"volumeSnapshotRef": {"name": "snap"}}, "status": {"readyToUse": true}})
+            let spec = json!({"volumeSnapshotRef": {"name": "snap"}});
+            json!({"metadata": metadata, "spec": spec, "status": {"readyToUse": true}})
         };
         let metadata = json!({"name": "snap", "finalizers": [SOURCE_FINALIZER, BOUND_FINALIZER]});
         let writes = [

@@ -86,6 +86,7 @@ fn machine() -> String {
 
 fn method(options: &Options) -> String {
     let Options { burst, throttled_burst, singles, finished, growth_burst, floor_concurrency, .. } = options;
+    let [throttled_burst, growth_burst, counted] = [throttled_burst, growth_burst, &COUNTED].map(|n| n.min(burst));
     let (tuning, few) = (TUNING.join(" "), finished / 10);
     format!(
         "\
@@ -96,14 +97,14 @@ fn method(options: &Options) -> String {
 - All times come from one set of watches. CPU and resident memory come from /proc, summed over a contender's processes.
 - **Burst**: {burst} snapshots of as many claims are asked for, {USER_CONCURRENCY} requests at a time, and then one in
   another namespace. A create ends with its last write: finalizers set, annotation removed, claim freed. A delete ends
-  when the snapshot and its content are gone. Default upstream gets {throttled_burst}; it waits on its own rate limit, so
-  its bursts and request counts run at the end, at the same time as each other.
+  when the snapshot and its content are gone. Default upstream gets {throttled_burst}. It mostly waits on its own rate
+  limit, so its bursts and request counts run at the end, at the same time as each other.
 - **One snapshot** is the median of {singles}, taken one by one (default upstream: 3, with pauses for its rate limit).
-- **Requests** are read from the audit log in a trial of their own, over {COUNTED} snapshots, without events, watches
+- **Requests** are read from the audit log in a trial of their own, over {counted} snapshots, without events, watches
   and Leases.
-- **Restart**: the contender starts on {finished} finished snapshots in one namespace, which hold only the fields that every
-  implementation writes, and a new one is asked for at once. Listing covers snapshots, contents, claims and volumes, side
-  by side, on the same control plane just before.
+- **Restart**: the contender starts on {finished} finished snapshots in one namespace, which hold only the fields that
+  every implementation writes, and a new one is asked for at once. Listing covers snapshots, contents, claims and
+  volumes, side by side, on the same control plane just before.
 - **CPU per create** is that of {growth_burst} more snapshots in that namespace, among {few} and among {finished}.
 "
     )
