@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]
+pub mod cache;
+#[doc(hidden)]
 pub mod csi;
 #[doc(hidden)]
 pub mod engine;

@@ -27,7 +27,7 @@ pub struct DriverInfo {
 }
 
 /// The address of a Secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SecretRef {
     pub namespace: Str,
     pub name: Str,
@@ -35,7 +35,7 @@ pub struct SecretRef {
 
 impl fmt::Display for SecretRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Secret {}/{}", self.namespace, self.name)
+        write!(f, "Secret {}/{}", self.namespace.escape_debug(), self.name.escape_debug())
     }
 }
 

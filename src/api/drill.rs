@@ -50,6 +50,7 @@ pub struct Drill {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub passed: bool,
+    pub time: Time,
     pub message: String,
 }
 

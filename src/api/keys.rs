@@ -25,7 +25,7 @@ pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
 pub const CREATE_REQUEST: &str = "snapwarden.io/create-request";
 /// On a content: how many create calls the driver has refused in a row, when there is a limit.
 pub const REFUSALS: &str = "snapwarden.io/refusals";
-/// On a content: the limit of refusals was reached.
+/// On a content: the limit of refusals was reached. Holds the last one.
 pub const GAVE_UP: &str = "snapwarden.io/gave-up";
 /// On a snapshot: start again after giving up. Removed once it has been acted on.
 pub const RETRY: &str = "snapwarden.io/retry";

@@ -9,6 +9,7 @@ pub mod family;
 pub mod identity;
 pub mod keys;
 pub mod names;
+pub mod quantity;
 pub mod record;
 pub mod selector;
 pub mod source;
@@ -16,7 +17,7 @@ pub mod wire;
 
 pub use family::Family;
 pub use identity::{Key, Kind, Topic};
-pub use record::{Claim, Class, Content, Meta, Node, Record, Snapshot, StorageClass, Volume};
+pub use record::{Claim, Class, Content, Meta, Node, Record, Snapshot, StorageClass, Store, Volume};
 pub use wire::Policy;
 
 /// Text that records, keys and indexes share instead of copying.

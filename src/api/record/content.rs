@@ -36,7 +36,8 @@ pub struct Content {
     /// Dropped once the content is ready, when nothing is replayed any more.
     pub request: Option<Box<CreateRequest>>,
     pub refusals: u32,
-    pub gave_up: bool,
+    /// The last refusal, once there have been too many.
+    pub gave_up: Option<Str>,
     pub abandoned: bool,
     pub allows_mode_change: bool,
     pub source_record: Option<StoredSource>,
@@ -213,7 +214,7 @@ impl Content {
             being_deleted: raw.has(words.being_deleted),
             request: if status.ready { None } else { raw.parsed(keys::CREATE_REQUEST) },
             refusals: raw.parsed(keys::REFUSALS).unwrap_or(0),
-            gave_up: raw.has(keys::GAVE_UP),
+            gave_up: raw.annotation(keys::GAVE_UP),
             abandoned: raw.is_true(keys::ABANDON),
             allows_mode_change: raw.is_true(keys::ALLOW_MODE_CHANGE),
             source_record: raw.annotation(keys::SOURCE).map(StoredSource),

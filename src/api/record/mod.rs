@@ -99,6 +99,13 @@ impl Record {
     }
 }
 
+/// Somewhere to look records up.
+pub trait Store {
+    fn get(&self, key: &Key) -> Option<&Record>;
+    /// The answers to `topic`, in the order of their keys.
+    fn find(&self, topic: &Topic) -> Vec<&Record>;
+}
+
 /// One variant of [`Record`].
 pub trait Variant {
     fn of(record: &Record) -> Option<&Self>;

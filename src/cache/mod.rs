@@ -1,0 +1,235 @@
+//! The records of every watched object, indexed, and fed from two sides: watches, and the replies to our own requests.
+//!
+//! A reply goes in at once, so that the next step neither waits for the watch nor conflicts with the last one. The two
+//! sides race, and the rules here keep either from turning an object back or bringing a deleted one to life.
+
+mod index;
+pub mod watch;
+
+use std::collections::BTreeMap;
+
+pub use index::Index;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::api::{Key, Kind, Meta, Record, Store, Str, Topic};
+
+#[derive(Debug)]
+pub struct Cache {
+    records: BTreeMap<Key, Entry>,
+    index: Index,
+    tables: BTreeMap<Kind, Table>,
+    /// Whether claims are also kept whole, to be updated without losing a field that we do not know.
+    whole_claims: bool,
+}
+
+#[derive(Debug)]
+struct Entry {
+    record: Record,
+    epoch: Epoch,
+}
+
+/// Counts the listings of a kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Epoch(u32);
+
+#[derive(Debug, Default)]
+struct Table {
+    phase: Phase,
+    epoch: Epoch,
+    /// The newest version that the watch has shown. It has shown everything older too.
+    shown: u64,
+    /// The uid and last known version of objects that a reply has shown gone, until the watch catches up.
+    tombstones: BTreeMap<Key, (Str, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Listing,
+    Live,
+    Off,
+}
+
+/// What a watch reports. Objects are JSON.
+#[derive(Clone, Debug)]
+pub enum Sighting {
+    ListBegins,
+    Listed(Box<str>),
+    ListEnds,
+    Applied(Box<str>),
+    Deleted(Box<str>),
+    /// The kind is optional, and the cluster does not have it or does not let us see it.
+    Unavailable,
+}
+
+/// A record that is new, different or gone.
+#[derive(Debug)]
+pub struct Change {
+    pub key: Key,
+    /// The topics that it was or is an answer to, its own key among them.
+    pub topics: Vec<Topic>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A listing, which does not say when the change happened.
+    Listing,
+    Update,
+    Deletion,
+}
+
+impl Cache {
+    pub fn new(kinds: impl IntoIterator<Item = Kind>, whole_claims: bool) -> Cache {
+        let tables = kinds.into_iter().map(|kind| (kind, Table::default())).collect();
+        Cache { records: BTreeMap::new(), index: Index::default(), tables, whole_claims }
+    }
+
+    /// Whether no kind is halfway through a listing.
+    pub fn is_synced(&self) -> bool {
+        self.tables.values().all(|table| table.phase != Phase::Listing)
+    }
+
+    /// The stamp for a request on `kind`, or `None` if the kind is not being followed.
+    pub fn epoch(&self, kind: Kind) -> Option<Epoch> {
+        self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
+    }
+
+    pub fn observe(&mut self, kind: Kind, sighting: Sighting) -> Vec<Change> {
+        let record = match &sighting {
+            Sighting::Listed(json) | Sighting::Applied(json) | Sighting::Deleted(json) => self.decode(kind, json),
+            Sighting::ListBegins | Sighting::ListEnds | Sighting::Unavailable => None,
+        };
+        let table = self.tables.entry(kind).or_default();
+        table.shown = table.shown.max(record.as_ref().map_or(0, |record| record.meta().version));
+        let change = match (sighting, record) {
+            (Sighting::ListBegins, _) => return self.begin(kind, Phase::Listing),
+            (Sighting::Unavailable, _) => return self.begin(kind, Phase::Off),
+            (Sighting::ListEnds, _) => {
+                table.phase = Phase::Live;
+                return self.sweep(kind);
+            }
+            (_, None) => None,
+            // A listing is believed even if it is older than what we hold, as it is after etcd has been restored.
+            (Sighting::Listed(_), Some(record)) => self.put(record, Cause::Listing),
+            (Sighting::Applied(_), Some(record)) => self.advance(record),
+            (Sighting::Deleted(_), Some(record)) => {
+                let Meta { key, uid, .. } = record.meta();
+                if table.tombstones.get(key).is_some_and(|(buried, _)| buried == uid) {
+                    table.tombstones.remove(key);
+                }
+                self.holds(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten()
+            }
+        };
+        change.into_iter().collect()
+    }
+
+    /// Takes in the reply to a request on `key`, and gives the version in it. The caller has checked the epoch.
+    pub fn absorb(&mut self, key: &Key, uid: Option<&Str>, json: &str) -> (Option<u64>, Option<Change>) {
+        #[derive(Deserialize)]
+        struct Reply {
+            kind: Str,
+        }
+        // A delete with no finalizer to wait for is answered with a Status.
+        if serde_json::from_str::<Reply>(json).is_ok_and(|reply| &*reply.kind == "Status") {
+            return (None, uid.and_then(|uid| self.bury(key, uid)));
+        }
+        let Some(record) = self.decode(key.kind, json) else { return (None, None) };
+        let meta = record.meta();
+        // The write that takes off the last finalizer is answered with the object that it has just deleted.
+        if meta.is_terminating() && meta.finalizers.is_empty() {
+            return (None, self.bury(key, &meta.uid));
+        }
+        let is_news = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown);
+        (Some(meta.version), if is_news { self.advance(record) } else { None })
+    }
+
+    /// Takes in that the object with this uid is gone.
+    pub fn bury(&mut self, key: &Key, uid: &Str) -> Option<Change> {
+        let version = self.get(key).map(Record::meta).filter(|meta| meta.uid == *uid)?.version;
+        self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), (uid.clone(), version));
+        self.remove(key, Cause::Deletion)
+    }
+
+    fn begin(&mut self, kind: Kind, phase: Phase) -> Vec<Change> {
+        let table = self.tables.entry(kind).or_default();
+        *table = Table { phase, epoch: Epoch(table.epoch.0.wrapping_add(1)), ..Table::default() };
+        if phase == Phase::Off { self.sweep(kind) } else { Vec::new() }
+    }
+
+    /// Drops what the last listing did not show.
+    fn sweep(&mut self, kind: Kind) -> Vec<Change> {
+        let epoch = self.tables.get(&kind).map(|table| table.epoch);
+        let of_kind = self.records.range(Key::global(kind, Str::default())..).take_while(|(key, _)| key.kind == kind);
+        let stale: Vec<Key> = of_kind.filter(|(_, entry)| Some(entry.epoch) != epoch).map(|(key, _)| key.clone()).collect();
+        stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
+    }
+
+    fn holds(&self, key: &Key, uid: &Str) -> bool {
+        self.get(key).is_some_and(|record| record.meta().uid == *uid)
+    }
+
+    /// Stores `record` if it is newer than all that is known of its name.
+    fn advance(&mut self, record: Record) -> Option<Change> {
+        let meta = record.meta();
+        let tombstone = self.tables.get(&meta.key.kind)?.tombstones.get(&meta.key);
+        let is_buried = tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version);
+        let is_old = self.get(&meta.key).is_some_and(|held| held.meta().version >= meta.version);
+        if is_buried || is_old { None } else { self.put(record, Cause::Update) }
+    }
+
+    fn put(&mut self, record: Record, cause: Cause) -> Option<Change> {
+        let (key, version) = (record.key().clone(), record.meta().version);
+        let (epoch, after) = (self.tables.get(&key.kind)?.epoch, record.topics());
+        let before = self.records.insert(key.clone(), Entry { record, epoch }).map(|entry| entry.record);
+        if before.as_ref().is_some_and(|before| before.meta().version == version) {
+            return None;
+        }
+        Some(self.refile(key, before.map(|before| before.topics()).unwrap_or_default(), after, cause))
+    }
+
+    fn remove(&mut self, key: &Key, cause: Cause) -> Option<Change> {
+        let before = self.records.remove(key)?.record.topics();
+        Some(self.refile(key.clone(), before, Vec::new(), cause))
+    }
+
+    fn refile(&mut self, key: Key, before: Vec<Topic>, after: Vec<Topic>, cause: Cause) -> Change {
+        self.index.refile(&key, &before, &after);
+        let mut topics = if before == after { after } else { [before, after].concat() };
+        topics.push(Topic::Object(key.clone()));
+        Change { key, topics, cause }
+    }
+
+    fn decode(&self, kind: Kind, json: &str) -> Option<Record> {
+        let decoded = Record::decode(kind, json);
+        let mut record = decoded.inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()?;
+        if let Record::Claim(claim) = &mut record {
+            claim.whole = self.whole_claims.then(|| without_managed_fields(json)).flatten();
+        }
+        Some(record)
+    }
+}
+
+/// `managedFields` is most of a claim's size, and an update that leaves it out keeps it.
+fn without_managed_fields(json: &str) -> Option<Box<str>> {
+    let mut object: Map<String, Value> = serde_json::from_str(json).ok()?;
+    object.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
+    Some(Value::from(object).to_string().into())
+}
+
+impl Store for Cache {
+    fn get(&self, key: &Key) -> Option<&Record> {
+        self.records.get(key).map(|entry| &entry.record)
+    }
+
+    fn find(&self, topic: &Topic) -> Vec<&Record> {
+        match topic {
+            Topic::Object(key) => self.get(key).into_iter().collect(),
+            _ => self.index.keys(topic).filter_map(|key| self.get(key)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

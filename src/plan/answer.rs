@@ -1,0 +1,130 @@
+//! What the driver's answer means for a content: whether to believe it, and what it puts into the status.
+
+use serde_json::{Value, json};
+
+use super::patch::{Patch, seconds};
+use super::{Note, Notice, View, Write, content::is_released, report};
+use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply};
+use crate::api::record::content::Source;
+use crate::api::wire::group::MemberInfo;
+use crate::api::{Content, Family, Str, Time, Topic};
+
+/// Turns a reply that cannot be about `content` into a failure. Recording it would, one day, delete another's snapshot.
+pub fn judge(view: &View, content: &Content, call: &Call, outcome: Outcome) -> Outcome {
+    match (call, outcome?) {
+        (Call::Inspect(stored), Reply::Missing) => Err(Failure {
+            code: "NotFound",
+            message: format!("the storage has no snapshot with handle {}", stored.handle),
+            certainty: Certainty::Refused,
+            transient: false,
+        }),
+        (_, Reply::Cut(cut)) => match doubt(view, content, call, &cut) {
+            Some(doubt) => {
+                Err(Failure::malformed(format!("the driver answered with snapshot {}, {doubt}", cut.handle)))
+            }
+            None => Ok(Reply::Cut(cut)),
+        },
+        (_, reply) => Ok(reply),
+    }
+}
+
+fn doubt(view: &View, content: &Content, call: &Call, cut: &Cut) -> Option<String> {
+    let expected = match call {
+        Call::Inspect(stored) => Some(&stored.handle),
+        _ => content.status.handle.as_ref(),
+    };
+    if let Some(expected) = expected.filter(|expected| **expected != cut.handle) {
+        return Some(format!("but this one is {expected}"));
+    }
+    let Source::Volumes(volumes) = &content.source else { return None };
+    let is_foreign = |volume: &&Str| {
+        !volume.is_empty() && !volumes.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
+    };
+    if let Some(volume) = std::iter::once(cut).chain(&cut.members).map(|each| &each.volume).find(is_foreign) {
+        return Some(format!("which is of another volume, {volume}"));
+    }
+    let mut holders = view.find::<Content>(Topic::Handle(content.family, cut.handle.clone())).into_iter();
+    let other = holders
+        .find(|other| other.meta.key != content.meta.key && other.driver == content.driver && !other.is_import());
+    other.filter(|_| expected.is_none()).map(|other| format!("which belongs to {}", other.meta.key))
+}
+
+/// Drivers echo a volume's handle in another case, or with path segments added or dropped.
+fn resembles(one: &str, other: &str) -> bool {
+    let segments = |text: &str| -> Vec<String> { text.split(['/', '#', ':', '@']).map(str::to_lowercase).collect() };
+    let (one, other) = (segments(one), segments(other));
+    one.iter().all(|segment| other.contains(segment)) || other.iter().all(|segment| one.contains(segment))
+}
+
+/// Puts the last answer into the status, unless it says nothing new.
+pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
+    let last = view.memo(&content.meta).unrecorded()?;
+    let write = match (&last.call, &last.outcome) {
+        (_, Ok(Reply::Cut(cut))) => status(content, cut, last.time).to("record the snapshot")?,
+        (Call::Inspect(_), Err(_)) if is_released(content) => return None,
+        (Call::Create { .. } | Call::Inspect(_), Err(_)) if content.status.ready || content.gave_up.is_some() => {
+            return None;
+        }
+        (Call::Create { .. } | Call::Inspect(_) | Call::Delete(_), Err(failure)) => {
+            let message = message(content, &last.call, failure);
+            if report::says(&content.status.error, &message) {
+                return None;
+            }
+            let notice = Notice::warning(&content.meta, report::failure_reason(content), &message);
+            let patch = Patch::of(&content.meta).error(&message, last.time).status("readyToUse", content.status.ready);
+            patch.to("record the failure")?.raising([notice])
+        }
+        _ => return None,
+    };
+    Some(write.noting(Note::Records))
+}
+
+/// Database operators read these words: `Retriable: true` and the driver's own text tell them to keep waiting.
+pub(super) fn message(content: &Content, call: &Call, failure: &Failure) -> String {
+    let Failure { code, message, certainty, .. } = failure;
+    let code = if *code == "OK" { String::new() } else { format!(" with {code}") };
+    let retriable = *certainty == Certainty::Unknown || failure.code == "Unavailable";
+    let hint = if retriable { " (Retriable: true)" } else { "" };
+    format!("{} for {} of {} failed{code}: {message}{hint}", call.method(), content.meta.key, content.snapshot)
+}
+
+/// The status that `cut` gives. Handle, time and size are set once, all no later than readiness, which is never undone.
+pub(super) fn status<'a>(content: &'a Content, cut: &Cut, now: Time) -> Patch<'a> {
+    let have = &content.status;
+    let created = have.created.or(cut.created).unwrap_or(now);
+    let time: Value = match content.family {
+        Family::Single => created.timestamp_nanos_opt().into(),
+        Family::Group => seconds(created).into(),
+    };
+    let group = cut.group.as_deref().filter(|_| content.is_import() && have.group.is_none());
+    let members = members(content, cut, created);
+    Patch::of(&content.meta)
+        .when(have.handle.is_none(), |it| it.status(content.family.words().handle_field, &*cut.handle))
+        .when(have.created.is_none(), |it| it.status("creationTime", time))
+        .when(!have.ready && (cut.ready || have.handle.is_none()), |it| it.status("readyToUse", cut.ready))
+        .when(have.error.is_some(), |it| it.status("error", Value::Null))
+        .with(cut.size.filter(|_| have.size.is_none()), |it, size| it.status("restoreSize", size))
+        .with(group, |it, group| it.status("volumeGroupSnapshotHandle", group))
+        .with(members, |it, members| it.status("volumeSnapshotInfoList", json!(members)))
+}
+
+/// The group's list of members, if it has changed. An imported group has none: its members are imported one by one.
+fn members(content: &Content, cut: &Cut, created: Time) -> Option<Vec<MemberInfo>> {
+    let known = &content.status.members;
+    if content.is_import() || content.status.ready || cut.members.len() < known.len() {
+        return None;
+    }
+    let info = |member: &Cut| {
+        let before = known.iter().find(|info| info.snapshot_handle.as_ref() == Some(&member.handle));
+        let time = before.and_then(|info| info.creation_time);
+        MemberInfo {
+            volume_handle: Some(member.volume.clone()),
+            snapshot_handle: Some(member.handle.clone()),
+            creation_time: time.or_else(|| member.created.unwrap_or(created).timestamp_nanos_opt()),
+            ready_to_use: Some(member.ready || cut.ready),
+            restore_size: member.size,
+        }
+    };
+    let members: Vec<MemberInfo> = cut.members.iter().map(info).collect();
+    (!members.iter().all(|member| known.contains(member))).then_some(members)
+}

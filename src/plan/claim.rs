@@ -1,0 +1,73 @@
+//! A claim is held while a cut of it is pending or not yet ready, and no longer.
+//!
+//! Snapshots take the hold; only the claim's own plan gives it up, so that no two can each leave that to the other.
+
+use super::patch::Patch;
+use super::sources::{self, Bound};
+use super::step::{Flow, first};
+use super::{SecretState, View, Write, ownership, snapshot, start};
+use crate::api::record::content::Source;
+use crate::api::{Claim, Content, Snapshot, Topic, keys};
+
+pub(super) fn plan(view: &View, claim: &Claim) -> Flow {
+    if !claim.is_held() || !view.at.settings.role.binds() {
+        return Ok(());
+    }
+    if let Ok(bound) = Bound::of_claim(view, claim)
+        && (!ownership::owns_volume(view, bound) || is_being_cut(view, bound) || is_asked_for(view, claim))
+    {
+        return Ok(());
+    }
+    first(write(claim, Patch::of(&claim.meta).release(keys::CLAIM_FINALIZER), "free the claim"))
+}
+
+pub(super) fn hold(claim: &Claim) -> Option<Write> {
+    write(claim, Patch::of(&claim.meta).hold(keys::CLAIM_FINALIZER), "hold the claim")
+}
+
+/// Takes the holds that `content` should have and lacks: after a takeover, or when it starts again.
+pub(super) fn hold_for(view: &View, content: &Content) -> Vec<Write> {
+    if !needs_its_volumes(content) {
+        return Vec::new();
+    }
+    let volumes = content.volumes().iter().flat_map(|handle| sources::volumes(view, &content.driver, handle));
+    let claims = volumes.filter_map(|volume| Some(Bound::of_volume(view, volume)?.claim));
+    claims.filter(|claim| claim.meta.key.namespace == content.snapshot.namespace).filter_map(hold).collect()
+}
+
+fn write(claim: &Claim, patch: Patch, purpose: &'static str) -> Option<Write> {
+    match &claim.whole {
+        Some(whole) if !patch.is_empty() => patch.replacing(whole, purpose),
+        _ => patch.to(purpose),
+    }
+}
+
+/// A content that nobody wants any more still needs them to settle a call whose outcome is unknown.
+fn needs_its_volumes(content: &Content) -> bool {
+    let wanted = !content.being_deleted && content.gave_up.is_none();
+    matches!(content.source, Source::Volumes(_)) && !content.status.ready && (wanted || content.being_created)
+}
+
+fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
+    view.find::<Content>(Topic::Cutting(csi.handle.clone())).into_iter().any(|content| {
+        content.driver == csi.driver
+            && content.snapshot.namespace == claim.meta.key.namespace
+            && needs_its_volumes(content)
+    })
+}
+
+/// Whether some snapshot is about to get a content that includes `claim`.
+fn is_asked_for(view: &View, claim: &Claim) -> bool {
+    let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
+    let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
+    singles.into_iter().chain(groups).any(|snapshot| {
+        let has_content = || view.get::<Content>(&snapshot::content_key(view, snapshot)).is_some();
+        if snapshot.meta.is_terminating() || snapshot::is_member(snapshot) || has_content() {
+            return false;
+        }
+        let Ok(request) = start::resolve(view, snapshot) else { return false };
+        let secret = request.secret.and_then(|secret| view.memo(&snapshot.meta).secrets.get(&secret));
+        request.sources.iter().any(|source| source.claim.meta.key == claim.meta.key)
+            && !matches!(secret, Some(SecretState::Failed { .. }))
+    })
+}

@@ -1,0 +1,84 @@
+//! The life of a content: keep it tied to its snapshot, and have the driver make it, describe it or delete it.
+
+use super::patch::Patch;
+use super::step::{Flow, first};
+use super::{Placement, View, Wait, answer, cut, drill, erase, inspect, ownership, sources};
+use crate::api::record::content::Source;
+use crate::api::{Content, Policy, Snapshot, keys};
+
+pub(super) fn plan(view: &View, content: &Content) -> Flow {
+    let role = view.at.settings.role;
+    if !ownership::owns_content(view, content) {
+        return adopt(view, content);
+    }
+    if content.meta.is_terminating() && !content.has_finalizer() {
+        return Ok(());
+    }
+    if content.meta.is_terminating() && content.abandoned {
+        return erase::abandon(content);
+    }
+    let standing = if role.binds() { tie(view, content)? } else { None };
+    if role.calls() {
+        realise(view, content)?;
+    }
+    standing.map_or(Ok(()), |wait| Err(wait.into()))
+}
+
+/// Whether it is to go: it is terminating, and no snapshot needs it.
+pub(super) fn is_released(content: &Content) -> bool {
+    content.meta.is_terminating() && (content.being_deleted || content.snapshot_uid.is_none())
+}
+
+/// Checks a bound content against its snapshot. The wait, if any, does not hold up the driver's work.
+fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
+    let (meta, words) = (&content.meta, content.family.words());
+    if content.snapshot_uid.is_none() {
+        return Ok(None);
+    }
+    first(Patch::of(meta).hold(words.content_finalizer).to("protect the content"))?;
+    if content.being_deleted && (meta.is_terminating() || content.policy == Policy::Retain) {
+        return Ok(None);
+    }
+    if let Some(snapshot) = view.get::<Snapshot>(&content.snapshot).filter(|snapshot| content.is_for(snapshot)) {
+        let in_use = meta.is_terminating() && !snapshot.meta.is_terminating();
+        return Ok(in_use.then(|| Wait::InUse(content.snapshot.clone())));
+    }
+    view.confirm_by_asking(meta, &content.snapshot)?;
+    if meta.is_terminating() {
+        first(Patch::of(meta).annotate(words.being_deleted, "yes").to("mark an orphan as no longer needed"))?;
+    }
+    Ok(Some(Wait::Orphaned(content.snapshot.clone())))
+}
+
+/// The sidecar's half.
+fn realise(view: &View, content: &Content) -> Flow {
+    cut::settle(view, content)?;
+    first(answer::record(view, content))?;
+    drill::run::plan(view, content)?;
+    if is_released(content) && !content.being_created {
+        return erase::plan(view, content);
+    }
+    if content.status.ready && content.status.handle.is_some() {
+        return Ok(());
+    }
+    match &content.source {
+        Source::Volumes(volumes) => cut::plan(view, content, volumes),
+        Source::Member { group, .. } => inspect::member(view, content, group),
+        Source::Import { .. } => inspect::plan(view, content),
+    }
+}
+
+/// Labels a content of this node's volumes that a controller without per-node labels has made.
+fn adopt(view: &View, content: &Content) -> Flow {
+    let settings = view.at.settings;
+    let per_node = settings.role.binds() && matches!(settings.placement, Placement::Node(_));
+    if !per_node || content.node.is_some() || !ownership::is_our_driver(view, &content.driver) {
+        return Ok(());
+    }
+    let volumes: Vec<_> =
+        content.volumes().iter().flat_map(|handle| sources::volumes(view, &content.driver, handle)).collect();
+    let node = ownership::node_for(view, &volumes).ok().flatten();
+    let patch =
+        Patch::of(&content.meta).with(node, |it, node| it.set(&["metadata", "labels", keys::NODE_LABEL], &*node));
+    first(patch.to("label the content with its node"))
+}

@@ -1,0 +1,127 @@
+//! Has the driver cut a snapshot or a group, in such a way that no cut can be forgotten.
+//!
+//! Before each call, the content says durably that one may be under way (`being-created`) and what it asks for. That
+//! mark comes off only when the handle is recorded or the driver has proved that there is nothing. Until then the
+//! content cannot go, and the same call is replayed, whatever has become of the class and the flags.
+
+use serde_json::Value;
+
+use super::patch::{Patch, encode};
+use super::step::{Flow, first};
+use super::{Answer, Attempt, Note, View, Wait, answer, calling, classes, inspect, parameters, report};
+use crate::api::call::Call;
+use crate::api::record::content::{CreateRequest, Source};
+use crate::api::{Content, Family, Key, Parameters, Str, keys};
+
+pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
+    if content.status.handle.is_some() {
+        return poll(view, content, volumes);
+    }
+    if !content.being_created {
+        if content.being_deleted {
+            return Ok(());
+        }
+        if let Some(refusal) = &content.gave_up {
+            return Err(Wait::GaveUp { snapshot: content.snapshot.clone(), refusal: refusal.clone() }.into());
+        }
+    }
+    calling::check_family(view, content.family)?;
+    let request = match &content.request {
+        Some(recorded) if content.being_created => (**recorded).clone(),
+        _ => from_class(view, content)?,
+    };
+    let call = call(content, &request, volumes);
+    calling::prepare(view, &content.meta, &call, content.secret.as_ref())?;
+
+    let (memo, words) = (view.memo(&content.meta), content.family.words());
+    if !content.being_created || memo.armed(latest(content)).is_none() {
+        let is_cured = memo.diagnosis.as_ref().is_some_and(|ours| report::says(&content.status.error, ours));
+        first(Patch::of(&content.meta).when(is_cured, |it| it.status("error", Value::Null)).to("withdraw an error"))?;
+
+        let attempt = Attempt::after(latest(content), content.being_created);
+        let announce = Patch::of(&content.meta)
+            .hold(words.content_finalizer)
+            .annotate(words.being_created, "yes")
+            .annotate(keys::CREATE_REQUEST, encode(&CreateRequest { attempt: attempt.number, ..request }));
+        first(announce.to("announce the create call").map(|write| write.noting(Note::Announces(attempt))))?;
+    }
+    view.confirm(&content.meta)?;
+    Err(calling::order(content, call, content.secret.as_ref()))
+}
+
+/// Takes the mark off once no call can have made something that is not on record.
+pub(super) fn settle(view: &View, content: &Content) -> Flow {
+    if !content.being_created {
+        return Ok(());
+    }
+    let memo = view.memo(&content.meta);
+    let unmark = Patch::of(&content.meta).unannotate(content.family.words().being_created);
+    // On an import or a member, the mark is a leftover that a backup tool has restored.
+    let on_record = content.status.handle.is_some() || !matches!(content.source, Source::Volumes(_));
+    let never_sent = content.being_deleted && memo.armed(latest(content)).is_some_and(|attempt| attempt.alone);
+    if on_record || never_sent {
+        return first(unmark.when(content.refusals > 0, |it| it.unannotate(keys::REFUSALS)).to("end the creation"));
+    }
+    let Some(Answer { call: call @ Call::Create { .. }, outcome: Err(failure), .. }) = &memo.answer else { return Ok(()) };
+    if !memo.settles(latest(content), failure) {
+        return Ok(());
+    }
+    let refusals = content.refusals.saturating_add(1);
+    let counted = match view.at.settings.max_create_attempts {
+        None => unmark,
+        Some(limit) if refusals < limit => unmark.annotate(keys::REFUSALS, refusals.to_string()),
+        Some(_) => {
+            unmark.unannotate(keys::REFUSALS).annotate(keys::GAVE_UP, answer::message(content, call, failure))
+        }
+    };
+    first(counted.to("end a refused attempt"))
+}
+
+/// The call for a snapshot with these class parameters.
+pub(super) fn request(view: &View, snapshot: &Key, uid: &str, content: &Key, of_class: &Parameters) -> CreateRequest {
+    let settings = view.at.settings;
+    let family = content.kind.family().unwrap_or(Family::Single);
+    let mut parameters = parameters::for_driver(of_class);
+    if settings.extra_metadata {
+        parameters.extend(parameters::metadata(family, snapshot, content));
+    }
+    CreateRequest { name: settings.naming(family).name(uid), parameters, attempt: 0 }
+}
+
+/// Repeats the create until the snapshot is ready. Unlike a listing, that can report a failed upload.
+fn poll(view: &View, content: &Content, volumes: &[Str]) -> Flow {
+    let request = match content.request.as_deref().cloned().map_or_else(|| from_class(view, content), Ok) {
+        Ok(request) => request,
+        Err(_) if inspect::is_possible(view, content) => return inspect::plan(view, content),
+        Err(wait) => return Err(wait.into()),
+    };
+    let call = call(content, &request, volumes);
+    calling::prepare(view, &content.meta, &call, content.secret.as_ref())?;
+    // If the snapshot had been deleted meanwhile, this call would cut a new one.
+    view.confirm(&content.meta)?;
+    Err(calling::order(content, call, content.secret.as_ref()))
+}
+
+fn from_class(view: &View, content: &Content) -> Result<CreateRequest, Wait> {
+    let key = &content.meta.key;
+    let uid = content.snapshot_uid.as_ref().ok_or_else(|| Wait::ContentUnbound(key.clone()))?;
+    let Some(name) = &content.class else {
+        return Ok(request(view, &content.snapshot, uid, key, &Parameters::new()));
+    };
+    let class = classes::named(view, content.family, name)?;
+    classes::check_driver(class, key, &content.driver)?;
+    // Upstream marks a content before it checks the keys. To get such a one deleted, the replay leaves them out.
+    let check = if content.being_deleted { parameters::check_size } else { parameters::check };
+    check(&class.parameters).map_err(|bad| bad.of(class))?;
+    Ok(request(view, &content.snapshot, uid, key, &class.parameters))
+}
+
+fn call(content: &Content, request: &CreateRequest, volumes: &[Str]) -> Call {
+    let CreateRequest { name, parameters, .. } = request.clone();
+    Call::Create { family: content.family, name, volumes: volumes.to_vec(), parameters }
+}
+
+/// The number of the last attempt that anyone has announced.
+fn latest(content: &Content) -> u32 {
+    content.request.as_ref().map_or(0, |request| request.attempt)
+}

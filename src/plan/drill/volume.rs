@@ -1,0 +1,114 @@
+//! The scratch volume: what to ask the driver for, and whether what came back is that.
+
+use crate::api::call::{Access, AccessMode, Capability, DriverInfo, ScratchVolume, VolumeRequest};
+use crate::api::drill::Scratch;
+use crate::api::source::{SourceRecord, VolumeRecord};
+use crate::api::{Content, Key, Kind, StorageClass, Str, quantity};
+use crate::plan::{BadParameters, Drills, View, parameters};
+
+/// Why a drill cannot begin.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Obstacle {
+    #[error("driver {0} cannot create volumes: it lacks the capability CREATE_DELETE_VOLUME")]
+    NoVolumes(Str),
+    #[error("{0} has no source record, as is so for imports and for snapshots that another controller took")]
+    NoRecord(Key),
+    #[error("{0} is being deleted, or has no snapshot handle")]
+    Unusable(Key),
+    #[error("the source claim had no StorageClass to take the parameters from")]
+    NoStorageClass,
+    #[error("{0}, the class of the source claim, does not exist or cannot be read")]
+    StorageClassMissing(Key),
+    #[error("{0} is for driver {1}")]
+    WrongDriver(Key, Str),
+    #[error("{0} cannot be used: {1}")]
+    BadParameters(Key, BadParameters),
+    #[error("the source claim's access modes, {0:?}, have no equal in CSI")]
+    AccessModes(Vec<Str>),
+    #[error("the snapshot needs {needed} bytes, and a drill may use at most {limit}")]
+    TooLarge { needed: i64, limit: i64 },
+}
+
+pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Drills) -> Result<Scratch, Obstacle> {
+    let key = || content.meta.key.clone();
+    let driver = view.at.driver.filter(|driver| driver.creates_volumes);
+    let driver = driver.ok_or_else(|| Obstacle::NoVolumes(content.driver.clone()))?;
+    let handle = content.status.handle.clone().filter(|_| !content.meta.is_terminating());
+    let handle = handle.ok_or_else(|| Obstacle::Unusable(key()))?;
+    let source =
+        content.source_record.as_ref().and_then(|stored| stored.read()).ok_or_else(|| Obstacle::NoRecord(key()))?;
+    let volume = source.volume.as_ref().ok_or_else(|| Obstacle::NoRecord(key()))?;
+
+    let class_key = Key::global(Kind::StorageClass, source.storage_class.clone().ok_or(Obstacle::NoStorageClass)?);
+    let class: &StorageClass = view.get(&class_key).ok_or_else(|| Obstacle::StorageClassMissing(class_key.clone()))?;
+    if class.provisioner != content.driver {
+        return Err(Obstacle::WrongDriver(class_key, class.provisioner.clone()));
+    }
+    let claim = Key::claim(content.snapshot.namespace.clone(), source.claim.clone());
+    let secret = parameters::check_size(&class.parameters)
+        .and_then(|()| parameters::provisioner_secret(&class.parameters, &claim, &volume.name))
+        .map_err(|bad| Obstacle::BadParameters(class_key, bad))?;
+
+    let min_bytes = content.status.size.or_else(|| quantity::parse(source.size.as_ref()?).ok());
+    if let Some((needed, limit)) = min_bytes.zip(drills.max_bytes).filter(|(needed, limit)| needed > limit) {
+        return Err(Obstacle::TooLarge { needed, limit });
+    }
+    let request = VolumeRequest {
+        name: format!("snapwarden-drill-{}-{serial}", content.meta.uid),
+        snapshot: handle,
+        min_bytes,
+        max_bytes: drills.max_bytes,
+        parameters: parameters::for_driver(&class.parameters),
+        topology: if driver.has_topology { volume.topology.clone() } else { Vec::new() },
+    };
+    let capabilities =
+        capabilities(&source, volume, driver).ok_or_else(|| Obstacle::AccessModes(source.access_modes.clone()))?;
+    Ok(Scratch { request, capabilities, secret, attempt: 0, unsettled: false, failures: 0, volume: None })
+}
+
+/// The whole of how the source was used, once for each access mode. Every call of a drill gets this same list.
+fn capabilities(source: &SourceRecord, volume: &VolumeRecord, driver: &DriverInfo) -> Option<Vec<Capability>> {
+    let access = match &*source.volume_mode {
+        "Block" => Access::Block,
+        _ => {
+            Access::Mount { fs_type: volume.fs_type.clone().unwrap_or_default(), options: volume.mount_options.clone() }
+        }
+    };
+    let capability = |mode: &Str| {
+        let mode = match (&**mode, driver.counts_writers) {
+            ("ReadWriteOnce", true) => AccessMode::SingleNodeMultiWriter,
+            ("ReadWriteOncePod", true) => AccessMode::SingleNodeSingleWriter,
+            ("ReadWriteOnce" | "ReadWriteOncePod", false) => AccessMode::SingleNodeWriter,
+            ("ReadOnlyMany", _) => AccessMode::MultiNodeReaderOnly,
+            ("ReadWriteMany", _) => AccessMode::MultiNodeMultiWriter,
+            _ => return None,
+        };
+        Some(Capability { access: access.clone(), mode })
+    };
+    source.access_modes.iter().map(capability).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+}
+
+/// What is wrong with the size of `volume`. A driver may leave the size out.
+pub(super) fn misfit(request: &VolumeRequest, volume: &ScratchVolume) -> Option<String> {
+    let bytes = volume.bytes?;
+    let small = request.min_bytes.filter(|min| bytes < *min).map(|min| format!("less than the snapshot's {min}"));
+    let large = request.max_bytes.filter(|max| bytes > *max).map(|max| format!("more than the limit of {max}"));
+    small.or(large).map(|fault| format!("the restored volume has {bytes} bytes, which is {fault}"))
+}
+
+/// The part of `wanted` that the driver did not confirm. An old driver silently drops the fields that it does not know.
+pub(super) fn unconfirmed(wanted: &Capability, confirmed: &[Capability]) -> Option<&'static str> {
+    let dropped = |given: &Capability| match (&wanted.access, &given.access) {
+        (Access::Block, Access::Block) => None,
+        (Access::Mount { fs_type, options }, Access::Mount { fs_type: given_type, options: given_options }) => {
+            if !fs_type.is_empty() && fs_type != given_type {
+                Some("file system")
+            } else {
+                (!options.0.iter().all(|option| given_options.0.contains(option))).then_some("mount options")
+            }
+        }
+        _ => Some("volume mode"),
+    };
+    let same_mode = confirmed.iter().filter(|given| given.mode == wanted.mode);
+    same_mode.map(dropped).min().unwrap_or(Some("access mode"))
+}

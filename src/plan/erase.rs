@@ -1,0 +1,82 @@
+//! Why a terminating content that no snapshot needs is still there.
+
+use serde_json::Value;
+
+use super::patch::Patch;
+use super::step::{Flow, first};
+use super::{Notice, Step, View, calling, inspect};
+use crate::api::call::{Call, Stored};
+use crate::api::{Content, Family, Policy};
+
+pub(super) fn plan(view: &View, content: &Content) -> Flow {
+    // A member goes with its group, and must never be deleted alone.
+    let doomed = inspect::stored(content).filter(|_| content.policy == Policy::Delete && content.group().is_none());
+    if let Some(stored) = doomed {
+        delete(view, content, stored)?;
+        // Someone else's finalizer will keep the content, so it must stop offering a snapshot that is gone.
+        if content.status.handle.is_some() && content.meta.finalizers.len() > 1 {
+            first(clear_status(content).to("show that the snapshot is gone"))?;
+        }
+    }
+    first(release(content).to("let the content go"))
+}
+
+/// Lets a content go without the driver, because someone who may edit contents has said so.
+pub(super) fn abandon(content: &Content) -> Flow {
+    let snapshot = match (inspect::stored(content), &content.request) {
+        (Some(stored), _) => format!("the snapshot with handle {}", stored.handle),
+        (None, Some(request)) => format!("a snapshot named {}", request.name),
+        (None, None) => format!("a snapshot of volume {}", content.volumes().join(", ")),
+    };
+    let scratch = content.drill.as_ref().and_then(|drill| drill.scratch.as_ref());
+    let scratch = scratch.map(|scratch| format!(" and a volume named {}", scratch.request.name)).unwrap_or_default();
+    let message = format!("abandoned: {snapshot}{scratch} may be left on the storage of driver {}", content.driver);
+    let notice = Notice::warning(&content.meta, "SnapshotContentAbandoned", message);
+    first(release(content).to("abandon the content").map(|write| write.raising([notice])))
+}
+
+/// Goes on once the driver has deleted `stored`.
+fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
+    let last = view.memo(&content.meta).answer.as_ref();
+    let call = Call::Delete(stored.clone());
+    if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
+        return Ok(());
+    }
+    calling::check_family(view, content.family)?;
+    calling::rest(view, &content.meta, &call)?;
+    if !last.is_some_and(|last| matches!(last.call, Call::Inspect(_))) {
+        look(view, content, stored)?;
+    }
+    calling::read_secret(view, &content.meta, content.secret.as_ref())?;
+    // Backup tools switch the policy to Retain just before they delete.
+    view.confirm(&content.meta)?;
+    Err(calling::order(content, call, content.secret.as_ref()))
+}
+
+/// Asks once before each try whether an unexamined import is a group's member, or which members a half-reported group
+/// has. Deletion goes ahead whatever comes of it.
+fn look(view: &View, content: &Content, stored: Stored) -> Flow {
+    let in_doubt = match content.family {
+        Family::Single => content.status.handle.is_none(),
+        Family::Group => stored.members.len() < content.volumes().len(),
+    };
+    if !in_doubt || !inspect::is_possible(view, content) {
+        return Ok(());
+    }
+    let Ok(secret) = inspect::secret(view, content) else { return Ok(()) };
+    match calling::read_secret(view, &content.meta, secret.as_ref()) {
+        Ok(()) => Err(calling::order(content, Call::Inspect(stored), secret.as_ref())),
+        Err(Step::Wait(_)) => Ok(()),
+        read => read,
+    }
+}
+
+fn clear_status(content: &Content) -> Patch<'_> {
+    let fields = [content.family.words().handle_field, "readyToUse", "creationTime", "error"];
+    let patch = fields.into_iter().fold(Patch::of(&content.meta), |patch, field| patch.status(field, Value::Null));
+    patch.when(content.status.size.is_some(), |it| it.status("restoreSize", Value::Null))
+}
+
+fn release(content: &Content) -> Patch<'_> {
+    Patch::of(&content.meta).release(content.family.words().content_finalizer)
+}

@@ -1,0 +1,106 @@
+//! What a process knows about an object beyond what the API server holds. Losing all of it is always safe.
+
+use std::collections::BTreeMap;
+
+use super::Wait;
+use crate::api::call::{Call, Certainty, Failure, Outcome, SecretRef};
+use crate::api::{Key, Str, Time};
+
+#[derive(Clone, Debug, Default)]
+pub struct Memo {
+    /// The version of the object that the API server has just shown us, by a write's reply or a read.
+    pub confirmed: Option<u64>,
+    /// Other objects on which the cache is known to be no older than this one.
+    pub evidence: BTreeMap<Key, Evidence>,
+    /// The create call that this process announced last.
+    pub attempt: Option<Attempt>,
+    pub secrets: BTreeMap<SecretRef, SecretState>,
+    /// How the last call ended.
+    pub answer: Option<Answer>,
+    /// A call that is not to be repeated yet.
+    pub resting: Option<Call>,
+    /// The wait that has outlasted its patience.
+    pub overdue: Option<Wait>,
+    /// The error that this process last found to be true.
+    pub diagnosis: Option<Str>,
+    /// The stale error that this process last took from a ready snapshot.
+    pub cleared: Option<Str>,
+}
+
+/// The memos of a process.
+pub trait Memory {
+    fn memo(&self, key: &Key) -> Option<&Memo>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// The API server was asked for it.
+    Asked,
+    /// An object of that name was seen to go.
+    SawDeleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub number: u32,
+    /// Whether every earlier attempt was known to have made nothing.
+    pub alone: bool,
+    pub sent: bool,
+}
+
+impl Attempt {
+    /// The attempt after number `last`.
+    pub(super) fn after(last: u32, unsettled: bool) -> Attempt {
+        Attempt { number: last.wrapping_add(1), alone: !unsettled, sent: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretState {
+    Read,
+    Failed { reason: Str, due: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub call: Call,
+    pub outcome: Outcome,
+    pub time: Time,
+    /// Whether a write has put it on record.
+    pub recorded: bool,
+}
+
+impl Memo {
+    pub(super) const EMPTY: &Memo = &Memo {
+        confirmed: None,
+        evidence: BTreeMap::new(),
+        attempt: None,
+        secrets: BTreeMap::new(),
+        answer: None,
+        resting: None,
+        overdue: None,
+        diagnosis: None,
+        cleared: None,
+    };
+
+    /// Our attempt number `latest`, if it is announced and its call is yet to be made.
+    pub(super) fn armed(&self, latest: u32) -> Option<Attempt> {
+        self.attempt.filter(|attempt| attempt.number == latest && !attempt.sent)
+    }
+
+    /// Whether `failure` of our last attempt proves that no attempt up to number `latest` has made anything.
+    pub(super) fn settles(&self, latest: u32, failure: &Failure) -> bool {
+        self.attempt.is_some_and(|attempt| {
+            let proof = match failure.certainty {
+                Certainty::Unknown => false,
+                Certainty::Refused => attempt.alone,
+                Certainty::Settled => true,
+            };
+            proof && attempt.sent && attempt.number == latest
+        })
+    }
+
+    pub(super) fn unrecorded(&self) -> Option<&Answer> {
+        self.answer.as_ref().filter(|answer| !answer.recorded)
+    }
+}

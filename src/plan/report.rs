@@ -1,0 +1,76 @@
+//! How a wait reaches the user: in `status.error`, in an event, and in the state that gauges and listings show.
+
+use super::patch::Patch;
+use super::{Note, Notice, Shown, View, Wait, Write};
+use crate::api::wire::StatusError;
+use crate::api::{Content, Record, Snapshot};
+
+/// Puts a wait that the user must act on into the status.
+///
+/// An error that is there already is replaced only when our own diagnosis has changed, so that two controllers that
+/// word it differently do not take turns for ever.
+pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> {
+    let meta = subject.meta();
+    let Shown::Error(reason) = wait.shown() else { return None };
+    let (error, reason) = match subject {
+        Record::Snapshot(snapshot) => (&snapshot.status.error, reason),
+        Record::Content(content) => (&content.status.error, failure_reason(content)),
+        _ => return None,
+    };
+    let message = wait.to_string();
+    let diagnosed = view.memo(meta).diagnosis.as_deref() == Some(&message);
+    if !view.is_overdue(meta, wait) || says(error, &message) || (error.is_some() && diagnosed) {
+        return None;
+    }
+    let patch =
+        Patch::of(meta).error(&message, view.at.now).when(!meta.is_terminating(), |it| it.status("readyToUse", false));
+    let notice = Notice::warning(meta, reason, &message);
+    Some(patch.to("show an error")?.raising([notice]).noting(Note::Diagnoses(message.into())))
+}
+
+/// The event for a wait that has just outlasted its patience, unless the status shows it.
+pub fn notice_of_wait(subject: &Record, wait: &Wait) -> Option<Notice> {
+    match (wait.shown(), subject) {
+        (Shown::Warning(reason), _) | (Shown::Error(reason), Record::Unreadable(_)) => {
+            Some(Notice::warning(subject.meta(), reason, wait.to_string()))
+        }
+        (Shown::Normal(reason), _) => Some(Notice::normal(subject.meta(), reason, wait.to_string())),
+        (Shown::Error(_) | Shown::Elsewhere, _) => None,
+    }
+}
+
+/// The reason of the event for an error on `content`.
+pub(super) fn failure_reason(content: &Content) -> &'static str {
+    if content.meta.is_terminating() && content.being_deleted {
+        "SnapshotDeleteError"
+    } else if content.is_import() || content.status.handle.is_some() {
+        "SnapshotContentCheckandUpdateFailed"
+    } else {
+        "SnapshotCreationFailed"
+    }
+}
+
+pub(super) fn says(error: &Option<StatusError>, message: &str) -> bool {
+    error.as_ref().and_then(|error| error.message.as_deref()) == Some(message)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Pending,
+    Ready,
+    Failed,
+    Deleting,
+}
+
+pub fn state(snapshot: &Snapshot) -> State {
+    if snapshot.meta.is_terminating() {
+        State::Deleting
+    } else if snapshot.is_ready() {
+        State::Ready
+    } else if snapshot.status.error.is_some() {
+        State::Failed
+    } else {
+        State::Pending
+    }
+}

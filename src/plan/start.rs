@@ -1,0 +1,146 @@
+//! From a request for a new snapshot to its content.
+//!
+//! Nothing is written until everything has been checked. Then the snapshot gets its finalizers and the claims theirs,
+//! and only then is the content made, so that no content ever exists whose snapshot could vanish unnoticed.
+
+use serde_json::{Value, json};
+
+use super::patch::{Draft, Patch, encode};
+use super::sources::{self, Bound};
+use super::step::{Flow, first};
+use super::{Attempt, Note, Notice, View, Wait, Write, calling, claim, classes, cut, ownership, parameters};
+use crate::api::call::SecretRef;
+use crate::api::record::content::CreateRequest;
+use crate::api::{Class, Family, Key, Policy, Snapshot, Str, drill, keys, names};
+
+/// A request with nothing wrong in it.
+pub(super) struct Request<'a> {
+    pub sources: Vec<Bound<'a>>,
+    pub secret: Option<SecretRef>,
+    class: &'a Class,
+    content: Key,
+    node: Option<Str>,
+}
+
+pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
+    let request = resolve(view, snapshot)?;
+    // With a driver at hand, the content is born with its first call announced, which saves a write.
+    let announced = view.at.settings.role.calls() && view.at.connected;
+    if announced {
+        calling::read_secret(view, &snapshot.meta, request.secret.as_ref())?;
+    }
+    let claims = request.sources.iter().filter_map(|source| claim::hold(source.claim));
+    first(prepare(view, snapshot, &request).into_iter().chain(claims))?;
+    view.confirm(&snapshot.meta)?;
+    Err(create(view, snapshot, &request, announced).into())
+}
+
+pub(super) fn resolve<'a>(view: &View<'a>, snapshot: &Snapshot) -> Result<Request<'a>, Wait> {
+    let family = snapshot.family;
+    let named = snapshot.class.as_ref().map(|name| classes::named(view, family, name)).transpose()?;
+    let claims = sources::claims(view, snapshot)?.into_iter();
+    let sources = claims.map(|claim| Bound::of_claim(view, claim)).collect::<Result<Vec<_>, _>>()?;
+    let class = match (named, sources.first()) {
+        (Some(class), _) => class,
+        (None, Some(source)) => classes::default(view, family, &source.csi.driver)?,
+        (None, None) => return Err(Wait::NoClaims(snapshot.meta.key.namespace.clone())),
+    };
+    for Bound { claim, volume, csi } in &sources {
+        classes::check_driver(class, &volume.meta.key, &csi.driver)?;
+        if claim.meta.is_terminating() && !claim.is_held() {
+            return Err(Wait::ClaimTerminating(claim.meta.key.clone()));
+        }
+    }
+    calling::check_family(view, family)?;
+    let content = names::content_of(family, &snapshot.meta.uid);
+    parameters::check(&class.parameters).map_err(|bad| bad.of(class))?;
+    let secret = parameters::secret(class, &snapshot.meta.key, &content).map_err(|bad| bad.of(class))?;
+    let node = ownership::node_for(view, &sources.iter().map(|source| source.volume).collect::<Vec<_>>())?;
+    Ok(Request { sources, secret, class, content, node })
+}
+
+/// Gives `snapshot` the finalizers that go with a content of this policy.
+pub(super) fn protect(snapshot: &Snapshot, policy: Policy) -> Patch<'_> {
+    let needs_bound = snapshot.family == Family::Single && policy == Policy::Delete;
+    Patch::of(&snapshot.meta)
+        .hold(snapshot.family.words().snapshot_finalizer)
+        .when(needs_bound, |it| it.hold(keys::BOUND_FINALIZER))
+}
+
+fn prepare(view: &View, snapshot: &Snapshot, request: &Request) -> Option<Write> {
+    let class = request.class;
+    let source = request.only_source(snapshot);
+    let record = source.map(|source| encode(&source.public_record()));
+    let record = record.filter(|record| snapshot.source_record.as_ref().is_none_or(|stored| *stored.0 != **record));
+    let drills = source.is_some() && wants_drill(view, class) && snapshot.drill_request.is_none();
+    protect(snapshot, class.policy)
+        .when(snapshot.class.is_none(), |it| {
+            it.set(&["spec", snapshot.family.words().class_field], &*class.meta.key.name)
+        })
+        .with(record, |it, record| it.annotate(keys::SOURCE, record))
+        .when(drills, |it| it.annotate(keys::DRILL, drill::ON_CREATE))
+        .to("protect the snapshot")
+}
+
+pub(super) fn wants_drill(view: &View, class: &Class) -> bool {
+    class.drills && view.at.settings.drills.is_some()
+}
+
+fn create(view: &View, snapshot: &Snapshot, request: &Request, announced: bool) -> Write {
+    let (family, meta, class) = (snapshot.family, &snapshot.meta, request.class);
+    let words = family.words();
+    let only = request.only_source(snapshot);
+    let source: Value = match only {
+        Some(source) => json!({"volumeHandle": source.csi.handle}),
+        None => json!({"volumeHandles": request.handles()}),
+    };
+    let reference = json!({
+        "apiVersion": meta.key.kind.api_version(if only.is_some() { "v1" } else { view.at.group_version }),
+        "kind": meta.key.kind.name(),
+        "namespace": meta.key.namespace,
+        "name": meta.key.name,
+        "uid": meta.uid,
+        "resourceVersion": meta.version.to_string(),
+    });
+    let mode = only.and_then(|source| source.volume.volume_mode.as_ref());
+    let attempt = announced.then_some(Attempt::after(0, false));
+    let call = attempt.map(|attempt| CreateRequest {
+        attempt: attempt.number,
+        ..cut::request(view, &meta.key, &meta.uid, &request.content, &class.parameters)
+    });
+    let write = content_draft(&request.content, family, request.node.as_ref(), request.secret.as_ref())
+        .annotate(keys::SOURCE, only.map(|source| encode(&source.full_record())))
+        .annotate(words.being_created, announced.then_some("yes"))
+        .annotate(keys::CREATE_REQUEST, call.as_ref().map(encode))
+        .set(&["spec", words.reference_field], reference)
+        .set(&["spec", "source"], source)
+        .set(&["spec", "driver"], &class.driver)
+        .set(&["spec", "deletionPolicy"], class.policy)
+        .set(&["spec", words.class_field], &class.meta.key.name)
+        .set(&["spec", "sourceVolumeMode"], mode.filter(|_| view.at.settings.record_volume_mode))
+        .to("make the content");
+    let message = format!("made {}; driver {} cuts it next", request.content, class.driver);
+    Write { note: attempt.map(Note::Announces), ..write.raising([Notice::normal(meta, "CreatingSnapshot", message)]) }
+}
+
+/// What every new content has from birth, its finalizer above all.
+pub(super) fn content_draft(key: &Key, family: Family, node: Option<&Str>, secret: Option<&SecretRef>) -> Draft {
+    let words = family.words();
+    Draft::of(key, &[words.content_finalizer])
+        .set(&["metadata", "labels", keys::NODE_LABEL], node)
+        .annotate(words.secret_name, secret.map(|secret| &secret.name))
+        .annotate(words.secret_namespace, secret.map(|secret| &secret.namespace))
+}
+
+impl<'a> Request<'a> {
+    /// The source of a single snapshot. A group has none of its own, even with one claim.
+    fn only_source(&self, snapshot: &Snapshot) -> Option<Bound<'a>> {
+        self.sources.first().copied().filter(|_| snapshot.family == Family::Single)
+    }
+
+    /// Each volume once, although two claims may lead to it.
+    fn handles(&self) -> Vec<&Str> {
+        let mut seen = std::collections::BTreeSet::new();
+        self.sources.iter().map(|source| &source.csi.handle).filter(|handle| seen.insert(*handle)).collect()
+    }
+}

@@ -1,0 +1,128 @@
+//! A step is data: what to do next, for someone else to carry out.
+
+use serde_json::Value;
+
+use super::{Attempt, Wait};
+use crate::api::call::{Call, SecretRef};
+use crate::api::{Family, Key, Meta, Str};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Writes that do not depend on each other. Any of them may be left for the next round.
+    Write(Vec<Write>),
+    /// Ask the API server for these objects, because the cache is not evidence enough.
+    Confirm(Vec<Key>),
+    ReadSecret(SecretRef),
+    Call(Box<Order>),
+    Wait(Wait),
+    Done,
+}
+
+/// `Ok` goes on to the next rule; `Err` is the step that comes first.
+pub(super) type Flow<T = ()> = Result<T, Step>;
+
+/// A CSI call, with what it needs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    pub call: Call,
+    pub secret: Option<SecretRef>,
+    /// The volumes on which no other call may run meanwhile. `None` for a drill, which takes no turn from a snapshot.
+    pub volumes: Option<Vec<Str>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub key: Key,
+    /// The uid that the object must have; `None` for a create.
+    pub uid: Option<Str>,
+    pub action: Action,
+    pub body: Value,
+    /// Why, in words that follow "to".
+    pub purpose: &'static str,
+    /// The events to raise once it has landed.
+    pub notices: Vec<Notice>,
+    /// What to remember once it has landed.
+    pub note: Option<Note>,
+}
+
+/// All but `Create` carry the uid and resourceVersion that they were planned on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Create,
+    /// A JSON merge patch.
+    Patch,
+    PatchStatus,
+    Replace,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    /// This process may make the create call that the written content now announces.
+    Announces(Attempt),
+    /// The driver's last answer is on record.
+    Records,
+    /// This error of ours is in the status.
+    Diagnoses(Str),
+    /// This error of someone else's has been taken from the status.
+    Clears(Str),
+    /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
+    StartsDrill,
+}
+
+/// A Kubernetes event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub about: Key,
+    pub uid: Str,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Notice {
+    pub const DRILL_PASSED: &str = "RestoreDrillPassed";
+    pub const DRILL_FAILED: &str = "RestoreDrillFailed";
+
+    /// `reason` is a single snapshot's. A group's says `GroupSnapshot` for `Snapshot`, with one exception.
+    pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Notice {
+        let reason = match about.key.kind.family() {
+            Some(Family::Group) if reason != "SnapshotDeletePending" => reason.replacen("Snapshot", "GroupSnapshot", 1),
+            _ => reason.into(),
+        };
+        Notice { about: about.key.clone(), uid: about.uid.clone(), warning: false, reason, message: message.into() }
+    }
+
+    pub fn warning(about: &Meta, reason: &str, message: impl Into<String>) -> Notice {
+        Notice { warning: true, ..Notice::normal(about, reason, message) }
+    }
+}
+
+impl Write {
+    pub(super) fn raising(mut self, notices: impl IntoIterator<Item = Notice>) -> Write {
+        self.notices.extend(notices);
+        self
+    }
+
+    pub(super) fn noting(self, note: Note) -> Write {
+        Write { note: Some(note), ..self }
+    }
+}
+
+/// Makes these writes first, if there are any.
+pub(super) fn first(writes: impl IntoIterator<Item = Write>) -> Flow {
+    let writes: Vec<Write> = writes.into_iter().collect();
+    if writes.is_empty() { Ok(()) } else { Err(Step::Write(writes)) }
+}
+
+impl From<Write> for Step {
+    fn from(write: Write) -> Step {
+        Step::Write(vec![write])
+    }
+}
+
+impl From<Wait> for Step {
+    fn from(wait: Wait) -> Step {
+        Step::Wait(wait)
+    }
+}

@@ -1,0 +1,105 @@
+//! All that a decision may look at. The view notes what is read, and a change to any of that plans the subject again,
+//! so no rule has to say what wakes it.
+
+use std::cell::RefCell;
+
+use super::step::Flow;
+use super::{Evidence, Memo, Memory, Settings, Step, Wait};
+use crate::api::call::DriverInfo;
+use crate::api::record::Variant;
+use crate::api::{Key, Meta, Record, Store, Time, Topic};
+
+/// What is the same for every object.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub settings: &'a Settings,
+    /// The driver that this process serves, if it serves one.
+    pub driver: Option<&'a DriverInfo>,
+    pub connected: bool,
+    /// The version in which the cluster serves the group kinds.
+    pub group_version: &'a str,
+    /// The time to write into errors and results. Nothing is decided by it.
+    pub now: Time,
+}
+
+pub struct View<'a> {
+    pub(super) at: Situation<'a>,
+    store: &'a dyn Store,
+    /// `None` when every record has just been read from the API server.
+    memory: Option<&'a dyn Memory>,
+    reads: RefCell<Vec<Topic>>,
+    unreadable: RefCell<Option<Wait>>,
+}
+
+impl<'a> View<'a> {
+    /// A view of a cache, which may lag.
+    pub fn cached(at: Situation<'a>, store: &'a dyn Store, memory: &'a dyn Memory) -> View<'a> {
+        View { memory: Some(memory), ..View::fresh(at, store) }
+    }
+
+    /// A view of records that have just been read, and need no confirming.
+    pub fn fresh(at: Situation<'a>, store: &'a dyn Store) -> View<'a> {
+        View { at, store, memory: None, reads: RefCell::default(), unreadable: RefCell::default() }
+    }
+
+    /// Everything that was looked at, sorted and without repeats.
+    pub fn into_reads(self) -> Vec<Topic> {
+        let mut reads = self.reads.into_inner();
+        reads.sort_unstable();
+        reads.dedup();
+        reads
+    }
+
+    pub(super) fn get<T: Variant>(&self, key: &Key) -> Option<&'a T> {
+        self.reads.borrow_mut().push(Topic::Object(key.clone()));
+        let record = self.store.get(key)?;
+        if let Record::Unreadable(it) = record {
+            self.unreadable.replace(Some(Wait::Unreadable { object: key.clone(), reason: it.reason.clone() }));
+        }
+        T::of(record)
+    }
+
+    pub(super) fn find<T: Variant>(&self, topic: Topic) -> Vec<&'a T> {
+        let found = self.store.find(&topic).into_iter().filter_map(T::of).collect();
+        self.reads.borrow_mut().push(topic);
+        found
+    }
+
+    pub(super) fn unreadable(&self) -> Option<Wait> {
+        self.unreadable.take()
+    }
+
+    pub(super) fn memo(&self, of: &Meta) -> &'a Memo {
+        self.memory.and_then(|memory| memory.memo(&of.key)).unwrap_or(Memo::EMPTY)
+    }
+
+    pub(super) fn is_overdue(&self, subject: &Meta, wait: &Wait) -> bool {
+        self.memo(subject).overdue.as_ref() == Some(wait)
+    }
+
+    /// Goes on only if the API server has just shown `subject` as it is here. For steps that carry no precondition.
+    pub(super) fn confirm(&self, subject: &Meta) -> Flow {
+        if self.memory.is_none() || self.memo(subject).confirmed == Some(subject.version) {
+            return Ok(());
+        }
+        Err(Step::Confirm(vec![subject.key.clone()]))
+    }
+
+    /// Goes on only if what the cache says of `others` is not merely older than `subject`.
+    pub(super) fn confirm_others(&self, subject: &Meta, others: impl IntoIterator<Item = Key>) -> Flow {
+        self.ask_unless(subject, others, |_| true)
+    }
+
+    /// Like [`View::confirm_others`], for a name that may have been used twice: seeing one of them go proves nothing.
+    pub(super) fn confirm_by_asking(&self, subject: &Meta, other: &Key) -> Flow {
+        self.ask_unless(subject, [other.clone()], |evidence| evidence == Evidence::Asked)
+    }
+
+    fn ask_unless(&self, subject: &Meta, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {
+        let evidence = &self.memo(subject).evidence;
+        let doubtful =
+            |key: &Key| self.memory.is_some() && key.is_valid() && !evidence.get(key).copied().is_some_and(enough);
+        let keys: Vec<Key> = others.into_iter().filter(doubtful).collect();
+        if keys.is_empty() { Ok(()) } else { Err(Step::Confirm(keys)) }
+    }
+}
