@@ -162,7 +162,8 @@ impl Cache {
     fn sweep(&mut self, kind: Kind) -> Vec<Change> {
         let epoch = self.tables.get(&kind).map(|table| table.epoch);
         let of_kind = self.records.range(Key::global(kind, Str::default())..).take_while(|(key, _)| key.kind == kind);
-        let stale: Vec<Key> = of_kind.filter(|(_, entry)| Some(entry.epoch) != epoch).map(|(key, _)| key.clone()).collect();
+        let stale: Vec<Key> =
+            of_kind.filter(|(_, entry)| Some(entry.epoch) != epoch).map(|(key, _)| key.clone()).collect();
         stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
     }
 

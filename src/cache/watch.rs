@@ -82,12 +82,18 @@ pub async fn optional(client: Client, feature: &'static str, feeds: Vec<Feed>, r
 }
 
 /// Gives the error that ends the following, or `None` when nobody listens any more.
-async fn follow_all(client: &Client, feeds: &[Feed], version: &'static str, reports: &mpsc::Sender<Report>) -> Option<watcher::Error> {
+async fn follow_all(
+    client: &Client,
+    feeds: &[Feed],
+    version: &'static str,
+    reports: &mpsc::Sender<Report>,
+) -> Option<watcher::Error> {
     // All begin at once, so that nothing is decided on one kind while another is still empty.
     for Feed { kind, .. } in feeds {
         reports.send(Report { kind: *kind, version, sighting: Sighting::ListBegins }).await.ok()?;
     }
-    let mut sightings = stream::select_all(feeds.iter().map(|feed| follow(client.clone(), feed.clone(), version).boxed()));
+    let mut sightings =
+        stream::select_all(feeds.iter().map(|feed| follow(client.clone(), feed.clone(), version).boxed()));
     loop {
         match sightings.next().await? {
             Ok(report) => reports.send(report).await.ok()?,

@@ -1,5 +1,22 @@
 //! Carries out what `plan` decides.
+//!
+//! The [`Machine`] holds all state and does no I/O: it is told what has happened and answers with [`Effect`]s.
+//! [`run`] connects it to the API server, the driver and the clock; the simulator connects it to models of them.
 
 mod config;
+mod effect;
+mod events;
+mod machine;
+mod metrics;
+mod operations;
+mod queue;
+mod rest;
+mod runner;
+mod turns;
+mod watches;
 
 pub use config::Config;
+pub use effect::{ApiError, Effect, Request, Ticket};
+pub use machine::Machine;
+pub use metrics::Metrics;
+pub use runner::{Parts, run};

@@ -62,7 +62,9 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
     if on_record || never_sent {
         return first(unmark.when(content.refusals > 0, |it| it.unannotate(keys::REFUSALS)).to("end the creation"));
     }
-    let Some(Answer { call: call @ Call::Create { .. }, outcome: Err(failure), .. }) = &memo.answer else { return Ok(()) };
+    let Some(Answer { call: call @ Call::Create { .. }, outcome: Err(failure), .. }) = &memo.answer else {
+        return Ok(());
+    };
     if !memo.settles(latest(content), failure) {
         return Ok(());
     }
@@ -70,9 +72,7 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
     let counted = match view.at.settings.max_create_attempts {
         None => unmark,
         Some(limit) if refusals < limit => unmark.annotate(keys::REFUSALS, refusals.to_string()),
-        Some(_) => {
-            unmark.unannotate(keys::REFUSALS).annotate(keys::GAVE_UP, answer::message(content, call, failure))
-        }
+        Some(_) => unmark.unannotate(keys::REFUSALS).annotate(keys::GAVE_UP, answer::message(content, call, failure)),
     };
     first(counted.to("end a refused attempt"))
 }

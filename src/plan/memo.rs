@@ -100,6 +100,11 @@ impl Memo {
         })
     }
 
+    /// Whether stopping now would leave the next process in doubt about a call.
+    pub fn has_loose_ends(&self) -> bool {
+        self.unrecorded().is_some() || self.attempt.is_some_and(|attempt| !attempt.sent)
+    }
+
     pub(super) fn unrecorded(&self) -> Option<&Answer> {
         self.answer.as_ref().filter(|answer| !answer.recorded)
     }

@@ -39,7 +39,7 @@ pub use answer::judge;
 pub use memo::{Answer, Attempt, Evidence, Memo, Memory, SecretState};
 pub use ownership::owns;
 pub use parameters::BadParameters;
-pub use report::{State, notice_of_wait, state};
+pub use report::{State, notice_of_refusal, notice_of_wait, state, unfinished_since};
 pub use settings::{Drills, Placement, Role, Settings};
 pub use snapshot::content_key;
 pub use step::{Action, Note, Notice, Order, Step, Write};

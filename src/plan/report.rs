@@ -1,9 +1,9 @@
 //! How a wait reaches the user: in `status.error`, in an event, and in the state that gauges and listings show.
 
 use super::patch::Patch;
-use super::{Note, Notice, Shown, View, Wait, Write};
+use super::{Action, Note, Notice, Shown, View, Wait, Write};
 use crate::api::wire::StatusError;
-use crate::api::{Content, Record, Snapshot};
+use crate::api::{Content, Kind, Record, Snapshot, Time};
 
 /// Puts a wait that the user must act on into the status.
 ///
@@ -73,4 +73,24 @@ pub fn state(snapshot: &Snapshot) -> State {
     } else {
         State::Pending
     }
+}
+
+/// When the work that `subject` is in the middle of began, as far as the object itself tells.
+pub fn unfinished_since(subject: &Record) -> Option<Time> {
+    let Record::Snapshot(snapshot) = subject else { return None };
+    let failed = snapshot.status.error.as_ref().and_then(|error| error.time);
+    snapshot.meta.deleted.or(failed.or(snapshot.meta.created).filter(|_| !snapshot.is_ready()))
+}
+
+/// The event for a write that the API server refuses. Backup tools give up on `status.error`, so it never goes there.
+pub fn notice_of_refusal(subject: &Record, write: &Write, why: &str) -> Notice {
+    let reason = match (write.key.kind, write.action) {
+        (Kind::Claim, _) => "ErrorPVCFinalizer",
+        (_, Action::Create) => "CreateSnapshotContentFailed",
+        (Kind::Content(_), Action::Delete) => "SnapshotContentObjectDeleteError",
+        (_, Action::Delete) => "SnapshotDeleteError",
+        (_, Action::PatchStatus) => "SnapshotStatusUpdateFailed",
+        (_, Action::Patch | Action::Replace) => "SnapshotFinalizerError",
+    };
+    Notice::warning(subject.meta(), reason, format!("the API server does not let us {}: {why}", write.purpose))
 }

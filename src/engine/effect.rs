@@ -1,0 +1,52 @@
+//! What the machine asks the world to do, and what can come back.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::api::Key;
+use crate::api::call::{Call, SecretRef, Secrets};
+use crate::plan::{Action, Notice};
+
+/// Matches a result to the effect that asked for it. Every ticket must be answered, once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub(super) u64);
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Answered by [`super::Machine::replied`].
+    Request(Ticket, Request),
+    /// Answered by [`super::Machine::secret_read`].
+    ReadSecret(Ticket, SecretRef),
+    /// Answered by [`super::Machine::answered`].
+    Call(Ticket, Box<Call>, Arc<Secrets>),
+    /// An event, to be raised when there is time.
+    Notice(Notice),
+}
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    Get(Key),
+    /// The body of a create lacks `apiVersion` and `kind`.
+    Write {
+        key: Key,
+        action: Action,
+        body: Value,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    /// The API server says that this very object does not exist.
+    #[error("it does not exist")]
+    NotFound,
+    /// The object has changed since we read it or, for a create, exists already.
+    #[error("it has changed meanwhile")]
+    Conflict,
+    /// Refused until someone changes something: RBAC, admission, a CRD.
+    #[error("{0}")]
+    Refused(String),
+    /// No verdict. The request may have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+}

@@ -1,0 +1,292 @@
+//! The state machine: which objects are due to be planned, and why. [`steps`] starts what a plan asks for, and
+//! [`results`] takes in what comes of it.
+
+mod results;
+mod steps;
+mod task;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::results::Errand;
+use self::task::{Alarm, Task, Tasks};
+use super::metrics::Census;
+use super::operations::Operations;
+use super::queue::{Priority, Queue};
+use super::turns::Turns;
+use super::{Config, Effect, Metrics, Ticket};
+use crate::api::call::DriverInfo;
+use crate::api::{Family, Key, Kind, Record, Store, Time, Topic};
+use crate::cache::{Cache, Cause, Change, Index, Sighting};
+use crate::plan::{self, Evidence, Memo, Memory, Role, SecretState, Situation, View};
+
+/// How many objects are planned before the caller gets to look at the world again.
+const PLANS_PER_POLL: usize = 256;
+
+pub struct Machine {
+    config: Config,
+    driver: Option<Arc<DriverInfo>>,
+    connected: bool,
+    group_version: &'static str,
+    /// The time since the start, by a clock that never goes back, and the time of day.
+    clock: Duration,
+    now: Time,
+
+    cache: Cache,
+    tasks: Tasks,
+    /// Which tasks a change to each topic wakes.
+    readers: Index,
+    queue: Queue,
+    alarms: BTreeSet<(Duration, Key, Alarm)>,
+    turns: Turns,
+    /// What is being written, and the tasks that wait for that to end.
+    writing: BTreeMap<Topic, Vec<Key>>,
+    errands: BTreeMap<Ticket, Errand>,
+    /// API requests in flight, and how long they have lately taken.
+    requests: usize,
+    latency: Duration,
+    last_id: u64,
+    is_winding_down: bool,
+
+    effects: Vec<Effect>,
+    operations: Operations,
+    metrics: Metrics,
+}
+
+impl Machine {
+    /// Plans nothing until each of `kinds` has been listed or has turned out to be unavailable.
+    pub fn new(config: Config, kinds: impl IntoIterator<Item = Kind>, metrics: Metrics) -> Machine {
+        Machine {
+            cache: Cache::new(kinds, config.settings.role == Role::Controller),
+            config,
+            driver: None,
+            connected: false,
+            group_version: "v1",
+            clock: Duration::ZERO,
+            now: Time::default(),
+            tasks: Tasks::default(),
+            readers: Index::default(),
+            queue: Queue::default(),
+            alarms: BTreeSet::new(),
+            turns: Turns::default(),
+            writing: BTreeMap::new(),
+            errands: BTreeMap::new(),
+            requests: 0,
+            latency: Duration::ZERO,
+            last_id: 0,
+            is_winding_down: false,
+            effects: Vec::new(),
+            operations: Operations::default(),
+            metrics,
+        }
+    }
+
+    pub fn set_time(&mut self, since_start: Duration, now: Time) {
+        (self.clock, self.now) = (since_start, now);
+    }
+
+    pub fn set_config(&mut self, config: Config) {
+        if config != self.config {
+            self.config = config;
+            self.start_afresh();
+        }
+    }
+
+    pub fn set_driver(&mut self, driver: Arc<DriverInfo>, connected: bool) {
+        (self.driver, self.connected) = (Some(driver), connected);
+        self.start_afresh();
+    }
+
+    pub fn observe(&mut self, kind: Kind, version: &'static str, sighting: Sighting) {
+        if kind.family() == Some(Family::Group) {
+            self.group_version = version;
+        }
+        for change in self.cache.observe(kind, sighting) {
+            let priority = if change.cause == Cause::Listing { Priority::Background } else { Priority::New };
+            self.absorb(change, priority);
+        }
+    }
+
+    /// From now on, only objects that have a call announced or an answer to record are planned.
+    pub(super) fn wind_down(&mut self) {
+        self.is_winding_down = true;
+    }
+
+    /// Plans everything again, when there is time.
+    pub fn resync(&mut self) {
+        for key in self.tasks.0.keys().cloned().collect::<Vec<_>>() {
+            self.wake(&key, Priority::Background);
+        }
+    }
+
+    /// Plans what is due, and gives what is to be done. To be called again at once while [`Machine::has_work`].
+    pub fn poll(&mut self) -> Vec<Effect> {
+        while self.alarms.first().is_some_and(|(at, ..)| *at <= self.clock) {
+            let Some((_, key, alarm)) = self.alarms.pop_first() else { break };
+            self.ring(&key, alarm);
+        }
+        for _ in 0..PLANS_PER_POLL {
+            let Some(key) = self.has_work().then(|| self.queue.pop()).flatten() else { break };
+            // A task whose priority was raised is in the queue twice, and served the first time.
+            if let Some((_, since)) = self.tasks.0.get_mut(&key).and_then(|task| task.queued.take()) {
+                self.metrics.dequeued(key.kind, self.clock.saturating_sub(since));
+                if !self.is_winding_down || self.tasks.memo(&key).is_some_and(Memo::has_loose_ends) {
+                    self.advance(&key);
+                }
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.queue.is_empty() && self.requests < self.config.max_requests && self.is_synced()
+    }
+
+    /// When [`Machine::poll`] is next due if nothing else happens.
+    pub fn next_alarm(&self) -> Option<Duration> {
+        self.alarms.first().map(|(at, ..)| *at)
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.cache.is_synced()
+    }
+
+    pub(super) fn requests_in_flight(&self) -> usize {
+        self.requests
+    }
+
+    pub(super) fn version_of(&self, kind: Kind) -> &'static str {
+        if kind.family() == Some(Family::Group) { self.group_version } else { "v1" }
+    }
+
+    pub(super) fn census(&self) -> Census {
+        let mut census = Census::default();
+        for (key, task) in &self.tasks.0 {
+            let work = task.work.as_deref();
+            let waiting = work.and_then(|work| work.waiting.as_ref()).map(|it| (&it.wait, self.now - it.since));
+            let running = work.and_then(|work| work.step.as_ref()).map(|step| self.clock.saturating_sub(step.since));
+            census.count(key.kind, task.state, waiting, task.queued.is_some(), running);
+        }
+        census
+    }
+
+    fn view(&self) -> View<'_> {
+        let situation = Situation {
+            settings: &self.config.settings,
+            driver: self.driver.as_deref(),
+            connected: self.connected,
+            group_version: self.group_version,
+            now: self.now,
+        };
+        View::cached(situation, &self.cache, &self.tasks)
+    }
+
+    /// Brings the tasks in line with a change to the cache, and wakes whoever has looked at what changed.
+    fn absorb(&mut self, change: Change, priority: Priority) {
+        let Change { key, topics, cause } = change;
+        let subject = self.cache.get(&key).filter(|record| plan::is_subject(record));
+        let identity = subject.map(|record| {
+            let lane = if let Record::Content(content) = record { &content.snapshot } else { &key };
+            (record.meta().uid.clone(), lane.namespace.clone())
+        });
+        if self.tasks.0.get(&key).is_some_and(|task| identity.as_ref().is_none_or(|(uid, _)| *uid != task.uid)) {
+            self.retire(&key);
+        }
+        if let Some((uid, lane)) = identity {
+            self.last_id += 1;
+            let new =
+                Task { id: self.last_id, uid, lane, reads: Box::default(), queued: None, state: None, work: None };
+            if let Some(work) = &mut self.tasks.0.entry(key.clone()).or_insert(new).work {
+                work.memo.evidence.clear();
+            }
+            self.wake(&key, priority);
+        }
+        if cause == Cause::Deletion {
+            for reader in self.readers.keys(&Topic::Object(key.clone())) {
+                if let Some(work) = self.tasks.work(reader) {
+                    work.memo.evidence.entry(key.clone()).or_insert(Evidence::SawDeleted);
+                }
+            }
+        }
+        self.wake_readers(&topics, priority);
+    }
+
+    fn wake_readers(&mut self, topics: &[Topic], priority: Priority) {
+        let readers: Vec<Key> = topics.iter().flat_map(|topic| self.readers.keys(topic)).cloned().collect();
+        for reader in readers {
+            self.wake(&reader, priority);
+        }
+    }
+
+    fn wake(&mut self, key: &Key, priority: Priority) {
+        let Some(task) = self.tasks.0.get_mut(key) else { return };
+        if let Some(step) = task.work.as_mut().and_then(|work| work.step.as_mut()) {
+            step.outdated = true;
+            return;
+        }
+        let priority = if priority == Priority::New && task.work.is_some() { Priority::Begun } else { priority };
+        if task.queued.is_none() {
+            self.metrics.queued(key.kind);
+        }
+        if task.queued.is_none_or(|(queued, _)| queued < priority) {
+            task.queued = Some((priority, task.queued.map_or(self.clock, |(_, since)| since)));
+            self.queue.push(key.clone(), &task.lane, priority);
+        }
+    }
+
+    fn retire(&mut self, key: &Key) {
+        self.drop_work(key);
+        if let Some(task) = self.tasks.0.remove(key) {
+            self.readers.refile(key, &task.reads, &[]);
+        }
+        self.operations.gone(key, self.clock, &self.metrics);
+    }
+
+    fn drop_work(&mut self, key: &Key) {
+        let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.take()) else { return };
+        for (alarm, at) in work.alarms {
+            self.alarms.remove(&(at, key.clone(), alarm));
+        }
+        self.give_back(work.turn);
+    }
+
+    /// After a new configuration or a new driver, what failed before may well work, so no pause holds any longer.
+    fn start_afresh(&mut self) {
+        let unfinished = self.tasks.0.iter_mut().filter_map(|(key, task)| {
+            task.work.as_mut()?.memo.resting = None;
+            Some(key.clone())
+        });
+        for key in unfinished.collect::<Vec<_>>() {
+            self.wake(&key, Priority::New);
+        }
+        self.give_back(None);
+    }
+
+    fn set_alarm(&mut self, key: &Key, alarm: Alarm, after: Duration) {
+        let at = self.clock.saturating_add(after);
+        let Some(work) = self.tasks.work(key) else { return };
+        if let Some(earlier) = work.alarms.insert(alarm, at) {
+            self.alarms.remove(&(earlier, key.clone(), alarm));
+        }
+        self.alarms.insert((at, key.clone(), alarm));
+    }
+
+    fn ring(&mut self, key: &Key, alarm: Alarm) {
+        let Some(work) = self.tasks.work(key) else { return };
+        work.alarms.remove(&alarm);
+        match alarm {
+            Alarm::Setback => {}
+            Alarm::Rest => work.memo.resting = None,
+            Alarm::Patience => work.memo.overdue = work.waiting.as_ref().map(|waiting| waiting.wait.clone()),
+            Alarm::Secret => {
+                for state in work.memo.secrets.values_mut() {
+                    if let SecretState::Failed { due, .. } = state {
+                        *due = true;
+                    }
+                }
+            }
+        }
+        self.wake(key, Priority::New);
+    }
+}

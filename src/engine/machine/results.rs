@@ -1,0 +1,253 @@
+//! Takes in what has come of a request, a Secret or a call, and decides when the object is planned next.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Machine;
+use super::steps::locks;
+use super::task::{Alarm, Work, doubled};
+use crate::api::call::{Call, Cut, Outcome, Reply, SecretRef, Secrets};
+use crate::api::{Family, Key, Kind, Record, Store, Str};
+use crate::cache::Epoch;
+use crate::engine::queue::Priority;
+use crate::engine::turns::Turn;
+use crate::engine::{ApiError, Effect, Ticket};
+use crate::plan::{self, Answer, Evidence, Note, SecretState, Write};
+
+/// The pause after the API server has failed a step. The watch usually ends it sooner.
+const FIRST_SETBACK: Duration = Duration::from_millis(100);
+const LONGEST_SETBACK: Duration = Duration::from_secs(30);
+/// Readiness and missing Secrets are polled at least this often.
+const LONGEST_POLL: Duration = Duration::from_secs(10);
+
+/// An effect whose result is yet to come.
+#[derive(Debug)]
+pub(super) struct Errand {
+    pub subject: Key,
+    pub task: u64,
+    /// The version of the subject that was planned on.
+    pub version: u64,
+    pub sent: Duration,
+    pub purpose: Purpose,
+}
+
+#[derive(Debug)]
+pub(super) enum Purpose {
+    /// `uid` is that of the record that the cache held at the time.
+    Get {
+        key: Key,
+        uid: Option<Str>,
+        epoch: Option<Epoch>,
+    },
+    Write {
+        write: Box<Write>,
+        epoch: Option<Epoch>,
+    },
+    Secret(SecretRef),
+    Call {
+        call: Box<Call>,
+        turn: Option<Turn>,
+    },
+}
+
+impl Machine {
+    /// `reply` is the object, as JSON.
+    pub fn replied(&mut self, ticket: Ticket, reply: Result<&str, ApiError>) {
+        let Some(errand) = self.collect(ticket) else { return };
+        let succeeded = match &errand.purpose {
+            Purpose::Get { key, uid, epoch } => self.got(&errand, key, uid.as_ref(), *epoch, reply),
+            Purpose::Write { write, epoch } => self.wrote(&errand, write, *epoch, reply),
+            Purpose::Secret(_) | Purpose::Call { .. } => false,
+        };
+        self.conclude(&errand, succeeded);
+    }
+
+    pub fn secret_read(&mut self, ticket: Ticket, result: Result<Secrets, ApiError>) {
+        let Some(errand) = self.collect(ticket) else { return };
+        let (first, longest) = (self.config.retry_start, self.config.retry_max.min(LONGEST_POLL));
+        let (Purpose::Secret(secret), Some(work)) = (&errand.purpose, self.work_of(&errand)) else { return };
+        match result {
+            Ok(data) => {
+                work.memo.secrets.insert(secret.clone(), SecretState::Read);
+                work.secrets.insert(secret.clone(), Arc::new(data));
+            }
+            Err(error @ (ApiError::NotFound | ApiError::Refused(_))) => {
+                let state = SecretState::Failed { reason: error.to_string().into(), due: false };
+                work.memo.secrets.insert(secret.clone(), state);
+                let pause = work.pause("Secret", first, longest);
+                self.set_alarm(&errand.subject, Alarm::Secret, pause);
+                // A claim is not held for a snapshot that lacks its Secret.
+                let topics = self.cache.get(&errand.subject).map(Record::topics).unwrap_or_default();
+                self.wake_readers(&topics, Priority::New);
+            }
+            Err(error) => {
+                tracing::warn!(%secret, %error, "cannot read; trying again");
+                return self.conclude(&errand, false);
+            }
+        }
+        self.conclude(&errand, true);
+    }
+
+    pub fn answered(&mut self, ticket: Ticket, outcome: Outcome) {
+        let Some(mut errand) = self.errands.remove(&ticket) else { return };
+        let Purpose::Call { call, turn } = &mut errand.purpose else { return };
+        self.give_back(turn.take());
+        let (call, key) = ((**call).clone(), &errand.subject);
+        let outcome = match self.cache.get(key) {
+            Some(Record::Content(content)) => plan::judge(&self.view(), content, &call, outcome),
+            _ => outcome,
+        };
+        let (time, first, longest) = (self.now, self.config.retry_start, self.config.retry_max);
+        let Some(work) = self.work_of(&errand) else {
+            return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
+        };
+        let pause = match &outcome {
+            Err(failure) => {
+                tracing::warn!(object = %key, code = failure.code, error = failure.message, "{} failed", call.method());
+                Some(work.pause(call.method(), first, longest))
+            }
+            Ok(reply) => {
+                work.pauses.remove(call.method());
+                let is_unready = matches!(reply, Reply::Cut(Cut { ready: false, .. }));
+                is_unready.then(|| work.pause("readiness", first, longest.min(LONGEST_POLL)))
+            }
+        };
+        work.memo.resting = pause.map(|_| call.clone());
+        work.memo.answer = Some(Answer { call, outcome, time, recorded: false });
+        if let Some(pause) = pause {
+            self.metrics.retried(key.kind);
+            self.set_alarm(key, Alarm::Rest, pause);
+        }
+        self.conclude(&errand, true);
+    }
+
+    fn collect(&mut self, ticket: Ticket) -> Option<Errand> {
+        let errand = self.errands.remove(&ticket)?;
+        self.requests = self.requests.saturating_sub(1);
+        self.latency = (self.latency + self.clock.saturating_sub(errand.sent)) / 2;
+        Some(errand)
+    }
+
+    /// The work of the task that sent `errand`, unless that task has ended.
+    fn work_of(&mut self, errand: &Errand) -> Option<&mut Work> {
+        self.tasks.0.get_mut(&errand.subject).filter(|task| task.id == errand.task)?.work.as_deref_mut()
+    }
+
+    /// Lets the cache take in a reply, and says whether the cache is now as new as the API server was.
+    fn take_in(&mut self, key: &Key, uid: Option<&Str>, epoch: Option<Epoch>, reply: &Result<&str, ApiError>) -> bool {
+        // A reply cannot be ordered against a listing that overlapped it. The watch brings the same news.
+        if epoch.is_none() || epoch != self.cache.epoch(key.kind) {
+            return false;
+        }
+        let (version, change) = match reply {
+            Ok(json) => self.cache.absorb(key, uid, json),
+            Err(ApiError::NotFound) => (None, uid.and_then(|uid| self.cache.bury(key, uid))),
+            Err(_) => return false,
+        };
+        let is_understood = version.is_some() || self.cache.get(key).is_none_or(|held| Some(&held.meta().uid) != uid);
+        if let Some(change) = change {
+            self.absorb(change, Priority::Begun);
+        }
+        if let Some(work) = version.and_then(|_| self.tasks.work(key)) {
+            work.memo.confirmed = version;
+        }
+        is_understood
+    }
+
+    fn got(
+        &mut self,
+        errand: &Errand,
+        key: &Key,
+        uid: Option<&Str>,
+        epoch: Option<Epoch>,
+        reply: Result<&str, ApiError>,
+    ) -> bool {
+        // A member cannot be kept for a group that we may not see, or it would never go.
+        let is_hidden_group = errand.subject.kind == Kind::Snapshot(Family::Single)
+            && key.kind == Kind::Snapshot(Family::Group)
+            && epoch.is_none()
+            && (!self.config.groups || matches!(reply, Err(ApiError::NotFound | ApiError::Refused(_))));
+        if !self.take_in(key, uid, epoch, &reply) && !is_hidden_group {
+            reply
+                .err()
+                .into_iter()
+                .for_each(|error| tracing::warn!(object = %key, %error, "cannot read; trying again"));
+            return false;
+        }
+        let is_unchanged = self.cache.get(&errand.subject).is_some_and(|it| it.meta().version == errand.version);
+        if let Some(work) = self.work_of(errand).filter(|_| is_unchanged) {
+            work.memo.evidence.insert(key.clone(), Evidence::Asked);
+        }
+        true
+    }
+
+    fn wrote(&mut self, errand: &Errand, write: &Write, epoch: Option<Epoch>, reply: Result<&str, ApiError>) -> bool {
+        let is_taken_in = self.take_in(&write.key, write.uid.as_ref(), epoch, &reply);
+        for waiting in locks(write).filter_map(|topic| self.writing.remove(&topic)).flatten().collect::<Vec<_>>() {
+            self.wake(&waiting, Priority::Begun);
+        }
+        match reply {
+            Ok(_) => {
+                self.effects.extend(write.notices.iter().cloned().map(Effect::Notice));
+                write.notices.iter().for_each(|notice| self.metrics.noticed(notice));
+                write.note.iter().for_each(|note| self.remember(errand, &write.key, note));
+                return is_taken_in;
+            }
+            Err(ApiError::NotFound) if write.uid.is_some() => return is_taken_in,
+            Err(ApiError::Conflict) => tracing::debug!(object = %write.key, "changed meanwhile"),
+            Err(error) => {
+                tracing::warn!(object = %write.key, %error, "cannot {}; trying again", write.purpose);
+                let is_first = self.work_of(errand).is_some_and(|work| work.setbacks == 0);
+                if let (ApiError::Refused(why), Some(subject), true) =
+                    (error, self.cache.get(&errand.subject), is_first)
+                {
+                    self.effects.push(Effect::Notice(plan::notice_of_refusal(subject, write, &why)));
+                }
+            }
+        }
+        false
+    }
+
+    fn remember(&mut self, errand: &Errand, written: &Key, note: &Note) {
+        let Some(work) = self.work_of(errand) else { return };
+        match note {
+            Note::Records => work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true),
+            Note::Diagnoses(message) => work.memo.diagnosis = Some(message.clone()),
+            Note::Clears(message) => work.memo.cleared = Some(message.clone()),
+            Note::StartsDrill => {}
+            // The content makes the call, with the Secret that was read for the announcement.
+            Note::Announces(attempt) => {
+                let secrets = std::mem::take(&mut work.secrets);
+                work.memo.secrets.retain(|secret, _| !secrets.contains_key(secret));
+                let Some(caller) = self.tasks.work(written) else { return };
+                caller.memo.attempt = Some(*attempt);
+                caller.memo.secrets.extend(secrets.keys().map(|secret| (secret.clone(), SecretState::Read)));
+                caller.secrets.extend(secrets);
+            }
+        }
+    }
+
+    /// Once the last errand of a step is back, plans again: at once, unless that would only fail in the same way.
+    fn conclude(&mut self, errand: &Errand, succeeded: bool) {
+        let (key, clock) = (&errand.subject, self.clock);
+        let Some(work) = self.work_of(errand) else { return };
+        let Some(running) = &mut work.step else { return };
+        running.failed |= !succeeded;
+        running.outstanding -= 1;
+        let Some(step) = work.step.take_if(|step| step.outstanding == 0) else { return };
+        if step.failed {
+            work.go_stale();
+            work.setbacks = work.setbacks.saturating_add(1);
+            let (turn, pause) = (work.turn.take(), doubled(FIRST_SETBACK, work.setbacks).min(LONGEST_SETBACK));
+            self.give_back(turn);
+            self.set_alarm(key, Alarm::Setback, pause);
+            self.metrics.retried(key.kind);
+        } else if matches!(errand.purpose, Purpose::Write { .. }) {
+            work.setbacks = 0;
+        }
+        self.metrics.worked(key.kind, clock.saturating_sub(step.since));
+        if !step.failed || step.outdated {
+            self.wake(key, Priority::Begun);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Plans one object and starts the step.
+
+use std::time::Duration;
+
+use super::Machine;
+use super::results::{Errand, Purpose};
+use super::task::{Alarm, Running, Waiting};
+use crate::api::call::Call;
+use crate::api::{Key, Record, Store, Topic};
+use crate::engine::queue::Priority;
+use crate::engine::turns::Turn;
+use crate::engine::{Effect, Request, Ticket};
+use crate::plan::{self, Action, Note, Order, Shown, Step, Wait, Write};
+
+/// The most requests that one step sends at once, so that a large group leaves room for others.
+const REQUESTS_PER_STEP: usize = 8;
+/// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
+const ROUND_TRIPS_OF_GRACE: u32 = 6;
+const LONGEST_GRACE: Duration = Duration::from_secs(5);
+
+impl Machine {
+    pub(super) fn advance(&mut self, key: &Key) {
+        let itself = Topic::Object(key.clone());
+        if self.wait_for_writes(key, [&itself]) {
+            return;
+        }
+        let Some(subject) = self.cache.get(key) else { return };
+        let view = self.view();
+        let step = plan::next(&view, subject);
+        let snapshot = if let Record::Snapshot(snapshot) = subject { Some(&**snapshot) } else { None };
+        let ours = snapshot.filter(|snapshot| plan::owns(&view, snapshot));
+        let content = ours.and_then(|snapshot| self.cache.get(&plan::content_key(&view, snapshot)));
+        let mut reads = view.into_reads();
+        reads.retain(|topic| *topic != itself);
+
+        if let Some(snapshot) = ours {
+            self.operations.see(snapshot, content, self.clock, &self.metrics);
+        }
+        let Some(task) = self.tasks.0.get_mut(key) else { return };
+        task.state = ours.map(plan::state);
+        self.readers.refile(key, &task.reads, &reads);
+        task.reads = reads.into();
+
+        match step {
+            Step::Write(writes) => self.write(key, writes),
+            Step::Confirm(others) => {
+                for other in others.into_iter().take(REQUESTS_PER_STEP) {
+                    let uid = self.cache.get(&other).map(|record| record.meta().uid.clone());
+                    let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
+                    self.send(key, purpose, |ticket| Effect::Request(ticket, Request::Get(other)));
+                }
+            }
+            Step::ReadSecret(secret) => {
+                self.send(key, Purpose::Secret(secret.clone()), |ticket| Effect::ReadSecret(ticket, secret));
+            }
+            Step::Call(order) => self.call(key, *order),
+            Step::Wait(wait) => self.wait(key, wait),
+            Step::Done => self.finish(key),
+        }
+    }
+
+    fn write(&mut self, key: &Key, mut writes: Vec<Write>) {
+        writes.truncate(REQUESTS_PER_STEP);
+        let mut needed: Vec<Topic> = writes.iter().flat_map(locks).collect();
+        // A create has no precondition, so it also waits until nothing that it was planned on is being changed.
+        if writes.iter().any(|write| write.action == Action::Create) {
+            needed.extend(self.tasks.0.get(key).into_iter().flat_map(|task| task.reads.iter().cloned()));
+        }
+        if self.wait_for_writes(key, &needed) {
+            return;
+        }
+        for mut write in writes {
+            tracing::debug!(object = %write.key, "writing to {}", write.purpose);
+            self.writing.extend(locks(&write).map(|topic| (topic, Vec::new())));
+            if let Some(work) = self.tasks.work(key) {
+                // If the reply is lost, the cache may not show what this write has done.
+                work.memo.evidence.remove(&write.key);
+            }
+            let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
+            let purpose = Purpose::Write { epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
+            self.send(key, purpose, |ticket| Effect::Request(ticket, request));
+        }
+    }
+
+    /// Whether one of `topics` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.
+    fn wait_for_writes<'t>(&mut self, key: &Key, topics: impl IntoIterator<Item = &'t Topic>) -> bool {
+        let busy = topics.into_iter().find(|topic| self.writing.contains_key(topic));
+        busy.and_then(|topic| self.writing.get_mut(topic)).map(|waiting| waiting.push(key.clone())).is_some()
+    }
+
+    fn call(&mut self, key: &Key, Order { call, secret, volumes }: Order) {
+        let Some(task) = self.tasks.0.get_mut(key) else { return };
+        let work = task.work.get_or_insert_default();
+        let turn = match (volumes, work.turn.take()) {
+            (Some(volumes), Some(granted)) if granted.covers(&volumes) => Some(granted),
+            (_, unfit @ Some(_)) => {
+                self.give_back(unfit);
+                return self.wake(key, Priority::Begun);
+            }
+            (Some(volumes), None) => match self.turns.take(key, &task.lane, volumes, self.config.max_calls) {
+                // By the time its turn comes, what was confirmed and read for this call is old.
+                None => return work.go_stale(),
+                turn => turn,
+            },
+            (None, None) => None,
+        };
+        let secrets = secret.and_then(|secret| work.secrets.remove(&secret)).unwrap_or_default();
+        work.go_stale();
+        work.memo.answer = None;
+        if let (Call::Create { .. } | Call::CreateVolume { .. }, Some(attempt)) = (&call, &mut work.memo.attempt) {
+            attempt.sent = true;
+        }
+        tracing::debug!(object = %key, "calling {}", call.method());
+        let call = Box::new(call);
+        self.send(key, Purpose::Call { call: call.clone(), turn }, |ticket| Effect::Call(ticket, call, secrets));
+    }
+
+    fn wait(&mut self, key: &Key, wait: Wait) {
+        let Some((subject, work)) = self.cache.get(key).zip(self.tasks.work(key)) else { return };
+        work.go_stale();
+        work.setbacks = 0;
+        let turn = work.turn.take();
+        match &mut work.waiting {
+            Some(waiting) if waiting.wait == wait => {
+                if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_announced, true) {
+                    if let Shown::Error(_) = wait.shown() {
+                        work.memo.diagnosis = Some(wait.to_string().into());
+                    }
+                    self.effects.extend(plan::notice_of_wait(subject, &wait).map(Effect::Notice));
+                }
+            }
+            earlier => {
+                tracing::debug!(object = %key, %wait, "waiting");
+                let since = match earlier.take() {
+                    Some(earlier) if earlier.wait.name() == wait.name() => earlier.since,
+                    Some(_) => self.now,
+                    None => plan::unfinished_since(subject).unwrap_or(self.now),
+                };
+                let patience = wait.patience() + LONGEST_GRACE.min(self.latency * ROUND_TRIPS_OF_GRACE);
+                *earlier = Some(Waiting { wait, since, is_announced: false });
+                work.memo.overdue = None;
+                self.set_alarm(key, Alarm::Patience, patience);
+            }
+        }
+        if turn.is_some() {
+            self.give_back(turn);
+        }
+    }
+
+    fn finish(&mut self, key: &Key) {
+        let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return };
+        let cleared = work.memo.cleared.take();
+        self.drop_work(key);
+        if let Some((cleared, work)) = cleared.and_then(|cleared| Some((cleared, self.tasks.work(key)?))) {
+            work.memo.cleared = Some(cleared);
+        }
+    }
+
+    /// Ends `turn`, and hands out whatever turns can be had now.
+    pub(super) fn give_back(&mut self, turn: Option<Turn>) {
+        turn.into_iter().for_each(|turn| self.turns.give_back(turn));
+        while let Some((key, turn)) = self.turns.grant(self.config.max_calls) {
+            match self.tasks.work(&key) {
+                Some(work) if work.turn.is_none() => work.turn = Some(turn),
+                _ => self.turns.give_back(turn),
+            }
+            self.wake(&key, Priority::Begun);
+        }
+    }
+
+    fn send(&mut self, key: &Key, purpose: Purpose, effect: impl FnOnce(Ticket) -> Effect) {
+        let Some((subject, task)) = self.cache.get(key).zip(self.tasks.0.get_mut(key)) else { return };
+        let running = Running { since: self.clock, outstanding: 0, failed: false, outdated: false };
+        task.work.get_or_insert_default().step.get_or_insert(running).outstanding += 1;
+        self.requests += usize::from(!matches!(purpose, Purpose::Call { .. }));
+        self.last_id += 1;
+        let (ticket, version) = (Ticket(self.last_id), subject.meta().version);
+        self.errands.insert(ticket, Errand { subject: key.clone(), task: task.id, version, sent: self.clock, purpose });
+        self.effects.push(effect(ticket));
+    }
+}
+
+/// What nobody else may write while `write` is in flight.
+pub(super) fn locks(write: &Write) -> impl Iterator<Item = Topic> + use<> {
+    let drills = (write.note == Some(Note::StartsDrill)).then_some(Topic::Drills);
+    [Topic::Object(write.key.clone())].into_iter().chain(drills)
+}

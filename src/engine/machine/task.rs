@@ -1,0 +1,108 @@
+//! What the machine keeps for each object that it plans.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::call::{SecretRef, Secrets};
+use crate::api::{Key, Str, Time, Topic};
+use crate::engine::queue::Priority;
+use crate::engine::turns::Turn;
+use crate::plan::{Memo, Memory, SecretState, State, Wait};
+
+/// Kept small, since most objects are finished and have nothing more than this.
+#[derive(Debug)]
+pub(super) struct Task {
+    /// Tells this task from an earlier one under the same key.
+    pub id: u64,
+    pub uid: Str,
+    /// The namespace in whose turn it is served.
+    pub lane: Str,
+    /// What its last plan looked at.
+    pub reads: Box<[Topic]>,
+    pub queued: Option<(Priority, Duration)>,
+    /// `None` unless it is a snapshot of ours that has been planned.
+    pub state: Option<State>,
+    pub work: Option<Box<Work>>,
+}
+
+/// What an unfinished object needs besides.
+#[derive(Debug, Default)]
+pub(super) struct Work {
+    pub memo: Memo,
+    /// The data of the Secrets that the memo lists as read.
+    pub secrets: BTreeMap<SecretRef, Arc<Secrets>>,
+    pub step: Option<Running>,
+    pub turn: Option<Turn>,
+    pub waiting: Option<Waiting>,
+    /// Steps in a row that the API server has failed.
+    pub setbacks: u32,
+    /// Pauses in a row, by their cause.
+    pub pauses: BTreeMap<&'static str, u32>,
+    pub alarms: BTreeMap<Alarm, Duration>,
+}
+
+/// A step that is being carried out.
+#[derive(Debug)]
+pub(super) struct Running {
+    pub since: Duration,
+    pub outstanding: usize,
+    pub failed: bool,
+    /// Whether something that the plan read has changed since.
+    pub outdated: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Waiting {
+    pub wait: Wait,
+    pub since: Time,
+    pub is_announced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Alarm {
+    /// Try the step again that the API server failed.
+    Setback,
+    /// The pause between two calls is over.
+    Rest,
+    /// Look for a missing Secret again.
+    Secret,
+    /// The wait has lasted long enough to be shown.
+    Patience,
+}
+
+impl Work {
+    /// Forgets what may only be acted on at once.
+    pub fn go_stale(&mut self) {
+        self.memo.confirmed = None;
+        self.memo.secrets.retain(|_, state| *state != SecretState::Read);
+        self.secrets.clear();
+    }
+
+    /// The next pause for `cause`: `first` at first, and twice as long each time up to `longest`.
+    pub fn pause(&mut self, cause: &'static str, first: Duration, longest: Duration) -> Duration {
+        let count = self.pauses.entry(cause).or_default();
+        *count = count.saturating_add(1);
+        doubled(first, *count).min(longest)
+    }
+}
+
+/// The `count`th of a series that starts with `first` and doubles.
+pub(super) fn doubled(first: Duration, count: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(count.saturating_sub(1)))
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks(pub BTreeMap<Key, Task>);
+
+impl Tasks {
+    pub fn work(&mut self, key: &Key) -> Option<&mut Work> {
+        Some(self.0.get_mut(key)?.work.get_or_insert_default())
+    }
+}
+
+impl Memory for Tasks {
+    fn memo(&self, key: &Key) -> Option<&Memo> {
+        Some(&self.0.get(key)?.work.as_ref()?.memo)
+    }
+}

@@ -1,0 +1,225 @@
+//! Connects the machine to the API server, the driver and the clock.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use kube::Client;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::events::{Event, Outbox};
+use super::{ApiError, Config, Effect, Machine, Metrics, Request, Ticket, rest, watches};
+use crate::api::call::{Outcome, Secrets};
+use crate::cache::watch::Report;
+use crate::csi::Driver;
+
+/// How long work that has begun may go on after the signal to stop.
+const GRACE: Duration = Duration::from_secs(5);
+/// How often the gauges are brought up to date while anything changes.
+const CENSUS_PERIOD: Duration = Duration::from_secs(1);
+/// How many watch reports may wait for the machine. A full channel holds the watches back.
+const REPORTS: usize = 256;
+
+pub struct Parts {
+    pub client: Client,
+    pub driver: Option<Driver>,
+    pub config: watch::Receiver<Config>,
+    pub metrics: Metrics,
+    /// Set once every kind has been listed.
+    pub synced: watch::Sender<bool>,
+    pub stop: CancellationToken,
+}
+
+enum Finished {
+    Request(Ticket, Result<String, ApiError>),
+    Secret(Ticket, Result<Secrets, ApiError>),
+    Call(Ticket, Outcome),
+    Event(Result<(), ApiError>),
+}
+
+struct Runner {
+    machine: Machine,
+    client: Client,
+    driver: Option<Driver>,
+    config: Config,
+    metrics: Metrics,
+    outbox: Outbox,
+    running: FuturesUnordered<BoxFuture<'static, Finished>>,
+    started: Instant,
+}
+
+/// Runs until `stop`, and then for as long as it takes to record what is in flight, within a grace period.
+pub async fn run(Parts { client, driver, mut config, metrics, synced, stop }: Parts) {
+    let first = config.borrow_and_update().clone();
+    let (sender, mut reports) = mpsc::channel(REPORTS);
+    let (kinds, _watches) = watches::start(&client, &first, &sender);
+    // Without a driver, this is a channel that never changes.
+    let (_unused, never) = watch::channel(false);
+    let mut connected = driver.as_ref().map_or(never, Driver::connected);
+
+    let machine = Machine::new(first.clone(), kinds, metrics.clone());
+    let (outbox, running, started) = (Outbox::default(), FuturesUnordered::new(), Instant::now());
+    let mut runner = Runner { machine, client, driver, config: first, metrics, outbox, running, started };
+    runner.set_driver(*connected.borrow_and_update());
+    let (mut last_resync, mut next_census, mut batch) = (Duration::ZERO, None, Vec::new());
+    let mut timer = std::pin::pin!(sleep_until(started));
+
+    loop {
+        let clock = runner.tick();
+        let resync = Some(runner.config.resync).filter(|period| !period.is_zero());
+        if resync.is_some_and(|period| clock.saturating_sub(last_resync) >= period) {
+            runner.machine.resync();
+            last_resync = clock;
+        }
+        runner.dispatch(clock);
+        if runner.machine.is_synced() && !*synced.borrow() {
+            tracing::info!("caches are filled");
+            synced.send_replace(true);
+        }
+        next_census = match next_census {
+            Some(due) if due <= clock => runner.take_census().then_some(clock + CENSUS_PERIOD),
+            due => due.or(Some(clock + CENSUS_PERIOD)),
+        };
+
+        let next_resync = resync.map(|period| last_resync.saturating_add(period));
+        let due =
+            [runner.machine.next_alarm(), runner.outbox.due(), next_census, next_resync].into_iter().flatten().min();
+        let deadline = due.and_then(|due| started.checked_add(due));
+        deadline.into_iter().for_each(|deadline| timer.as_mut().reset(deadline));
+        tokio::select! {
+            () = stop.cancelled() => break,
+            Some(finished) = runner.running.next() => runner.take(finished),
+            1.. = reports.recv_many(&mut batch, REPORTS) => runner.observe(batch.drain(..)),
+            Ok(()) = config.changed() => {
+                runner.config = config.borrow_and_update().clone();
+                runner.machine.set_config(runner.config.clone());
+            }
+            Ok(()) = connected.changed() => runner.set_driver(*connected.borrow_and_update()),
+            () = &mut timer, if deadline.is_some() => {}
+            () = tokio::task::yield_now(), if runner.machine.has_work() => {}
+        }
+    }
+    if tokio::time::timeout(GRACE, runner.drain()).await.is_err() {
+        tracing::warn!("stopping with work in flight, which the next start takes up");
+    }
+}
+
+impl Runner {
+    fn tick(&mut self) -> Duration {
+        let clock = self.started.elapsed();
+        self.machine.set_time(clock, Utc::now());
+        clock
+    }
+
+    fn set_driver(&mut self, connected: bool) {
+        if let Some(driver) = &self.driver {
+            self.machine.set_driver(driver.info(), connected);
+        }
+    }
+
+    fn observe(&mut self, reports: impl Iterator<Item = Report>) {
+        self.tick();
+        for Report { kind, version, sighting } in reports {
+            self.machine.observe(kind, version, sighting);
+        }
+    }
+
+    /// Says whether the gauges will need another look even if nothing happens.
+    fn take_census(&self) -> bool {
+        let census = self.machine.census();
+        self.metrics.publish(&census);
+        !census.is_still()
+    }
+
+    /// Starts what the machine asks for, and then the events that are due.
+    fn dispatch(&mut self, clock: Duration) {
+        for effect in self.machine.poll() {
+            self.start(effect, clock);
+        }
+        if self.machine.requests_in_flight() > 0 {
+            self.outbox.yield_until_after(clock);
+        }
+        while let Some(Event { namespace, body }) = self.outbox.pop(clock) {
+            let client = self.client.clone();
+            self.running
+                .push(async move { Finished::Event(rest::create_event(&client, &namespace, body).await) }.boxed());
+        }
+    }
+
+    fn start(&mut self, effect: Effect, clock: Duration) {
+        let client = self.client.clone();
+        match effect {
+            Effect::Request(ticket, request) => {
+                let (Request::Get(key) | Request::Write { key, .. }) = &request;
+                let version = self.machine.version_of(key.kind);
+                self.running.push(
+                    async move { Finished::Request(ticket, rest::send(&client, request, version).await) }.boxed(),
+                );
+            }
+            Effect::ReadSecret(ticket, secret) => {
+                self.running
+                    .push(async move { Finished::Secret(ticket, rest::read_secret(&client, &secret).await) }.boxed());
+            }
+            Effect::Call(ticket, call, secrets) => {
+                let Some(driver) = self.driver.clone() else { return };
+                let timeout = self.config.timeout;
+                self.running
+                    .push(async move { Finished::Call(ticket, driver.call(&call, &secrets, timeout).await) }.boxed());
+            }
+            Effect::Notice(notice) => {
+                match notice.warning {
+                    true => {
+                        tracing::warn!(object = %notice.about, reason = notice.reason, detail = notice.message, "event")
+                    }
+                    false => {
+                        tracing::debug!(object = %notice.about, reason = notice.reason, detail = notice.message, "event")
+                    }
+                }
+                let driver = self.driver.as_ref().map(Driver::info);
+                let version = self.machine.version_of(notice.about.kind);
+                if !self.outbox.push(&notice, version, driver.as_ref().map(|driver| &*driver.name), clock) {
+                    self.metrics.event_dropped();
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, finished: Finished) {
+        let clock = self.tick();
+        match finished {
+            Finished::Request(ticket, reply) => {
+                self.outbox.yield_until_after(clock);
+                self.machine.replied(ticket, reply.as_deref().map_err(Clone::clone));
+            }
+            Finished::Secret(ticket, result) => self.machine.secret_read(ticket, result),
+            Finished::Call(ticket, outcome) => self.machine.answered(ticket, outcome),
+            Finished::Event(result) => {
+                self.outbox.delivered();
+                if let Err(error) = result {
+                    tracing::debug!(%error, "cannot raise an event");
+                    self.metrics.event_dropped();
+                }
+            }
+        }
+    }
+
+    /// Lets what has begun end, so that an answer that is on its way gets recorded, and sends the last events.
+    async fn drain(&mut self) {
+        self.machine.wind_down();
+        loop {
+            let clock = self.tick();
+            self.dispatch(clock);
+            if self.running.is_empty() && self.outbox.is_empty() && !self.machine.has_work() {
+                return;
+            }
+            match self.running.next().await {
+                Some(finished) => self.take(finished),
+                None => sleep_until(self.started + self.outbox.due().unwrap_or(clock)).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Which kinds each role follows.
+
+use kube::Client;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::Config;
+use crate::api::{Family, Kind, keys};
+use crate::cache::watch::{self as feeds, Feed, Report};
+use crate::plan::{Placement, Role};
+
+/// Starts the watches that the role needs. They end when the set is dropped.
+pub(super) fn start(client: &Client, config: &Config, reports: &mpsc::Sender<Report>) -> (Vec<Kind>, JoinSet<()>) {
+    let (role, placement) = (config.settings.role, &config.settings.placement);
+    let feed = |kind: Kind| {
+        let (labels, fields) = match (kind, placement) {
+            (Kind::Content(_), Placement::Node(node)) if !role.binds() => {
+                (Some(format!("{}={node}", keys::NODE_LABEL)), None)
+            }
+            (Kind::Node, Placement::Node(node)) => (None, Some(format!("metadata.name={node}"))),
+            _ => (None, None),
+        };
+        Feed { kind, labels, fields }
+    };
+    let of_family = |family: Family| -> Vec<Kind> {
+        let snapshots = role.binds().then_some(Kind::Snapshot(family));
+        [Kind::Content(family), Kind::Class(family)].into_iter().chain(snapshots).collect()
+    };
+    let mut required = of_family(Family::Single);
+    if role.binds() {
+        required.extend([Kind::Claim, Kind::Volume]);
+        required.extend((*placement != Placement::Anywhere).then_some(Kind::Node));
+    }
+    let mut optional = Vec::new();
+    optional.extend(config.groups.then(|| ("group snapshots", of_family(Family::Group))));
+    // The RBAC that clusters grant a snapshot controller does not cover StorageClasses.
+    optional.extend((role == Role::Standalone).then(|| ("StorageClasses", vec![Kind::StorageClass])));
+
+    let kinds = required.iter().chain(optional.iter().flat_map(|(_, kinds)| kinds)).copied().collect();
+    let mut watches = JoinSet::new();
+    for kind in required {
+        watches.spawn(feeds::required(client.clone(), feed(kind), reports.clone()));
+    }
+    for (feature, kinds) in optional {
+        watches.spawn(feeds::optional(client.clone(), feature, kinds.into_iter().map(feed).collect(), reports.clone()));
+    }
+    (kinds, watches)
+}
