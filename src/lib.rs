@@ -13,5 +13,8 @@ pub mod csi;
 pub mod engine;
 #[doc(hidden)]
 pub mod plan;
+mod process;
 #[doc(hidden)]
 pub mod webhook;
+
+pub use process::main;

@@ -1,0 +1,149 @@
+//! The settings that may change while the process runs, and the file that holds them.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::logging;
+use super::values::{self, Parsed};
+use crate::engine;
+
+/// Each setting that is there replaces what was set before.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    pub verbosity: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub retry_start: Option<Duration>,
+    pub retry_max: Option<Duration>,
+    /// Zero is no limit.
+    pub max_create_attempts: Option<u32>,
+    pub workers: Option<NonZeroU32>,
+    pub drill_concurrency: Option<NonZeroU32>,
+    /// Zero is no limit.
+    pub drill_max_bytes: Option<i64>,
+}
+
+type Entry = Option<Spanned<String>>;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct File {
+    log_level: Entry,
+    timeout: Entry,
+    retry_interval_start: Entry,
+    retry_interval_max: Entry,
+    max_create_attempts: Entry,
+    worker_threads: Entry,
+    drill_concurrency: Entry,
+    drill_max_size: Entry,
+}
+
+impl Tuning {
+    /// Reads a configuration file. The error names the line.
+    pub fn parse(yaml: &[u8]) -> Parsed<Tuning> {
+        let file: Option<File> =
+            serde_saphyr::from_reader(yaml).map_err(|error| error.without_snippet().to_string())?;
+        let file = file.unwrap_or_default();
+        Ok(Tuning {
+            verbosity: value("log-level", file.log_level, level)?,
+            timeout: value("timeout", file.timeout, values::period)?,
+            retry_start: value("retry-interval-start", file.retry_interval_start, values::period)?,
+            retry_max: value("retry-interval-max", file.retry_interval_max, values::period)?,
+            max_create_attempts: value("max-create-attempts", file.max_create_attempts, values::count)?,
+            workers: value("worker-threads", file.worker_threads, values::positive)?,
+            drill_concurrency: value("drill-concurrency", file.drill_concurrency, values::positive)?,
+            drill_max_bytes: value("drill-max-size", file.drill_max_size, values::bytes)?,
+        })
+    }
+
+    /// Settings that the role has no use for are passed over, so that one file can serve every role.
+    pub fn apply(&self, mut config: engine::Config) -> engine::Config {
+        let size = |number: NonZeroU32| usize::try_from(number.get()).unwrap_or(usize::MAX);
+        config.timeout = self.timeout.unwrap_or(config.timeout);
+        config.retry_max = self.retry_max.unwrap_or(config.retry_max);
+        config.retry_start = self.retry_start.unwrap_or(config.retry_start).min(config.retry_max);
+        if let Some(attempts) = self.max_create_attempts {
+            config.settings.max_create_attempts = (attempts > 0).then_some(attempts);
+        }
+        let workers = if config.settings.role.calls() { &mut config.max_calls } else { &mut config.max_requests };
+        *workers = self.workers.map_or(*workers, size);
+        if let Some(drills) = &mut config.settings.drills {
+            drills.concurrency = self.drill_concurrency.map_or(drills.concurrency, size);
+            drills.max_bytes = self.drill_max_bytes.or(drills.max_bytes).filter(|bytes| *bytes > 0);
+        }
+        config
+    }
+}
+
+fn value<T>(key: &str, entry: Entry, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
+    let parse = |Spanned { value, referenced, .. }: Spanned<String>| {
+        parse(value.trim()).map_err(|reason| format!("{key} is {value:?} at line {}: {reason}", referenced.line()))
+    };
+    entry.map(parse).transpose()
+}
+
+fn level(text: &str) -> Parsed<u32> {
+    match text.to_ascii_lowercase().as_str() {
+        "info" => Ok(0),
+        "debug" => Ok(logging::DEBUG),
+        "trace" => Ok(logging::TRACE),
+        _ => values::count(text).map_err(|_| "expected info, debug, trace, or a number as for --v".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::{Drills, Role};
+
+    const FULL: &str = "log-level: debug\ntimeout: 2m\nretry-interval-start: 2s\nretry-interval-max: \"1m\"\n\
+                        max-create-attempts: 3 # then ask a human\nworker-threads: 8\ndrill-concurrency: 1\n\
+                        drill-max-size: 10Gi\n";
+
+    #[test]
+    fn every_key_reaches_the_engine() {
+        let mut before = engine::Config::new(Role::Standalone);
+        before.settings.drills = Some(Drills::default());
+        let tuning = Tuning::parse(FULL.as_bytes()).unwrap();
+        let after = tuning.apply(before);
+        assert_eq!([after.timeout, after.retry_start, after.retry_max], [120, 2, 60].map(Duration::from_secs));
+        assert_eq!((tuning.verbosity, after.max_calls, after.settings.max_create_attempts), (Some(4), 8, Some(3)));
+        assert_eq!(after.settings.drills, Some(Drills { concurrency: 1, max_bytes: Some(10 << 30) }));
+
+        let lifted = Tuning::parse(b"max-create-attempts: 0\ndrill-max-size: 0").unwrap().apply(after).settings;
+        assert_eq!((lifted.max_create_attempts, lifted.drills.unwrap().max_bytes), (None, None));
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_means_the_same() {
+        let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
+        let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [windows.as_bytes(), &utf16] {
+            assert_eq!(Tuning::parse(bytes), Tuning::parse(FULL.as_bytes()));
+        }
+    }
+
+    #[test]
+    fn a_file_without_settings_changes_nothing() {
+        for text in ["", "\n", "# nothing yet\n", "---\n", "{}", "timeout:\n"] {
+            assert_eq!(Tuning::parse(text.as_bytes()), Ok(Tuning::default()), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_refused_with_its_line() {
+        for (line, named) in [
+            ("timeot: 1m", "timeot"),
+            ("timeout: 60", "unit"),
+            ("worker-threads: 0", "worker-threads"),
+            ("drill-max-size: 500m", "drill-max-size"),
+            ("log-level: 2", "log-level"),
+            ("timeout: [1m]", ""),
+        ] {
+            let error = Tuning::parse(format!("# settings\nlog-level: info\n{line}\n").as_bytes()).unwrap_err();
+            assert!(error.contains("line 3") && error.contains(named), "{line}: {error}");
+        }
+    }
+}

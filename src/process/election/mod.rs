@@ -1,0 +1,188 @@
+//! Leader election on a Lease that a client-go program can share.
+
+mod lease;
+mod record;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tracing::{info, warn};
+
+use self::lease::Handle;
+use self::record::Observer;
+use super::client::explain;
+use super::exit::Exit;
+
+const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+/// How long past the Lease's end a leader may live before its liveness probe fails.
+const PROBE_GRACE: Duration = Duration::from_secs(20);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+const NO_ANSWER: &str = "the API server did not answer in time";
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone)]
+pub struct Options {
+    /// `None` is the pod's own.
+    pub namespace: Option<String>,
+    pub labels: Labels,
+    pub lease: Duration,
+    pub renew: Duration,
+    pub retry: Duration,
+    /// Whether to free the Lease on an orderly exit, instead of letting it expire.
+    pub release: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Metrics {
+    leading: Gauge,
+    slow_renewals: Counter,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Metrics {
+        let metrics = Metrics::default();
+        // The Go programs leave this label empty too.
+        let registry = registry.sub_registry_with_label(("name".into(), "".into()));
+        registry.register("leader_election_master_status", "Whether this replica leads", metrics.leading.clone());
+        registry.register("leader_election_slowpath", "Renewals that needed a read", metrics.slow_renewals.clone());
+        metrics
+    }
+}
+
+pub struct Candidate {
+    handle: Handle,
+    options: Options,
+    metrics: Metrics,
+}
+
+pub struct Leader {
+    candidate: Candidate,
+    lease: Lease,
+    /// When the latest renewal was sent. No standby can have seen it before that.
+    renewed: Instant,
+}
+
+impl Candidate {
+    pub fn new(client: kube::Client, options: Options, driver: Option<&str>, metrics: Metrics) -> Candidate {
+        let own = || std::fs::read_to_string(NAMESPACE_FILE).ok().map(|text| text.trim().to_owned());
+        let namespace = options.namespace.clone().or_else(own).filter(|name| !name.is_empty());
+        let namespace = namespace.as_deref().unwrap_or("default");
+        let handle = Handle::new(client, namespace, record::lease_name(driver), options.labels.clone(), options.lease);
+        info!(lease = format!("{namespace}/{}", handle.name), identity = handle.identity, "Standing for election");
+        Candidate { handle, options, metrics }
+    }
+
+    /// Waits until we lead. No attempt is made while `able` is false.
+    pub async fn win(self, mut able: Option<watch::Receiver<bool>>) -> Leader {
+        let (mut observer, mut reported) = (Observer::default(), String::new());
+        loop {
+            if let Some(able) = &mut able {
+                let _ = able.wait_for(|able| *able).await;
+            }
+            let sent = Instant::now();
+            let reason = match timeout(self.options.renew / 2, self.try_to_win(&mut observer)).await {
+                Ok(Ok(lease)) => {
+                    info!("Became the leader");
+                    self.metrics.leading.set(1);
+                    tokio::spawn(self.handle.announce(&lease, "became leader"));
+                    return Leader { candidate: self, lease, renewed: sent };
+                }
+                Ok(Err(reason)) => reason,
+                Err(_) => NO_ANSWER.into(),
+            };
+            if reason != reported {
+                info!(reason, "Waiting for the Lease");
+                reported = reason;
+            }
+            sleep(self.options.retry.mul_f64(1.0 + 1.2 * fastrand::f64())).await;
+        }
+    }
+
+    async fn try_to_win(&self, observer: &mut Observer) -> Result<Lease, String> {
+        let seen = self.handle.read().await.map_err(explain)?;
+        if let Some(lease) = &seen
+            && let (Some(rival), Some(spec)) = (self.handle.rival(lease), &lease.spec)
+            && observer.expiry(spec, Instant::now()) > Instant::now()
+        {
+            return Err(format!("{rival} holds it"));
+        }
+        self.handle.hold(seen).await.map_err(explain)
+    }
+}
+
+enum Setback {
+    Failed(String),
+    TakenBy(String),
+}
+
+impl Leader {
+    /// Renews the Lease, and returns when we must assume that another replica leads.
+    pub async fn keep(&mut self, overdue: &watch::Sender<Option<Instant>>) -> Exit {
+        let Options { lease, renew, retry, .. } = self.candidate.options;
+        // The renew deadline runs from when a renewal is due, but must pass before a standby can take over.
+        let patience = (retry + renew).min(lease * 9 / 10).max(renew);
+        let mut reason = String::from(NO_ANSWER);
+        let mut due = self.renewed + retry;
+        loop {
+            overdue.send_replace(Some(self.renewed + lease + PROBE_GRACE));
+            let deadline = self.renewed + patience;
+            sleep_until(due.min(deadline)).await;
+            let sent = Instant::now();
+            if sent >= deadline {
+                break;
+            }
+            // A connection that hangs must leave time to try another.
+            match timeout_at(deadline.min(sent + renew / 2), self.renew()).await {
+                Ok(Ok(lease)) => {
+                    (self.lease, self.renewed, due) = (lease, sent, sent + retry);
+                    reason = NO_ANSWER.into();
+                    continue;
+                }
+                Ok(Err(Setback::TakenBy(rival))) => {
+                    reason = format!("{rival} has taken it");
+                    break;
+                }
+                Ok(Err(Setback::Failed(failure))) => reason = failure,
+                Err(_) => reason = NO_ANSWER.into(),
+            }
+            warn!(reason, "Cannot renew the Lease");
+            due = sent + retry / 4;
+        }
+        Exit::failure(format!("lost the Lease {}: {reason}", self.candidate.handle.name))
+    }
+
+    async fn renew(&self) -> Result<Lease, Setback> {
+        let Candidate { handle, metrics, .. } = &self.candidate;
+        let failed = |error| Setback::Failed(explain(error));
+        if let Ok(lease) = handle.hold(Some(self.lease.clone())).await {
+            return Ok(lease);
+        }
+        metrics.slow_renewals.inc();
+        let seen = handle.read().await.map_err(failed)?;
+        match seen.as_ref().and_then(|lease| handle.rival(lease)) {
+            Some(rival) => Err(Setback::TakenBy(rival.into())),
+            None => handle.hold(seen).await.map_err(failed),
+        }
+    }
+
+    /// To be called once the work has stopped. `urgent` frees the Lease whatever the options say.
+    pub async fn resign(self, urgent: bool) {
+        let Candidate { handle, options, metrics } = &self.candidate;
+        metrics.leading.set(0);
+        if options.release || urgent {
+            match timeout(FAREWELL_TIMEOUT, handle.release()).await.map(|released| released.map_err(explain)) {
+                Ok(Ok(())) => info!("Released the Lease"),
+                Ok(Err(reason)) => warn!(reason, "Cannot release the Lease"),
+                Err(_) => warn!(reason = NO_ANSWER, "Cannot release the Lease"),
+            }
+        }
+        let _ = timeout(FAREWELL_TIMEOUT, handle.announce(&self.lease, "stopped leading")).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! From a command line to what the process should do. A pure function: the environment is an argument.
+
+mod gates;
+mod resolve;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches};
+
+use self::table::{Cli, Command};
+use super::exit::Exit;
+use super::{client, election, http, logging};
+use crate::{csi, engine, webhook};
+
+/// The programs that we stand in for, and the command that each of them is.
+const ALIASES: [(&str, &str); 3] =
+    [("csi-snapshotter", "sidecar"), ("snapshot-controller", "controller"), ("snapshot-conversion-webhook", "webhook")];
+
+/// The variables that stand in for flags.
+#[derive(Default)]
+pub struct Environment {
+    pub node_name: Option<String>,
+    pub pod_namespace: Option<String>,
+}
+
+pub enum Invocation {
+    /// Help, or the version.
+    Print(String),
+    Crds,
+    Serve {
+        service: Service,
+        logging: logging::Options,
+        /// The first argument that was no flag. Go reads no further, and so neither may we.
+        unread: Option<String>,
+    },
+}
+
+pub enum Service {
+    Snapshots(Box<Options>),
+    Webhook(webhook::Options),
+}
+
+/// How `standalone`, `sidecar` or `controller` is to run.
+pub struct Options {
+    pub engine: engine::Config,
+    pub config_file: Option<PathBuf>,
+    pub client: client::Options,
+    pub driver: Option<DriverOptions>,
+    /// How long to wait for the CRDs before giving up, in the role that does.
+    pub crd_patience: Option<Duration>,
+    pub election: Option<election::Options>,
+    pub http: Option<http::Options>,
+}
+
+pub struct DriverOptions {
+    pub socket: PathBuf,
+    pub min_version: Option<csi::Version>,
+}
+
+/// `command_line` starts with the name that the program was called by.
+pub fn parse(command_line: &[String], environment: Environment) -> Result<Invocation, Exit> {
+    let (program, arguments) = command_line.split_first().map_or(("snapwarden", command_line), |(a, b)| (a, b));
+    let mut cli = Cli::command().display_name(program.to_owned()).mut_subcommands(syntax::with_go_switches);
+
+    let alias = ALIASES.into_iter().find(|(alias, _)| Path::new(program).ends_with(alias));
+    let (name, arguments) = match (alias, arguments.split_first()) {
+        (Some((alias, name)), _) => {
+            cli = cli.mut_subcommand(name, |command| command.override_usage(format!("{alias} [OPTIONS]")));
+            (Some(name), arguments)
+        }
+        (None, Some((name, rest))) if cli.find_subcommand(name).is_some() => (Some(name.as_str()), rest),
+        (None, _) => (None, arguments),
+    };
+    let (flags, unread) = syntax::respell(name.and_then(|name| cli.find_subcommand(name)).unwrap_or(&cli), arguments);
+    // Without a command, the rest is for clap to make sense of: `help`, or a typing error.
+    let rest = if name.is_none() { unread } else { &[] };
+    let words = [program].into_iter().chain(name).chain(flags.iter().chain(rest).map(String::as_str));
+
+    let command = match cli.try_get_matches_from(words).and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() => return Err(Exit::usage(error.to_string().trim_end())),
+        Err(help) => return Ok(Invocation::Print(help.to_string())),
+    };
+    let basic = match &command {
+        Command::Standalone { common, .. } | Command::Sidecar { common, .. } | Command::Controller { common, .. } => {
+            &common.basic
+        }
+        Command::Webhook { basic, .. } => basic,
+        Command::Crds => return Ok(Invocation::Crds),
+    };
+    if basic.version {
+        return Ok(Invocation::Print(format!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
+    }
+    let logging = resolve::logging(basic)?;
+    let service = match command {
+        Command::Standalone { driver, binding, drills, common } => {
+            resolve::snapshots(common, Some(driver), Some(binding), Some(drills), environment)?
+        }
+        Command::Sidecar { driver, common } => resolve::snapshots(common, Some(driver), None, None, environment)?,
+        Command::Controller { binding, common } => resolve::snapshots(common, None, Some(binding), None, environment)?,
+        Command::Webhook { webhook, .. } => resolve::webhook(webhook)?,
+        Command::Crds => return Ok(Invocation::Crds),
+    };
+    Ok(Invocation::Serve { service, logging, unread: unread.first().cloned() })
+}

@@ -1,0 +1,143 @@
+//! The life of `standalone`, `sidecar` and `controller`: get ready, wait for the Lease, work, and stop.
+
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus_client::registry::Registry;
+use tokio::signal::unix::Signal;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::election::{self, Candidate};
+use super::exit::Exit;
+use super::flags::Options;
+use super::health::{Health, Phase};
+use super::logging::Verbosity;
+use super::reload::Reloader;
+use super::{client, crds, http, metrics};
+use crate::{csi, engine};
+
+pub async fn run(
+    mut options: Options,
+    verbosity: Verbosity,
+    mut hangup: Signal,
+    stop: CancellationToken,
+) -> Result<(), Exit> {
+    let mut registry = Registry::default();
+    let config = watch::Sender::new(options.engine.clone());
+    if let Some(path) = options.config_file.take() {
+        let reloader = Reloader::start(path, config.clone(), verbosity, &mut registry)?;
+        tokio::spawn(async move { reloader.run(&mut hangup).await });
+    }
+    metrics::register(&mut registry);
+    let driver = options.driver.map(|driver| csi::Options {
+        socket: driver.socket,
+        min_version: driver.min_version,
+        timeout: config.borrow().timeout,
+        metrics: csi::Metrics::register(&mut registry),
+    });
+    let election = options.election.map(|options| (options, election::Metrics::register(&mut registry)));
+    let health = Arc::new(Health::new(if driver.is_some() { Phase::WaitingForDriver } else { Phase::WaitingForCrds }));
+    let mut parts = engine::Parts {
+        client: client::connect(&options.client).await.map_err(Exit::failure)?,
+        driver: None,
+        config: config.subscribe(),
+        metrics: engine::Metrics::register(&mut registry, options.engine.settings.role),
+        synced: health.synced.clone(),
+        stop: stop.clone(),
+    };
+    // Before any wait, so that probes can say what is being waited for.
+    if let Some(options) = options.http {
+        http::start(options, registry, health.clone()).await?;
+    }
+
+    if let Some(patience) = options.crd_patience {
+        let Some(found) = stop.run_until_cancelled(crds::wait(&parts.client, patience)).await else { return Ok(()) };
+        found?;
+    }
+    let mut supervisor = None;
+    if let Some(options) = driver {
+        let Some(connected) = stop.run_until_cancelled(csi::Driver::connect(options)).await else { return Ok(()) };
+        let (driver, keeper) = connected.map_err(Exit::failure)?;
+        health.driver_connected.get_or_init(|| driver.connected());
+        (parts.driver, supervisor) = (Some(driver), Some(keeper));
+    }
+    let unfit_driver = async {
+        match supervisor {
+            Some(supervisor) => Exit::failure(supervisor.run().await),
+            None => pending().await,
+        }
+    };
+    match election {
+        Some((options, metrics)) => work_as_leader(parts, &health, unfit_driver, options, metrics).await,
+        None => work(parts, &health, unfit_driver).await,
+    }
+}
+
+async fn work_as_leader(
+    parts: engine::Parts,
+    health: &Health,
+    trouble: impl Future<Output = Exit>,
+    options: election::Options,
+    metrics: election::Metrics,
+) -> Result<(), Exit> {
+    let mut trouble = pin!(trouble);
+    let (driver, patience) = (parts.driver.as_ref(), options.lease);
+    let (info, connected) = (driver.map(csi::Driver::info), driver.map(csi::Driver::connected));
+    let candidate = Candidate::new(parts.client.clone(), options, info.as_ref().map(|info| &*info.name), metrics);
+
+    health.phase.send_replace(Phase::Standby);
+    let mut leader = tokio::select! {
+        leader = candidate.win(connected.clone()) => leader,
+        exit = &mut trouble => return Err(exit),
+        () = parts.stop.cancelled() => return Ok(()),
+    };
+    let trouble = async {
+        tokio::select! {
+            exit = trouble => exit,
+            exit = driver_stays_away(connected, patience) => exit,
+        }
+    };
+    // The Lease is renewed until the last call has ended. Once it is lost, there is no time left to finish anything.
+    let outcome = tokio::select! {
+        biased;
+        exit = leader.keep(&health.renewal_overdue) => return Err(exit),
+        outcome = work(parts, health, trouble) => outcome,
+    };
+    leader.resign(outcome.is_err()).await;
+    outcome
+}
+
+/// A leader without a driver would keep a replica that has one from working.
+async fn driver_stays_away(connected: Option<watch::Receiver<bool>>, patience: Duration) -> Exit {
+    if let Some(mut connected) = connected {
+        while connected.wait_for(|connected| !connected).await.is_ok() {
+            if timeout(patience, connected.wait_for(|connected| *connected)).await.is_err() {
+                return Exit::failure(format!(
+                    "the CSI driver has been away for {patience:?}; another replica may lead"
+                ));
+            }
+        }
+    }
+    pending().await
+}
+
+/// Runs the engine until a stop is asked for or `trouble` comes, and lets it finish what is in flight.
+async fn work(parts: engine::Parts, health: &Health, trouble: impl Future<Output = Exit>) -> Result<(), Exit> {
+    let stop = parts.stop.clone();
+    let mut engine = Box::pin(engine::run(parts));
+    health.phase.send_replace(Phase::Working);
+    let outcome = tokio::select! {
+        biased;
+        () = stop.cancelled() => Ok(()),
+        exit = trouble => Err(exit),
+        () = &mut engine => return if stop.is_cancelled() { Ok(()) } else { Err(Exit::failure("the engine stopped")) },
+    };
+    health.phase.send_replace(Phase::Stopping);
+    stop.cancel();
+    engine.await;
+    outcome
+}
