@@ -2,4 +2,5 @@
 
 mod crds;
 mod manifests;
+mod process;
 mod webhook;
