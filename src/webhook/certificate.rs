@@ -47,7 +47,7 @@ impl Certificate {
     pub fn reload(&mut self) {
         let complaint = self.try_reload().err().map(|error| error.to_string());
         if let Some(error) = complaint.as_ref().filter(|_| complaint != self.complaint) {
-            tracing::warn!(%error, "keeping the last good certificate");
+            tracing::warn!(%error, "Keeping the last good certificate");
         }
         self.complaint = complaint;
     }
@@ -57,7 +57,7 @@ impl Certificate {
         if pem != self.pem {
             self.acceptor = self.files.parse(&pem)?;
             self.pem = pem;
-            tracing::info!("loaded a new certificate");
+            tracing::info!("Loaded a new certificate");
         }
         Ok(())
     }

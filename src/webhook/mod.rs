@@ -67,7 +67,7 @@ pub async fn serve(options: Options, stop: CancellationToken) -> Result<(), Erro
     // The IPv6 socket takes IPv4 too. The second address is for a host without IPv6.
     let addresses = [SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)), SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))];
     let listener = TcpListener::bind(addresses.as_slice()).await.map_err(|cause| Error::Listen { port, cause })?;
-    tracing::info!(port, "serving conversions");
+    tracing::info!(port, "Serving conversions");
 
     let routes = routes::router();
     let mut connections = JoinSet::new();
@@ -82,12 +82,12 @@ pub async fn serve(options: Options, stop: CancellationToken) -> Result<(), Erro
                     let served = connection(stream, certificate.acceptor(), routes.clone(), stop.clone());
                     connections.spawn(async move {
                         if let Err(error) = served.await {
-                            tracing::debug!(%peer, %error, "a connection ended early");
+                            tracing::debug!(%peer, %error, "A connection ended early");
                         }
                     });
                 }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    tracing::warn!(%error, "Cannot accept a connection");
                     sleep(ACCEPT_PAUSE).await;
                 }
             },

@@ -69,7 +69,7 @@ pub fn answer(json: &[u8]) -> Result<Answer, Error> {
     let (result, converted_objects) = match converted.collect() {
         Ok(objects) => (Status::Success, objects),
         Err(message) => {
-            tracing::warn!(reason = message, "refused a conversion");
+            tracing::warn!(reason = message, "Refused a conversion");
             (Status::Failure { message }, Vec::new())
         }
     };

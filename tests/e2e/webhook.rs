@@ -41,7 +41,7 @@ pub struct Webhook {
 impl Webhook {
     pub fn start(pair: &Pair) -> Webhook {
         let webhook = Webhook::spawn(pair);
-        webhook.program.logs("serving conversions");
+        webhook.program.logs("Serving conversions");
         webhook
     }
 
@@ -158,7 +158,7 @@ fn a_renewed_certificate_is_served_and_a_bad_one_is_not() {
     until("the second certificate is served", || webhook.is_ready_for(&second.cert, LOOPBACK));
 
     project(&webhook.volume, &Pair { cert: third.cert.clone(), key: first.key });
-    webhook.program.logs("keeping the last good certificate");
+    webhook.program.logs("Keeping the last good certificate");
     assert!(webhook.is_ready_for(&second.cert, LOOPBACK));
 
     project(&webhook.volume, &third);

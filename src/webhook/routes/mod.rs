@@ -53,7 +53,7 @@ impl IntoResponse for Refusal {
             Self::Unwritable(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let reason = self.to_string();
-        tracing::warn!(reason, "refused a request");
+        tracing::warn!(reason, "Refused a request");
         (code, reason).into_response()
     }
 }
