@@ -114,11 +114,11 @@ mod tests {
     #[test]
     fn a_bad_pair_is_refused_with_the_file_at_fault() {
         let ((cert, key), (_, other_key)) = (pair(), pair());
-        assert!(complaint(&key, &key).unwrap().ends_with("tls.crt\" holds no well-formed PEM certificate"));
+        assert!(complaint(&key, &key).unwrap().ends_with("tls.crt holds no well-formed PEM certificate"));
         assert!(complaint(&cert, &other_key).unwrap().contains("KeyMismatch"));
         for bad_key in [cert.clone(), key.replace('\n', " "), String::new()] {
             let complaint = complaint(&cert, &bad_key).unwrap();
-            assert!(complaint.ends_with("tls.key\" holds no well-formed, unencrypted PEM private key"), "{complaint}");
+            assert!(complaint.ends_with("tls.key holds no well-formed, unencrypted PEM private key"), "{complaint}");
         }
     }
 }

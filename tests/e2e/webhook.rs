@@ -169,7 +169,7 @@ fn a_renewed_certificate_is_served_and_a_bad_one_is_not() {
 fn it_does_not_start_without_a_usable_pair() {
     let webhook = Webhook::spawn(&Pair { key: String::new(), ..Pair::new() });
     assert!(!webhook.program.exited().success());
-    assert!(webhook.program.log().contains("tls.key\" holds no"), "{}", webhook.program.log());
+    assert!(webhook.program.log().contains("tls.key holds no"), "{}", webhook.program.log());
 }
 
 #[test]

@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use testbed::{Crds, Output, World, tool};
@@ -85,8 +86,8 @@ fn the_api_server_takes_the_webhook_the_node_role_and_the_examples() {
 fn the_crds_command_prints_the_files() {
     let printed = Output::of(Command::new(env!("CARGO_BIN_EXE_snapwarden")).arg("crds")).success();
     let by_name = |yaml: &str| {
-        let mut crds = objects(yaml);
-        crds.sort_by_key(|crd| crd["metadata"]["name"].to_string());
+        let mut crds: Vec<CustomResourceDefinition> = serde_saphyr::from_multiple(yaml).unwrap();
+        crds.sort_by_key(|crd| crd.metadata.name.clone());
         crds
     };
     assert_eq!(by_name(&printed), by_name(&build(json!({"resources": ["manifests/crds"]}), &[])));
