@@ -3,7 +3,7 @@ use std::process::Command;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testbed::{Crds, Kind, Output, World, tool};
+use testbed::{Code, Crds, Fault, Kind, Method, Output, Role, World, tool};
 
 use super::*;
 use crate::webhook::{Pair, Webhook};
@@ -34,22 +34,37 @@ fn decode(base64: &Value) -> String {
 }
 
 #[test]
-fn the_charts_controller_works_within_its_roles_and_has_the_metrics_of_the_alerts() {
+fn the_charts_controller_works_within_its_roles() {
     let world = empty_cluster();
     install(&world, &["--set=controller.distributedSnapshotting=true"]);
     world.cluster.install_crds(Crds::All);
-    let controller = Pod::start(&world, "kube-system", "backup-snapwarden-controller");
+    Pod::start(&world, "kube-system", "backup-snapwarden-controller");
     start_sidecar(&world);
     assert_snapshots_work_with_no_request_refused(&world);
+}
 
-    world.snapshot("waiting", "missing", None);
+#[test]
+fn every_series_that_the_alerts_name_is_served() {
+    let world = World::new();
+    let pod = Pod { port: free_port() };
+    let endpoint = format!("--http-endpoint=127.0.0.1:{}", pod.port);
+    world.start(env!("CARGO_BIN_EXE_snapwarden"), Role::Standalone, &[&endpoint, "--restore-drills"]);
+    let class = world.class("class");
+    world.snapshot("stuck", "missing", Some(&class));
+    world.claim("data");
+    world.snapshot("drilled", "data", Some(&class));
+    world.driver.inject(Method::CreateVolume, Fault::fail(Code::InvalidArgument, "cannot restore"));
+    world.patch(Kind::Snapshot, "drilled", json!({"metadata": {"annotations": {"snapwarden.io/drill": "1"}}}));
+
     let rendered = objects(&template(&[MONITORING]).success());
     let rules = &find(&rendered, "PrometheusRule", "")["spec"]["groups"][0]["rules"];
-    let words = items(rules).flat_map(|rule| text(&rule["expr"]).split(|c: char| !c.is_alphanumeric() && c != '_'));
-    let metrics: Vec<_> = words.filter(|word| word.starts_with("snapwarden_")).collect();
-    assert!(!metrics.is_empty());
-    for metric in metrics {
-        until(&format!("{metric} is served"), || controller.get("/metrics").is_some_and(|page| page.contains(metric)));
+    let words = items(rules).flat_map(|rule| text(&rule["expr"]).split([' ', '\n', '(', ')', '[', '}']));
+    let selectors: Vec<_> = words.filter(|word| word.starts_with("snapwarden_")).collect();
+    assert!(!selectors.is_empty());
+    for selector in selectors {
+        let (name, label) = selector.split_once('{').unwrap_or((selector, ""));
+        let has_series = |page: String| page.lines().any(|line| line.starts_with(name) && line.contains(label));
+        until(&format!("{selector} is served"), || pod.get("/metrics").is_some_and(has_series));
     }
 }
 
