@@ -55,6 +55,7 @@ pub struct Supervisor {
 impl Driver {
     /// Waits, without limit, until the driver is there and ready.
     pub async fn connect(options: Options) -> Result<(Driver, Supervisor), Unfit> {
+        info!(socket = %options.socket.display(), "connecting to the CSI driver");
         let (link, closed) = establish(&options, None).await?;
         let (link, connected) = (watch::Sender::new(link), watch::Sender::new(true));
         let driver =
@@ -97,7 +98,7 @@ impl Supervisor {
             let _ = (&mut self.closed).await;
             self.connected.send_replace(false);
             let earlier = self.link.borrow().info.clone();
-            warn!(driver = &*earlier.name, "Lost the connection to the CSI driver");
+            warn!(driver = &*earlier.name, "lost the connection to the CSI driver");
             match establish(&self.options, Some(&earlier)).await {
                 Ok((link, closed)) => {
                     self.closed = closed;
@@ -117,13 +118,13 @@ async fn establish(options: &Options, earlier: Option<&DriverInfo>) -> Result<(L
             Ok((greeting, transport, closed)) => {
                 handshake::check(&greeting, earlier, options.min_version.as_ref())?;
                 let info = Arc::new(greeting.info);
-                info!(driver = &*info.name, version = &*info.version, "Connected to the CSI driver");
+                info!(driver = &*info.name, version = &*info.version, "connected to the CSI driver");
                 return Ok((Link { info, transport }, closed));
             }
             Err(setback) => setback,
         };
         if reported.is_none_or(|(stage, at)| stage != pause || at.elapsed() >= REMINDER_PERIOD) {
-            info!(socket = %options.socket.display(), reason, "Waiting for the CSI driver");
+            info!(socket = %options.socket.display(), reason, "waiting for the CSI driver");
             reported = Some((pause, Instant::now()));
         }
         sleep(pause).await;

@@ -23,7 +23,7 @@ pub async fn wait(client: &Client, patience: Duration) -> Result<(), Exit> {
             let latest = format!("{error:#}");
             if latest != reason {
                 reason = latest;
-                info!(reason, "Waiting for the snapshot CRDs");
+                info!(reason, "waiting for the snapshot CRDs");
             }
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 3 / 2);

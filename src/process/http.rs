@@ -78,7 +78,7 @@ struct Routes {
 pub async fn start(options: Options, registry: Registry, health: Arc<Health>) -> Result<(), Exit> {
     let refused = |error| Exit::setup(format!("cannot listen on --http-endpoint: {error}"));
     let listener = TcpListener::bind(&*options.endpoint.addresses().map_err(refused)?).await.map_err(refused)?;
-    info!(address = %listener.local_addr().map_err(refused)?, "Serving metrics and probes");
+    info!(address = %listener.local_addr().map_err(refused)?, "serving metrics and probes");
     tokio::spawn(serve(listener, Arc::new(Routes { metrics_path: options.metrics_path, registry, health })));
     Ok(())
 }
@@ -89,7 +89,7 @@ async fn serve(listener: TcpListener, routes: Arc<Routes>) {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(error) => {
-                warn!(%error, "Cannot accept an HTTP connection");
+                warn!(%error, "cannot accept an HTTP connection");
                 sleep(Duration::from_secs(1)).await;
                 continue;
             }

@@ -37,11 +37,11 @@ pub fn main() -> ExitCode {
         Ok(Invocation::Crds) => api::crds::yaml().map_err(Exit::failure).and_then(|t| print(&t)).inspect_err(complain),
         Ok(Invocation::Serve { service, logging, unread }) => {
             let verbosity = logging::start(logging);
-            info!(version = env!("CARGO_PKG_VERSION"), "Starting snapwarden");
+            info!(version = env!("CARGO_PKG_VERSION"), "starting snapwarden");
             if let Some(argument) = unread {
-                warn!(argument, "Ignoring this argument and all after it; a switch takes its value only after =");
+                warn!(argument, "ignoring this argument and all after it; a switch takes its value only after =");
             }
-            serve(service, verbosity).inspect_err(|exit| error!(reason = exit.message, "Exiting"))
+            serve(service, verbosity).inspect_err(|exit| error!(reason = exit.message, "exiting"))
         }
         Err(exit) => Err(exit).inspect_err(complain),
     };

@@ -64,8 +64,8 @@ impl Reloader {
             self.seen = reading;
             let file = self.path.display();
             match self.apply() {
-                Ok(()) => info!(%file, "Reloaded the configuration"),
-                Err(reason) => error!(%file, reason, "Refused the configuration; the last good one stays in force"),
+                Ok(()) => info!(%file, "reloaded the configuration"),
+                Err(reason) => error!(%file, reason, "refused the configuration; the last good one stays in force"),
             }
         }
     }

@@ -22,7 +22,7 @@ impl Termination {
     /// Asks for an orderly stop on the first signal, and returns on the second.
     pub async fn run(mut self, stop: &CancellationToken) -> Exit {
         let signal = self.next().await;
-        info!(signal, "Shutting down");
+        info!(signal, "shutting down");
         stop.cancel();
         Exit::failure(format!("{} while shutting down", self.next().await))
     }

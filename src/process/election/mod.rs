@@ -75,7 +75,7 @@ impl Candidate {
         let namespace = options.namespace.clone().or_else(own).filter(|name| !name.is_empty());
         let namespace = namespace.as_deref().unwrap_or("default");
         let handle = Handle::new(client, namespace, record::lease_name(driver), options.labels.clone(), options.lease);
-        info!(lease = format!("{namespace}/{}", handle.name), identity = handle.identity, "Standing for election");
+        info!(lease = format!("{namespace}/{}", handle.name), identity = handle.identity, "standing for election");
         Candidate { handle, options, metrics }
     }
 
@@ -89,7 +89,7 @@ impl Candidate {
             let sent = Instant::now();
             let reason = match timeout(self.options.renew / 2, self.try_to_win(&mut observer)).await {
                 Ok(Ok(lease)) => {
-                    info!("Became the leader");
+                    info!("became the leader");
                     self.metrics.leading.set(1);
                     tokio::spawn(self.handle.announce(&lease, "became leader"));
                     return Leader { candidate: self, lease, renewed: sent };
@@ -98,7 +98,7 @@ impl Candidate {
                 Err(_) => NO_ANSWER.into(),
             };
             if reason != reported {
-                info!(reason, "Waiting for the Lease");
+                info!(reason, "waiting for the Lease");
                 reported = reason;
             }
             sleep(self.options.retry.mul_f64(1.0 + 1.2 * fastrand::f64())).await;
@@ -152,7 +152,7 @@ impl Leader {
                 Ok(Err(Setback::Failed(failure))) => reason = failure,
                 Err(_) => reason = NO_ANSWER.into(),
             }
-            warn!(reason, "Cannot renew the Lease");
+            warn!(reason, "cannot renew the Lease");
             due = sent + retry / 4;
         }
         Exit::failure(format!("lost the Lease {}: {reason}", self.candidate.handle.name))
@@ -178,9 +178,9 @@ impl Leader {
         metrics.leading.set(0);
         if options.release || urgent {
             match timeout(FAREWELL_TIMEOUT, handle.release()).await.map(|released| released.map_err(explain)) {
-                Ok(Ok(())) => info!("Released the Lease"),
-                Ok(Err(reason)) => warn!(reason, "Cannot release the Lease"),
-                Err(_) => warn!(reason = NO_ANSWER, "Cannot release the Lease"),
+                Ok(Ok(())) => info!("released the Lease"),
+                Ok(Err(reason)) => warn!(reason, "cannot release the Lease"),
+                Err(_) => warn!(reason = NO_ANSWER, "cannot release the Lease"),
             }
         }
         let _ = timeout(FAREWELL_TIMEOUT, handle.announce(&self.lease, "stopped leading")).await;

@@ -16,7 +16,7 @@ fn it_waits_for_a_driver_that_starts_late() {
     world.driver.stop();
     let program = world.start(SNAPWARDEN, Role::Standalone, &[]);
     ask_for_snapshot(&world, "early");
-    program.logs("Waiting for the CSI driver");
+    program.logs("waiting for the CSI driver");
     world.driver.restart();
     world.ready(Kind::Snapshot, "early");
 }
@@ -51,7 +51,7 @@ fn an_upgraded_driver_is_accepted_and_one_rolled_back_too_far_is_not() {
 fn another_driver_on_the_same_socket_is_refused() {
     let world = World::new();
     let program = world.start(SNAPWARDEN, Role::Sidecar, &[]);
-    program.logs("Connected to the CSI driver");
+    program.logs("connected to the CSI driver");
     world.driver.stop();
     let _other = Driver::in_memory("other.example.com", world.folder());
     refuses(&program, "is now served by other.example.com");

@@ -21,7 +21,7 @@ fn replica(world: &World, flags: &[&str]) -> Program {
 
 fn leader(world: &World, flags: &[&str]) -> Program {
     let program = replica(world, flags);
-    program.logs("Became the leader");
+    program.logs("became the leader");
     program
 }
 
@@ -82,7 +82,7 @@ fn the_gate_decides_whether_an_orderly_exit_frees_the_lease() {
     let second = standby(&world, &[ENDLESS]);
     first.signal("TERM");
     assert!(first.exited().success());
-    second.logs("Became the leader");
+    second.logs("became the leader");
 
     let third = standby(&world, &[]);
     let holder = lease(&world)["spec"]["holderIdentity"].take();
@@ -113,7 +113,7 @@ fn a_leader_that_was_frozen_past_its_lease_exits_when_it_wakes() {
     let world = World::new();
     let (first, second) = (leader(&world, &[]), standby(&world, &[]));
     first.signal("STOP");
-    second.logs("Became the leader");
+    second.logs("became the leader");
     first.signal("CONT");
     assert_eq!(first.exited().code(), Some(1));
     first.logs("lost the Lease");
@@ -127,5 +127,5 @@ fn a_leader_whose_driver_stays_away_makes_room() {
     assert_eq!(first.exited().code(), Some(1));
     stays("a replica without a driver does not lead", || lease(&world)["spec"]["holderIdentity"] == "");
     world.driver.restart();
-    second.logs("Became the leader");
+    second.logs("became the leader");
 }

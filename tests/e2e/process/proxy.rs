@@ -59,7 +59,7 @@ fn a_leader_that_is_cut_off_exits() {
     let world = World::new();
     let timings = ["--leader-election-renew-deadline=4s", "--leader-election-retry-period=1s"];
     let (proxy, program) = start_behind_proxy(&world, &[&timings[..], &["--leader-election"]].concat());
-    program.logs("Became the leader");
+    program.logs("became the leader");
     drop(proxy);
     assert_eq!(program.exited().code(), Some(1));
     program.logs("lost the Lease");

@@ -32,7 +32,7 @@ fn a_new_file_governs_new_calls_and_drops_none_in_flight() {
     world.driver.called(Method::CreateSnapshot, 1);
 
     publish(world.folder(), "worker-threads: 2\ntimeout: 200ms\nlog-level: trace\n");
-    program.logs("Reloaded the configuration");
+    program.logs("reloaded the configuration");
     ask_for_snapshot(&world, "second");
     world.error(Kind::Snapshot, "second", "deadline exceeded");
     program.logs("CSI request");
@@ -63,9 +63,9 @@ fn a_bad_file_leaves_the_last_good_one_in_force() {
 fn sighup_reloads_a_file_that_has_not_changed() {
     let world = World::new();
     let program = start(&world, "");
-    program.logs("Connected to the CSI driver");
+    program.logs("connected to the CSI driver");
     program.signal("HUP");
-    program.logs("Reloaded the configuration");
+    program.logs("reloaded the configuration");
 }
 
 #[test]

@@ -35,6 +35,24 @@ fn a_bad_flag_is_named_on_stderr() {
 }
 
 #[test]
+fn a_webhook_without_a_usable_key_pair_ends_at_once() {
+    let empty = tempfile::NamedTempFile::new().unwrap();
+    let mut command = Command::new(SNAPWARDEN);
+    command.arg0("/snapshot-conversion-webhook");
+    command.arg("--tls-cert-file").arg(empty.path()).arg("--tls-private-key-file").arg(empty.path());
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(255));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("no well-formed PEM certificate"));
+}
+
+#[test]
+fn the_crds_are_printed_on_stdout() {
+    let output = Command::new(SNAPWARDEN).arg("crds").output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+    assert_eq!(String::from_utf8_lossy(&output.stdout).matches("kind: CustomResourceDefinition").count(), 6);
+}
+
+#[test]
 fn a_port_that_is_taken_ends_the_process() {
     let (world, taken) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let endpoint = format!("--http-endpoint={}", taken.local_addr().unwrap());
@@ -86,7 +104,7 @@ fn a_second_signal_ends_the_process_at_once() {
     let world = World::new();
     let program = with_a_call_in_flight(&world);
     program.signal("TERM");
-    program.logs("Shutting down");
+    program.logs("shutting down");
     program.signal("INT");
     assert_eq!(program.exited().code(), Some(1));
 }
@@ -96,7 +114,7 @@ fn sigterm_ends_the_wait_for_the_driver() {
     let world = World::new();
     world.driver.stop();
     let program = world.start(SNAPWARDEN, Role::Sidecar, &[]);
-    program.logs("Waiting for the CSI driver");
+    program.logs("waiting for the CSI driver");
     program.signal("TERM");
     assert!(program.exited().success());
 }
