@@ -1,6 +1,8 @@
 //! The real programs on a real control plane, one module for each topic.
 
+mod common;
 mod crds;
 mod manifests;
 mod process;
+mod snapshots;
 mod webhook;

@@ -1,0 +1,9 @@
+//! What the controller does with snapshots and groups.
+
+mod cost;
+mod create;
+mod delete;
+mod drills;
+mod groups;
+mod import;
+mod limits;
