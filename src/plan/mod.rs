@@ -79,3 +79,6 @@ pub fn is_subject(record: &Record) -> bool {
         Record::Class(_) | Record::Volume(_) | Record::StorageClass(_) | Record::Node(_) => false,
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,96 @@
+//! Requests that cannot be met, and how that is shown.
+
+use super::*;
+use crate::api::keys;
+
+#[test]
+fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_claim() {
+    let (claim, volume) = (Key::claim("team", "data"), Key::global(Kind::Volume, "pv"));
+    for family in Family::ALL {
+        let (class, stem) = (Key::class(family, "gold"), family.words().secret_parameter);
+        for (object, change, expected) in [
+            (&snapshot_key(family), json!({"spec": {family.words().class_field: "tin"}}), "ClassMissing"),
+            (&class, json!({"driver": "other.example.com"}), "WrongDriver"),
+            (&class, json!({"parameters": {"csi.storage.k8s.io/snapshoter-secret-name": "a"}}), "BadParameters"),
+            (&class, json!({"parameters": {format!("csi.storage.k8s.io/{stem}-name"): "a"}}), "BadParameters"),
+            (&class, json!({"deletionPolicy": "Shred"}), "Unreadable"),
+            (&claim, json!({"status": {"phase": "Lost"}}), "ClaimUnbound"),
+            (&claim, json!({"spec": {"volumeName": "gone"}}), "VolumeMissing"),
+            (&claim, json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}), "ClaimTerminating"),
+            (&volume, json!({"spec": {"csi": null}}), "VolumeNotCsi"),
+            (&volume, json!({"spec": {"claimRef": {"uid": "an-earlier-claim"}}}), "VolumeMisbound"),
+        ] {
+            let mut scene = Scene::new(Role::Controller, family);
+            scene.class(family, "gold", json!({}));
+            scene.put(object, change);
+            let Step::Wait(wait) = scene.decide(&snapshot_key(family)) else { panic!("{expected}: no wait") };
+            assert_eq!(wait.name(), expected);
+            assert!(matches!(wait.shown(), Shown::Error(_)));
+
+            // A terminating claim that is held already may be cut, and an unreadable class may be a good one.
+            if !["ClaimTerminating", "Unreadable"].contains(&expected) {
+                scene.put(&claim, json!({"metadata": {"finalizers": [keys::CLAIM_FINALIZER]}}));
+                assert!(matches!(scene.decide(&claim), Step::Write(writes) if writes[0].purpose == "free the claim"));
+            }
+        }
+    }
+}
+
+#[test]
+fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer() {
+    let (mut scene, key) = (Scene::new(Role::Standalone, Family::Single), snapshot_key(Family::Single));
+    let writes = |scene: &Scene| matches!(scene.look(&scene.cache(Sighting::Listed), &key, next), Step::Write(_));
+    let wait = Wait::ClassMissing(Key::class(Family::Single, "gold"));
+    assert!(!writes(&scene));
+
+    scene.memos.insert(key.clone(), Memo { overdue: Some(wait.clone()), ..Memo::default() });
+    scene.put(&key, json!({"status": {"error": {"message": "the same, in other words"}}}));
+    assert!(writes(&scene));
+
+    scene.memos.get_mut(&key).unwrap().diagnosis = Some(wait.to_string().into());
+    assert!(!writes(&scene));
+    scene.put(&key, json!({"status": {"error": null}}));
+    assert!(writes(&scene));
+}
+
+#[test]
+fn standalone_takes_a_snapshot_by_its_class_before_its_volume() {
+    let key = snapshot_key(Family::Single);
+    for (class, volume, is_ours) in [
+        (Some(DRIVER), "other.example.com", true),
+        (Some("other.example.com"), DRIVER, false),
+        (None, DRIVER, true),
+        (None, "other.example.com", false),
+    ] {
+        let mut scene = Scene::new(Role::Standalone, Family::Single);
+        class.into_iter().for_each(|driver| scene.class(Family::Single, "gold", json!({"driver": driver})));
+        scene.put(&Key::global(Kind::Volume, "pv"), json!({"spec": {"csi": {"driver": volume}}}));
+        assert_eq!(scene.decide(&key) != Step::Done, is_ours, "{class:?} {volume}");
+    }
+}
+
+#[test]
+fn a_group_that_spans_nodes_is_refused_where_each_node_cuts_its_own() {
+    let mut scene = Scene::new(Role::Controller, Family::Group);
+    scene.settings.placement = Placement::Distributed;
+    scene.class(Family::Group, "gold", json!({}));
+    let (claim, volume) =
+        (scene.objects[&Key::claim("team", "data")].clone(), scene.objects[&Key::global(Kind::Volume, "pv")].clone());
+    scene.put(
+        &Key::claim("team", "wal"),
+        json!({"metadata": {"labels": {"app": "db"}}, "spec": {"volumeName": "pv2"}, "status": claim["status"]}),
+    );
+    scene.put(
+        &Key::global(Kind::Volume, "pv2"),
+        json!({"spec": {"csi": volume["spec"]["csi"], "claimRef": {"namespace": "team", "name": "wal"}}}),
+    );
+    for (volume, node) in [("pv", "near"), ("pv2", "far")] {
+        let terms = json!([{"matchExpressions": [{"key": "host", "operator": "In", "values": [node]}]}]);
+        scene.put(
+            &Key::global(Kind::Volume, volume),
+            json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}),
+        );
+        scene.put(&Key::global(Kind::Node, node), json!({"metadata": {"labels": {"host": node}}}));
+    }
+    assert!(matches!(scene.decide(&snapshot_key(Family::Group)), Step::Wait(Wait::NoCommonNode(_))));
+}

@@ -1,0 +1,92 @@
+//! Plans a handful of objects, written as the API server would send them.
+
+mod classes;
+mod errors;
+mod lives;
+mod templates;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::call::DriverInfo;
+use crate::api::{Family, Key, Kind, Store, Time};
+use crate::cache::{Cache, Sighting};
+
+const DRIVER: &str = "disk.example.com";
+
+struct Scene {
+    objects: BTreeMap<Key, Value>,
+    memos: BTreeMap<Key, Memo>,
+    settings: Settings,
+}
+
+impl Memory for Scene {
+    fn memo(&self, key: &Key) -> Option<&Memo> {
+        self.memos.get(key)
+    }
+}
+
+fn snapshot_key(family: Family) -> Key {
+    Key::snapshot(family, "team", "snap")
+}
+
+impl Scene {
+    /// The bound claim `data`, and a request `snap` for a snapshot of it in the class `gold`, which does not exist.
+    fn new(role: Role, family: Family) -> Scene {
+        let mut scene = Scene { objects: BTreeMap::new(), memos: BTreeMap::new(), settings: Settings::new(role) };
+        let spec = json!({"volumeName": "pv", "accessModes": ["ReadWriteOnce"], "storageClassName": "fast"});
+        let status = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
+        scene.put(
+            &Key::claim("team", "data"),
+            json!({"metadata": {"labels": {"app": "db"}}, "spec": spec, "status": status}),
+        );
+        let csi = json!({"driver": DRIVER, "volumeHandle": "vol"});
+        let spec = json!({"csi": csi, "volumeMode": "Filesystem", "claimRef": {"namespace": "team", "name": "data"}});
+        scene.put(&Key::global(Kind::Volume, "pv"), json!({"spec": spec}));
+        let source = match family {
+            Family::Single => json!({"persistentVolumeClaimName": "data"}),
+            Family::Group => json!({"selector": {"matchLabels": {"app": "db"}}}),
+        };
+        scene.put(&snapshot_key(family), json!({"spec": {"source": source, family.words().class_field: "gold"}}));
+        scene
+    }
+
+    fn class(&mut self, family: Family, name: &str, fields: Value) {
+        let key = Key::class(family, name);
+        self.put(&key, json!({"driver": DRIVER, "deletionPolicy": "Delete"}));
+        self.put(&key, fields);
+    }
+
+    /// Creates or merge-patches an object. Like a list's items, it has neither `kind` nor `apiVersion`.
+    fn put(&mut self, key: &Key, patch: Value) {
+        let namespace = key.kind.is_namespaced().then_some(&key.namespace);
+        let uid = format!("{}-uid", key.name.chars().take(12).collect::<String>());
+        let new = json!({"metadata": {"namespace": namespace, "name": key.name, "uid": uid, "resourceVersion": "0"}});
+        let object = self.objects.entry(key.clone()).or_insert(new);
+        json_patch::merge(object, &patch);
+        let version: u64 = object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap();
+        object["metadata"]["resourceVersion"] = (version + 1).to_string().into();
+    }
+
+    fn cache(&self, sighting: fn(Box<str>) -> Sighting) -> Cache {
+        let mut cache = Cache::new([], false);
+        for (key, object) in &self.objects {
+            cache.observe(key.kind, sighting(object.to_string().into()));
+        }
+        cache
+    }
+
+    fn look<T>(&self, cache: &Cache, key: &Key, ask: impl FnOnce(&View, &Record) -> T) -> T {
+        let driver = DriverInfo { name: DRIVER.into(), cuts_groups: true, lists_snapshots: true, ..Default::default() };
+        let driver = self.settings.role.calls().then_some(&driver);
+        let at =
+            Situation { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
+        ask(&View::cached(at, cache, self), cache.get(key).unwrap())
+    }
+
+    fn decide(&self, key: &Key) -> Step {
+        self.look(&self.cache(Sighting::Listed), key, decide)
+    }
+}
