@@ -36,10 +36,6 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list, watch]
-  # Optional: without it, the reason why a claim is unbound is less exact.
-  - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
