@@ -13,17 +13,18 @@ const ALL_BETA: &str = "AllBeta";
 const IDLE: &str = "
     APIResponseCompression APIServerIdentity APIServerTracing APIServingWithRoutine
     AggregatedDiscoveryRemoveBetaType AllowParsingUserUIDFromCertAuth AllowUnsafeMalformedObjectDeletion
-    AnonymousAuthConfigurableEndpoints AuthorizeWithSelectors BtreeWatchCache CBORServingAndStorage
-    ConcurrentWatchObjectDecode ConsistentListFromCache ConstrainedImpersonation ContextualLogging
-    CoordinatedLeaderElection DeclarativeValidation DeclarativeValidationTakeover DetectCacheInconsistency KMSv1
-    ListFromCacheSnapshot LoggingAlphaOptions LoggingBetaOptions MutatingAdmissionPolicy OpenAPIEnums
-    RemoteRequestHeaderUID ResilientWatchCacheInitialization RetryGenerateName SeparateCacheWatchRPC
+    AnonymousAuthConfigurableEndpoints AuthorizeWithSelectors BtreeWatchCache CBORServingAndStorage ComponentFlagz
+    ComponentStatusz ConcurrentWatchObjectDecode ConsistentListFromCache ConstrainedImpersonation ContextualLogging
+    CoordinatedLeaderElection DeclarativeValidation DeclarativeValidationBeta DeclarativeValidationTakeover
+    DetectCacheInconsistency KMSv1 ListFromCacheSnapshot LoggingAlphaOptions LoggingBetaOptions
+    ManifestBasedAdmissionControlConfig MutatingAdmissionPolicy NativeHistograms OpenAPIEnums RemoteRequestHeaderUID
+    ResilientWatchCacheInitialization RetryGenerateName SeparateCacheWatchRPC ShardedListAndWatch
     SizeBasedListCostEstimate StorageVersionAPI StorageVersionHash StreamingCollectionEncodingToJSON
     StreamingCollectionEncodingToProtobuf StrictCostEnforcementForVAP StrictCostEnforcementForWebhooks
     StructuredAuthenticationConfiguration StructuredAuthenticationConfigurationEgressSelector
-    StructuredAuthorizationConfiguration TokenRequestServiceAccountUIDValidation UnauthenticatedHTTP2DOSMitigation
-    UnknownVersionInteroperabilityProxy WatchCacheInitializationPostStartHook WatchFromStorageWithoutResourceVersion
-    WatchList";
+    StructuredAuthenticationConfigurationJWKSMetrics StructuredAuthorizationConfiguration
+    TokenRequestServiceAccountUIDValidation UnauthenticatedHTTP2DOSMitigation UnknownVersionInteroperabilityProxy
+    WatchCacheInitializationPostStartHook WatchFromStorageWithoutResourceVersion WatchList";
 
 pub struct Gates {
     pub groups: bool,
