@@ -135,6 +135,12 @@ impl Metrics {
         queue(kind).inspect(|queue| self.work_time.get_or_create(queue).observe(took.as_secs_f64()));
     }
 
+    /// A replica that has stopped working reports no snapshots, so that a sum over replicas counts each once.
+    pub(super) fn stand_by(&self) {
+        self.publish(&Census::default());
+        self.operations_in_flight.set(0);
+    }
+
     pub(super) fn publish(&self, census: &Census) {
         self.orphans.set(census.orphans);
         self.waiting.clear();

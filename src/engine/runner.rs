@@ -24,6 +24,7 @@ const CENSUS_PERIOD: Duration = Duration::from_secs(1);
 /// How many watch reports may wait for the machine. A full channel holds the watches back.
 const REPORTS: usize = 256;
 
+#[derive(Clone)]
 pub struct Parts {
     pub client: Client,
     pub driver: Option<Driver>,
@@ -106,6 +107,8 @@ pub async fn run(Parts { client, driver, mut config, metrics, synced, stop }: Pa
     if tokio::time::timeout(GRACE, runner.drain()).await.is_err() {
         tracing::warn!("stopping with work in flight, which the next start takes up");
     }
+    synced.send_replace(false);
+    runner.metrics.stand_by();
 }
 
 impl Runner {

@@ -87,38 +87,44 @@ async fn work_as_leader(
     let mut trouble = pin!(trouble);
     let (driver, patience) = (parts.driver.as_ref(), options.lease);
     let (info, connected) = (driver.map(csi::Driver::info), driver.map(csi::Driver::connected));
-    let candidate = Candidate::new(parts.client.clone(), options, info.as_ref().map(|info| &*info.name), metrics);
-
-    health.phase.send_replace(Phase::Standby);
-    let mut leader = tokio::select! {
-        leader = candidate.win(connected.clone()) => leader,
-        exit = &mut trouble => return Err(exit),
-        () = parts.stop.cancelled() => return Ok(()),
-    };
-    let trouble = async {
-        tokio::select! {
-            exit = trouble => exit,
-            exit = driver_stays_away(connected, patience) => exit,
+    let mut candidate = Candidate::new(parts.client.clone(), options, info.as_ref().map(|info| &*info.name), metrics);
+    loop {
+        health.phase.send_replace(Phase::Standby);
+        let mut leader = tokio::select! {
+            leader = candidate.win(connected.clone()) => leader,
+            exit = &mut trouble => return Err(exit),
+            () = parts.stop.cancelled() => return Ok(()),
+        };
+        let term = engine::Parts { stop: parts.stop.child_token(), ..parts.clone() };
+        let step_down = term.stop.clone();
+        let trouble = async {
+            tokio::select! {
+                exit = &mut trouble => return exit,
+                () = driver_stays_away(connected.clone(), patience) => step_down.cancel(),
+            }
+            pending().await
+        };
+        // The Lease is renewed until the last call has ended. Once it is lost, there is no time left to finish anything.
+        let outcome = tokio::select! {
+            biased;
+            exit = leader.keep(&health.renewal_overdue) => return Err(exit),
+            outcome = work(term, health, trouble) => outcome,
+        };
+        let is_orderly_exit = outcome.is_ok() && parts.stop.is_cancelled();
+        candidate = leader.resign(!is_orderly_exit).await;
+        health.renewal_overdue.send_replace(None);
+        if outcome.is_err() || is_orderly_exit {
+            return outcome;
         }
-    };
-    // The Lease is renewed until the last call has ended. Once it is lost, there is no time left to finish anything.
-    let outcome = tokio::select! {
-        biased;
-        exit = leader.keep(&health.renewal_overdue) => return Err(exit),
-        outcome = work(parts, health, trouble) => outcome,
-    };
-    leader.resign(outcome.is_err()).await;
-    outcome
+    }
 }
 
 /// A leader without a driver would keep a replica that has one from working.
-async fn driver_stays_away(connected: Option<watch::Receiver<bool>>, patience: Duration) -> Exit {
+async fn driver_stays_away(connected: Option<watch::Receiver<bool>>, patience: Duration) {
     if let Some(mut connected) = connected {
         while connected.wait_for(|connected| !connected).await.is_ok() {
             if timeout(patience, connected.wait_for(|connected| *connected)).await.is_err() {
-                return Exit::failure(format!(
-                    "the CSI driver has been away for {patience:?}; another replica may lead"
-                ));
+                return tracing::warn!("stepping down: the CSI driver has been away for {patience:?}");
             }
         }
     }

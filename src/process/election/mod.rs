@@ -173,7 +173,7 @@ impl Leader {
     }
 
     /// To be called once the work has stopped. `urgent` frees the Lease whatever the options say.
-    pub async fn resign(self, urgent: bool) {
+    pub async fn resign(self, urgent: bool) -> Candidate {
         let Candidate { handle, options, metrics } = &self.candidate;
         metrics.leading.set(0);
         if options.release || urgent {
@@ -184,5 +184,6 @@ impl Leader {
             }
         }
         let _ = timeout(FAREWELL_TIMEOUT, handle.announce(&self.lease, "stopped leading")).await;
+        self.candidate
     }
 }

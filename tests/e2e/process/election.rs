@@ -120,12 +120,16 @@ fn a_leader_that_was_frozen_past_its_lease_exits_when_it_wakes() {
 }
 
 #[test]
-fn a_leader_whose_driver_stays_away_makes_room() {
+fn a_leader_whose_driver_stays_away_makes_room_and_may_lead_again() {
     let world = World::new();
     let (first, second) = (leader(&world, &[]), standby(&world, &[]));
     world.driver.stop();
-    assert_eq!(first.exited().code(), Some(1));
+    first.logs("released the Lease");
     stays("a replica without a driver does not lead", || lease(&world)["spec"]["holderIdentity"] == "");
+
+    second.kill();
     world.driver.restart();
-    second.logs("became the leader");
+    world.claim("later");
+    world.snapshot("later", "later", Some(&world.class("later")));
+    world.ready(Kind::Snapshot, "later");
 }
