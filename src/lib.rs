@@ -11,6 +11,7 @@ pub mod cache;
 pub mod csi;
 #[doc(hidden)]
 pub mod engine;
+pub mod kubectl;
 #[doc(hidden)]
 pub mod plan;
 mod process;

@@ -57,7 +57,7 @@ pub(super) fn content(content: &Content) -> Option<Write> {
     marked.or_else(|| doomed.then(|| patch::delete(&content.meta, "delete the content")))
 }
 
-fn wait_for_group(view: &View, member: &Snapshot) -> Flow {
+pub(super) fn wait_for_group(view: &View, member: &Snapshot) -> Flow {
     let Some(owner) = &member.owner else { return Ok(()) };
     let key = Key::snapshot(Family::Group, member.meta.key.namespace.clone(), owner.name.clone());
     // A group that has lost our finalizer is done with, and one that is deleted in the foreground waits for us.
@@ -71,7 +71,7 @@ fn wait_for_group(view: &View, member: &Snapshot) -> Flow {
     }
 }
 
-fn wait_for_restores<'s>(view: &View, snapshots: impl Iterator<Item = &'s Snapshot> + Clone) -> Flow {
+pub(super) fn wait_for_restores<'s>(view: &View, snapshots: impl Iterator<Item = &'s Snapshot> + Clone) -> Flow {
     let restores = |snapshot: &Snapshot| view.find::<Claim>(Topic::Restores(snapshot.meta.key.clone()));
     let claims: Vec<Key> = snapshots.clone().flat_map(restores).map(|claim| claim.meta.key.clone()).collect();
     if !claims.is_empty() {
@@ -83,7 +83,7 @@ fn wait_for_restores<'s>(view: &View, snapshots: impl Iterator<Item = &'s Snapsh
     }
 }
 
-fn wait_for_content(view: &View, content: &Content) -> Wait {
+pub(super) fn wait_for_content(view: &View, content: &Content) -> Wait {
     let key = content.meta.key.clone();
     if !content.has_finalizer() {
         return Wait::Finalizers { content: key, finalizers: content.meta.finalizers.to_vec() };

@@ -148,7 +148,7 @@ fn bind(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
 }
 
 /// What an unready content is waiting for, as its snapshot sees it.
-fn pending(view: &View, content: &Content) -> Option<Wait> {
+pub(super) fn pending(view: &View, content: &Content) -> Option<Wait> {
     let (key, driver) = (content.meta.key.clone(), content.driver.clone());
     if content.status.ready {
         return None;

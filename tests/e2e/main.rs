@@ -2,6 +2,7 @@
 
 mod common;
 mod crds;
+mod kubectl;
 mod manifests;
 mod process;
 mod snapshots;

@@ -1,0 +1,191 @@
+//! `kubectl create volumesnapshot` and `kubectl create volumegroupsnapshot`.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::ArgGroup;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde_json::{Value, json};
+
+use super::api::{Api, Error, Object};
+use super::connection::Connection;
+use super::flags::{self, DryRun, Writing};
+use super::output::{self, Output};
+use super::progress::Progress;
+use super::{selector, target, terminal, why};
+use crate::api::record::snapshot::Source;
+use crate::api::{Family, Key, Snapshot, Str};
+use crate::plan::Wait;
+use crate::plan::explain::{error, recognise};
+
+/// Take a snapshot of a claim, or import one that the storage already has
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("source").required(true), mut_args(flags::switch))]
+#[command(after_help = "Examples:
+  kubectl create volumesnapshot monday --pvc data --wait
+  kubectl create volumesnapshot old --from-content imported-7
+  kubectl create volumesnapshot monday --pvc data --class gold --dry-run=client -o yaml")]
+pub struct Single {
+    /// The PersistentVolumeClaim to take a snapshot of
+    #[arg(long, group = "source", value_name = "CLAIM", value_parser = flags::name)]
+    pvc: Option<Str>,
+    /// Import this VolumeSnapshotContent, which must refer to the new snapshot
+    #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name)]
+    from_content: Option<Str>,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Take a snapshot of several claims at one moment, or import a group that the storage already has
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("source").required(true), mut_args(flags::switch))]
+#[command(after_help = "Examples:
+  kubectl create volumegroupsnapshot monday -l app=db --wait
+  kubectl create volumegroupsnapshot monday -l 'app in (db,cache),!scratch' --class gold")]
+pub struct Group {
+    /// The labels of the claims, with =, ==, !=, in, notin, KEY and !KEY
+    #[arg(short = 'l', long, group = "source", value_parser = selector::parse)]
+    selector: Option<LabelSelector>,
+    /// Import this VolumeGroupSnapshotContent, which must refer to the new group
+    #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name)]
+    from_content: Option<Str>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, clap::Args)]
+struct Common {
+    /// The name to give it
+    #[arg(id = "new_name", value_name = "NAME", value_parser = flags::name)]
+    name: Str,
+    /// The snapshot class [default: the default class of the volume's driver]
+    #[arg(long, value_parser = flags::name)]
+    class: Option<Str>,
+    /// Wait until it is ready to use, and show each stage and error
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Single {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let source = match self.from_content {
+            Some(content) => json!({"volumeSnapshotContentName": content}),
+            None => json!({"persistentVolumeClaimName": self.pvc}),
+        };
+        self.common.run(connection, Family::Single, source).await
+    }
+}
+
+impl Group {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let source = match self.from_content {
+            Some(content) => json!({"volumeGroupSnapshotContentName": content}),
+            None => json!({"selector": self.selector}),
+        };
+        self.common.run(connection, Family::Group, source).await
+    }
+}
+
+impl Common {
+    async fn run(self, connection: &Connection, family: Family, source: Value) -> Result<()> {
+        let dry_run = self.writing.dry_run;
+        if dry_run == DryRun::Client {
+            let key = Key::snapshot(family, connection.namespace.clone().unwrap_or_default(), self.name.clone());
+            self.announce(&key, "created")?;
+            return self.show(&key, &self.manifest(&key, family, "v1", source));
+        }
+        let api = connection.open().await?;
+        let key = Key::snapshot(family, api.namespace.clone(), self.name.clone());
+        let manifest = self.manifest(&key, family, api.version(key.kind).await?, source);
+        let mut object = api.create(&key, &manifest, dry_run == DryRun::Server).await?;
+        self.announce(&key, "created")?;
+        warn_of_typos(&api, target::snapshot(&object)?).await;
+        if self.wait && dry_run == DryRun::None {
+            object = follow(&api, connection, object, self.writing.timeout).await?;
+            self.announce(&key, "is ready to use")?;
+        }
+        self.show(&key, &object.json)
+    }
+
+    fn manifest(&self, key: &Key, family: Family, version: &str, source: Value) -> Value {
+        let namespace = Some(&key.namespace).filter(|namespace| !namespace.is_empty());
+        let metadata = [("name", Some(&key.name)), ("namespace", namespace)];
+        let spec = [("source", Some(source)), (family.words().class_field, self.class.as_ref().map(|it| json!(it)))];
+        json!({
+            "apiVersion": key.kind.api_version(version),
+            "kind": key.kind.name(),
+            "metadata": Value::from_iter(metadata.into_iter().filter_map(|(field, it)| Some((field, &**it?)))),
+            "spec": Value::from_iter(spec.into_iter().filter_map(|(field, value)| Some((field, value?)))),
+        })
+    }
+
+    fn announce(&self, key: &Key, news: &str) -> Result<()> {
+        if self.output.format.is_none() {
+            terminal::print(format_args!("{} {news}{}", output::name(key), self.writing.dry_run.suffix()))?;
+        }
+        Ok(())
+    }
+
+    fn show(&self, key: &Key, object: &Value) -> Result<()> {
+        self.output.format.map_or(Ok(()), |format| format.print(object, [key]))
+    }
+}
+
+/// A request may come before what it names, so this is no error. More often it is a slip of the finger.
+async fn warn_of_typos(api: &Api, snapshot: &Snapshot) {
+    let source = match &snapshot.source {
+        Source::Claim(key) | Source::Import(key) => Some(key.clone()),
+        Source::Selector(_) => None,
+    };
+    for key in source.into_iter().chain(snapshot.class.clone().map(|name| Key::class(snapshot.family, name))) {
+        if let Err(Error::NotFound(_)) = api.get(&key).await {
+            terminal::warn(format_args!("{key} does not exist; the snapshot waits for it"));
+        }
+    }
+}
+
+async fn follow(api: &Api, connection: &Connection, mut object: Object, timeout: Duration) -> Result<Object> {
+    let meta = object.record.meta().clone();
+    let mut progress = Progress::start(timeout);
+    let mut shown = 0;
+    loop {
+        let snapshot = target::snapshot(&object)?;
+        for stage in stages(snapshot).into_iter().skip(shown) {
+            progress.say(stage);
+            shown += 1;
+        }
+        if snapshot.is_ready() {
+            return Ok(object);
+        }
+        if let Some(message) = error(snapshot) {
+            if let Some(wait @ Wait::GaveUp { .. }) = recognise(&meta.key, message) {
+                bail!(wait);
+            }
+            progress.say(format!("current error: {message}"));
+        }
+        object = match progress.next(api, &meta).await? {
+            Some(next) => next,
+            None => {
+                let cause = why::in_short(api, &object).await.or(error(snapshot).map(ToString::to_string));
+                let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+                let (timed_out, ask) = (progress.timed_out(), why::command(connection, &meta.key));
+                bail!("{timed_out}{cause}. The request stands; see `{ask}`")
+            }
+        };
+    }
+}
+
+/// The stages that `snapshot` has reached. A quick driver passes several between two looks.
+fn stages(snapshot: &Snapshot) -> Vec<String> {
+    let status = &snapshot.status;
+    let stages = [
+        Some("requested".into()),
+        status.content.clone().map(|name| format!("bound to {}", Key::content(snapshot.family, name))),
+        status.created.map(|time| format!("cut at {time}")),
+    ];
+    stages.into_iter().map_while(|stage| stage).collect()
+}

@@ -1,0 +1,81 @@
+//! Flags and values that several commands take.
+
+use std::time::Duration;
+
+use clap::{ArgAction, ValueEnum};
+
+use crate::api::{Str, names};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+impl DryRun {
+    /// What kubectl appends to the line that says what was done.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            DryRun::None => "",
+            DryRun::Client => " (dry run)",
+            DryRun::Server => " (server dry run)",
+        }
+    }
+}
+
+// For a command that writes.
+#[derive(Debug, clap::Args)]
+pub struct Writing {
+    /// Change nothing: `client` sends no write, `server` has the API server check it
+    #[arg(long, value_name = "MODE", default_value = "none", default_missing_value = "client")]
+    #[arg(num_args = 0..=1, require_equals = true)]
+    pub dry_run: DryRun,
+    /// How long to wait, as in 90s or 1h30m; 0 for no limit
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = limit)]
+    pub timeout: Duration,
+}
+
+/// Lets a switch be given as `--flag=false` too, as kubectl's can.
+pub fn switch(flag: clap::Arg) -> clap::Arg {
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    let flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    flag.default_value("false").default_missing_value("true").hide_default_value(true).hide_possible_values(true)
+}
+
+/// A time limit in Go's syntax. Zero is no limit.
+pub fn limit(text: &str) -> Result<Duration, &'static str> {
+    match text.trim().parse::<kube::core::Duration>() {
+        Ok(duration) if !duration.is_negative() && !text.trim().is_empty() => {
+            Ok(Some(Duration::from(duration)).filter(|duration| !duration.is_zero()).unwrap_or(Duration::MAX))
+        }
+        _ => Err("write a number and a unit, such as 90s, 5m or 1h30m"),
+    }
+}
+
+pub fn name(text: &str) -> Result<Str, &'static str> {
+    let rule = "a name has at most 253 lower-case letters, digits, '-' and '.', and a letter or digit at each end";
+    Some(text.trim()).filter(|name| names::is_subdomain(name)).map(Str::from).ok_or(rule)
+}
+
+/// An empty one means the context's, as it does to kubectl.
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let rule = "a namespace has at most 63 lower-case letters, digits and '-', and a letter or digit at each end";
+    Some(text.trim()).filter(|name| name.is_empty() || names::is_label(name)).map(String::from).ok_or(rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limits_are_go_durations_and_zero_is_none() {
+        assert_eq!(limit("1h30m"), Ok(Duration::from_secs(5400)));
+        assert_eq!(limit("0"), Ok(Duration::MAX));
+        for text in ["", "5", "-1s", "5 minutes", "1e400h"] {
+            assert!(limit(text).is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The part of the cluster that one command has read. It grows by whatever `plan` asks for and cannot find.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use chrono::Utc;
+
+use super::api::{Api, Error, Object};
+use crate::api::record::Variant;
+use crate::api::{Key, Kind, Record, Store, Str, Topic};
+use crate::cache::Index;
+use crate::plan::{Sight, Survey, kind_of};
+
+/// After this many objects of one kind, as for a large group, one list is cheaper than going on.
+const MOST_GETS: usize = 8;
+
+pub struct Inventory<'a> {
+    api: &'a Api,
+    /// Where namespaced kinds are listed; empty for everywhere.
+    namespace: Str,
+    objects: BTreeMap<Key, Object>,
+    index: Index,
+    /// Whether each kind that was asked for could be listed.
+    lists: BTreeMap<Kind, bool>,
+    /// Whether each object that was asked for by name could be read, or shown to be absent.
+    gets: BTreeMap<Key, bool>,
+}
+
+impl<'a> Inventory<'a> {
+    pub fn new(api: &'a Api, namespace: Str) -> Inventory<'a> {
+        let (objects, lists, gets) = Default::default();
+        Inventory { api, namespace, objects, index: Index::default(), lists, gets }
+    }
+
+    /// The first reading of an object stands, so that one command sees one version of it.
+    pub fn add(&mut self, object: Object) {
+        let key = object.record.key().clone();
+        if !self.objects.contains_key(&key) {
+            self.index.refile(&key, &[], &object.record.topics());
+            self.objects.insert(key, object);
+        }
+    }
+
+    pub fn object(&self, key: &Key) -> Option<&Object> {
+        self.objects.get(key)
+    }
+
+    pub fn all<T: Variant>(&self) -> Vec<&T> {
+        self.objects.values().filter_map(|object| T::of(&object.record)).collect()
+    }
+
+    /// Puts `question` again and again, fetching what it looks for, until only what the user may not read is left.
+    /// Gives the last answer, and those kinds.
+    pub async fn answer<T>(&mut self, question: impl Fn(&Sight) -> T) -> Result<(T, BTreeSet<Kind>)> {
+        loop {
+            let sight = Sight::new(self, Utc::now());
+            let answer = question(&sight);
+            let unseen = sight.into_unseen();
+            let asked = self.lists.len() + self.gets.len();
+            for topic in &unseen {
+                self.fetch(topic).await?;
+            }
+            if self.lists.len() + self.gets.len() == asked {
+                return Ok((answer, unseen.iter().map(kind_of).collect()));
+            }
+        }
+    }
+
+    /// Lists a kind, once. One that the cluster does not have has no objects.
+    pub async fn list(&mut self, kind: Kind) -> Result<()> {
+        if self.lists.contains_key(&kind) {
+            return Ok(());
+        }
+        let listed = match self.api.list(kind, &self.namespace).await {
+            Ok(objects) => Some(objects),
+            Err(Error::NotServed(_)) => Some(Vec::new()),
+            Err(Error::Forbidden(_)) => None,
+            Err(error) => return Err(error.into()),
+        };
+        self.take_list(kind, listed);
+        Ok(())
+    }
+
+    /// `None` for a list that was refused.
+    pub fn take_list(&mut self, kind: Kind, objects: Option<Vec<Object>>) {
+        self.lists.insert(kind, objects.is_some());
+        objects.into_iter().flatten().for_each(|object| self.add(object));
+    }
+
+    pub async fn fetch(&mut self, topic: &Topic) -> Result<()> {
+        let Topic::Object(key) = topic else { return self.list(kind_of(topic)).await };
+        let earlier: Vec<bool> = self.gets.iter().filter(|(it, _)| it.kind == key.kind).map(|(_, ok)| *ok).collect();
+        if earlier.len() >= MOST_GETS {
+            self.list(key.kind).await?;
+        }
+        let is_hopeless = earlier.len() >= MOST_GETS && !earlier.contains(&true);
+        if self.covers(topic) || self.gets.contains_key(key) || is_hopeless {
+            return Ok(());
+        }
+        let allowed = match self.api.get(key).await {
+            Ok(object) => {
+                self.add(object);
+                true
+            }
+            Err(Error::NotFound(_) | Error::NotServed(_)) => true,
+            Err(Error::Forbidden(_)) => false,
+            Err(error) => return Err(error.into()),
+        };
+        self.gets.insert(key.clone(), allowed);
+        Ok(())
+    }
+}
+
+impl Store for Inventory<'_> {
+    fn get(&self, key: &Key) -> Option<&Record> {
+        self.objects.get(key).map(|object| &object.record)
+    }
+
+    fn find(&self, topic: &Topic) -> Vec<&Record> {
+        match topic {
+            Topic::Object(key) => self.get(key).into_iter().collect(),
+            _ => self.index.keys(topic).filter_map(|key| self.get(key)).collect(),
+        }
+    }
+}
+
+impl Survey for Inventory<'_> {
+    fn covers(&self, topic: &Topic) -> bool {
+        let is_listed = self.lists.get(&kind_of(topic)) == Some(&true);
+        let Topic::Object(key) = topic else { return is_listed };
+        let in_scope = !key.kind.is_namespaced() || self.namespace.is_empty() || self.namespace == key.namespace;
+        self.objects.contains_key(key) || self.gets.get(key) == Some(&true) || (is_listed && in_scope)
+    }
+}
+
+/// The kinds as RBAC spells them, for a sentence.
+pub fn plurals(kinds: &BTreeSet<Kind>) -> String {
+    kinds.iter().map(|kind| kind.plural()).collect::<Vec<_>>().join(", ")
+}

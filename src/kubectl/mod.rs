@@ -1,0 +1,109 @@
+//! The kubectl plugins. Each function is the whole `main` of one program.
+//!
+//! The commands only fetch, write and print. What a snapshot waits for and what a restore needs is decided in `plan`.
+
+mod api;
+mod complete;
+mod connection;
+mod create;
+mod flags;
+mod inventory;
+mod list;
+mod output;
+mod progress;
+mod restore;
+mod selector;
+mod target;
+mod terminal;
+mod verify;
+mod why;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, FromArgMatches, Parser, Subcommand};
+
+use self::connection::Connection;
+
+/// `kubectl volumesnapshot`.
+pub fn volumesnapshot() -> ExitCode {
+    let Plugin { connection, command } = Plugin::parse();
+    finish(command.run(&connection))
+}
+
+/// `kubectl create volumesnapshot`.
+pub fn create_volumesnapshot() -> ExitCode {
+    let (connection, command) = parse_alone("kubectl create volumesnapshot");
+    finish(Command::Create(command).run(&connection))
+}
+
+/// `kubectl create volumegroupsnapshot`.
+pub fn create_volumegroupsnapshot() -> ExitCode {
+    let (connection, command) = parse_alone("kubectl create volumegroupsnapshot");
+    finish(Command::CreateGroup(command).run(&connection))
+}
+
+/// The program that kubectl asks for completions of `kubectl volumesnapshot`.
+pub fn complete_volumesnapshot() -> ExitCode {
+    finish(complete::run(std::env::args_os().skip(1).collect()))
+}
+
+/// List, explain, restore and verify volume snapshots
+#[derive(Parser)]
+#[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version)]
+struct Plugin {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(visible_alias = "ls")]
+    List(list::List),
+    Why(why::Why),
+    Restore(restore::Restore),
+    Verify(verify::Verify),
+    // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
+    Create(create::Single),
+    CreateGroup(create::Group),
+}
+
+impl Command {
+    async fn run(self, connection: &Connection) -> Result<()> {
+        match self {
+            Command::List(command) => command.run(connection).await,
+            Command::Why(command) => command.run(connection).await,
+            Command::Restore(command) => command.run(connection).await,
+            Command::Verify(command) => command.run(connection).await,
+            Command::Create(command) => command.run(connection).await,
+            Command::CreateGroup(command) => command.run(connection).await,
+        }
+    }
+}
+
+/// Parses the arguments of a program that is one command.
+fn parse_alone<T: Args>(name: &'static str) -> (Connection, T) {
+    let program = clap::Command::new(name).bin_name(name).version(env!("CARGO_PKG_VERSION"));
+    let matches = T::augment_args(Connection::augment_args(program).next_help_heading(None::<&str>)).get_matches();
+    let parsed = Connection::from_arg_matches(&matches).and_then(|it| Ok((it, T::from_arg_matches(&matches)?)));
+    parsed.unwrap_or_else(|error| error.exit())
+}
+
+fn finish(command: impl Future<Output = Result<()>>) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command);
+        // A name lookup that has timed out still holds a thread.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::error(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

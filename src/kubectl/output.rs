@@ -1,0 +1,70 @@
+//! `-o`, tables and ages, as kubectl prints them.
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+use serde_json::{Value, json};
+
+use super::terminal;
+use crate::api::{Key, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Name,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Output {
+    /// Print for a program to read
+    #[arg(short, long = "output", id = "output", value_name = "FORMAT")]
+    pub format: Option<Format>,
+}
+
+impl Format {
+    /// Prints `document`, which is about the objects `keys`.
+    pub fn print<'a>(self, document: &Value, keys: impl IntoIterator<Item = &'a Key>) -> Result<()> {
+        match self {
+            Format::Json => terminal::print(serde_json::to_string_pretty(document)?)?,
+            Format::Yaml => terminal::print(serde_saphyr::to_string(document)?.trim_end_matches('\n'))?,
+            Format::Name => keys.into_iter().try_for_each(|key| terminal::print(name(key)))?,
+        }
+        Ok(())
+    }
+}
+
+/// Several objects as one document.
+pub fn list(items: Vec<Value>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// `volumesnapshot.snapshot.storage.k8s.io/NAME`.
+pub fn name(key: &Key) -> String {
+    let (kind, name) = (key.kind.name().to_lowercase(), terminal::clean(&key.name));
+    match key.kind.api_group() {
+        "" => format!("{kind}/{name}"),
+        group => format!("{kind}.{group}/{name}"),
+    }
+}
+
+/// Aligns cells that are already clean.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
+
+pub fn age(since: Time, now: Time) -> String {
+    const MINUTE: i64 = 60;
+    const HOUR: i64 = 60 * MINUTE;
+    const DAY: i64 = 24 * HOUR;
+    match (now - since).num_seconds().max(0) {
+        seconds if seconds < 2 * MINUTE => format!("{seconds}s"),
+        seconds if seconds < 3 * HOUR => format!("{}m", seconds / MINUTE),
+        seconds if seconds < 2 * DAY => format!("{}h", seconds / HOUR),
+        seconds => format!("{}d", seconds / DAY),
+    }
+}

@@ -1,0 +1,81 @@
+//! Following an object until something has happened.
+//!
+//! It polls, because that takes only the right to `get`, and picks up again by itself after an outage.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::api::{Api, Error, Object};
+use super::terminal;
+use crate::api::Meta;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Progress {
+    /// Draws only on a terminal.
+    spinner: ProgressBar,
+    started: Instant,
+    limit: Duration,
+    pause: Duration,
+    said: String,
+}
+
+impl Progress {
+    pub fn start(limit: Duration) -> Progress {
+        let style = ProgressStyle::with_template("{spinner} waiting ({elapsed})");
+        let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        spinner.enable_steady_tick(Duration::from_millis(100));
+        Progress { spinner, started: Instant::now(), limit, pause: FIRST_PAUSE, said: String::new() }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Prints a line on standard error, unless it was the last one too.
+    pub fn say(&mut self, line: String) {
+        if self.said != line {
+            self.aside(|| terminal::note(terminal::shorten(&line, 2000)));
+            self.said = line;
+        }
+    }
+
+    /// Keeps the spinner out of what `print` prints.
+    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.spinner.suspend(print)
+    }
+
+    /// The object after a pause, or `None` once the time is up.
+    pub async fn next(&mut self, api: &Api, of: &Meta) -> Result<Option<Object>> {
+        loop {
+            let Some(left) = self.limit.checked_sub(self.elapsed()) else { return Ok(None) };
+            tokio::time::sleep(self.pause.min(left)).await;
+            self.pause = LONGEST_PAUSE.min(self.pause * 5 / 4);
+            // The last look gets a moment beyond the limit, so that it can see anything at all.
+            let Ok(reply) = tokio::time::timeout(left.max(LONGEST_PAUSE), api.get(&of.key)).await else { continue };
+            match reply {
+                Ok(object) => {
+                    ensure!(object.record.meta().uid == of.uid, "{} was deleted and made again", of.key);
+                    ensure!(!object.record.meta().is_terminating(), "{} is being deleted", of.key);
+                    return Ok(Some(object));
+                }
+                Err(Error::NotFound(_)) => bail!("{} was deleted", of.key),
+                Err(error @ Error::Unavailable { .. }) => self.say(format!("{error}; trying again")),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    pub fn timed_out(&self) -> String {
+        format!("timed out after {}", kube::core::Duration::from(self.limit))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.spinner.finish_and_clear();
+    }
+}

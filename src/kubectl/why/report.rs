@@ -1,0 +1,136 @@
+//! The answer of `why`, as text and as a document.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use console::style;
+use serde::Serialize;
+
+use crate::api::drill::DrillResult;
+use crate::api::record::Variant;
+use crate::api::{Key, Kind, Record, Snapshot, Str};
+use crate::kubectl::output;
+use crate::kubectl::terminal::{self, clean, quote, shorten};
+use crate::plan::explain::{self, Command, Finding, Link, Remedy};
+use crate::plan::{self, State};
+
+/// `-o json` has the rest.
+const MOST_MESSAGE_CHARS: usize = 2000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    #[serde(skip)]
+    pub key: Key,
+    #[serde(skip)]
+    pub finding: Finding,
+    kind: &'static str,
+    namespace: Str,
+    name: Str,
+    state: &'static str,
+    chain: Vec<Step>,
+    waiting_for: Option<Waiting>,
+    /// `status.error`, which may be older than the finding, or another controller's.
+    error: Option<Str>,
+    last_drill: Option<Box<DrillResult>>,
+    fix: Option<Fix>,
+    /// The resources that the user may not read.
+    unseen: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct Waiting {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+struct Step {
+    kind: &'static str,
+    name: Str,
+    exists: Option<bool>,
+    detail: String,
+}
+
+#[derive(Serialize)]
+struct Fix {
+    advice: &'static str,
+    commands: Vec<String>,
+}
+
+impl Waiting {
+    pub fn of(finding: &Finding) -> Option<Waiting> {
+        Some(Waiting { reason: finding.name()?, message: finding.to_string() })
+    }
+}
+
+impl Report {
+    pub fn new(
+        subject: &Record,
+        finding: Finding,
+        links: Vec<Link>,
+        remedy: Option<Remedy>,
+        unseen: &BTreeSet<Kind>,
+    ) -> Report {
+        let (key, snapshot) = (subject.key().clone(), Snapshot::of(subject));
+        let state = match subject {
+            Record::Snapshot(snapshot) => plan::state(snapshot),
+            _ if subject.meta().is_terminating() => State::Deleting,
+            Record::Content(content) if content.status.ready => State::Ready,
+            Record::Content(content) if content.status.error.is_none() => State::Pending,
+            _ => State::Failed,
+        };
+        let step = |Link { key, exists, detail }| Step { kind: key.kind.name(), name: key.name, exists, detail };
+        Report {
+            kind: key.kind.name(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            state: state.into(),
+            chain: links.into_iter().map(step).collect(),
+            waiting_for: Waiting::of(&finding),
+            error: snapshot.and_then(explain::error).cloned(),
+            last_drill: snapshot.and_then(|snapshot| snapshot.drill_result.clone()),
+            fix: remedy.map(|it| Fix { advice: it.advice, commands: it.commands.iter().map(for_shell).collect() }),
+            unseen: unseen.iter().map(|kind| kind.plural()).collect(),
+            key,
+            finding,
+        }
+    }
+}
+
+fn for_shell(command: &Command) -> String {
+    let input = command.input.as_ref().map(|input| format!("printf %s {} | ", quote([input])));
+    format!("{}kubectl {}", input.unwrap_or_default(), quote(&command.words))
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let short = |text: &str| clean(shorten(text, MOST_MESSAGE_CHARS));
+        writeln!(f, "{}: {}", style(clean(&self.key)).bold(), terminal::state(self.state))?;
+        let rows = self.chain.iter().map(|it| vec![format!("  {}", it.kind), short(&it.name), short(&it.detail)]);
+        if !self.chain.is_empty() {
+            writeln!(f, "{}", output::table(rows))?;
+        }
+        let mut line = |label: &str, text: &str| write!(f, "\n{} {}", style(format!("{label}:")).bold(), short(text));
+        match &self.waiting_for {
+            Some(wait) => line(&format!("Waits for ({})", wait.reason), &wait.message)?,
+            None => line("Waits for", "nothing")?,
+        }
+        let is_news = |error: &&str| self.waiting_for.as_ref().is_none_or(|wait| wait.message != *error);
+        if let Some(error) = self.error.as_deref().filter(is_news) {
+            line("Its status says", error)?;
+        }
+        if let Some(drill) = &self.last_drill {
+            line(
+                "Last drill",
+                format!("{:?} at {}. {}", drill.phase, drill.time.format("%F %T UTC"), drill.message).trim(),
+            )?;
+        }
+        if !self.unseen.is_empty() {
+            line("Could not see", &format!("{} (not allowed); the status stands in for them", self.unseen.join(", ")))?;
+        }
+        let Some(fix) = &self.fix else { return Ok(()) };
+        line("Fix", fix.advice)?;
+        fix.commands.iter().try_for_each(|command| write!(f, "\n  {}", style(command).cyan()))
+    }
+}

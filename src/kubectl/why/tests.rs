@@ -1,0 +1,155 @@
+//! What `why` prints for every wait, and the manual's row for it.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use strum::VariantNames;
+
+use super::report::Report;
+use crate::api::call::SecretRef;
+use crate::api::selector::Selector;
+use crate::api::{Family, Key, Kind, Record, Str};
+use crate::plan::explain::{Finding, recognise, remedy};
+use crate::plan::{BadParameters, Shown, Wait};
+
+const MANUAL: &str = "docs/troubleshooting.md";
+
+/// One wait of each kind, with the kind of object that can have it.
+fn waits() -> Vec<(Kind, Wait)> {
+    use Wait::*;
+    let (single, group) = (Family::Single, Family::Group);
+    let driver = || Str::from("disk.example.com");
+    let class = || Key::class(single, "gold");
+    let claim = || Key::claim("team", "data");
+    let volume = |name: &str| Key::global(Kind::Volume, name);
+    let content = || Key::content(single, "snapcontent-1");
+    let snapshot = || Key::snapshot(single, "team", "monday");
+    let secret = SecretRef { namespace: "storage".into(), name: "login".into() };
+    let selector = json!({"matchExpressions": [{"key": "app", "operator": "In"}]});
+    let bad_selector = Selector::from_labels(serde_json::from_value(selector).unwrap()).unwrap_err();
+    let of_snapshots = [
+        ClassMissing(class()),
+        NoDefaultClass { family: single, driver: driver() },
+        ManyDefaultClasses { family: single, driver: driver(), classes: vec!["gold".into(), "tin".into()] },
+        WrongDriver {
+            class: class(),
+            class_driver: "nfs.example.com".into(),
+            object: volume("pv-1"),
+            driver: driver(),
+        },
+        Wait::BadParameters { class: class(), problem: self::BadParameters::HalfAPair("snapshotter-secret") },
+        SecretUnreadable { secret, reason: "it does not exist".into() },
+        ClaimMissing(claim()),
+        ClaimUnbound { claim: claim(), phase: "Pending".into() },
+        FirstConsumer { claim: claim(), storage_class: Key::global(Kind::StorageClass, "local") },
+        ClaimTerminating(claim()),
+        VolumeMissing { claim: claim(), volume: volume("pv-1") },
+        VolumeNotCsi { claim: claim(), volume: volume("pv-1") },
+        VolumeMisbound { claim: claim(), volume: volume("pv-1") },
+        ContentMissing(content()),
+        ContentLost(content()),
+        ContentMismatch(content()),
+        ContentMisbound(content()),
+        ContentTerminating(content()),
+        Unreadable { object: content(), reason: "it does not have exactly one source".into() },
+        Sidecar { content: content(), driver: driver() },
+        DriverDown(driver()),
+        Cut { content: content(), driver: driver() },
+        Readiness { content: content(), driver: driver() },
+        Failed { content: content(), message: "CreateSnapshot failed with Internal: \x1b[2Jdisk\non fire".into() },
+        GaveUp { snapshot: snapshot(), refusal: "CreateSnapshot failed with OutOfRange: too many".into() },
+        Pause("CreateSnapshot"),
+        Group(content()),
+        Restore(vec![Key::claim("team", "copy")]),
+        Provisioner(snapshot()),
+        InGroup(Key::snapshot(group, "team", "nightly")),
+        Deletion { content: content(), driver: driver() },
+        Finalizers { content: content(), finalizers: vec!["example.com/backup".into()] },
+        Scratch { content: content(), volume: "drill-1".into() },
+        Peer,
+        DrillQueued,
+        Drill,
+    ];
+    let of_groups = [
+        BadSelector(bad_selector),
+        NoClaims("team".into()),
+        TooManyClaims { found: 1001, limit: 1000 },
+        NoCommonNode(vec![volume("pv-1"), volume("pv-2")]),
+        NoGroupSupport(driver()),
+        Members(2),
+    ];
+    let of_contents = [ContentUnbound(content()), InUse(snapshot()), Orphaned(snapshot())];
+    (of_snapshots.into_iter().map(|wait| (Kind::Snapshot(single), wait)))
+        .chain(of_groups.map(|wait| (Kind::Snapshot(group), wait)))
+        .chain(of_contents.map(|wait| (Kind::Content(single), wait)))
+        .collect()
+}
+
+fn subject(kind: Kind, wait: &Wait) -> Record {
+    let mut object = match kind {
+        Kind::Snapshot(Family::Single) => json!({
+            "metadata": {"namespace": "team", "name": "monday"},
+            "spec": {"source": {"persistentVolumeClaimName": "data"}},
+            "status": {"boundVolumeSnapshotContentName": "snapcontent-1"},
+        }),
+        Kind::Snapshot(Family::Group) => {
+            json!({"metadata": {"namespace": "team", "name": "nightly"}, "spec": {"source": {"selector": {}}}})
+        }
+        _ => json!({"metadata": {"name": "snapcontent-1"}, "spec": {
+            "driver": "disk.example.com",
+            "deletionPolicy": "Delete",
+            "source": {"volumeHandle": "vol-1"},
+            "volumeSnapshotRef": {"namespace": "team", "name": "monday"},
+        }}),
+    };
+    object["metadata"]["uid"] = json!("1");
+    object["metadata"]["resourceVersion"] = json!("1");
+    if wait.to_string().starts_with("deletion waits") {
+        object["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    }
+    Record::decode(kind, &object.to_string()).unwrap()
+}
+
+#[test]
+fn every_wait_is_explained_with_a_command() {
+    let covered: BTreeSet<&str> = waits().iter().map(|(_, wait)| wait.name()).collect();
+    assert_eq!(covered, Wait::VARIANTS.iter().copied().collect());
+
+    let print = |(kind, wait): (Kind, Wait)| {
+        let (subject, finding) = (subject(kind, &wait), Finding::Wait(wait));
+        let remedy = remedy(&subject, &finding, &[]);
+        assert!(remedy.as_ref().is_some_and(|remedy| !remedy.commands.is_empty()), "{finding:?}");
+        Report::new(&subject, finding, Vec::new(), remedy, &BTreeSet::new()).to_string()
+    };
+    let printed = waits().into_iter().map(print).collect::<Vec<_>>().join("\n\n----\n");
+    insta::assert_snapshot!("every_wait", console::strip_ansi_codes(&printed));
+}
+
+#[test]
+fn an_error_in_a_status_is_recognised_unless_the_namespace_shows_its_cause() {
+    for (kind, wait) in waits() {
+        let seen_by_tenants = matches!(wait, Wait::BadSelector(_) | Wait::TooManyClaims { .. });
+        if matches!(wait.shown(), Shown::Error(_)) && !seen_by_tenants {
+            assert_eq!(recognise(subject(kind, &wait).key(), &wait.to_string()), Some(wait));
+        }
+    }
+}
+
+#[test]
+fn a_drivers_words_are_not_taken_for_ours() {
+    let key = Key::snapshot(Family::Single, "team", "monday");
+    for message in ["", "§", "CreateSnapshot failed: PersistentVolumeClaim team/data does not exist"] {
+        assert_eq!(recognise(&key, message), None);
+    }
+}
+
+#[test]
+fn the_manual_has_one_row_for_each_wait() {
+    let manual = std::fs::read_to_string(format!("{}/{MANUAL}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let mut rows: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let of_the_plugin = [Finding::Controller(""), Finding::NoController("")].map(|finding| finding.name().unwrap());
+    let mut expected = [Wait::VARIANTS, &of_the_plugin].concat();
+    rows.sort_unstable();
+    expected.sort_unstable();
+    assert_eq!(rows, expected);
+}

@@ -1,0 +1,102 @@
+//! The objects that a snapshot rests on, from claim to volume, class and content, each in a few words.
+
+use crate::api::record::snapshot::Source;
+use crate::api::{Claim, Content, Family, Key, Record, Snapshot, Topic, Volume};
+use crate::plan::sight::Seen;
+use crate::plan::{Sight, classes, content_key, sources, state};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub key: Key,
+    /// `None` if the user could not look.
+    pub exists: Option<bool>,
+    pub detail: String,
+}
+
+pub fn chain(sight: &Sight, subject: &Record) -> Vec<Link> {
+    let keys = match subject {
+        Record::Snapshot(snapshot) => of_snapshot(sight, snapshot),
+        Record::Content(content) => {
+            let class = content.class.clone().map(|name| Key::class(content.family, name));
+            class.into_iter().chain([content.snapshot.clone()]).collect()
+        }
+        _ => Vec::new(),
+    };
+    let link = |key: Key| match sight.record(&key) {
+        Seen::Found(record) => Link { key, exists: Some(true), detail: describe(record) },
+        Seen::Missing => Link { key, exists: Some(false), detail: "does not exist".into() },
+        Seen::Unknown => Link { key, exists: None, detail: "you may not read it".into() },
+    };
+    keys.into_iter().map(link).collect()
+}
+
+/// The snapshots that `group` owns; none if it is a single snapshot.
+pub(in crate::plan) fn members<'a>(sight: &Sight<'a>, group: &Snapshot) -> Vec<&'a Snapshot> {
+    match group.family {
+        Family::Single => Vec::new(),
+        Family::Group => sight.find(&Topic::Members(group.meta.uid.clone())),
+    }
+}
+
+fn of_snapshot(sight: &Sight, snapshot: &Snapshot) -> Vec<Key> {
+    let (family, members) = (snapshot.family, members(sight, snapshot));
+    let claim_of = |snapshot: &Snapshot| match &snapshot.source {
+        Source::Claim(key) if !key.name.is_empty() => Some(key.clone()),
+        _ => None,
+    };
+    let mut claims: Vec<Key> = members.iter().copied().chain([snapshot]).filter_map(claim_of).collect();
+    // Once there are members, the selector may match other claims than those that were cut.
+    if family == Family::Group && members.is_empty() {
+        let keys = |claims: Vec<&Claim>| claims.iter().map(|claim| claim.meta.key.clone()).collect();
+        claims = sight.ask(|view| sources::claims(view, snapshot).map(keys)).0.unwrap_or_default();
+    }
+    claims.sort();
+    let volume_of = |claim: &Key| sight.get::<Claim>(claim).found()?.volume.clone();
+
+    let key = sight.ask(|view| content_key(view, snapshot)).0;
+    let content = sight.get::<Content>(&key).found();
+    let is_named = snapshot.status.content.is_some() || matches!(snapshot.source, Source::Import(_));
+    let named_class = snapshot.class.clone().or_else(|| content?.class.clone());
+    let default_class = || {
+        let volume = claims.first().filter(|_| content.is_none() && !is_named).and_then(volume_of)?;
+        let driver = &sight.get::<Volume>(&volume).found()?.csi.as_ref()?.driver;
+        sight.ask(|view| classes::default(view, family, driver).map(|class| class.meta.key.clone())).0.ok()
+    };
+    let namespace = &snapshot.meta.key.namespace;
+    (claims.iter().flat_map(|claim| [Some(claim.clone()), volume_of(claim)]).flatten())
+        .chain(named_class.map(|name| Key::class(family, name)).or_else(default_class))
+        .chain((is_named || content.is_some()).then_some(key))
+        .chain(snapshot.owner.iter().map(|group| Key::snapshot(Family::Group, namespace.clone(), group.name.clone())))
+        .chain(members.iter().map(|member| member.meta.key.clone()))
+        .collect()
+}
+
+fn describe(record: &Record) -> String {
+    let mut facts: Vec<String> = Vec::new();
+    match record {
+        Record::Snapshot(snapshot) => return <&str>::from(state(snapshot)).into(),
+        Record::Claim(claim) => {
+            facts.push(claim.phase.to_string());
+            facts.extend(claim.size.as_deref().map(String::from));
+            facts.extend(claim.storage_class.iter().map(|class| format!("storage class {class}")));
+        }
+        Record::Volume(volume) => facts.push(match &volume.csi {
+            Some(csi) => format!("driver {}, handle {}", csi.driver, csi.handle),
+            None => "not a CSI volume".into(),
+        }),
+        Record::Class(class) => {
+            facts.push(format!("driver {}, policy {:?}", class.driver, class.policy));
+            facts.extend(class.is_default.then(|| "the default".into()));
+        }
+        Record::Content(content) => {
+            facts.push(if content.status.ready { "ready" } else { "not ready" }.into());
+            facts.push(format!("driver {}, policy {:?}", content.driver, content.policy));
+            facts.extend(content.status.handle.iter().map(|handle| format!("handle {handle}")));
+            facts.extend(content.node.iter().map(|node| format!("on node {node}")));
+        }
+        Record::Unreadable(_) => facts.push("cannot be decoded".into()),
+        Record::StorageClass(_) | Record::Node(_) => {}
+    }
+    facts.extend(record.meta().is_terminating().then(|| "being deleted".into()));
+    facts.join(", ")
+}

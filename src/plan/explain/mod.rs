@@ -1,0 +1,204 @@
+//! Why an object is not finished, for a user. The controller's own rules give the answer; where they would need what
+//! the user may not read, or what only a running process knows, the controller's last words do.
+
+mod chain;
+mod hearsay;
+mod remedy;
+
+pub use chain::{Link, chain};
+use chrono::TimeDelta;
+pub use hearsay::recognise;
+pub use remedy::{Command, Remedy, remedy};
+
+use super::sight::kind_of;
+use super::{Shown, Sight, Step, Wait, content_key, decide, delete, snapshot};
+use crate::api::drill::Phase;
+use crate::api::record::snapshot::Source;
+use crate::api::{Content, Key, Kind, Record, Snapshot, Str, Time, Topic};
+
+/// A running controller takes its next step well within this time.
+const PROMPT: TimeDelta = TimeDelta::seconds(30);
+/// Stands for the driver's name, which only cluster-wide objects hold.
+const SOME_DRIVER: &str = "(name not visible)";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Finding {
+    #[error("nothing")]
+    Nothing,
+    #[error("{0}")]
+    Wait(Wait),
+    /// The next step is a write, whose purpose this is.
+    #[error("the controller has yet to {0}")]
+    Controller(&'static str),
+    /// The same, and it has been so for too long.
+    #[error("the controller has yet to {0}, and none seems to be running")]
+    NoController(&'static str),
+}
+
+impl Finding {
+    /// The row in the manual.
+    pub fn name(&self) -> Option<&'static str> {
+        match self {
+            Finding::Nothing => None,
+            Finding::Wait(wait) => Some(wait.name()),
+            Finding::Controller(_) => Some("Controller"),
+            Finding::NoController(_) => Some("NoController"),
+        }
+    }
+}
+
+/// `event` is the message of the subject's latest event, if that is known.
+pub fn explain(sight: &Sight, subject: &Record, event: Option<&str>) -> Finding {
+    let finding = match subject {
+        Record::Snapshot(snapshot) => of_snapshot(sight, snapshot, event),
+        Record::Content(content) => of_content(sight, subject, content),
+        _ => match sight.ask(|view| decide(view, subject)).0 {
+            Step::Wait(wait) => Finding::Wait(wait),
+            _ => Finding::Nothing,
+        },
+    };
+    let Finding::Wait(wait) = finding else { return finding };
+    Finding::Wait(match (&wait, event.and_then(|event| recognise(subject.key(), event))) {
+        // The sidecar's own waits reach the other half as the content's error.
+        (Wait::Failed { message, .. }, _) => recognise(subject.key(), message).unwrap_or(wait),
+        (
+            Wait::Sidecar { .. } | Wait::Cut { .. } | Wait::Readiness { .. } | Wait::Deletion { .. },
+            Some(down @ Wait::DriverDown(_)),
+        ) => down,
+        _ => wait,
+    })
+}
+
+fn of_snapshot(sight: &Sight, snapshot: &Snapshot, event: Option<&str>) -> Finding {
+    let key = sight.ask(|view| content_key(view, snapshot)).0;
+    let content = sight.get::<Content>(&key).found().filter(|content| content.is_for(snapshot));
+    let step = decide_if_seen(sight, snapshot, &key);
+    let meta = &snapshot.meta;
+    match step {
+        Some(Step::Done) if meta.is_terminating() => {
+            Finding::Wait(Wait::Finalizers { content: meta.key.clone(), finalizers: meta.finalizers.to_vec() })
+        }
+        // Only the StorageClass tells these two apart, and the user may not have seen it.
+        Some(Step::Wait(wait @ Wait::ClaimUnbound { .. })) => {
+            Finding::Wait(reported(snapshot).filter(|it| matches!(it, Wait::FirstConsumer { .. })).unwrap_or(wait))
+        }
+        Some(Step::Wait(wait)) => Finding::Wait(wait),
+        // Writes to a ready snapshot are bookkeeping, which another controller may never do.
+        _ if snapshot.is_ready() && !meta.is_terminating() => drill(snapshot, content),
+        Some(Step::Write(writes)) => match unforeseeable(snapshot, content) {
+            Some(wait) => Finding::Wait(wait),
+            None => overdue(sight, snapshot, content, writes.first().map_or("act", |write| write.purpose)),
+        },
+        _ => by_status(sight, snapshot, key, event),
+    }
+}
+
+/// The controller's next step, unless it rests on something that the user has not seen.
+fn decide_if_seen(sight: &Sight, snapshot: &Snapshot, content: &Key) -> Option<Step> {
+    // A content shows in the status within a moment of being made, so there is none to miss.
+    let is_new = snapshot.status.content.is_none()
+        && !snapshot.meta.is_terminating()
+        && !matches!(snapshot.source, Source::Import(_));
+    let harmless =
+        |topic: &Topic| kind_of(topic) == Kind::StorageClass || (is_new && *topic == Topic::Object(content.clone()));
+    let attempt = |snapshot: Snapshot| {
+        let (step, unseen) = sight.ask(|view| decide(view, &Record::Snapshot(Box::new(snapshot))));
+        unseen.iter().all(harmless).then_some(step)
+    };
+    // A named class is checked first, but a fault in the claims stands whatever that class is like.
+    let of_claims = || {
+        attempt(Snapshot { class: None, ..snapshot.clone() }).filter(|step| {
+            matches!(step, Step::Wait(wait) if is_new
+                && !matches!(wait, Wait::NoDefaultClass { .. } | Wait::ManyDefaultClasses { .. }))
+        })
+    };
+    attempt(snapshot.clone()).or_else(of_claims)
+}
+
+/// A reported wait that the objects alone do not show, and which therefore outranks a write that seems due.
+fn unforeseeable(snapshot: &Snapshot, content: Option<&Content>) -> Option<Wait> {
+    let troubled = content.filter(|content| !content.status.ready || content.meta.is_terminating());
+    let failure = troubled.and_then(|content| {
+        let message = content.status.error.as_ref()?.message.clone()?;
+        Some(Wait::Failed { content: content.meta.key.clone(), message })
+    });
+    let at_run_time =
+        |wait: &Wait| matches!(wait, Wait::SecretUnreadable { .. } | Wait::NoGroupSupport(_) | Wait::NoCommonNode(_));
+    let before_content = content.is_none() && !snapshot.meta.is_terminating();
+    failure.or_else(|| reported(snapshot).filter(|wait| before_content && at_run_time(wait)))
+}
+
+/// The most that can be said without the cluster-wide objects.
+fn by_status(sight: &Sight, snapshot: &Snapshot, content: Key, event: Option<&str>) -> Finding {
+    let (status, terminating) = (&snapshot.status, snapshot.meta.is_terminating());
+    if terminating && let Some(wait) = obstacle(sight, snapshot) {
+        return Finding::Wait(wait);
+    }
+    if let Some(message) = error(snapshot) {
+        return Finding::Wait(Wait::Failed { content, message: message.clone() });
+    }
+    let phase = if terminating { "SnapshotDeletePending" } else { "SnapshotPending" };
+    let told = event.and_then(|event| recognise(&snapshot.meta.key, event));
+    let driver = SOME_DRIVER.into();
+    Finding::Wait(match told.filter(|wait| wait.shown() == Shown::Normal(phase)) {
+        Some(wait) => wait,
+        None if status.content.is_none() => return overdue(sight, snapshot, None, "report on it"),
+        None if terminating => Wait::Deletion { content, driver },
+        None if status.created.is_some() => Wait::Readiness { content, driver },
+        None => Wait::Cut { content, driver },
+    })
+}
+
+/// What holds a deletion up from within the namespace.
+fn obstacle(sight: &Sight, snapshot: &Snapshot) -> Option<Wait> {
+    let members: Vec<&Snapshot> = chain::members(sight, snapshot);
+    let group = sight.ask(|view| delete::wait_for_group(view, snapshot)).0;
+    let restores = || sight.ask(|view| delete::wait_for_restores(view, members.iter().copied().chain([snapshot]))).0;
+    match group.and_then(|()| restores()) {
+        Err(Step::Wait(wait)) => Some(wait),
+        _ => None,
+    }
+}
+
+fn of_content(sight: &Sight, subject: &Record, content: &Content) -> Finding {
+    let (step, unseen) = sight.ask(|view| decide(view, subject));
+    let wait = match step {
+        Step::Wait(wait) if unseen.is_empty() && !content.being_deleted => Some(wait),
+        _ if content.meta.is_terminating() => Some(sight.ask(|view| delete::wait_for_content(view, content)).0),
+        _ => sight.ask(|view| snapshot::pending(view, content)).0,
+    };
+    wait.map_or(Finding::Nothing, Finding::Wait)
+}
+
+fn drill(snapshot: &Snapshot, content: Option<&Content>) -> Finding {
+    let request = snapshot.drill_request.as_ref();
+    let running =
+        snapshot.drill_result.as_ref().filter(|it| it.phase == Phase::Running && Some(&it.request) == request);
+    match (running, content) {
+        (None, _) => Finding::Nothing,
+        (Some(_), Some(content)) if content.drill.as_ref().map(|drill| &drill.request) != request => {
+            Finding::Wait(Wait::DrillQueued)
+        }
+        (Some(_), _) => Finding::Wait(Wait::Drill),
+    }
+}
+
+fn overdue(sight: &Sight, snapshot: &Snapshot, content: Option<&Content>, purpose: &'static str) -> Finding {
+    let (meta, failed) = (&snapshot.meta, snapshot.status.error.as_ref().and_then(|error| error.time));
+    let times = [meta.created, meta.deleted, failed, content.and_then(|content| content.meta.created)];
+    let latest: Option<Time> = times.into_iter().flatten().max();
+    if latest.is_some_and(|latest| sight.now - latest > PROMPT) {
+        Finding::NoController(purpose)
+    } else {
+        Finding::Controller(purpose)
+    }
+}
+
+/// The message in `status.error`.
+pub fn error(snapshot: &Snapshot) -> Option<&Str> {
+    snapshot.status.error.as_ref()?.message.as_ref()
+}
+
+fn reported(snapshot: &Snapshot) -> Option<Wait> {
+    recognise(&snapshot.meta.key, error(snapshot)?)
+}

@@ -1,0 +1,100 @@
+//! One check for each way in which a restore goes wrong.
+
+use super::{Bytes, Caveat, Refusal, Wish, bytes};
+use crate::api::source::{SourceRecord, VolumeRecord};
+use crate::api::{Claim, Class, Content, Key, Kind, Snapshot, StorageClass, Str, Volume};
+use crate::plan::Sight;
+use crate::plan::sight::Seen;
+
+pub(super) fn usable(snapshot: &Snapshot) -> Result<(), Refusal> {
+    if snapshot.meta.is_terminating() {
+        return Err(Refusal::Terminating(snapshot.meta.key.clone()));
+    }
+    if snapshot.is_ready() { Ok(()) } else { Err(Refusal::NotReady(snapshot.meta.key.clone())) }
+}
+
+pub(super) fn size(snapshot: &Snapshot, source: &SourceRecord, wish: &Wish) -> Result<i64, Refusal> {
+    let least = snapshot.status.size.as_deref().and_then(bytes);
+    match (wish.size, least) {
+        (Some(asked), Some(least)) if asked < least => {
+            Err(Refusal::TooSmall { asked: Bytes(asked), least: Bytes(least) })
+        }
+        (Some(asked), _) => Ok(asked),
+        (None, _) => least.max(source.size.as_deref().and_then(bytes)).ok_or(Refusal::NoSize),
+    }
+}
+
+/// Mounting a block volume's bytes as a file system can be used against the node, so an administrator must allow it.
+pub(super) fn volume_mode(
+    content: Option<&Content>,
+    source: &SourceRecord,
+    wish: &Wish,
+    caveats: &mut Vec<Caveat>,
+) -> Result<Str, Refusal> {
+    let recorded = Some(&source.volume_mode).filter(|mode| !mode.is_empty());
+    let from = content.and_then(|content| content.volume_mode.as_ref()).or(recorded);
+    let to = wish.volume_mode.as_ref().or(from).cloned().unwrap_or_else(|| "Filesystem".into());
+    match (from.filter(|from| **from != to), content) {
+        (Some(from), Some(content)) if !content.allows_mode_change => {
+            return Err(Refusal::ModeChange { content: content.meta.key.clone(), from: from.clone(), to });
+        }
+        (Some(from), None) => caveats.push(Caveat::ModeUnchecked { from: from.clone(), to: to.clone() }),
+        _ => {}
+    }
+    Ok(to)
+}
+
+/// The class, if it can be seen.
+pub(super) fn class<'a>(
+    sight: &Sight<'a>,
+    snapshot: &Snapshot,
+    content: Option<&Content>,
+    source: &SourceRecord,
+    name: &Str,
+    caveats: &mut Vec<Caveat>,
+) -> Result<Option<&'a StorageClass>, Refusal> {
+    let storage_class = |name: &Str| sight.get::<StorageClass>(&Key::global(Kind::StorageClass, name.clone()));
+    let key = Key::global(Kind::StorageClass, name.clone());
+    let class = match storage_class(name) {
+        Seen::Missing => return Err(Refusal::ClassMissing(key)),
+        seen => seen.found(),
+    };
+    let of_class = || {
+        let class = sight.get::<Class>(&Key::class(snapshot.family, snapshot.class.clone()?)).found()?;
+        Some(&class.driver)
+    };
+    let of_source = || Some(&storage_class(source.storage_class.as_ref()?).found()?.provisioner);
+    match (class, content.map(|content| &content.driver).or_else(of_class).or_else(of_source)) {
+        (Some(class), Some(driver)) if class.provisioner != *driver => {
+            Err(Refusal::OtherDriver { class: key, provisioner: class.provisioner.clone(), driver: driver.clone() })
+        }
+        (Some(_), Some(_)) => Ok(class),
+        _ => {
+            caveats.extend((source.storage_class.as_ref() != Some(name)).then_some(Caveat::DriverUnchecked(key)));
+            Ok(class)
+        }
+    }
+}
+
+/// An option's value can be a credential, so only its name is given.
+pub(super) fn mount_options(sight: &Sight, source: &SourceRecord, class: &StorageClass) -> Option<Caveat> {
+    let of_class = || {
+        let key = Key::global(Kind::StorageClass, source.storage_class.clone()?);
+        Some(&sight.get::<StorageClass>(&key).found()?.mount_options)
+    };
+    let each = |options: &[String]| -> Vec<String> {
+        options.iter().flat_map(|option| option.split(',')).map(|option| option.trim().to_owned()).collect()
+    };
+    let had = source.volume.as_ref().map(|volume| &volume.mount_options).or_else(of_class)?;
+    let has = each(&class.mount_options.0);
+    let lacking = each(&had.0).into_iter().filter(|option| !has.contains(option));
+    let options: Vec<String> =
+        lacking.map(|option| option.split_once('=').map(|(name, _)| format!("{name}=...")).unwrap_or(option)).collect();
+    (!options.is_empty()).then(|| Caveat::MountOptions { class: class.meta.key.clone(), options })
+}
+
+pub(super) fn live_volume(sight: &Sight, claim: &Claim) -> Option<VolumeRecord> {
+    let volume = sight.get::<Volume>(claim.volume.as_ref()?).found()?;
+    let (name, mount_options) = (volume.meta.key.name.clone(), volume.mount_options.clone());
+    Some(VolumeRecord { name, mount_options, ..VolumeRecord::default() })
+}

@@ -1,0 +1,88 @@
+use std::{env, fs, io};
+
+use serde_json::json;
+use testbed::{Output, World};
+
+use super::{run, says};
+
+#[test]
+fn kubeconfig_files_are_merged_as_kubectl_does() {
+    let world = World::new();
+    world.snapshot("snap", "data", None);
+    let server = format!("https://127.0.0.1:{}", testbed::free_port());
+    let first = world.folder().join("first");
+    let config = json!({
+        "current-context": "",
+        "clusters": [{"name": "down", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+        "users": [{"name": "nobody", "user": {}}],
+        "contexts": [{"name": "down", "context": {"cluster": "down", "user": "nobody"}}],
+    });
+    fs::write(&first, format!("\u{feff}{config:#}").replace('\n', "\r\n")).unwrap();
+    let files = env::join_paths([world.folder().join("absent"), first, world.kubeconfig()]).unwrap();
+    let list = |flags: &[&str]| {
+        Output::of(world.cluster.kubectl_command(files.as_ref()).args(["volumesnapshot", "list"]).args(flags))
+    };
+    says(&list(&[]).success(), &["snap"]);
+    says(&list(&["--context", "down"]).failure(), &["no answer from the server at 127.0.0.1"]);
+    says(&list(&["--context", "typo"]).failure(), &["context \"typo\" does not exist"]);
+    says(&list(&["--kubeconfig", "/absent"]).failure(), &["/absent"]);
+    says(&list(&["--as", "stranger"]).failure(), &["forbidden"]);
+}
+
+#[test]
+fn suggested_commands_keep_the_kubeconfig_and_quote_free_text() {
+    let world = World::new();
+    world.snapshot("snap", "data", Some("x'; id #"));
+    let file = world.kubeconfig().display().to_string();
+    let text = world.kubectl(&["volumesnapshot", "why", "snap", "--kubeconfig", &file]).success();
+    says(&text, &[r"x'\''; id #", &format!("--kubeconfig {file}")]);
+}
+
+#[test]
+fn bad_arguments_are_refused_on_standard_error() {
+    let world = World::new();
+    for (line, cause) in [
+        ("volumesnapshot why ../secrets/x", "NAME"),
+        ("volumesnapshot why a?b", "lower-case"),
+        ("volumesnapshot why absent", "not found"),
+        ("volumesnapshot list -n a/b", "namespace"),
+        ("volumesnapshot list -o xml", "json"),
+        ("create volumesnapshot a", "--pvc"),
+        ("create volumesnapshot a --pvc b --from-content c", "cannot be used with"),
+        ("create volumesnapshot a --pvc b --timeout 5", "unit"),
+        ("create volumegroupsnapshot a --selector=", "empty"),
+    ] {
+        let output = run(&world, line);
+        assert_eq!(output.stdout, "", "{line}");
+        says(&output.failure(), &[cause]);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let world = World::new();
+    world.snapshot("snap", "data", None);
+    let (_, writer) = io::pipe().unwrap();
+    let mut command = world.cluster.kubectl_command(&world.kubeconfig());
+    let output = Output::of(command.args(["volumesnapshot", "list"]).stdout(writer));
+    assert_eq!((output.code, &*output.stderr), (Some(0), ""));
+}
+
+#[test]
+fn kubectl_completes_commands_flags_and_names() {
+    let world = World::new();
+    world.snapshot("monday", "data", None);
+    world.claim("data");
+    for (typed, offered) in [
+        ("res", "restore"),
+        ("why ", "monday"),
+        ("restore monday --st", "--storage-class"),
+        ("list -o y", "yaml"),
+        ("create new --dry-run=s", "server"),
+        ("create new --pvc d", "data"),
+    ] {
+        let lines = run(&world, &format!("__complete volumesnapshot {typed}")).success();
+        let values: Vec<_> = lines.lines().filter_map(|line| line.split('\t').next()).collect();
+        assert_eq!(values, [offered, ":4"], "{typed}");
+    }
+}

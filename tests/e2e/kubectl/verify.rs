@@ -1,0 +1,32 @@
+use testbed::{Code, Fault, Kind, Method};
+
+use super::{TENANT, document, run, run_as, says, with_snapshot};
+
+#[test]
+fn each_run_reports_a_drill_of_its_own() {
+    let world = with_snapshot(&["--restore-drills"]);
+    says(&run(&world, "volumesnapshot verify snap --dry-run=server").success(), &["(server dry run)"]);
+    says(&run_as(&world, &world.tenant(TENANT), "volumesnapshot verify snap").success(), &["passed"]);
+    says(&run(&world, "volumesnapshot list").success(), &["passed"]);
+    assert_eq!(world.driver.count(Method::CreateVolume), 1);
+
+    world.driver.inject(Method::CreateVolume, Fault::fail(Code::NotFound, "bits have rotted"));
+    says(&run(&world, "volumesnapshot verify snap").failure(), &["failed its restore drill", "bits have rotted"]);
+}
+
+#[test]
+fn a_group_is_verified_member_by_member() {
+    let world = with_snapshot(&["--restore-drills"]);
+    run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();
+    assert_eq!(document(run(&world, "volumesnapshot verify nightly -o json"))["items"][0]["drill"]["phase"], "Passed");
+}
+
+#[test]
+fn a_request_that_nobody_acknowledges_is_taken_back() {
+    let world = with_snapshot(&[]);
+    for flags in ["", " --timeout=200ms"] {
+        let error = run(&world, &format!("volumesnapshot verify snap{flags}")).failure();
+        says(&error, &["no drill is on offer", "--restore-drills"]);
+        assert!(world.get(Kind::Snapshot, "snap")["metadata"]["annotations"]["snapwarden.io/drill"].is_null());
+    }
+}

@@ -1,0 +1,129 @@
+use std::process::Command;
+
+use serde_json::{Value, json};
+use testbed::{Code, Fault, Kind, Method, Output, World};
+
+use super::{TENANT, document, run, run_as, says, start, with_snapshot};
+
+/// Waits until the administrator and a tenant both get this answer, and returns the tenant's.
+#[track_caller]
+fn both_hear(world: &World, name: &str, reason: &str) -> Value {
+    let (tenant, line) = (world.tenant(TENANT), format!("volumesnapshot why {name} -o json"));
+    let matching = |output| Some(document(output)).filter(|report| report["waitingFor"]["reason"] == reason);
+    testbed::until(&format!("why says {reason}"), || matching(run(world, &line)));
+    testbed::until(&format!("why tells a tenant {reason}"), || matching(run_as(world, &tenant, &line)))
+}
+
+/// Pastes the first suggested command into a shell.
+#[track_caller]
+fn apply_fix(world: &World, name: &str) {
+    let report = document(run(world, &format!("volumesnapshot why {name} -o json")));
+    let kubectl = world.cluster.kubectl_command(&world.kubeconfig());
+    let script = format!("kubectl() {{ \"$0\" \"$@\"; }}; {}", report["fix"]["commands"][0].as_str().unwrap());
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &script]).arg(kubectl.get_program());
+    for (name, value) in kubectl.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    Output::of(&mut shell).success();
+}
+
+#[test]
+fn the_suggested_commands_end_the_wait() {
+    let world = World::new();
+    start(&world, &["--max-create-attempts=1"]);
+    world.claim("data");
+    world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::InvalidArgument, "no").times(1));
+    world.snapshot("snap", "data", None);
+    for reason in ["NoDefaultClass", "GaveUp"] {
+        both_hear(&world, "snap", reason);
+        apply_fix(&world, "snap");
+    }
+    world.ready(Kind::Snapshot, "snap");
+    let text = run(&world, "volumesnapshot why vs/snap").success();
+    says(&text, &["ready", "PersistentVolumeClaim", "vol-data", "VolumeSnapshotClass", "snapcontent-", "nothing"]);
+    run(&world, &format!("delete volumesnapshotclass {}", world.driver.name())).success();
+}
+
+#[test]
+fn a_tenant_is_never_told_that_what_it_may_not_read_is_missing() {
+    let world = with_snapshot(&[]);
+    let tenant = world.tenant(TENANT);
+    let text = run_as(&world, &tenant, "volumesnapshot why snap").success();
+    says(&text, &["Waits for: nothing", "Could not see", "volumesnapshotcontents", "persistentvolumes"]);
+    assert!(!text.contains("does not exist"), "{text}");
+
+    world.driver.set(|driver| driver.slow = true);
+    world.snapshot("slow", "data", None);
+    both_hear(&world, "slow", "Readiness");
+}
+
+#[test]
+fn what_only_the_controller_knows_comes_through_the_status() {
+    let world = with_snapshot(&[]);
+    let parameters = json!({"parameters": {
+        "csi.storage.k8s.io/snapshotter-secret-name": "login",
+        "csi.storage.k8s.io/snapshotter-secret-namespace": world.namespace(),
+    }});
+    world.snapshot("locked", "data", Some(&world.class_with(Kind::Class, "locked", parameters)));
+    says(&both_hear(&world, "locked", "SecretUnreadable")["fix"].to_string(), &["create secret generic login"]);
+
+    world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Internal, "disk on fire"));
+    world.snapshot("burnt", "data", None);
+    says(&both_hear(&world, "burnt", "Failed")["waitingFor"].to_string(), &["disk on fire"]);
+}
+
+#[test]
+fn each_obstacle_to_a_deletion_is_named_in_turn() {
+    let world = with_snapshot(&[]);
+    world.restoring_claim("copy", "snap");
+    world.driver.inject(Method::DeleteSnapshot, Fault::fail(Code::Internal, "locked by a clone"));
+    world.delete(Kind::Snapshot, "snap");
+    says(&both_hear(&world, "snap", "Restore")["fix"].to_string(), &["persistentvolumeclaim/copy"]);
+    world.patch(Kind::Claim, "copy", json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Claim, "copy");
+    says(&both_hear(&world, "snap", "Failed").to_string(), &["locked by a clone", "snapwarden.io/abandon=true"]);
+}
+
+#[test]
+fn groups_members_and_contents_are_explained_too() {
+    let world = with_snapshot(&[]);
+    world.group("empty", "nothing", None);
+    both_hear(&world, "empty", "NoClaims");
+
+    world.group("snap", "db", None);
+    world.ready(Kind::Group, "snap");
+    let report = document(run(&world, "volumesnapshot why vgs/snap -o json"));
+    let member = report["chain"].as_array().unwrap().last().unwrap()["name"].as_str().unwrap();
+    world.delete(Kind::Snapshot, member);
+    both_hear(&world, member, "InGroup");
+
+    let content = world.content_name(Kind::Snapshot, "snap");
+    world.delete(Kind::Content, &content);
+    says(&run(&world, &format!("volumesnapshot why vsc/{content}")).success(), &["InUse"]);
+}
+
+#[test]
+fn a_write_that_nobody_makes_points_at_the_controller() {
+    let world = World::new();
+    world.claim("data");
+    world.snapshot("snap", "data", Some(&world.class("gold")));
+    both_hear(&world, "snap", "Controller");
+    both_hear(&world, "snap", "NoController");
+}
+
+#[test]
+fn another_controllers_error_is_passed_on() {
+    let world = World::new();
+    world.claim("data");
+    world.snapshot("snap", "data", Some(&world.class("gold")));
+    world.patch_status(Kind::Snapshot, "snap", json!({"error": {"message": "it \u{1b}[31mbroke"}}));
+    for output in
+        [run(&world, "volumesnapshot why snap"), run_as(&world, &world.tenant(TENANT), "volumesnapshot why snap")]
+    {
+        says(&output.success(), &[r"it \u{1b}[31mbroke"]);
+    }
+}
