@@ -1,5 +1,7 @@
 //! `kubectl volumesnapshot list`. It lists each kind at most once, however many snapshots there are.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use chrono::Utc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -91,7 +93,7 @@ impl List {
         let now = Utc::now();
         let sight = Sight::new(&inventory, now);
         let rows: Vec<Row> = records.iter().map(|record| Row::of(&sight, record)).collect();
-        let unseen: std::collections::BTreeSet<Kind> = sight.into_unseen().iter().map(plan::kind_of).collect();
+        let unseen: BTreeSet<Kind> = sight.into_unseen().iter().map(plan::kind_of).collect();
         if !unseen.is_empty() {
             terminal::warn(format_args!("you may not list {}, so waits go by each status", plurals(&unseen)));
         }

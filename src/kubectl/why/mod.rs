@@ -17,9 +17,9 @@ use super::inventory::Inventory;
 use super::output::Output;
 use super::target::{self, Target};
 use super::terminal;
-use crate::api::Key;
+use crate::api::{Key, Record, Store};
 use crate::plan::Sight;
-use crate::plan::explain::{Finding, chain, explain, remedy};
+use crate::plan::explain::{Finding, Surroundings, chain, explain, remedy};
 
 /// The objects do not tell when an old wait ended, so a controller gets this long to show that it has noticed.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
@@ -61,7 +61,9 @@ impl Why {
         let question = |sight: &Sight| (explain(sight, subject, event), chain(sight, subject));
         let ((finding, links), unseen) = inventory.answer(question).await?;
 
-        let mut remedy = remedy(subject, &finding, &inventory.all());
+        let mut of_chain = links.iter().filter_map(|link| inventory.get(&link.key));
+        let driver = of_chain.find_map(driver_of);
+        let mut remedy = remedy(subject, &finding, &Surroundings { classes: inventory.all(), driver });
         for command in remedy.iter_mut().flat_map(|remedy| &mut remedy.commands) {
             command.words.extend(connection.flags());
             if let Some(version) = command.input.as_mut().and_then(|class| class.get_mut("apiVersion")) {
@@ -70,6 +72,14 @@ impl Why {
             }
         }
         Ok(Report::new(subject, finding, links, remedy, &unseen))
+    }
+}
+
+fn driver_of(record: &Record) -> Option<&str> {
+    match record {
+        Record::Volume(volume) => Some(&volume.csi.as_ref()?.driver),
+        Record::Content(content) => Some(&content.driver),
+        _ => None,
     }
 }
 

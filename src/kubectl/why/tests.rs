@@ -9,7 +9,7 @@ use super::report::Report;
 use crate::api::call::SecretRef;
 use crate::api::selector::Selector;
 use crate::api::{Family, Key, Kind, Record, Str};
-use crate::plan::explain::{Finding, recognise, remedy};
+use crate::plan::explain::{Finding, Surroundings, recognise, remedy};
 use crate::plan::{BadParameters, Shown, Wait};
 
 const MANUAL: &str = "docs/troubleshooting.md";
@@ -117,7 +117,7 @@ fn every_wait_is_explained_with_a_command() {
 
     let print = |(kind, wait): (Kind, Wait)| {
         let (subject, finding) = (subject(kind, &wait), Finding::Wait(wait));
-        let remedy = remedy(&subject, &finding, &[]);
+        let remedy = remedy(&subject, &finding, &Surroundings::default());
         assert!(remedy.as_ref().is_some_and(|remedy| !remedy.commands.is_empty()), "{finding:?}");
         Report::new(&subject, finding, Vec::new(), remedy, &BTreeSet::new()).to_string()
     };

@@ -8,7 +8,7 @@ mod remedy;
 pub use chain::{Link, chain};
 use chrono::TimeDelta;
 pub use hearsay::recognise;
-pub use remedy::{Command, Remedy, remedy};
+pub use remedy::{Command, Remedy, Surroundings, remedy};
 
 use super::sight::kind_of;
 use super::{Shown, Sight, Step, Wait, content_key, decide, delete, snapshot};
@@ -95,15 +95,16 @@ fn of_snapshot(sight: &Sight, snapshot: &Snapshot, event: Option<&str>) -> Findi
 
 /// The controller's next step, unless it rests on something that the user has not seen.
 fn decide_if_seen(sight: &Sight, snapshot: &Snapshot, content: &Key) -> Option<Step> {
+    let terminating = snapshot.meta.is_terminating();
     // A content shows in the status within a moment of being made, so there is none to miss.
-    let is_new = snapshot.status.content.is_none()
-        && !snapshot.meta.is_terminating()
-        && !matches!(snapshot.source, Source::Import(_));
+    let is_new = snapshot.status.content.is_none() && !terminating && !matches!(snapshot.source, Source::Import(_));
     let harmless =
         |topic: &Topic| kind_of(topic) == Kind::StorageClass || (is_new && *topic == Topic::Object(content.clone()));
     let attempt = |snapshot: Snapshot| {
         let (step, unseen) = sight.ask(|view| decide(view, &Record::Snapshot(Box::new(snapshot))));
-        unseen.iter().all(harmless).then_some(step)
+        // With our finalizers gone, its content no longer matters.
+        let is_released = terminating && step == Step::Done;
+        (is_released || unseen.iter().all(harmless)).then_some(step)
     };
     // A named class is checked first, but a fault in the claims stands whatever that class is like.
     let of_claims = || {
@@ -134,7 +135,9 @@ fn by_status(sight: &Sight, snapshot: &Snapshot, content: Key, event: Option<&st
     if terminating && let Some(wait) = obstacle(sight, snapshot) {
         return Finding::Wait(wait);
     }
-    if let Some(message) = error(snapshot) {
+    let failed = status.error.as_ref().and_then(|error| error.time);
+    let predates_deletion = failed.zip(snapshot.meta.deleted).is_some_and(|(failed, deleted)| failed < deleted);
+    if let Some(message) = error(snapshot).filter(|_| !predates_deletion) {
         return Finding::Wait(Wait::Failed { content, message: message.clone() });
     }
     let phase = if terminating { "SnapshotDeletePending" } else { "SnapshotPending" };

@@ -25,8 +25,15 @@ pub struct Command {
     pub input: Option<Value>,
 }
 
-/// `classes` are the snapshot classes that the user can see.
-pub fn remedy(subject: &Record, finding: &Finding, classes: &[&Class]) -> Option<Remedy> {
+/// What the user could see around the subject, which makes a command more exact.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    pub classes: Vec<&'a Class>,
+    /// The driver of its volumes.
+    pub driver: Option<&'a str>,
+}
+
+pub fn remedy(subject: &Record, finding: &Finding, around: &Surroundings) -> Option<Remedy> {
     let (advice, commands) = match finding {
         Finding::Nothing => return None,
         Finding::Controller(_) => ("Ask again in a moment.", vec![]),
@@ -34,12 +41,12 @@ pub fn remedy(subject: &Record, finding: &Finding, classes: &[&Class]) -> Option
             "Check that snapwarden, or another snapshot controller, runs for this driver, and read its log.",
             vec![pods()],
         ),
-        Finding::Wait(wait) => for_wait(subject, wait, classes),
+        Finding::Wait(wait) => for_wait(subject, wait, around),
     };
     Some(Remedy { advice, commands })
 }
 
-fn for_wait(subject: &Record, wait: &Wait, classes: &[&Class]) -> (&'static str, Vec<Command>) {
+fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static str, Vec<Command>) {
     use Wait::*;
     let ours = subject.key();
     let (describe, delete) = (|key: &Key| on("describe", key, &[]), |key: &Key| on("delete", key, &[]));
@@ -48,10 +55,10 @@ fn for_wait(subject: &Record, wait: &Wait, classes: &[&Class]) -> (&'static str,
     match wait {
         ClassMissing(class) => (
             "Create the class for the volume's driver, or delete the snapshot and ask for it with a class that exists.",
-            vec![new_class(class, "DRIVER", false), list(class.kind)],
+            vec![new_class(class, around.driver.unwrap_or("DRIVER"), false), list(class.kind)],
         ),
         NoDefaultClass { family, driver } => {
-            match classes.iter().find(|class| class.family == *family && class.driver == *driver) {
+            match around.classes.iter().find(|class| class.family == *family && class.driver == *driver) {
                 Some(class) => (
                     "Make one of the driver's classes the default, such as this one.",
                     vec![set_default(&class.meta.key, *family, true)],

@@ -82,14 +82,12 @@ pub(super) fn mount_options(sight: &Sight, source: &SourceRecord, class: &Storag
         let key = Key::global(Kind::StorageClass, source.storage_class.clone()?);
         Some(&sight.get::<StorageClass>(&key).found()?.mount_options)
     };
-    let each = |options: &[String]| -> Vec<String> {
-        options.iter().flat_map(|option| option.split(',')).map(|option| option.trim().to_owned()).collect()
-    };
     let had = source.volume.as_ref().map(|volume| &volume.mount_options).or_else(of_class)?;
-    let has = each(&class.mount_options.0);
-    let lacking = each(&had.0).into_iter().filter(|option| !has.contains(option));
-    let options: Vec<String> =
-        lacking.map(|option| option.split_once('=').map(|(name, _)| format!("{name}=...")).unwrap_or(option)).collect();
+    // One entry may hold several options.
+    let has: Vec<&str> = class.mount_options.0.iter().flat_map(|entry| entry.split(',')).map(str::trim).collect();
+    let lacking = had.0.iter().filter(|entry| entry.split(',').any(|option| !has.contains(&option.trim())));
+    let without_value = |entry: &String| entry.split_once('=').map_or(entry.clone(), |(name, _)| format!("{name}=..."));
+    let options: Vec<String> = lacking.map(without_value).collect();
     (!options.is_empty()).then(|| Caveat::MountOptions { class: class.meta.key.clone(), options })
 }
 

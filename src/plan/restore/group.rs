@@ -2,7 +2,7 @@
 
 use super::{Refusal, checks, content};
 use crate::api::record::snapshot::Source;
-use crate::api::{Key, Snapshot, Topic};
+use crate::api::{Key, Snapshot, Topic, record};
 use crate::plan::Sight;
 
 /// The members of a group that is ready and whole.
@@ -10,7 +10,7 @@ pub fn members(sight: &Sight, group: &Snapshot) -> Result<Vec<Snapshot>, Refusal
     checks::usable(group)?;
     let members: Vec<&Snapshot> = sight.find(&Topic::Members(group.meta.uid.clone()));
     let expected = content(sight, group).map_or(0, |content| match &content.source {
-        crate::api::record::content::Source::Import { members, .. } => members.len(),
+        record::content::Source::Import { members, .. } => members.len(),
         _ => content.status.members.len(),
     });
     match members.len() {

@@ -89,6 +89,24 @@ fn each_obstacle_to_a_deletion_is_named_in_turn() {
 }
 
 #[test]
+fn anothers_finalizer_on_the_snapshot_is_named() {
+    let world = World::new();
+    world.snapshot("snap", "data", None);
+    world.patch(Kind::Snapshot, "snap", json!({"metadata": {"finalizers": ["example.com/backup"]}}));
+    world.delete(Kind::Snapshot, "snap");
+    says(&both_hear(&world, "snap", "Finalizers").to_string(), &["example.com/backup"]);
+}
+
+#[test]
+fn a_missing_class_is_made_for_the_volumes_driver() {
+    let world = with_snapshot(&[]);
+    world.snapshot("early", "data", Some(&world.scoped("late")));
+    both_hear(&world, "early", "ClassMissing");
+    apply_fix(&world, "early");
+    world.ready(Kind::Snapshot, "early");
+}
+
+#[test]
 fn groups_members_and_contents_are_explained_too() {
     let world = with_snapshot(&[]);
     world.group("empty", "nothing", None);
