@@ -13,6 +13,9 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
     let meta = subject.meta();
     let Shown::Error(reason) = wait.shown() else { return None };
     let (error, reason) = match subject {
+        Record::Snapshot(snapshot) if snapshot.is_ready() && matches!(wait, Wait::ContentMisbound(_)) => {
+            (&snapshot.status.error, "SnapshotMisbound")
+        }
         Record::Snapshot(snapshot) => (&snapshot.status.error, reason),
         Record::Content(content) => (&content.status.error, failure_reason(content)),
         _ => return None,
