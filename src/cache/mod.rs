@@ -137,8 +137,7 @@ impl Cache {
         }
         let Some(record) = self.decode(key.kind, json) else { return (None, None) };
         let meta = record.meta();
-        // The write that takes off the last finalizer is answered with the object that it has just deleted.
-        if meta.is_terminating() && meta.finalizers.is_empty() {
+        if meta.is_gone() {
             return (None, self.bury(key, &meta.uid));
         }
         let is_news = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown);

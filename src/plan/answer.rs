@@ -66,7 +66,8 @@ pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
             return None;
         }
         (Call::Create { .. } | Call::Inspect(_) | Call::Delete(_), Err(failure)) => {
-            let message = message(content, &last.call, failure);
+            // A refusal does not end the doubt about an earlier attempt, which the mark still stands for.
+            let message = message(content, &last.call, failure, content.being_created);
             if report::says(&content.status.error, &message) {
                 return None;
             }
@@ -80,10 +81,10 @@ pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
 }
 
 /// Database operators read these words: `Retriable: true` and the driver's own text tell them to keep waiting.
-pub(super) fn message(content: &Content, call: &Call, failure: &Failure) -> String {
+pub(super) fn message(content: &Content, call: &Call, failure: &Failure, in_doubt: bool) -> String {
     let Failure { code, message, certainty, .. } = failure;
     let code = if *code == "OK" { String::new() } else { format!(" with {code}") };
-    let retriable = *certainty == Certainty::Unknown || failure.code == "Unavailable";
+    let retriable = in_doubt || *certainty == Certainty::Unknown || failure.code == "Unavailable";
     let hint = if retriable { " (Retriable: true)" } else { "" };
     format!("{} for {} of {} failed{code}: {message}{hint}", call.method(), content.meta.key, content.snapshot)
 }

@@ -5,7 +5,7 @@
 use super::patch::Patch;
 use super::sources::{self, Bound};
 use super::step::{Flow, first};
-use super::{SecretState, View, Write, ownership, snapshot, start};
+use super::{Note, View, Write, ownership, snapshot};
 use crate::api::record::content::Source;
 use crate::api::{Claim, Content, Snapshot, Topic, keys};
 
@@ -26,13 +26,19 @@ pub(super) fn hold(claim: &Claim) -> Option<Write> {
 }
 
 /// Takes the holds that `content` should have and lacks: after a takeover, or when it starts again.
-pub(super) fn hold_for(view: &View, content: &Content) -> Vec<Write> {
+///
+/// Once for each version of the content, since a controller that does not see groups would free the claim for ever.
+pub(super) fn retake(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     if !needs_its_volumes(content) {
-        return Vec::new();
+        return Ok(());
     }
+    let (retaken, version) = (&view.memo(&snapshot.meta).retaken, content.meta.version);
     let volumes = content.volumes().iter().flat_map(|handle| sources::volumes(view, &content.driver, handle));
-    let claims = volumes.filter_map(|volume| Some(Bound::of_volume(view, volume)?.claim));
-    claims.filter(|claim| claim.meta.key.namespace == content.snapshot.namespace).filter_map(hold).collect()
+    let claims = volumes
+        .filter_map(|volume| Some(Bound::of_volume(view, volume)?.claim))
+        .filter(|claim| claim.meta.key.namespace == content.snapshot.namespace)
+        .filter(|claim| retaken.get(&claim.meta.key) != Some(&version));
+    first(claims.filter_map(hold).map(|write| write.noting(Note::Retakes(version))))
 }
 
 fn write(claim: &Claim, patch: Patch, purpose: &'static str) -> Option<Write> {
@@ -56,18 +62,15 @@ fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
     })
 }
 
-/// Whether some snapshot is about to get a content that includes `claim`.
+/// Whether some snapshot of `claim` is about to get its content: it has none yet, and shows no reason why not.
 fn is_asked_for(view: &View, claim: &Claim) -> bool {
     let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
     let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
+    let groups = groups.into_iter().filter(|group| group.source.selects(claim));
     singles.into_iter().chain(groups).any(|snapshot| {
-        let has_content = || view.get::<Content>(&snapshot::content_key(view, snapshot)).is_some();
-        if snapshot.meta.is_terminating() || snapshot::is_member(snapshot) || has_content() {
-            return false;
-        }
-        let Ok(request) = start::resolve(view, snapshot) else { return false };
-        let secret = request.secret.and_then(|secret| view.memo(&snapshot.meta).secrets.get(&secret));
-        request.sources.iter().any(|source| source.claim.meta.key == claim.meta.key)
-            && !matches!(secret, Some(SecretState::Failed { .. }))
+        let is_hopeful = !snapshot.meta.is_terminating() && snapshot.status.error.is_none();
+        is_hopeful
+            && !snapshot::is_member(snapshot)
+            && view.get::<Content>(&snapshot::content_key(view, snapshot)).is_none()
     })
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::patch::{Patch, encode};
 use super::step::{Flow, first};
-use super::{Answer, Attempt, Note, View, Wait, answer, calling, classes, inspect, parameters, report};
+use super::{Answer, Attempt, Memo, Note, View, Wait, answer, calling, classes, inspect, parameters, report};
 use crate::api::call::Call;
 use crate::api::record::content::{CreateRequest, Source};
 use crate::api::{Content, Family, Key, Parameters, Str, keys};
@@ -51,10 +51,10 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
 
 /// Takes the mark off once no call can have made something that is not on record.
 pub(super) fn settle(view: &View, content: &Content) -> Flow {
-    if !content.being_created {
-        return Ok(());
-    }
     let memo = view.memo(&content.meta);
+    if !content.being_created {
+        return remark(content, memo);
+    }
     let unmark = Patch::of(&content.meta).unannotate(content.family.words().being_created);
     // On an import or a member, the mark is a leftover that a backup tool has restored.
     let on_record = content.status.handle.is_some() || !matches!(content.source, Source::Volumes(_));
@@ -72,9 +72,25 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
     let counted = match view.at.settings.max_create_attempts {
         None => unmark,
         Some(limit) if refusals < limit => unmark.annotate(keys::REFUSALS, refusals.to_string()),
-        Some(_) => unmark.unannotate(keys::REFUSALS).annotate(keys::GAVE_UP, answer::message(content, call, failure)),
+        Some(_) => {
+            unmark.unannotate(keys::REFUSALS).annotate(keys::GAVE_UP, answer::message(content, call, failure, false))
+        }
     };
     first(counted.to("end a refused attempt"))
+}
+
+/// Puts the mark back if it has gone while our call's outcome is unknown. Upstream's controller replaces all of a
+/// content's annotations from its cache, and can wipe it.
+fn remark(content: &Content, memo: &Memo) -> Flow {
+    let (Some(attempt), Some(Answer { call: Call::Create { .. }, outcome: Err(failure), .. })) =
+        (memo.attempt, &memo.answer)
+    else {
+        return Ok(());
+    };
+    let is_last = attempt.sent && attempt.number >= latest(content) && content.status.handle.is_none();
+    let in_doubt = is_last && !memo.settles(attempt.number, failure);
+    let mark = content.family.words().being_created;
+    first(Patch::of(&content.meta).when(in_doubt, |it| it.annotate(mark, "yes")).to("mark the unknown outcome again"))
 }
 
 /// The call for a snapshot with these class parameters.
@@ -89,7 +105,7 @@ pub(super) fn request(view: &View, snapshot: &Key, uid: &str, content: &Key, of_
 }
 
 /// Repeats the create until the snapshot is ready. Unlike a listing, that can report a failed upload.
-fn poll(view: &View, content: &Content, volumes: &[Str]) -> Flow {
+pub(super) fn poll(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     let request = match content.request.as_deref().cloned().map_or_else(|| from_class(view, content), Ok) {
         Ok(request) => request,
         Err(_) if inspect::is_possible(view, content) => return inspect::plan(view, content),

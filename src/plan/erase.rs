@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::patch::Patch;
 use super::step::{Flow, first};
-use super::{Notice, Step, View, calling, inspect};
+use super::{Notice, Step, View, calling, cut, inspect};
 use crate::api::call::{Call, Stored};
 use crate::api::{Content, Family, Policy};
 
@@ -43,6 +43,10 @@ fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
         return Ok(());
     }
     calling::check_family(view, content.family)?;
+    // A group is deleted by the handles of all its members, which a driver may not name until it is ready.
+    if content.family == Family::Group && !content.status.ready && stored.members.len() < content.volumes().len() {
+        cut::poll(view, content, content.volumes())?;
+    }
     calling::rest(view, &content.meta, &call)?;
     if !last.is_some_and(|last| matches!(last.call, Call::Inspect(_))) {
         look(view, content, stored)?;
@@ -53,14 +57,9 @@ fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
     Err(calling::order(content, call, content.secret.as_ref()))
 }
 
-/// Asks once before each try whether an unexamined import is a group's member, or which members a half-reported group
-/// has. Deletion goes ahead whatever comes of it.
+/// Asks once before each try whether an unexamined import is a group's member. Deletion goes ahead if that fails.
 fn look(view: &View, content: &Content, stored: Stored) -> Flow {
-    let in_doubt = match content.family {
-        Family::Single => content.status.handle.is_none(),
-        Family::Group => stored.members.len() < content.volumes().len(),
-    };
-    if !in_doubt || !inspect::is_possible(view, content) {
+    if content.family == Family::Group || content.status.handle.is_some() || !inspect::is_possible(view, content) {
         return Ok(());
     }
     let Ok(secret) = inspect::secret(view, content) else { return Ok(()) };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::patch::{self, Draft, Patch, encode};
 use super::sources::{self, Bound};
-use super::step::{Flow, first};
+use super::step::{Flow, MAX_REQUESTS, first};
 use super::{Action, View, Wait, Write, start};
 use crate::api::wire::group::MemberInfo;
 use crate::api::{Class, Content, Family, Key, Kind, Policy, Snapshot, Str, Topic, Volume, drill, keys, names};
@@ -16,6 +16,9 @@ pub(super) fn make(view: &View, group: &Snapshot, content: &Content) -> Flow {
     let Some(handle) = content.status.handle.as_ref().filter(|_| !content.is_import()) else { return Ok(()) };
     let (mut writes, mut unfinished) = (Vec::new(), 0);
     for info in &content.status.members {
+        if writes.len() == MAX_REQUESTS {
+            break;
+        }
         let Some(volume) = &info.volume_handle else { continue };
         let (snapshot_key, content_key) = names::member_of(&group.meta.key.namespace, &group.meta.uid, volume);
         let member = Member { view, group, group_content: content, group_handle: handle, volume };

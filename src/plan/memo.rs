@@ -23,8 +23,10 @@ pub struct Memo {
     pub overdue: Option<Wait>,
     /// The error that this process last found to be true.
     pub diagnosis: Option<Str>,
-    /// The stale error that this process last took from a ready snapshot.
-    pub cleared: Option<Str>,
+    /// The error that this process last replaced, and the version of the content that it went by.
+    pub overruled: Option<(Str, u64)>,
+    /// The claims that this process has held again, and the version of the content that it went by.
+    pub retaken: BTreeMap<Key, u64>,
 }
 
 /// The memos of a process.
@@ -80,7 +82,8 @@ impl Memo {
         resting: None,
         overdue: None,
         diagnosis: None,
-        cleared: None,
+        overruled: None,
+        retaken: BTreeMap::new(),
     };
 
     /// Our attempt number `latest`, if it is announced and its call is yet to be made.

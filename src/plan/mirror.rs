@@ -16,30 +16,23 @@ pub(super) fn progress(
 ) -> Option<Write> {
     let (meta, status) = (&snapshot.meta, &snapshot.status);
     let created = content.status.created.filter(|_| status.created.is_none());
-    let (patch, failure) = copy_error(view, facts(snapshot, content, group), snapshot, content);
-    let write = patch
+    let patch = facts(snapshot, content, group)
         .when(status.content.is_none(), |it| it.status(snapshot.family.words().bound_field, &*content.meta.key.name))
-        .when(status.ready != Some(ready), |it| it.status("readyToUse", ready))
-        .to("show the content's status")?;
+        .when(status.ready != Some(ready), |it| it.status("readyToUse", ready));
+    let write = with_error(view, patch, snapshot, content, message(content).filter(|_| !content.status.ready))?;
     let cut = created.map(|time| Notice::normal(meta, "SnapshotCreated", format!("cut at {}", seconds(time))));
     let usable = ready.then(|| Notice::normal(meta, "SnapshotReady", "ready to use"));
-    Some(write.raising([failure, cut, usable].into_iter().flatten()))
+    Some(write.raising(cut.into_iter().chain(usable)))
 }
 
 /// A ready snapshot is never turned back by a content that may be stale. It only gains facts and loses an old error.
 pub(super) fn ready(view: &View, snapshot: &Snapshot, content: &Content, group: Option<&Str>) -> Option<Write> {
-    // Each error is cleared once, so that we do not take turns with a controller that insists on it.
-    let message = snapshot.status.error.as_ref().map(|error| error.message.clone().unwrap_or_default());
-    let stale = message.filter(|message| view.memo(&snapshot.meta).cleared.as_ref() != Some(message));
-    let patch = facts(snapshot, content, group).when(stale.is_some(), |it| it.status("error", Value::Null));
-    Some(Write { note: stale.map(Note::Clears), ..patch.to("show the content's status")? })
+    with_error(view, facts(snapshot, content, group), snapshot, content, None)
 }
 
 /// Shows why a deletion fails.
 pub(super) fn error(view: &View, snapshot: &Snapshot, content: &Content) -> Option<Write> {
-    content.status.error.as_ref()?;
-    let (patch, failure) = copy_error(view, Patch::of(&snapshot.meta), snapshot, content);
-    Some(patch.to("show the content's error")?.raising(failure))
+    with_error(view, Patch::of(&snapshot.meta), snapshot, content, Some(message(content)?))
 }
 
 /// What keeps the driver from getting on with `content`, if anything does.
@@ -64,20 +57,30 @@ fn facts<'a>(snapshot: &'a Snapshot, content: &Content, group: Option<&Str>) -> 
         .with(group.filter(|_| have.group.is_none()), |it, name| it.status("volumeGroupSnapshotName", &**name))
 }
 
-fn copy_error<'a>(
+/// Completes `patch` so that the snapshot's error says `message`.
+///
+/// An error that comes back although the content has not changed is another controller's. It is left standing, or the
+/// two would take turns for ever.
+fn with_error(
     view: &View,
-    patch: Patch<'a>,
+    patch: Patch,
     snapshot: &Snapshot,
     content: &Content,
-) -> (Patch<'a>, Option<Notice>) {
-    let message = message(content).filter(|_| !content.status.ready || snapshot.meta.is_terminating());
-    match message {
-        Some(message) if report::says(&snapshot.status.error, &message) => (patch, None),
+    message: Option<Str>,
+) -> Option<Write> {
+    const PURPOSE: &str = "show the content's status";
+    let shown = snapshot.status.error.as_ref().map(|error| error.message.clone().unwrap_or_default());
+    let overruled = shown.clone().map(|shown| (shown, content.meta.version));
+    if shown == message || (overruled.is_some() && overruled == view.memo(&snapshot.meta).overruled) {
+        return patch.to(PURPOSE);
+    }
+    let write = match message {
+        None => patch.status("error", Value::Null).to(PURPOSE)?,
         Some(message) => {
             let time = content.status.error.as_ref().and_then(|error| error.time).unwrap_or(view.at.now);
             let notice = Notice::warning(&snapshot.meta, report::failure_reason(content), &*message);
-            (patch.error(&message, time), Some(notice))
+            patch.error(&message, time).to(PURPOSE)?.raising([notice])
         }
-        None => (patch.when(snapshot.status.error.is_some(), |it| it.status("error", Value::Null)), None),
-    }
+    };
+    Some(Write { note: overruled.map(|(message, version)| Note::Overrules(message, version)), ..write })
 }

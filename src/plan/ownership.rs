@@ -18,7 +18,7 @@ pub(super) fn owns_content(view: &View, content: &Content) -> bool {
         }
 }
 
-/// A snapshot goes by its content; failing that by its class; failing that by its volume. One that leads to no driver
+/// A snapshot goes by its content; failing that by its class and its volume. One that leads to no driver
 /// is everyone's, and everyone finds the same error in it.
 pub(super) fn owns_snapshot(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> bool {
     if view.at.driver.is_none() {
@@ -30,9 +30,15 @@ pub(super) fn owns_snapshot(view: &View, snapshot: &Snapshot, content: Option<&C
     let class = snapshot.class.clone().and_then(|name| view.get::<Class>(&Key::class(snapshot.family, name)));
     let claims = sources::claims(view, snapshot).unwrap_or_default();
     let first = claims.into_iter().find_map(|claim| Bound::of_claim(view, claim).ok());
-    let driver = class.map(|class| &class.driver).or(first.map(|bound| &bound.csi.driver));
-    driver.is_none_or(|driver| is_our_driver(view, driver))
-        && first.is_none_or(|bound| Some(&bound.csi.driver) != driver || is_on_our_node(view, bound.volume))
+    match (class, first) {
+        // The class's driver may have no instance to say that it is the wrong one, so the volume's says so too.
+        (Some(class), Some(bound)) if class.driver != bound.csi.driver => {
+            is_our_driver(view, &class.driver) || owns_volume(view, bound)
+        }
+        (_, Some(bound)) => owns_volume(view, bound),
+        (Some(class), None) => is_our_driver(view, &class.driver),
+        (None, None) => true,
+    }
 }
 
 pub(super) fn owns_volume(view: &View, bound: Bound) -> bool {

@@ -2,6 +2,7 @@
 
 use super::patch::Patch;
 use super::{Action, Note, Notice, Shown, View, Wait, Write};
+use crate::api::record::snapshot::Source;
 use crate::api::wire::StatusError;
 use crate::api::{Content, Kind, Record, Snapshot, Time};
 
@@ -13,10 +14,7 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
     let meta = subject.meta();
     let Shown::Error(reason) = wait.shown() else { return None };
     let (error, reason) = match subject {
-        Record::Snapshot(snapshot) if snapshot.is_ready() && matches!(wait, Wait::ContentMisbound(_)) => {
-            (&snapshot.status.error, "SnapshotMisbound")
-        }
-        Record::Snapshot(snapshot) => (&snapshot.status.error, reason),
+        Record::Snapshot(snapshot) => (&snapshot.status.error, reason_on(snapshot, wait).unwrap_or(reason)),
         Record::Content(content) => (&content.status.error, failure_reason(content)),
         _ => return None,
     };
@@ -29,6 +27,15 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
         Patch::of(meta).error(&message, view.at.now).when(!meta.is_terminating(), |it| it.status("readyToUse", false));
     let notice = Notice::warning(meta, reason, &message);
     Some(patch.to("show an error")?.raising([notice]).noting(Note::Diagnoses(message.into())))
+}
+
+/// Two waits have another reason when they are met later, or from the other side.
+fn reason_on(snapshot: &Snapshot, wait: &Wait) -> Option<&'static str> {
+    match (wait, &snapshot.source) {
+        (Wait::ContentMisbound(_), _) if snapshot.is_ready() => Some("SnapshotMisbound"),
+        (Wait::ContentMismatch(_), Source::Claim(_) | Source::Selector(_)) => Some("SnapshotHandleSet"),
+        _ => None,
+    }
 }
 
 /// The event for a wait that has just outlasted its patience, unless the status shows it.
@@ -86,14 +93,16 @@ pub fn unfinished_since(subject: &Record) -> Option<Time> {
 }
 
 /// The event for a write that the API server refuses. Backup tools give up on `status.error`, so it never goes there.
-pub fn notice_of_refusal(subject: &Record, write: &Write, why: &str) -> Notice {
+pub fn notice_of_refusal(subject: &Record, write: &Write, wait: &Wait) -> Notice {
+    let warning = |reason: &str| Notice::warning(subject.meta(), reason, wait.to_string());
     let reason = match (write.key.kind, write.action) {
         (Kind::Claim, _) => "ErrorPVCFinalizer",
         (_, Action::Create) => "CreateSnapshotContentFailed",
         (Kind::Content(_), Action::Delete) => "SnapshotContentObjectDeleteError",
-        (_, Action::Delete) => "SnapshotDeleteError",
+        // What a group fails to delete is a single snapshot, and the reason says so.
+        (_, Action::Delete) => return Notice { reason: "SnapshotDeleteError".into(), ..warning("") },
         (_, Action::PatchStatus) => "SnapshotStatusUpdateFailed",
         (_, Action::Patch | Action::Replace) => "SnapshotFinalizerError",
     };
-    Notice::warning(subject.meta(), reason, format!("the API server does not let us {}: {why}", write.purpose))
+    warning(reason)
 }

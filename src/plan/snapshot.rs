@@ -1,13 +1,11 @@
 //! The life of a snapshot or a group: find its content or make one, bind the two, and show how the content fares.
 
-use serde_json::json;
-
 use super::patch::Patch;
 use super::step::{Flow, first};
 use super::{Step, View, Wait, claim, classes, delete, drill, members, mirror, ownership, start};
 use crate::api::record::content;
 use crate::api::record::snapshot::Source;
-use crate::api::{Content, Key, Snapshot, keys, names};
+use crate::api::{Content, Family, Key, Snapshot, keys, names};
 
 pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     if !view.at.settings.role.binds() {
@@ -82,7 +80,7 @@ fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     if snapshot.is_ready() {
         return first(mirror::ready(view, snapshot, content, group));
     }
-    first(claim::hold_for(view, content))?;
+    claim::retake(view, snapshot, content)?;
 
     // A group turns ready only after its members, because nobody makes members for a ready group.
     let members = members::make(view, snapshot, content);
@@ -129,22 +127,21 @@ fn bind(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     first(start::protect(snapshot, content.policy).to("protect the snapshot"))?;
 
     let words = snapshot.family.words();
-    let class = snapshot.class.as_deref().filter(|_| content.class.is_none());
-    let claim_it = |patch: Patch<'_>| {
-        // Restored copies of these annotations speak of an earlier life, and would let the data go too early.
-        let patch = patch.set(&["spec", words.reference_field, "uid"], json!(snapshot.meta.uid));
-        patch
-            .hold(words.content_finalizer)
-            .unannotate(words.being_deleted)
-            .unannotate(keys::ABANDON)
-            .to("bind the content")
-    };
-    let patch = Patch::of(&content.meta).with(class, |it, class| it.set(&["spec", words.class_field], class));
-    if is_free {
+    // A group's content cannot change its class.
+    let may_differ = content.class.is_none() || (is_free && snapshot.family == Family::Single);
+    let class = snapshot.class.as_deref().filter(|class| may_differ && content.class.as_deref() != Some(class));
+    let binding = Patch::of(&content.meta)
+        .when(is_free, |it| it.set(&["spec", words.reference_field, "uid"], &*snapshot.meta.uid))
+        .when(is_free, |it| it.hold(words.content_finalizer))
+        .with(class, |it, class| it.set(&["spec", words.class_field], class))
+        // Restored copies of these speak of an earlier life, and would let the data go too early.
+        .when(content.being_deleted, |it| it.unannotate(words.being_deleted))
+        .when(content.abandoned, |it| it.unannotate(keys::ABANDON))
+        .to("bind the content");
+    if binding.is_some() {
         view.confirm(&snapshot.meta)?;
-        return first(claim_it(patch));
     }
-    first(patch.to("give the content its class"))
+    first(binding)
 }
 
 /// What an unready content is waiting for, as its snapshot sees it.

@@ -14,9 +14,9 @@ use crate::api::record::content::CreateRequest;
 use crate::api::{Class, Family, Key, Policy, Snapshot, Str, drill, keys, names};
 
 /// A request with nothing wrong in it.
-pub(super) struct Request<'a> {
-    pub sources: Vec<Bound<'a>>,
-    pub secret: Option<SecretRef>,
+struct Request<'a> {
+    sources: Vec<Bound<'a>>,
+    secret: Option<SecretRef>,
     class: &'a Class,
     content: Key,
     node: Option<Str>,
@@ -29,13 +29,16 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     if announced {
         calling::read_secret(view, &snapshot.meta, request.secret.as_ref())?;
     }
+    // No claim is kept for a snapshot that shows an error.
+    let cured = Patch::of(&snapshot.meta).when(snapshot.status.error.is_some(), |it| it.status("error", Value::Null));
+    first(cured.to("withdraw an error"))?;
     let claims = request.sources.iter().filter_map(|source| claim::hold(source.claim));
     first(prepare(view, snapshot, &request).into_iter().chain(claims))?;
     view.confirm(&snapshot.meta)?;
     Err(create(view, snapshot, &request, announced).into())
 }
 
-pub(super) fn resolve<'a>(view: &View<'a>, snapshot: &Snapshot) -> Result<Request<'a>, Wait> {
+fn resolve<'a>(view: &View<'a>, snapshot: &Snapshot) -> Result<Request<'a>, Wait> {
     let family = snapshot.family;
     let named = snapshot.class.as_ref().map(|name| classes::named(view, family, name)).transpose()?;
     let claims = sources::claims(view, snapshot)?.into_iter();

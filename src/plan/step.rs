@@ -6,9 +6,12 @@ use super::{Attempt, Wait};
 use crate::api::call::{Call, SecretRef};
 use crate::api::{Family, Key, Meta, Str};
 
+/// The most requests in one step, so that a large group leaves room for others. The rest wait for the next round.
+pub(super) const MAX_REQUESTS: usize = 8;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Writes that do not depend on each other. Any of them may be left for the next round.
+    /// Writes that do not depend on each other.
     Write(Vec<Write>),
     /// Ask the API server for these objects, because the cache is not evidence enough.
     Confirm(Vec<Key>),
@@ -64,8 +67,10 @@ pub enum Note {
     Records,
     /// This error of ours is in the status.
     Diagnoses(Str),
-    /// This error of someone else's has been taken from the status.
-    Clears(Str),
+    /// This error has been replaced by what this version of the content says.
+    Overrules(Str, u64),
+    /// The written claim has been held again, for this version of the content.
+    Retakes(u64),
     /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
     StartsDrill,
 }
@@ -111,7 +116,7 @@ impl Write {
 
 /// Makes these writes first, if there are any.
 pub(super) fn first(writes: impl IntoIterator<Item = Write>) -> Flow {
-    let writes: Vec<Write> = writes.into_iter().collect();
+    let writes: Vec<Write> = writes.into_iter().take(MAX_REQUESTS).collect();
     if writes.is_empty() { Ok(()) } else { Err(Step::Write(writes)) }
 }
 

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use super::step::Flow;
+use super::step::{Flow, MAX_REQUESTS};
 use super::{Evidence, Memo, Memory, Settings, Step, Wait};
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
@@ -99,7 +99,7 @@ impl<'a> View<'a> {
         let evidence = &self.memo(subject).evidence;
         let doubtful =
             |key: &Key| self.memory.is_some() && key.is_valid() && !evidence.get(key).copied().is_some_and(enough);
-        let keys: Vec<Key> = others.into_iter().filter(doubtful).collect();
+        let keys: Vec<Key> = others.into_iter().filter(doubtful).take(MAX_REQUESTS).collect();
         if keys.is_empty() { Ok(()) } else { Err(Step::Confirm(keys)) }
     }
 }

@@ -69,6 +69,8 @@ pub enum Wait {
     ContentUnbound(Key),
     #[error("{object} cannot be decoded: {reason}")]
     Unreadable { object: Key, reason: String },
+    #[error("the API server refuses the write to {object} that is to {purpose}: {reason}")]
+    Refused { object: Key, purpose: &'static str, reason: String },
 
     // The driver
     #[error("waiting for the sidecar of driver {driver} to take up {content}")]
@@ -176,7 +178,7 @@ impl Wait {
             | Scratch { .. }
             | InUse(_) => Shown::Normal("SnapshotDeletePending"),
             DrillQueued => Shown::Normal("RestoreDrillQueued"),
-            Failed { .. } | Pause(_) | Peer | Drill => Shown::Elsewhere,
+            Failed { .. } | Refused { .. } | Pause(_) | Peer | Drill => Shown::Elsewhere,
         }
     }
 

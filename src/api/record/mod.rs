@@ -63,7 +63,7 @@ impl Record {
             Kind::Node => Node::decode(json).map(Box::new).map(Record::Node),
         };
         decoded.or_else(|error| {
-            let meta = serde_json::from_str::<Head>(json)?.metadata.reduce(kind)?;
+            let meta = Meta::decode(kind, json)?;
             Ok(Record::Unreadable(Box::new(Unreadable { meta, reason: error.to_string() })))
         })
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{DecodeError, Meta, Object, RawMeta, given};
+use super::{Claim, DecodeError, Meta, Object, RawMeta, given};
 use crate::api::drill::{DrillResult, MAX_REQUEST_CHARS};
 use crate::api::selector::{BadRequirement, Selector};
 use crate::api::source::StoredSource;
@@ -133,6 +133,16 @@ impl Snapshot {
             retry: raw.has(keys::RETRY),
             drill_request: given(drill_request.map(|text| text.chars().take(MAX_REQUEST_CHARS).collect::<String>())),
             drill_result: raw.parsed(keys::DRILL_RESULT),
+        }
+    }
+}
+
+impl Source {
+    pub fn selects(&self, claim: &Claim) -> bool {
+        match self {
+            Source::Claim(key) => *key == claim.meta.key,
+            Source::Selector(selector) => (**selector).as_ref().is_ok_and(|selector| selector.matches(&claim.labels)),
+            Source::Import(_) => false,
         }
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::results::Errand;
-use self::task::{Alarm, Task, Tasks};
+use self::task::{Alarm, Task, Tasks, Waiting};
 use super::metrics::Census;
 use super::operations::Operations;
 use super::queue::{Priority, Queue};
@@ -199,6 +199,10 @@ impl Machine {
                 Task { id: self.last_id, uid, lane, reads: Box::default(), queued: None, state: None, work: None };
             if let Some(work) = &mut self.tasks.0.entry(key.clone()).or_insert(new).work {
                 work.memo.evidence.clear();
+                // Another controller may have taken our error away. It gets a moment to act before the error returns.
+                if work.waiting.as_ref().is_some_and(Waiting::is_shown_as_error) {
+                    (work.waiting, work.memo.overdue) = (None, None);
+                }
             }
             self.wake(&key, priority);
         }
@@ -209,13 +213,12 @@ impl Machine {
                 }
             }
         }
-        self.wake_readers(&topics, priority);
-    }
-
-    fn wake_readers(&mut self, topics: &[Topic], priority: Priority) {
-        let readers: Vec<Key> = topics.iter().flat_map(|topic| self.readers.keys(topic)).cloned().collect();
-        for reader in readers {
-            self.wake(&reader, priority);
+        for topic in &topics {
+            // Every queued drill reads this topic, and none of them may delay a snapshot.
+            let priority = if *topic == Topic::Drills { Priority::Background } else { priority };
+            for reader in self.readers.keys(topic).cloned().collect::<Vec<_>>() {
+                self.wake(&reader, priority);
+            }
         }
     }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::Machine;
 use super::steps::locks;
-use super::task::{Alarm, Work, doubled};
+use super::task::{Alarm, Waiting, Work, doubled};
 use crate::api::call::{Call, Cut, Outcome, Reply, SecretRef, Secrets};
-use crate::api::{Family, Key, Kind, Record, Store, Str};
+use crate::api::{Family, Key, Kind, Meta, Record, Store, Str};
 use crate::cache::Epoch;
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{ApiError, Effect, Ticket};
-use crate::plan::{self, Answer, Evidence, Note, SecretState, Write};
+use crate::plan::{self, Action, Answer, Evidence, Note, SecretState, Wait, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_SETBACK: Duration = Duration::from_millis(100);
@@ -39,8 +39,10 @@ pub(super) enum Purpose {
         uid: Option<Str>,
         epoch: Option<Epoch>,
     },
+    /// `version` is that of the record that it was planned on.
     Write {
         write: Box<Write>,
+        version: Option<u64>,
         epoch: Option<Epoch>,
     },
     Secret(SecretRef),
@@ -56,7 +58,9 @@ impl Machine {
         let Some(errand) = self.collect(ticket) else { return };
         let succeeded = match &errand.purpose {
             Purpose::Get { key, uid, epoch } => self.got(&errand, key, uid.as_ref(), *epoch, reply),
-            Purpose::Write { write, epoch } => self.wrote(&errand, write, *epoch, reply),
+            Purpose::Write { write, version, epoch } => {
+                self.wrote(&errand, write, *epoch, unless_void(reply, write, *version))
+            }
             Purpose::Secret(_) | Purpose::Call { .. } => false,
         };
         self.conclude(&errand, succeeded);
@@ -76,9 +80,6 @@ impl Machine {
                 work.memo.secrets.insert(secret.clone(), state);
                 let pause = work.pause("Secret", first, longest);
                 self.set_alarm(&errand.subject, Alarm::Secret, pause);
-                // A claim is not held for a snapshot that lacks its Secret.
-                let topics = self.cache.get(&errand.subject).map(Record::topics).unwrap_or_default();
-                self.wake_readers(&topics, Priority::New);
             }
             Err(error) => {
                 tracing::warn!(%secret, %error, "cannot read; trying again");
@@ -197,15 +198,23 @@ impl Machine {
             Err(ApiError::Conflict) => tracing::debug!(object = %write.key, "changed meanwhile"),
             Err(error) => {
                 tracing::warn!(object = %write.key, %error, "cannot {}; trying again", write.purpose);
-                let is_first = self.work_of(errand).is_some_and(|work| work.setbacks == 0);
-                if let (ApiError::Refused(why), Some(subject), true) =
-                    (error, self.cache.get(&errand.subject), is_first)
-                {
-                    self.effects.push(Effect::Notice(plan::notice_of_refusal(subject, write, &why)));
+                if let ApiError::Refused(reason) = error {
+                    self.refused(errand, write, reason);
                 }
             }
         }
         false
+    }
+
+    /// Gives a refusal the name of a wait, and one event for as long as it lasts.
+    fn refused(&mut self, errand: &Errand, write: &Write, reason: String) {
+        let (wait, now) = (Wait::Refused { object: write.key.clone(), purpose: write.purpose, reason }, self.now);
+        let notice = self.cache.get(&errand.subject).map(|subject| plan::notice_of_refusal(subject, write, &wait));
+        let Some(work) = self.work_of(errand) else { return };
+        if work.waiting.as_ref().is_none_or(|waiting| waiting.wait.name() != wait.name()) {
+            work.waiting = Some(Waiting { wait, since: now, is_announced: true });
+            self.effects.extend(notice.map(Effect::Notice));
+        }
     }
 
     fn remember(&mut self, errand: &Errand, written: &Key, note: &Note) {
@@ -213,7 +222,8 @@ impl Machine {
         match note {
             Note::Records => work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true),
             Note::Diagnoses(message) => work.memo.diagnosis = Some(message.clone()),
-            Note::Clears(message) => work.memo.cleared = Some(message.clone()),
+            Note::Overrules(message, version) => work.memo.overruled = Some((message.clone(), *version)),
+            Note::Retakes(version) => _ = work.memo.retaken.insert(written.clone(), *version),
             Note::StartsDrill => {}
             // The content makes the call, with the Secret that was read for the announcement.
             Note::Announces(attempt) => {
@@ -249,5 +259,21 @@ impl Machine {
         if !step.failed || step.outdated {
             self.wake(key, Priority::Begun);
         }
+    }
+}
+
+/// An admission webhook or an outdated CRD can undo a patch in silence. Planned again at once, it would never end.
+fn unless_void<'r>(
+    reply: Result<&'r str, ApiError>,
+    write: &Write,
+    planned_on: Option<u64>,
+) -> Result<&'r str, ApiError> {
+    let json = reply?;
+    let after = (write.action != Action::Delete).then(|| Meta::decode(write.key.kind, json).ok()).flatten();
+    match after {
+        Some(after) if Some(after.version) == planned_on && !after.is_gone() => {
+            Err(ApiError::Refused("it took the write and changed nothing".into()))
+        }
+        _ => Ok(json),
     }
 }

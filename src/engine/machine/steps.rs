@@ -12,8 +12,6 @@ use crate::engine::turns::Turn;
 use crate::engine::{Effect, Request, Ticket};
 use crate::plan::{self, Action, Note, Order, Shown, Step, Wait, Write};
 
-/// The most requests that one step sends at once, so that a large group leaves room for others.
-const REQUESTS_PER_STEP: usize = 8;
 /// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
 const LONGEST_GRACE: Duration = Duration::from_secs(5);
@@ -44,7 +42,7 @@ impl Machine {
         match step {
             Step::Write(writes) => self.write(key, writes),
             Step::Confirm(others) => {
-                for other in others.into_iter().take(REQUESTS_PER_STEP) {
+                for other in others {
                     let uid = self.cache.get(&other).map(|record| record.meta().uid.clone());
                     let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
                     self.send(key, purpose, |ticket| Effect::Request(ticket, Request::Get(other)));
@@ -59,8 +57,7 @@ impl Machine {
         }
     }
 
-    fn write(&mut self, key: &Key, mut writes: Vec<Write>) {
-        writes.truncate(REQUESTS_PER_STEP);
+    fn write(&mut self, key: &Key, writes: Vec<Write>) {
         let mut needed: Vec<Topic> = writes.iter().flat_map(locks).collect();
         // A create has no precondition, so it also waits until nothing that it was planned on is being changed.
         if writes.iter().any(|write| write.action == Action::Create) {
@@ -77,7 +74,8 @@ impl Machine {
                 work.memo.evidence.remove(&write.key);
             }
             let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
-            let purpose = Purpose::Write { epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
+            let version = self.cache.get(&write.key).map(|record| record.meta().version);
+            let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
             self.send(key, purpose, |ticket| Effect::Request(ticket, request));
         }
     }
@@ -149,10 +147,10 @@ impl Machine {
 
     fn finish(&mut self, key: &Key) {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return };
-        let cleared = work.memo.cleared.take();
+        let overruled = work.memo.overruled.take();
         self.drop_work(key);
-        if let Some((cleared, work)) = cleared.and_then(|cleared| Some((cleared, self.tasks.work(key)?))) {
-            work.memo.cleared = Some(cleared);
+        if let Some((overruled, work)) = overruled.and_then(|overruled| Some((overruled, self.tasks.work(key)?))) {
+            work.memo.overruled = Some(overruled);
         }
     }
 

@@ -8,7 +8,7 @@ use crate::api::call::{SecretRef, Secrets};
 use crate::api::{Key, Str, Time, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
-use crate::plan::{Memo, Memory, SecretState, State, Wait};
+use crate::plan::{Memo, Memory, SecretState, Shown, State, Wait};
 
 /// Kept small, since most objects are finished and have nothing more than this.
 #[derive(Debug)]
@@ -57,6 +57,12 @@ pub(super) struct Waiting {
     pub wait: Wait,
     pub since: Time,
     pub is_announced: bool,
+}
+
+impl Waiting {
+    pub fn is_shown_as_error(&self) -> bool {
+        self.is_announced && matches!(self.wait.shown(), Shown::Error(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

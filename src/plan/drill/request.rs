@@ -21,6 +21,10 @@ pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&C
         Some(Drill { scratch: Some(_), .. }) => return Err(Wait::DrillQueued.into()),
         _ => {}
     }
+    let running = view.find::<Content>(Topic::Drills).into_iter().filter(|other| other.driver == content.driver);
+    if running.filter(|other| other.node == content.node).count() >= drills.concurrency {
+        return Err(Wait::DrillQueued.into());
+    }
     let serial = content.drill.as_ref().map_or(1, |last| last.serial.wrapping_add(1));
     let scratch = match volume::scratch(view, content, serial, drills) {
         Ok(scratch) => scratch,
@@ -29,10 +33,6 @@ pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&C
             return first(publish(snapshot, request, &verdict));
         }
     };
-    let running = view.find::<Content>(Topic::Drills).into_iter().filter(|other| other.driver == content.driver);
-    if running.filter(|other| other.node == content.node).count() >= drills.concurrency {
-        return Err(Wait::DrillQueued.into());
-    }
     let drill = Drill {
         content: content.meta.uid.clone(),
         request: request.clone(),

@@ -27,11 +27,9 @@ fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_claim()
             assert_eq!(wait.name(), expected);
             assert!(matches!(wait.shown(), Shown::Error(_)));
 
-            // A terminating claim that is held already may be cut, and an unreadable class may be a good one.
-            if !["ClaimTerminating", "Unreadable"].contains(&expected) {
-                scene.put(&claim, json!({"metadata": {"finalizers": [keys::CLAIM_FINALIZER]}}));
-                assert!(matches!(scene.decide(&claim), Step::Write(writes) if writes[0].purpose == "free the claim"));
-            }
+            scene.put(&snapshot_key(family), json!({"status": {"error": {"message": wait.to_string()}}}));
+            scene.put(&claim, json!({"metadata": {"finalizers": [keys::CLAIM_FINALIZER]}}));
+            assert!(matches!(scene.decide(&claim), Step::Write(writes) if writes[0].purpose == "free the claim"));
         }
     }
 }
@@ -54,11 +52,12 @@ fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer
 }
 
 #[test]
-fn standalone_takes_a_snapshot_by_its_class_before_its_volume() {
+fn standalone_looks_after_a_snapshot_whose_class_or_volume_is_its_drivers() {
     let key = snapshot_key(Family::Single);
     for (class, volume, is_ours) in [
         (Some(DRIVER), "other.example.com", true),
-        (Some("other.example.com"), DRIVER, false),
+        (Some("other.example.com"), DRIVER, true),
+        (Some("other.example.com"), "other.example.com", false),
         (None, DRIVER, true),
         (None, "other.example.com", false),
     ] {

@@ -3,6 +3,7 @@
 mod classes;
 mod errors;
 mod lives;
+mod takeover;
 mod templates;
 
 use std::collections::BTreeMap;

@@ -155,3 +155,23 @@ fn the_split_controller_keeps_all_of_a_claim_that_it_updates() {
     until("the claim is free", || !is_held(&world, "data"));
     assert_eq!(without_version(), before);
 }
+
+#[test]
+fn a_write_that_the_api_server_refuses_is_an_event_and_never_an_error() {
+    let world = World::new();
+    world.claim("data");
+    let rules = Role::Standalone.rules().into_iter();
+    let (on_status, others): (Vec<_>, Vec<_>) =
+        rules.partition(|rule| format!("{rule:?}").contains("volumesnapshotcontents/status"));
+    let user = world.user(&others);
+    start(&world, Role::Standalone, &[&format!("--kubeconfig={}", user.kubeconfig.display())]);
+    let seen = world.record(Kind::Snapshot);
+    world.snapshot("snap", "data", Some(&world.class("gold")));
+    let event = world.event(Kind::Content, &world.content_name(Kind::Snapshot, "snap"), "SnapshotStatusUpdateFailed");
+    assert!(text(&event["message"]).contains("forbidden"));
+
+    world.cluster.grant(&user, &on_status);
+    world.ready(Kind::Snapshot, "snap");
+    assert!(seen.versions().iter().all(|version| version["status"]["error"].is_null()));
+    assert_eq!(world.driver.count(Method::CreateSnapshot), 1);
+}

@@ -1,0 +1,90 @@
+//! States that other programs leave behind, or keep bringing back.
+
+use super::*;
+use crate::api::call::{Call, Failure};
+use crate::api::keys;
+
+/// A scene whose snapshot is bound to an unready content, and that content's key.
+fn bound(family: Family, role: Role, content: Value) -> (Scene, Key) {
+    let (mut scene, key, words) = (Scene::new(role, family), Key::content(family, "content"), family.words());
+    let source =
+        if family == Family::Group { json!({"volumeHandles": ["vol"]}) } else { json!({"volumeHandle": "vol"}) };
+    let reference = json!({"namespace": "team", "name": "snap", "uid": "snap-uid"});
+    let spec =
+        json!({"driver": DRIVER, "deletionPolicy": "Delete", "source": source, words.reference_field: reference});
+    scene.put(&key, json!({"metadata": {"finalizers": [words.content_finalizer]}, "spec": spec}));
+    scene.put(&key, content);
+    let finalizers = [words.snapshot_finalizer, keys::BOUND_FINALIZER];
+    let status = json!({words.bound_field: "content", "readyToUse": false});
+    scene.put(&snapshot_key(family), json!({"metadata": {"finalizers": finalizers}, "status": status}));
+    (scene, key)
+}
+
+fn note(step: Step) -> Option<Note> {
+    let Step::Write(mut writes) = step else { return None };
+    writes.remove(0).note
+}
+
+#[test]
+fn what_another_controller_undoes_is_not_done_again_until_the_content_changes() {
+    let (mut scene, content) = bound(Family::Single, Role::Standalone, json!({"status": {"snapshotHandle": "id"}}));
+    let key = snapshot_key(Family::Single);
+    scene.put(&key, json!({"status": {"error": {"message": "theirs"}}}));
+    let mut memo = Memo::default();
+
+    let Some(Note::Retakes(version)) = note(scene.decide(&key)) else { panic!("the claim is not held") };
+    memo.retaken.insert(Key::claim("team", "data"), version);
+    scene.memos.insert(key.clone(), memo.clone());
+    let Some(Note::Overrules(message, version)) = note(scene.decide(&key)) else { panic!("the error is not cleared") };
+    scene.memos.insert(key.clone(), Memo { overruled: Some((message, version)), ..memo });
+    assert!(matches!(scene.decide(&key), Step::Wait(Wait::Readiness { .. })));
+
+    scene.put(&content, json!({"status": {"readyToUse": true}}));
+    assert!(
+        matches!(scene.decide(&key), Step::Write(writes) if writes[0].body["status"].get("error") == Some(&Value::Null))
+    );
+}
+
+fn released(family: Family, status: Value) -> (Scene, Key) {
+    let metadata =
+        json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "annotations": {family.words().being_deleted: "yes"}});
+    bound(family, Role::Sidecar, json!({"metadata": metadata, "status": status}))
+}
+
+#[test]
+fn a_mark_that_is_wiped_during_a_call_with_an_unknown_outcome_is_put_back() {
+    let (mut scene, content) = released(Family::Single, json!({"error": {"message": "timed out"}}));
+    let call = Call::Create { family: Family::Single, name: "n".into(), volumes: vec![], parameters: [].into() };
+    let answer = Answer { call, outcome: Err(Failure::malformed("")), time: Time::default(), recorded: true };
+    let attempt = Attempt { number: 1, alone: true, sent: true };
+    scene.memos.insert(content.clone(), Memo { attempt: Some(attempt), answer: Some(answer), ..Memo::default() });
+    assert!(
+        matches!(scene.decide(&content), Step::Write(writes) if writes[0].purpose == "mark the unknown outcome again")
+    );
+}
+
+#[test]
+fn a_group_is_not_deleted_before_the_driver_has_named_its_members() {
+    let (mut scene, content) = released(Family::Group, json!({"volumeGroupSnapshotHandle": "group-id"}));
+    scene.memos.insert(content.clone(), Memo { confirmed: Some(2), ..Memo::default() });
+    assert!(matches!(scene.decide(&content), Step::Call(order) if order.call.method() == "CreateVolumeGroupSnapshot"));
+}
+
+#[test]
+fn an_import_takes_its_snapshots_class_and_loses_a_restored_release_however_it_is_bound() {
+    for uid in [None, Some("snap-uid")] {
+        let (key, words) = (snapshot_key(Family::Single), Family::Single.words());
+        let source = json!({"volumeHandle": null, "snapshotHandle": "id"});
+        let spec = json!({"source": source, "volumeSnapshotClassName": "saved", "volumeSnapshotRef": {"uid": uid}});
+        let saved = json!({"metadata": {"annotations": {words.being_deleted: "yes"}}, "spec": spec});
+        let (mut scene, _) = bound(Family::Single, Role::Controller, saved);
+        scene.class(Family::Single, "gold", json!({}));
+        let source = json!({"persistentVolumeClaimName": null, "volumeSnapshotContentName": "content"});
+        scene.put(&key, json!({"spec": {"source": source}, "status": null}));
+        scene.memos.insert(key.clone(), Memo { confirmed: Some(3), ..Memo::default() });
+
+        let Step::Write(writes) = scene.decide(&key) else { panic!("no write") };
+        assert_eq!(writes[0].body["metadata"]["annotations"], json!({words.being_deleted: null}));
+        assert_eq!(writes[0].body["spec"]["volumeSnapshotClassName"].as_str(), uid.is_none().then_some("gold"));
+    }
+}
