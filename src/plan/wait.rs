@@ -69,8 +69,8 @@ pub enum Wait {
     ContentUnbound(Key),
     #[error("{object} cannot be decoded: {reason}")]
     Unreadable { object: Key, reason: String },
-    #[error("the API server refuses the write to {object} that is to {purpose}: {reason}")]
-    Refused { object: Key, purpose: &'static str, reason: String },
+    #[error("the API server does not let the controller {purpose}: {reason}")]
+    Refused { purpose: Str, reason: Str },
 
     // The driver
     #[error("waiting for the sidecar of driver {driver} to take up {content}")]

@@ -208,7 +208,7 @@ impl Machine {
 
     /// Gives a refusal the name of a wait, and one event for as long as it lasts.
     fn refused(&mut self, errand: &Errand, write: &Write, reason: String) {
-        let (wait, now) = (Wait::Refused { object: write.key.clone(), purpose: write.purpose, reason }, self.now);
+        let (wait, now) = (Wait::Refused { purpose: write.purpose.into(), reason: reason.into() }, self.now);
         let notice = self.cache.get(&errand.subject).map(|subject| plan::notice_of_refusal(subject, write, &wait));
         let Some(work) = self.work_of(errand) else { return };
         if work.waiting.as_ref().is_none_or(|waiting| waiting.wait.name() != wait.name()) {

@@ -52,6 +52,7 @@ fn waits() -> Vec<(Kind, Wait)> {
         ContentMisbound(content()),
         ContentTerminating(content()),
         Unreadable { object: content(), reason: "it does not have exactly one source".into() },
+        Refused { purpose: "make the content".into(), reason: "exceeded quota".into() },
         Sidecar { content: content(), driver: driver() },
         DriverDown(driver()),
         Cut { content: content(), driver: driver() },

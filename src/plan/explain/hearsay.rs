@@ -42,6 +42,7 @@ const SHAPES: &[Shape] = &[
     |it| Wait::ContentUnbound(it.content()),
     |it| Wait::Unreadable { object: it.content(), reason: it.text().to_string() },
     |it| Wait::Unreadable { object: it.class(), reason: it.text().to_string() },
+    |it| Wait::Refused { purpose: it.text(), reason: it.text() },
     |it| Wait::Sidecar { driver: it.text(), content: it.content() },
     |it| Wait::DriverDown(it.text()),
     |it| Wait::Cut { driver: it.text(), content: it.content() },

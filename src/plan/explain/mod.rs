@@ -57,8 +57,13 @@ pub fn explain(sight: &Sight, subject: &Record, event: Option<&str>) -> Finding 
             _ => Finding::Nothing,
         },
     };
-    let Finding::Wait(wait) = finding else { return finding };
-    Finding::Wait(match (&wait, event.and_then(|event| recognise(subject.key(), event))) {
+    let told = event.and_then(|event| recognise(subject.key(), event));
+    let wait = match (finding, &told) {
+        (Finding::Controller(_) | Finding::NoController(_), Some(refused @ Wait::Refused { .. })) => refused.clone(),
+        (Finding::Wait(wait), _) => wait,
+        (finding, _) => return finding,
+    };
+    Finding::Wait(match (&wait, told) {
         // The sidecar's own waits reach the other half as the content's error.
         (Wait::Failed { message, .. }, _) => recognise(subject.key(), message).unwrap_or(wait),
         (

@@ -131,6 +131,7 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             ("Delete this content. The controller makes the contents of new snapshots itself.", vec![delete(content)])
         }
         Unreadable { object, .. } => ("Correct the object, or delete it.", vec![edit(object)]),
+        Refused { .. } => ("Change the role, quota or admission policy that the message names.", vec![describe(ours)]),
 
         Sidecar { .. } => ("If this lasts, check that the driver's pod and its sidecar are running.", vec![pods()]),
         DriverDown(_) => ("Find out why the driver's container is not running.", vec![pods()]),
