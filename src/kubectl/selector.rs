@@ -69,9 +69,23 @@ fn check(key: &str, values: &[&str]) -> Result<(), String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
+    use crate::api::selector::Selector;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_is_an_error_or_a_selector_that_requires_something(text in "(a|in|notin|[ =!,()/\u{e9}]){0,8}") {
+            if let Ok(selector) = parse(&text) {
+                prop_assert!(Selector::from_labels(selector).is_ok_and(|it| !it.0.is_empty()));
+            }
+        }
+    }
 
     #[test]
     fn every_form_that_kubectl_takes_is_read() {

@@ -37,7 +37,7 @@ pub struct Restore {
     #[arg(long)]
     group: bool,
     /// As in 10Gi, '5.5 GiB', 5GB or 1e9; at least the snapshot's restoreSize [default: the source's]
-    #[arg(long, value_parser = quantity::parse, allow_negative_numbers = true)]
+    #[arg(long, value_parser = quantity::parse, allow_hyphen_values = true)]
     size: Option<i64>,
     /// A StorageClass of the snapshot's driver [default: the source's]
     #[arg(long, value_name = "CLASS", value_parser = flags::name)]

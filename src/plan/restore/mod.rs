@@ -77,7 +77,7 @@ pub fn plan(
             "storageClassName": class_name,
             "accessModes": access_modes.map_or_else(|| json!(["ReadWriteOnce"]), |modes| json!(modes)),
             "volumeMode": mode,
-            "resources": {"requests": {"storage": quantity::format(size)}},
+            "resources": {"requests": {"storage": Bytes(size).quantity()}},
         },
     });
     let needs_consumer = class.map(|class| class.waits_for_consumer);

@@ -64,9 +64,17 @@ pub enum Caveat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bytes(pub i64);
 
+impl Bytes {
+    /// As a claim asks for it. Nobody would know `2GB` again as `1953125Ki`; a plain number comes back as `2G`.
+    pub fn quantity(self) -> String {
+        let binary = quantity::format(self.0);
+        if binary.ends_with("Ki") && self.0 % 1000 == 0 { self.0.to_string() } else { binary }
+    }
+}
+
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match quantity::format(self.0) {
+        match self.quantity() {
             short if short.ends_with('i') => write!(f, "{short} ({} bytes)", self.0),
             plain => write!(f, "{plain} bytes"),
         }

@@ -57,6 +57,7 @@ fn sizes_are_exact_and_checked() {
         assert_eq!(document(restore(typed))["spec"]["resources"]["requests"]["storage"], stored);
     }
     says(&restore("500m").failure(), &["ambiguous"]);
+    says(&restore("-5Gi").failure(), &["is not a size"]);
     says(&restore("1e9").failure(), &["1000000000", "1Gi", "1073741824"]);
     assert!(!world.exists(Kind::Claim, "copy"));
 }
