@@ -1,0 +1,95 @@
+//! Truthful status and politeness, and the way into the other checks of what a process does.
+
+use serde_json::Value;
+use snapwarden::api::call::Call;
+use snapwarden::api::{Kind, keys};
+use snapwarden::engine::{Effect, Request};
+
+use super::{API_TROUBLE, MOUNT_OPTION, SECRET_VALUE, Verdict, ensure};
+use crate::model::api::{Change, Refusal, Response};
+use crate::model::object::Object;
+use crate::model::rbac;
+use crate::people::FOREIGN_FINALIZER;
+use crate::script::Trait;
+use crate::world::{Load, World};
+
+impl World<'_> {
+    /// At the moment at which a process asks for something.
+    pub fn check_effect(&mut self, place: usize, effect: &Effect) -> Verdict {
+        let process = &self.processes[place];
+        match effect {
+            Effect::Request(_, request) => {
+                ensure!(rbac::permits(process.role, request), "polite", "{process} has no right to {request:?}");
+                match request {
+                    Request::Write { key, action, body } => self.check_restores(place, key, *action, body),
+                    Request::Get(_) => Ok(()),
+                }
+            }
+            Effect::ReadSecret(..) => {
+                ensure!(rbac::allows(process.role, "get", "secrets"), "polite", "{process} may not read Secrets");
+                Ok(())
+            }
+            Effect::Call(_, call, secrets) => {
+                if let Call::Create { volumes, .. } = &**call {
+                    let has_secrets = secrets.is_empty() != self.case.has(Trait::Secrets);
+                    ensure!(has_secrets, "polite", "{} lacks the class's Secret, or has another's", call.method());
+                    let mut calls = self.flights.iter().filter(|flight| flight.sender == process.id);
+                    let overlaps = calls.any(|flight| match &flight.load {
+                        Load::Call(_, other) | Load::Answer(other, _) => {
+                            matches!(&**other, Call::Create { volumes: busy, .. } if busy.iter().any(|it| volumes.contains(it)))
+                        }
+                        _ => false,
+                    });
+                    ensure!(!overlaps, "polite", "{process} makes two calls at once on one of {volumes:?}");
+                }
+                self.check_call(place, call)
+            }
+            Effect::Notice(notice) => {
+                ensure!(!is_indiscreet(&notice.message), "polite", "an event says {:?}", notice.message);
+                Ok(())
+            }
+        }
+    }
+
+    /// One of our requests has been served, and its changes are not yet published.
+    pub fn check_our_write(&self, response: &Response) -> Verdict {
+        ensure!(!matches!(response, Err(Refusal::Invalid)), "polite", "the API server finds our write invalid");
+        for change in &self.api.changes {
+            self.check_deletion(change)?;
+            self.check_status(change)?;
+            let Change { before: Some(before), object, .. } = change else { continue };
+            ensure!(of_others(before) == of_others(object), "polite", "we changed what is not ours in {}", object.key);
+            let is_adopted = object.owner().is_some() && self.ledger.detached.contains(object.uid());
+            ensure!(!is_adopted, "polite", "{} was taken out of its group, and is adopted again", object.key);
+        }
+        Ok(())
+    }
+
+    fn check_status(&self, Change { before, object, .. }: &Change) -> Verdict {
+        let (key, error) = (&object.key, object.error().unwrap_or_default());
+        ensure!(!error.contains(API_TROUBLE) && !is_indiscreet(error), "truthful status", "{key} says {error:?}");
+        if !matches!(key.kind, Kind::Snapshot(_)) {
+            return Ok(());
+        }
+        ensure!(!is_indiscreet(&object.text), "polite", "{key}, which tenants can read, holds a secret");
+        if object.is_ready() && !before.as_ref().is_some_and(|before| before.is_ready()) {
+            let handle = self.api.content_of(object).and_then(|content| content.handle());
+            let is_unready = handle.and_then(|handle| self.driver.holding(handle)).is_some_and(|it| !it.was_ready);
+            ensure!(!is_unready, "truthful status", "{key} is shown as ready, which the driver has never said");
+        }
+        Ok(())
+    }
+}
+
+fn is_indiscreet(text: &str) -> bool {
+    text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION)
+}
+
+/// What others have put on `object`.
+fn of_others(object: &Object) -> ([&Value; 4], Vec<&str>) {
+    let theirs = [FOREIGN_FINALIZER, keys::PROVISIONER_FINALIZER, "foregroundDeletion", "orphan"];
+    let spec = if object.key.kind == Kind::Claim { &object.value["spec"] } else { object.spec("source") };
+    let annotation = &object.meta("annotations")["example.com/backup"];
+    let fields = [object.meta("labels"), annotation, spec, object.spec("deletionPolicy")];
+    (fields, object.finalizers().filter(|name| theirs.contains(name)).collect())
+}

@@ -1,0 +1,158 @@
+//! Never stuck: once faults have stopped, all comes to rest, what is unfinished has a reason, and all can be deleted.
+
+use std::rc::Rc;
+
+use snapwarden::api::{Family, Key, Kind, keys};
+
+use super::{Verdict, ensure};
+use crate::model::object::{Object, list, text};
+use crate::people::{FOREIGN_FINALIZER, VOLUMES, claim_key, class_key};
+use crate::trace::note;
+use crate::world::World;
+
+impl World<'_> {
+    pub fn check_ending(&mut self) -> Verdict {
+        self.heal()?;
+        self.check_waits()?;
+        if self.api.snapshots().chain(self.api.contents()).next().is_some() {
+            self.check_stillness()?;
+            self.clean_up()?;
+        }
+        if let Some(left) = self.api.snapshots().chain(self.api.contents()).next() {
+            ensure!(false, "never stuck", "{} cannot be deleted: {}", left.key, left.text);
+        }
+        self.check_waits()?;
+        self.check_storage()
+    }
+
+    /// Whatever is unfinished waits for something that only a user can change.
+    pub fn check_waits(&self) -> Verdict {
+        for snapshot in self.api.snapshots() {
+            let is_fine = match (snapshot.is_terminating(), snapshot.is_ready()) {
+                (true, _) => self.may_linger(snapshot),
+                (false, true) => snapshot.error().is_none() && !self.owes_drill(snapshot),
+                (false, false) => self.may_be_unready(snapshot),
+            };
+            ensure!(is_fine, "never stuck", "{} is unfinished for no reason: {}", snapshot.key, snapshot.text);
+        }
+        for content in self.api.contents().filter(|_| self.has_secret) {
+            let is_free = content.is_terminating() && content.is_protected() && self.api.snapshot_of(content).is_none();
+            let is_open = content.is_being_created() && content.is_protected();
+            ensure!(
+                !is_free && !is_open,
+                "never stuck",
+                "{} is unfinished for no reason: {}",
+                content.key,
+                content.text
+            );
+        }
+        for claim in self.api.all(Kind::Claim).filter(|claim| claim.has_finalizer(keys::CLAIM_FINALIZER)) {
+            let is_wanted = |it: &Object| !it.is_being_deleted() && it.annotation(keys::GAVE_UP).is_none();
+            let is_pending = |it: &Object| !it.is_ready() && (is_wanted(it) || it.is_being_created());
+            let is_needed = self.api.contents().any(|it| it.is_cut_from(&claim.key.name) && is_pending(it));
+            ensure!(is_needed, "never stuck", "{} is held, and no cut of it is pending", claim.key);
+        }
+        let scratch = self.driver.scratch.iter().find(|name| self.has_secret && !self.ledger.released.contains(*name));
+        ensure!(scratch.is_none(), "no leak", "the scratch volume {scratch:?} is still there");
+        Ok(())
+    }
+
+    fn may_linger(&self, snapshot: &Rc<Object>) -> bool {
+        let is_restored = |source: &Rc<Object>| {
+            source.has_finalizer(keys::PROVISIONER_FINALIZER)
+                || self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key))
+        };
+        let content = self.api.content_of(snapshot);
+        self.members_of(snapshot).iter().chain([snapshot]).any(is_restored)
+            || self.api.owner_of(snapshot).is_some()
+            || content.is_some_and(|content| !self.has_secret || content.has_finalizer(FOREIGN_FINALIZER))
+    }
+
+    fn may_be_unready(&self, snapshot: &Object) -> bool {
+        let content = self.api.content_of(snapshot);
+        // Only its group can finish a member. One that is deleted halfway does not, and one that waits says why.
+        let is_member = snapshot.has_finalizer(keys::MEMBER_FINALIZER);
+        if is_member && self.api.owner_of(snapshot).is_none_or(|group| !self.is_healthy(group)) {
+            return true;
+        }
+        let has_cause = match content {
+            Some(content) => {
+                let is_gone = content.handle().is_some_and(|it| self.driver.holding(it).is_some_and(|it| !it.exists));
+                let lacks_class = content.handle().is_none() && self.api.get(&class_key(content.family())).is_none();
+                let has_given_up = content.annotation(keys::GAVE_UP).is_some();
+                !self.has_secret || is_gone || lacks_class || has_given_up || !content.is_protected()
+            }
+            None => !snapshot.status(snapshot.words().bound_field).is_null() || self.lacks_means(snapshot),
+        };
+        has_cause && snapshot.error().is_some()
+    }
+
+    fn is_healthy(&self, group: &Object) -> bool {
+        !group.is_terminating()
+            && group.error().is_none()
+            && self.api.content_of(group).is_some_and(|content| content.is_protected())
+    }
+
+    /// For a snapshot that has no content.
+    fn lacks_means(&self, snapshot: &Object) -> bool {
+        let source = snapshot.spec("source");
+        let imported =
+            source["volumeSnapshotContentName"].as_str().or(source["volumeGroupSnapshotContentName"].as_str());
+        if let Some(name) = imported {
+            let is_free = |content: &Rc<Object>| content.snapshot_uid().is_none() && !content.is_terminating();
+            return !self.api.get(&Key::content(snapshot.family(), name)).is_some_and(is_free);
+        }
+        let claim = |name: &str| self.api.get(&claim_key(name));
+        let claims: Vec<_> = match snapshot.family() {
+            Family::Single => claim(text(&source["persistentVolumeClaimName"])).into_iter().collect(),
+            Family::Group => VOLUMES.into_iter().filter_map(claim).collect(),
+        };
+        !self.has_secret || claims.is_empty() || self.api.get(&class_key(snapshot.family())).is_none()
+    }
+
+    fn owes_drill(&self, snapshot: &Object) -> bool {
+        let Some(request) = snapshot.annotation(keys::DRILL) else { return false };
+        let result: serde_json::Value =
+            serde_json::from_str(snapshot.annotation(keys::DRILL_RESULT).unwrap_or_default()).unwrap_or_default();
+        let is_answered = result["request"] == request && (result["phase"] == "Passed" || result["phase"] == "Failed");
+        !is_answered && self.has_secret && self.processes.iter().any(|process| process.offers_drills)
+    }
+
+    /// A cluster at rest stays so through a resync and a restart.
+    fn check_stillness(&mut self) -> Verdict {
+        let deeds = self.ledger.deeds;
+        note!(self, "resync");
+        self.resync()?;
+        self.settle()?;
+        ensure!(self.ledger.deeds == deeds, "polite", "a resync of a cluster at rest costs a write or a call");
+        note!(self, "restart");
+        (0..self.processes.len()).for_each(|place| self.restart(place, false));
+        self.settle()?;
+        ensure!(self.ledger.deeds == deeds, "polite", "a restart on a cluster at rest costs a write or a call");
+        Ok(())
+    }
+
+    /// Users end every wait and delete every snapshot, and then the contents that are left.
+    fn clean_up(&mut self) -> Verdict {
+        note!(self, "users delete every snapshot");
+        self.has_secret = true;
+        self.end_restore()?;
+        self.end_restore()?;
+        let held: Vec<_> = self.api.contents().filter(|it| it.has_finalizer(FOREIGN_FINALIZER)).cloned().collect();
+        held.iter().try_for_each(|content| self.set_finalizer(content, FOREIGN_FINALIZER, false))?;
+        let snapshots: Vec<_> =
+            self.api.snapshots().filter(|it| list(it.meta("ownerReferences")).is_empty()).cloned().collect();
+        snapshots.iter().try_for_each(|snapshot| self.delete(&snapshot.key))?;
+        self.settle()?;
+
+        let contents: Vec<_> = self.api.contents().cloned().collect();
+        for content in &contents {
+            let is_meant = content.is_retained() || content.imported_handle().is_some();
+            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with;
+            ensure!(is_meant || is_excused, "no leak", "{} outlives its snapshot: {}", content.key, content.text);
+        }
+        note!(self, "users delete every content");
+        contents.iter().try_for_each(|content| self.delete(&content.key))?;
+        self.settle()
+    }
+}

@@ -1,0 +1,177 @@
+//! No leak and no loss.
+
+use snapwarden::api::call::{Call, Stored};
+use snapwarden::api::{Family, Key, Kind, keys};
+use snapwarden::plan::Action;
+
+use super::{Verdict, ensure};
+use crate::model::api::Change;
+use crate::model::driver::{SCRATCH, Snapshot};
+use crate::model::object::Object;
+use crate::world::{Load, World};
+
+impl Object {
+    /// Whether a process that knew only this content could find `snapshot` on the storage.
+    pub fn stands_for(&self, snapshot: &Snapshot) -> bool {
+        self.handle() == Some(&snapshot.handle) || self.announces(&snapshot.name)
+    }
+
+    fn announces(&self, name: &str) -> bool {
+        self.is_being_created() && self.records(keys::CREATE_REQUEST, name)
+    }
+
+    /// Whether it restores from the snapshot with this key, and is not done yet.
+    pub fn restores(&self, snapshot: &Key) -> bool {
+        let is_single = snapshot.kind == Kind::Snapshot(Family::Single);
+        is_single && self.spec("dataSource")["name"] == *snapshot.name && self.status("phase") == "Pending"
+    }
+}
+
+impl World<'_> {
+    /// Whatever is on the storage, or may yet come to be, has a protected content that stands for it.
+    pub fn check_storage(&self) -> Verdict {
+        let is_kept = |name: &str, stands: &dyn Fn(&Object) -> bool| {
+            self.ledger.released.contains(name) || self.api.contents().any(|it| stands(it) && it.is_protected())
+        };
+        for snapshot in self.driver.snapshots.iter().filter(|snapshot| snapshot.exists) {
+            let Snapshot { name, handle, .. } = snapshot;
+            let kept = is_kept(name, &|content| content.stands_for(snapshot));
+            ensure!(kept, "no leak", "no content stands for {handle}, which was cut as {name}");
+        }
+        let mut volumes: Vec<&str> = self.driver.scratch.iter().map(String::as_str).collect();
+        for flight in self.flights.iter().chain(&self.late) {
+            match &flight.load {
+                Load::Call(number, call) if !self.driver.is_void(*number, call) => match &**call {
+                    Call::Create { name, .. } if self.driver.named(name).is_none() => {
+                        let kept = is_kept(name, &|content| content.announces(name));
+                        ensure!(kept, "no leak", "call {number} may yet cut {name}, and no content stands for that");
+                    }
+                    Call::CreateVolume { request, .. } => volumes.push(&request.name),
+                    _ => {}
+                },
+                _ => {}
+            }
+        }
+        for name in volumes {
+            let kept = is_kept(name, &|content| content.records(keys::DRILL_STATE, name));
+            ensure!(kept, "no leak", "no content stands for the scratch volume {name}");
+        }
+        Ok(())
+    }
+
+    /// A content that loses its protection leaves behind only what it is meant to.
+    pub fn check_change(&mut self, Change { before, object, is_deletion }: &Change) -> Verdict {
+        let is_let_go = |before: &&_| Object::is_protected(before) && (*is_deletion || !object.is_protected());
+        let Some(content) = before.as_deref().filter(|_| object.is_content()).filter(is_let_go) else { return Ok(()) };
+        let recorded =
+            |annotation: &str| serde_json::from_str::<serde_json::Value>(content.annotation(annotation)?).ok();
+        let stored = self.driver.snapshots.iter().find(|snapshot| snapshot.exists && content.stands_for(snapshot));
+        if content.is_abandoned() {
+            let names = [
+                recorded(keys::CREATE_REQUEST).map(|request| request["name"].clone()),
+                recorded(keys::DRILL_STATE).map(|drill| drill["scratch"]["request"]["name"].clone()),
+            ];
+            self.ledger.released.extend(names.iter().flatten().filter_map(|name| name.as_str().map(String::from)));
+        }
+        if let Some(Snapshot { name, handle, .. }) = stored {
+            let may_stay = content.is_retained() || content.is_abandoned();
+            ensure!(may_stay, "no leak", "{} has the policy Delete and was let go, but {handle} exists", content.key);
+            self.ledger.released.insert(name.clone());
+        }
+        Ok(())
+    }
+
+    /// The driver has just cut a snapshot. Its name ends in the uid of the snapshot that asked for it.
+    pub fn check_new_cut(&mut self) -> Verdict {
+        let name = &self.driver.snapshots.last().unwrap().name;
+        let uid = name.rsplit('-').next();
+        let snapshot = self.api.snapshots().filter(|it| Some(it.uid()) == uid && !it.is_terminating());
+        let content = self.api.contents().filter(|it| it.snapshot_uid() == uid && !it.is_abandoned());
+        for object in snapshot.chain(content) {
+            ensure!(self.ledger.cut.insert(object.uid().into()), "no loss", "{} is cut a second time", object.key);
+        }
+        Ok(())
+    }
+
+    /// At the moment at which a process makes `call`.
+    pub(super) fn check_call(&mut self, place: usize, call: &Call) -> Verdict {
+        match call {
+            Call::Create { name, volumes, parameters, .. } => {
+                let is_same = |it: &Snapshot| it.volumes == *volumes && it.parameters == *parameters;
+                ensure!(
+                    self.driver.named(name).is_none_or(is_same),
+                    "no leak",
+                    "{name} is replayed as another request"
+                );
+            }
+            Call::Delete(Stored { handle, .. }) => {
+                ensure!(!handle.contains('/'), "no loss", "the member {handle} is deleted without its group");
+                let asks = |content: &Object| content.handle() == Some(handle) && content.is_doomed();
+                // A Secret may be read between the API server's word and the call, and no call takes a precondition.
+                let confirmed = &mut self.processes[place].confirmed;
+                let is_asked = self.api.contents().chain(confirmed.values()).any(|content| asks(content));
+                confirmed.retain(|_, content| !asks(content));
+                let exists = self.driver.holding(handle).is_some_and(|snapshot| snapshot.exists);
+                ensure!(is_asked || !exists, "no loss", "{handle} is deleted, and no content asks for that");
+            }
+            Call::DeleteVolume { volume } => {
+                ensure!(volume.starts_with(SCRATCH), "no loss", "the volume {volume}, which no drill made, is deleted");
+            }
+            Call::Inspect(_) | Call::CreateVolume { .. } | Call::ValidateVolume { .. } => {}
+        }
+        self.check_storage()
+    }
+
+    /// At the moment at which a process asks for a content to be given up. It answers for the claims that it has seen.
+    pub(super) fn check_restores(&self, place: usize, key: &Key, action: Action, body: &serde_json::Value) -> Verdict {
+        let Some(content) = self.api.get(key).filter(|it| it.is_content() && !it.is_retained()) else { return Ok(()) };
+        let marks = body["metadata"]["annotations"][content.words().being_deleted].is_string();
+        let is_current = |version: &serde_json::Value| version == content.meta("resourceVersion");
+        let dooms = match action {
+            Action::Delete => is_current(&body["preconditions"]["resourceVersion"]),
+            _ => marks && is_current(&body["metadata"]["resourceVersion"]),
+        };
+        // A member's content has no say over the storage.
+        let Some(snapshot) = self.api.snapshot_of(content).filter(|it| dooms && it.owner().is_none()) else {
+            return Ok(());
+        };
+        for source in self.members_of(snapshot).iter().chain([snapshot]) {
+            let is_seen =
+                |claim: &Object| self.processes[place].claims.get(&claim.key).is_some_and(|it| it.uid() == claim.uid());
+            let is_restored = self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key) && is_seen(claim));
+            let is_held = source.has_finalizer(keys::PROVISIONER_FINALIZER);
+            ensure!(!is_restored && !is_held, "no loss", "{key} is given up during a restore from {}", source.key);
+        }
+        Ok(())
+    }
+
+    /// A change that one of our writes has made.
+    pub(super) fn check_deletion(&self, Change { before, object, is_deletion }: &Change) -> Verdict {
+        let key = &object.key;
+        let Some(before) = before else {
+            let snapshot = object.is_content().then(|| self.api.snapshot_of(object)).flatten();
+            let is_bare =
+                snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.words().snapshot_finalizer));
+            ensure!(!is_bare, "no leak", "{key} is made before its snapshot has a finalizer");
+            return Ok(());
+        };
+        let deletes = !before.is_terminating() && (*is_deletion || object.is_terminating());
+        if object.is_content() {
+            let is_needed = self.api.snapshot_of(object).is_some_and(|snapshot| !snapshot.is_terminating());
+            let gives_up = deletes || (object.is_being_deleted() && !before.is_being_deleted());
+            ensure!(!(gives_up && is_needed), "no loss", "{key} is given up while its snapshot lives");
+            ensure!(!(deletes && before.is_retained()), "no loss", "{key} is deleted although its policy is Retain");
+            let is_let_go = before.is_protected() && (*is_deletion || !object.is_protected());
+            ensure!(
+                !(is_let_go && is_needed) || before.is_abandoned(),
+                "no loss",
+                "{key} goes while its snapshot lives"
+            );
+        } else if deletes {
+            let goes_with_group =
+                before.owner().is_some() && self.api.owner_of(before).is_none_or(|it| it.is_terminating());
+            ensure!(goes_with_group, "no loss", "{key} is deleted, and nobody asked for that");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! The API server: versions, preconditions, finalizers and the status subresource. `conformance` holds it against a
+//! real one.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use snapwarden::api::{Family, Key, Kind};
+use snapwarden::engine::Request;
+use snapwarden::plan::Action;
+
+use super::object::{Object, list, text};
+
+/// Nothing is decided by an object's times, so all have the same.
+const TIME: &str = "2030-01-01T00:00:00Z";
+
+#[derive(Default)]
+pub struct Api {
+    objects: BTreeMap<Key, Rc<Object>>,
+    version: u64,
+    /// What has happened since someone last took it.
+    pub changes: Vec<Change>,
+}
+
+/// For a deletion, `object` is what a watch reports: the last stored state, with a new version.
+pub struct Change {
+    pub before: Option<Rc<Object>>,
+    pub object: Rc<Object>,
+    pub is_deletion: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Object(Rc<Object>),
+    /// A Status that says `Success`.
+    Deleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    NotFound = 404,
+    Conflict = 409,
+    Invalid = 422,
+}
+
+pub type Response = Result<Reply, Refusal>;
+
+impl Api {
+    pub fn get(&self, key: &Key) -> Option<&Rc<Object>> {
+        self.objects.get(key)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Rc<Object>> {
+        self.objects.values().filter(move |object| object.key.kind == kind)
+    }
+
+    pub fn contents(&self) -> impl Iterator<Item = &Rc<Object>> {
+        self.objects.values().filter(|object| object.is_content())
+    }
+
+    /// Those of both families.
+    pub fn snapshots(&self) -> impl Iterator<Item = &Rc<Object>> {
+        self.objects.values().filter(|object| matches!(object.key.kind, Kind::Snapshot(_)))
+    }
+
+    /// The very snapshot that `content` is bound to.
+    pub fn snapshot_of(&self, content: &Object) -> Option<&Rc<Object>> {
+        self.get(&content.snapshot_key()).filter(|snapshot| content.snapshot_uid() == Some(snapshot.uid()))
+    }
+
+    pub fn content_of(&self, snapshot: &Object) -> Option<&Rc<Object>> {
+        self.contents().find(|content| content.snapshot_uid() == Some(snapshot.uid()))
+    }
+
+    pub fn owner_of(&self, member: &Object) -> Option<&Rc<Object>> {
+        self.snapshots().find(|group| member.owner() == Some(group.uid()))
+    }
+
+    pub fn serve(&mut self, request: Request) -> Response {
+        match request {
+            Request::Get(key) => self.get(&key).cloned().map(Reply::Object).ok_or(Refusal::NotFound),
+            Request::Write { key, action, body } => self.write(&key, action, body),
+        }
+    }
+
+    pub fn write(&mut self, key: &Key, action: Action, body: Value) -> Response {
+        match (action, self.get(key).cloned()) {
+            (Action::Create, None) => Ok(self.create(key, body)),
+            (Action::Create, Some(_)) => Err(Refusal::Conflict),
+            (_, None) => Err(Refusal::NotFound),
+            (Action::Delete, Some(old)) => self.delete(old, &body),
+            (Action::Replace, Some(old)) => self.update(old, body, action),
+            (Action::Patch | Action::PatchStatus, Some(old)) => {
+                let mut new = old.value.clone();
+                json_patch::merge(&mut new, &body);
+                self.update(old, new, action)
+            }
+        }
+    }
+
+    fn create(&mut self, key: &Key, mut value: Value) -> Reply {
+        put(&mut value, "status", if key.kind == Kind::Claim { json!({"phase": "Pending"}) } else { Value::Null });
+        value["metadata"]["uid"] = format!("u{}x", self.version + 1).into();
+        value["metadata"]["creationTimestamp"] = TIME.into();
+        self.store(key, None, value)
+    }
+
+    fn update(&mut self, old: Rc<Object>, mut new: Value, action: Action) -> Response {
+        let differs = |field: &str| new["metadata"].get(field).is_some_and(|given| given != old.meta(field));
+        if differs("resourceVersion") || (differs("uid") && action == Action::Replace) {
+            return Err(Refusal::Conflict);
+        }
+        if differs("uid") && action == Action::Patch {
+            return Err(Refusal::Invalid);
+        }
+        if action == Action::PatchStatus {
+            let status = new["status"].take();
+            new = old.value.clone();
+            put(&mut new, "status", status);
+        } else {
+            put(&mut new, "status", old.value["status"].clone());
+            put(&mut new["metadata"], "deletionTimestamp", old.meta("deletionTimestamp").clone());
+        }
+        let is_empty = |field: &Value| field.as_array().is_some_and(Vec::is_empty) || *field == json!({});
+        new["metadata"].as_object_mut().unwrap().retain(|_, field| !is_empty(field));
+
+        let finalizers = list(&new["metadata"]["finalizers"]);
+        let is_too_late = old.is_terminating() && finalizers.iter().any(|each| !old.has_finalizer(text(each)));
+        let changes = |path: &&str| old.value.pointer(path).zip(new.pointer(path)).is_some_and(|(old, new)| old != new);
+        if is_too_late || immutable(old.key.kind).iter().any(changes) {
+            return Err(Refusal::Invalid);
+        }
+        if old.is_terminating() && finalizers.is_empty() {
+            let reply = Object::new(&old.key, new);
+            self.remove(old);
+            return Ok(Reply::Object(reply));
+        }
+        Ok(if new == old.value { Reply::Object(old) } else { self.store(&old.key.clone(), Some(old), new) })
+    }
+
+    fn delete(&mut self, old: Rc<Object>, options: &Value) -> Response {
+        let fails = |field: &str| options["preconditions"].get(field).is_some_and(|given| given != old.meta(field));
+        if fails("uid") || fails("resourceVersion") {
+            return Err(Refusal::Conflict);
+        }
+        if old.is_terminating() {
+            return Ok(Reply::Object(old));
+        }
+        let collector = match text(&options["propagationPolicy"]) {
+            "Foreground" => Some("foregroundDeletion"),
+            "Orphan" => Some("orphan"),
+            _ => None,
+        };
+        let finalizers: Vec<&str> = old.finalizers().chain(collector).collect();
+        if finalizers.is_empty() {
+            let last = self.remove(old);
+            return Ok(if last.key.kind.family().is_some() { Reply::Deleted } else { Reply::Object(last) });
+        }
+        let mut new = old.value.clone();
+        new["metadata"]["finalizers"] = finalizers.into();
+        new["metadata"]["deletionTimestamp"] = TIME.into();
+        Ok(self.store(&old.key.clone(), Some(old), new))
+    }
+
+    fn store(&mut self, key: &Key, before: Option<Rc<Object>>, value: Value) -> Reply {
+        let object = self.stamp(key, value);
+        self.objects.insert(key.clone(), object.clone());
+        self.changes.push(Change { before, object: object.clone(), is_deletion: false });
+        Reply::Object(object)
+    }
+
+    fn remove(&mut self, old: Rc<Object>) -> Rc<Object> {
+        self.objects.remove(&old.key);
+        let object = self.stamp(&old.key, old.value.clone());
+        self.changes.push(Change { before: Some(old), object: object.clone(), is_deletion: true });
+        object
+    }
+
+    fn stamp(&mut self, key: &Key, mut value: Value) -> Rc<Object> {
+        self.version += 1;
+        value["metadata"]["resourceVersion"] = self.version.to_string().into();
+        Object::new(key, value)
+    }
+}
+
+fn put(object: &mut Value, field: &str, value: Value) {
+    let object = object.as_object_mut().unwrap();
+    if value.is_null() {
+        object.remove(field)
+    } else {
+        object.insert(field.into(), value)
+    };
+}
+
+/// The fields, of those that anyone here writes, that the CRDs let nobody change once they are set.
+fn immutable(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Snapshot(Family::Group) => &["/status/boundVolumeGroupSnapshotContentName"],
+        Kind::Content(Family::Group) => &[
+            "/spec/volumeGroupSnapshotClassName",
+            "/spec/volumeGroupSnapshotRef/uid",
+            "/status/volumeGroupSnapshotHandle",
+        ],
+        _ => &[],
+    }
+}

@@ -1,0 +1,6 @@
+//! What snapwarden talks to.
+
+pub mod api;
+pub mod driver;
+pub mod object;
+pub mod rbac;

@@ -1,0 +1,155 @@
+//! What other programs do: external-provisioner, Velero, and Kubernetes' garbage collector.
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use snapwarden::api::{Family, Key, Kind, keys};
+use snapwarden::plan::Action;
+
+use super::fixtures::{self, group_key};
+use super::users::forged_drill;
+use crate::check::Verdict;
+use crate::model::driver::Snapshot;
+use crate::model::object::Object;
+use crate::script::pick;
+use crate::trace::note;
+use crate::world::World;
+
+impl World<'_> {
+    pub(super) fn restore(&mut self, snapshot: &Object, holds: bool) -> Verdict {
+        let source =
+            json!({"apiGroup": snapshot.words().api_group, "kind": "VolumeSnapshot", "name": snapshot.key.name});
+        self.create(&fixtures::claim_key("restored"), json!({"spec": {"dataSource": source}}))?;
+        if holds && snapshot.is_ready() && !snapshot.is_terminating() {
+            self.set_finalizer(snapshot, keys::PROVISIONER_FINALIZER, true)?;
+        }
+        Ok(())
+    }
+
+    /// In two halves, since the claim and the finalizer do not go at the same moment.
+    pub fn end_restore(&mut self) -> Verdict {
+        let claim = fixtures::claim_key("restored");
+        if self.api.get(&claim).is_some() {
+            return self.delete(&claim);
+        }
+        let held: Vec<_> =
+            self.api.snapshots().filter(|it| it.has_finalizer(keys::PROVISIONER_FINALIZER)).cloned().collect();
+        held.iter().try_for_each(|snapshot| self.set_finalizer(snapshot, keys::PROVISIONER_FINALIZER, false))
+    }
+
+    pub(super) fn end_backup(&mut self, snapshot: &Object) -> Verdict {
+        let Some(content) = self.api.content_of(snapshot).cloned() else { return Ok(()) };
+        self.set_policy(&content, "Retain")?;
+        self.delete(&content.key)?;
+        self.delete(&snapshot.key)
+    }
+
+    pub(super) fn import(&mut self, bits: u8) -> Verdict {
+        let Some(stored) = self.spare(Family::Single) else { return Ok(()) };
+        let (key, policy) = (fixtures::slot(bits), if bits & 4 == 0 { "Delete" } else { "Retain" });
+        let content = saved(fixtures::import(&key, json!({"snapshotHandle": stored.handle}), policy));
+        self.create_pair(&key, content, bits & 2 == 0)
+    }
+
+    pub(super) fn import_group(&mut self, bits: u8) -> Verdict {
+        let Some(stored) = self.spare(Family::Group) else { return Ok(()) };
+        let members = stored.members();
+        let handles = json!({"volumeGroupSnapshotHandle": stored.handle, "volumeSnapshotHandles": members});
+        let policy = if bits & 4 == 0 { "Delete" } else { "Retain" };
+        let content = fixtures::import(&group_key(), json!({"groupSnapshotHandles": handles}), policy);
+        self.create_pair(&group_key(), content, bits & 2 == 0)?;
+        let member = fixtures::slot(bits);
+        self.create_pair(&member, fixtures::import(&member, json!({"snapshotHandle": members[0]}), "Retain"), true)
+    }
+
+    /// Makes the content the first time, and deletes it the second.
+    pub(super) fn expire(&mut self) -> Verdict {
+        let key = Key::content(Family::Single, "expired");
+        if self.api.get(&key).is_some() {
+            return self.delete(&key);
+        }
+        let Some(stored) = self.spare(Family::Single) else { return Ok(()) };
+        let source = json!({"snapshotHandle": stored.handle});
+        self.create(&key, saved(fixtures::import(&fixtures::snapshot_key("made-up"), source, "Delete")))
+    }
+
+    pub(super) fn share(&mut self, original: &Object) -> Verdict {
+        let (key, content_key) = (fixtures::snapshot_key("moved"), Key::content(Family::Single, "moved"));
+        let content = self.api.content_of(original).filter(|content| content.is_ready() && original.is_ready());
+        let Some(handle) = content.and_then(|content| content.handle()).map(String::from) else { return Ok(()) };
+        self.create(&key, json!({"spec": {"source": {"volumeSnapshotContentName": "moved"}}}))?;
+        let mut content = fixtures::import(&key, json!({"snapshotHandle": handle}), "Retain");
+        content["spec"]["volumeSnapshotRef"]["uid"] = self.api.get(&key).unwrap().uid().into();
+        self.create(&content_key, content)
+    }
+
+    pub(super) fn detach(&mut self) -> Verdict {
+        let group = self.api.get(&group_key()).filter(|group| group.is_ready() && !group.is_terminating()).cloned();
+        let Some(group) = group else { return Ok(()) };
+        for member in self.members_of(&group) {
+            self.ledger.detached.insert(member.uid().into());
+            self.write(&member.key, Action::Patch, json!({"metadata": {"ownerReferences": null, "finalizers": null}}))?;
+        }
+        self.end_backup(&group)
+    }
+
+    /// Makes one write that the garbage collector owes, and says whether there was one.
+    pub fn collect_garbage(&mut self) -> Verdict<bool> {
+        let is_garbage = |it: &&Rc<Object>| {
+            let has_lost_owner = || self.api.owner_of(it).is_none_or(|owner| owner.has_finalizer("foregroundDeletion"));
+            it.owner().is_some() && !it.is_terminating() && has_lost_owner()
+        };
+        let garbage = self.api.all(Kind::Snapshot(Family::Single)).find(is_garbage).cloned();
+        if let Some(member) = garbage {
+            note!(self, "the garbage collector deletes a member");
+            return self.delete(&member.key).map(|()| true);
+        }
+        let Some(group) = self.api.all(Kind::Snapshot(Family::Group)).next().cloned() else { return Ok(false) };
+        let owed = ["foregroundDeletion", "orphan"].into_iter().find(|name| group.has_finalizer(name));
+        let Some(finalizer) = owed else { return Ok(false) };
+        note!(self, "the garbage collector works on {finalizer}");
+        match self.members_of(&group).first().filter(|_| finalizer == "orphan") {
+            Some(member) => self.write(&member.key, Action::Patch, json!({"metadata": {"ownerReferences": null}}))?,
+            None => self.set_finalizer(&group, finalizer, false)?,
+        }
+        Ok(true)
+    }
+
+    pub fn members_of(&self, group: &Object) -> Vec<Rc<Object>> {
+        self.api.snapshots().filter(|member| member.owner() == Some(group.uid())).cloned().collect()
+    }
+
+    /// The newest ready snapshot on the storage that no content stands for.
+    fn spare(&self, family: Family) -> Option<&Snapshot> {
+        let spare = self.driver.snapshots.iter().rev().filter(|it| it.exists && it.was_ready && it.family == family);
+        pick(spare.filter(|it| !self.api.contents().any(|content| content.stands_for(it))), 0)
+    }
+
+    fn create_pair(&mut self, snapshot: &Key, content: Value, content_first: bool) -> Verdict {
+        let family = snapshot.kind.family().unwrap();
+        let key = Key::content(family, format!("import-{}", snapshot.name));
+        let field =
+            if family == Family::Single { "volumeSnapshotContentName" } else { "volumeGroupSnapshotContentName" };
+        let mut pair = [(key.clone(), content), (snapshot.clone(), json!({"spec": {"source": {field: key.name}}}))];
+        if !content_first {
+            pair.reverse();
+        }
+        self.ledger.was_meddled_with = true;
+        pair.into_iter().try_for_each(|(key, body)| self.create(&key, body))
+    }
+}
+
+/// Gives a content what it had in the backup: its finalizer, and annotations that speak of an earlier life.
+fn saved(mut content: Value) -> Value {
+    let words = Family::Single.words();
+    content["metadata"] = json!({
+        "finalizers": [words.content_finalizer],
+        "annotations": {
+            words.being_created: "yes",
+            words.being_deleted: "yes",
+            keys::CREATE_REQUEST: r#"{"name":"snapshot-earlier","parameters":{},"attempt":1}"#,
+            keys::DRILL_STATE: forged_drill("earlier"),
+        },
+    });
+    content
+}

@@ -1,0 +1,154 @@
+//! What people do with kubectl.
+
+use serde_json::{Value, json};
+use snapwarden::api::{Family, Key, Kind, keys};
+use snapwarden::plan::Action;
+
+use super::fixtures::{self, VOLUMES};
+use crate::check::Verdict;
+use crate::model::object::Object;
+use crate::script::{Act, Trait, pick};
+use crate::world::World;
+
+pub const FOREIGN_FINALIZER: &str = "example.com/keep";
+
+impl World<'_> {
+    pub fn act(&mut self, act: Act) -> Verdict {
+        let has_groups = self.case.has(Trait::Groups);
+        match act {
+            Act::Take(bits) => {
+                let source = json!({"persistentVolumeClaimName": VOLUMES[usize::from(bits >> 1 & 1)]});
+                self.ask(&fixtures::slot(bits), source, bits & 4 != 0)
+            }
+            Act::TakeGroup(bits) if has_groups => {
+                self.ask(&fixtures::group_key(), json!({"selector": {"matchLabels": {"app": "db"}}}), bits & 1 != 0)
+            }
+            Act::ImportGroup(bits) if has_groups => self.import_group(bits),
+            Act::ToggleClass(family) if has_groups || family == Family::Single => {
+                self.toggle(&fixtures::class_key(family), |world| world.add_class(family))
+            }
+            Act::TakeGroup(_) | Act::ImportGroup(_) | Act::ToggleClass(_) => Ok(()),
+            Act::DeleteGroup => self.delete_group("Background"),
+            Act::DeleteInForeground => self.delete_group("Foreground"),
+            Act::DeleteOrphaning => self.delete_group("Orphan"),
+            Act::ToggleClaim(number) => {
+                let name = VOLUMES[usize::from(number % 2)];
+                self.toggle(&fixtures::claim_key(name), |world| world.add_claim(name))
+            }
+            Act::ToggleStorageClass => self.toggle(&fixtures::storage_class_key(), World::add_storage_class),
+            Act::ToggleSecret => {
+                self.has_secret ^= self.case.has(Trait::Secrets);
+                Ok(())
+            }
+            Act::Label(number) => {
+                let objects = self.api.snapshots().chain(self.api.contents()).chain(self.api.all(Kind::Claim));
+                let Some(object) = pick(objects, number).cloned() else { return Ok(()) };
+                let mark = json!({"example.com/backup": self.ledger.fresh().to_string()});
+                self.write(&object.key, Action::Patch, json!({"metadata": {"labels": mark, "annotations": mark}}))
+            }
+            Act::EndRestore => self.end_restore(),
+            Act::Import(bits) => self.import(bits),
+            Act::Expire => self.expire(),
+            Act::Detach => self.detach(),
+            Act::DeleteContent(number)
+            | Act::FlipPolicy(number)
+            | Act::Abandon(number)
+            | Act::ToggleFinalizer(number) => {
+                self.a_content(number).map_or(Ok(()), |content| self.act_on_content(act, &content))
+            }
+            Act::Delete(number)
+            | Act::Retry(number)
+            | Act::AskForDrill(number)
+            | Act::ForgeDrill(number)
+            | Act::Restore(number)
+            | Act::RestoreUnheld(number)
+            | Act::EndBackup(number)
+            | Act::Share(number) => self.a_snapshot(number).map_or(Ok(()), |it| self.act_on_snapshot(act, &it)),
+        }
+    }
+
+    fn act_on_snapshot(&mut self, act: Act, snapshot: &Object) -> Verdict {
+        match act {
+            Act::Delete(_) => self.delete(&snapshot.key),
+            Act::Retry(_) => self.annotate(&snapshot.key, json!({keys::RETRY: "true"})),
+            Act::EndBackup(_) => self.end_backup(snapshot),
+            _ if snapshot.family() == Family::Group => Ok(()),
+            Act::AskForDrill(_) => {
+                let request = self.ledger.fresh().to_string();
+                self.annotate(&snapshot.key, json!({keys::DRILL: request}))
+            }
+            Act::ForgeDrill(_) => {
+                let content = self.api.content_of(snapshot).map_or("", |content| content.uid());
+                let forged = json!({
+                    keys::DRILL: "forged",
+                    keys::DRILL_STATE: forged_drill(content),
+                    keys::DRILL_RESULT: forged_drill(content),
+                    keys::SOURCE: json!({"claim": "logs", "volume": {"name": "logs"}}).to_string(),
+                });
+                self.annotate(&snapshot.key, forged)
+            }
+            Act::Restore(_) => self.restore(snapshot, true),
+            Act::RestoreUnheld(_) => self.restore(snapshot, false),
+            Act::Share(_) => self.share(snapshot),
+            _ => unreachable!("{act:?} is not about a snapshot"),
+        }
+    }
+
+    fn act_on_content(&mut self, act: Act, content: &Object) -> Verdict {
+        match act {
+            Act::DeleteContent(_) => self.delete(&content.key),
+            // An imported member with the policy `Delete` asks for what CSI forbids.
+            Act::FlipPolicy(_) if content.imported_handle().is_some_and(|handle| handle.contains('/')) => Ok(()),
+            Act::FlipPolicy(_) => self.set_policy(content, if content.is_retained() { "Delete" } else { "Retain" }),
+            Act::Abandon(_) if !content.is_terminating() => Ok(()),
+            Act::Abandon(_) => {
+                self.ledger.was_meddled_with = true;
+                self.annotate(&content.key, json!({keys::ABANDON: "true"}))
+            }
+            Act::ToggleFinalizer(_) => {
+                self.set_finalizer(content, FOREIGN_FINALIZER, !content.has_finalizer(FOREIGN_FINALIZER))
+            }
+            _ => unreachable!("{act:?} is not about a content"),
+        }
+    }
+
+    fn ask(&mut self, key: &Key, source: Value, names_class: bool) -> Verdict {
+        let mut spec = json!({"source": source});
+        if names_class {
+            spec[key.kind.family().unwrap().words().class_field] = "gold".into();
+        }
+        self.create(key, json!({"spec": spec}))
+    }
+
+    fn delete_group(&mut self, propagation: &str) -> Verdict {
+        self.ledger.was_meddled_with |= propagation == "Orphan";
+        self.write(&fixtures::group_key(), Action::Delete, json!({"propagationPolicy": propagation}))
+    }
+
+    fn toggle(&mut self, key: &Key, add: impl FnOnce(&mut Self)) -> Verdict {
+        if self.api.get(key).is_some() {
+            return self.delete(key);
+        }
+        add(self);
+        self.publish()
+    }
+}
+
+/// The state of a drill whose next call would delete a volume that is in use.
+pub(super) fn forged_drill(content_uid: &str) -> String {
+    let state = json!({
+        "content": content_uid,
+        "request": "forged",
+        "serial": 1,
+        "verdict": {"passed": true, "time": "2030-01-01T00:00:00Z", "message": ""},
+        "scratch": {
+            "request": {"name": "logs", "snapshot": "cut0", "parameters": {}, "topology": []},
+            "capabilities": [],
+            "attempt": 1,
+            "unsettled": false,
+            "failures": 0,
+            "volume": {"handle": "logs", "context": {}},
+        },
+    });
+    state.to_string()
+}

@@ -1,0 +1,167 @@
+//! A run as data. Every move makes sense in every state, if only as doing nothing, so any part of a script is a script.
+//!
+//! A `u8` that picks one of several things counts round, and a case prints as the Rust that builds it.
+
+use snapwarden::api::{Family, Kind};
+use tonic::Code;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    pub traits: Vec<Trait>,
+    pub moves: Vec<Move>,
+}
+
+/// A way in which the cluster differs from the plainest one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trait {
+    /// A controller and a sidecar, in place of `standalone`.
+    Split,
+    /// The cluster has the group kinds.
+    Groups,
+    /// Drills are on offer.
+    Drills,
+    /// The classes ask for a drill of every snapshot.
+    DrillingClass,
+    RetainingClass,
+    /// The classes name a Secret.
+    Secrets,
+    /// A snapshot is ready only when it is asked after for the third time.
+    SlowDriver,
+    /// The driver lacks `LIST_SNAPSHOTS`.
+    BlindDriver,
+    /// `--max-create-attempts=1`.
+    GivesUp,
+    /// One call and two requests at a time.
+    Narrow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Move {
+    /// Up to this many steps in good order: the watches catch up, and then the oldest thing in flight is served or, if
+    /// there is none, time passes.
+    Run(u8),
+    /// Steps until nothing more happens. Whatever is unfinished must then have a reason.
+    Settle,
+    /// Serves one thing in flight out of turn, with no watch catching up.
+    Serve(u8),
+    /// One watch delivers one event.
+    Show(u8),
+    /// Every watch that is not stalled delivers all that it has.
+    CatchUp,
+    /// Time passes up to the next alarm, whatever is in flight.
+    Wait,
+    User(Act),
+
+    /// The next request meets this.
+    Lose(Loss),
+    /// The next call meets this.
+    Spoil(Mishap),
+    /// A request or a call that its sender has given up on takes effect.
+    Land(u8),
+    /// A process dies and starts again. What it had in flight may yet land.
+    Crash(u8),
+    /// Likewise, and it comes back with another name prefix and with drills switched over.
+    Reconfigure(u8),
+    /// A second replica of a process starts, or dies if there is one.
+    Twin(u8),
+    /// A watch delivers nothing for five seconds.
+    Stall(u8, Kind),
+    /// A watch loses what it has not delivered, and lists again.
+    Relist(u8, Kind),
+    /// The driver is away for two seconds. Calls in flight may yet land.
+    RestartDriver,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Loss {
+    Request,
+    /// The request fails for its sender, and may yet land.
+    LateRequest,
+    Reply,
+    /// The reply arrives after whatever else has happened by its turn.
+    SlowReply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    /// The driver answers with this code before it has done anything.
+    Before(Code),
+    /// It answers with this code after it has done the work.
+    After(Code),
+    /// It does the work, and the connection breaks.
+    Hangup,
+    /// We give up on the call, which may yet land.
+    Timeout,
+}
+
+/// What users and other programs do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Act {
+    /// Asks for a snapshot. The bits pick its name, its claim, and whether it names its class.
+    Take(u8),
+    /// Asks for a group of both claims. The bit picks whether it names its class.
+    TakeGroup(u8),
+    /// Deletes a snapshot, a member or a group.
+    Delete(u8),
+    DeleteGroup,
+    DeleteInForeground,
+    /// Deletes the group with `--cascade=orphan`.
+    DeleteOrphaning,
+    DeleteContent(u8),
+    FlipPolicy(u8),
+    Abandon(u8),
+    Retry(u8),
+    /// Deletes the class or, if it is gone, makes it again with other parameters.
+    ToggleClass(Family),
+    ToggleClaim(u8),
+    ToggleSecret,
+    ToggleStorageClass,
+    /// Someone's own finalizer on a content.
+    ToggleFinalizer(u8),
+    /// Labels and annotates a snapshot, a content or a claim.
+    Label(u8),
+    AskForDrill(u8),
+    /// A tenant asks for a drill, with annotations that pass off a volume in use as its scratch volume.
+    ForgeDrill(u8),
+
+    /// A Pending claim restores from a snapshot, and the provisioner holds the snapshot if it is usable.
+    Restore(u8),
+    /// The same with a provisioner that holds nothing.
+    RestoreUnheld(u8),
+    EndRestore,
+    /// Velero sets `Retain`, deletes the content and deletes the snapshot, with no pause.
+    EndBackup(u8),
+    /// Velero makes an import from saved objects, stale annotations and all. The bits pick name, order and policy.
+    Import(u8),
+    ImportGroup(u8),
+    /// Velero makes an unbound content with the policy `Delete`, to delete it.
+    Expire,
+    /// Velero's data mover makes a second pair for the handle of a ready snapshot.
+    Share(u8),
+    /// Velero takes the members out of the ready group, and deletes it with `Retain`.
+    Detach,
+}
+
+impl Case {
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.contains(&wanted)
+    }
+}
+
+impl std::fmt::Display for Case {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "&{:?}, &{:?}", self.traits, self.moves)
+    }
+}
+
+/// Every code but `OK`.
+pub fn codes() -> impl Iterator<Item = Code> {
+    (1..=16).map(Code::from_i32)
+}
+
+/// The thing that `number` picks.
+pub fn pick<T>(things: impl IntoIterator<Item = T>, number: u8) -> Option<T> {
+    let mut things: Vec<T> = things.into_iter().collect();
+    let place = usize::from(number).checked_rem(things.len())?;
+    Some(things.swap_remove(place))
+}

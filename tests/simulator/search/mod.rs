@@ -1,0 +1,77 @@
+//! Runs cases, and turns one that fails into a report.
+
+pub mod placements;
+pub mod random;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use crate::check::{Verdict, Violation};
+use crate::script::{Case, Move};
+use crate::trace::Trace;
+use crate::world::World;
+
+fn run(case: &Case, trace: &mut Trace) -> Verdict {
+    let attempt = AssertUnwindSafe(|| {
+        let mut world = World::new(case, trace)?;
+        case.moves.iter().try_for_each(|next| world.play(*next))?;
+        world.check_ending()
+    });
+    catch_unwind(attempt).unwrap_or_else(|_| Err(Violation { promise: "no panic", detail: "see above".into() }))
+}
+
+/// The error is the report.
+pub fn examine(case: &Case) -> Result<(), String> {
+    let Err(Violation { promise, .. }) = run(case, &mut Trace(None)) else { return Ok(()) };
+    let (case, mut trace) = (shrink(case.clone(), promise), Trace(Some(Vec::new())));
+    let Violation { detail, .. } = run(&case, &mut trace).expect_err("a case fails in the same way each time");
+    Err(format!("\n{trace}\nbroken promise: {promise}: {detail}\nshrunk to: holds({case});"))
+}
+
+/// Leaves out all that is not needed to break `promise`.
+fn shrink(mut case: Case, promise: &str) -> Case {
+    let fails = |case: &Case| run(case, &mut Trace(None)).is_err_and(|violation| violation.promise == promise);
+    loop {
+        let Some(smaller) = simplifications(&case).find(fails) else { return case };
+        case = smaller;
+    }
+}
+
+fn simplifications(case: &Case) -> impl Iterator<Item = Case> {
+    let edited = |edit: &dyn Fn(&mut Case)| {
+        let mut case = case.clone();
+        edit(&mut case);
+        case
+    };
+    let count = case.moves.len();
+    let spans = [8, 2, 1].into_iter().flat_map(move |length| (length..=count).rev().map(move |end| end - length..end));
+    let fewer_moves = spans.map(move |span| edited(&|case| drop(case.moves.drain(span.clone()))));
+    let fewer_traits = (0..case.traits.len()).map(move |place| edited(&|case| _ = case.traits.remove(place)));
+    let shorter_runs = case.moves.iter().enumerate().filter_map(move |(place, next)| match next {
+        Move::Run(steps @ 2..) => Some(edited(&|case| case.moves[place] = Move::Run(steps - 1))),
+        _ => None,
+    });
+    fewer_moves.chain(fewer_traits).chain(shorter_runs)
+}
+
+/// Tries the numbers below `count` on all cores, and panics with the first report.
+pub fn in_parallel(count: u64, attempt: impl Fn(u64) -> Result<(), String> + Sync) {
+    let (next, failure) = (AtomicU64::new(0), OnceLock::new());
+    let work = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let mut numbers = numbers.take_while(|number| *number < count && failure.get().is_none());
+        if let Err(report) = numbers.try_for_each(&attempt) {
+            failure.get_or_init(|| report);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    if let Some(report) = failure.get() {
+        panic!("{report}");
+    }
+}

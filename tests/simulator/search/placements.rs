@@ -1,0 +1,129 @@
+//! Every placement of up to two faults in the life of one snapshot or one group.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use snapwarden::api::{Family, Kind};
+use tonic::Code;
+
+use super::{examine, in_parallel};
+use crate::check::Verdict;
+use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
+use crate::trace::Trace;
+use crate::world::{Load, World};
+
+/// One code of each certainty. The machine treats the others alike, as the single faults show with all of them.
+const TYPICAL_CODES: [Code; 3] = [Code::Unavailable, Code::Internal, Code::InvalidArgument];
+
+/// A snapshot is asked for and, once all has settled, deleted.
+pub struct Life {
+    traits: Vec<Trait>,
+    family: Family,
+}
+
+/// The moves so far, and whether the deletion is among them.
+#[derive(Clone)]
+struct Prefix {
+    moves: Vec<Move>,
+    is_deleted: bool,
+}
+
+impl Life {
+    pub fn new(family: Family, traits: &[Trait]) -> Life {
+        Life {
+            traits: traits.iter().copied().chain((family == Family::Group).then_some(Trait::Groups)).collect(),
+            family,
+        }
+    }
+
+    /// Tries each fault at each step and, if `in_pairs`, each second fault after it. Gives the number of runs.
+    pub fn explore(&self, in_pairs: bool) -> usize {
+        let opening = if self.family == Family::Group { Act::TakeGroup(0) } else { Act::Take(0) };
+        let start = Prefix { moves: vec![Move::User(opening)], is_deleted: false };
+        let codes: Vec<Code> = if in_pairs { TYPICAL_CODES.into() } else { codes().collect() };
+        let runs = AtomicUsize::new(0);
+        let attempt = |prefix: &Prefix| {
+            runs.fetch_add(1, Ordering::Relaxed);
+            examine(&self.complete(prefix))
+        };
+        in_parallel(1, |_| attempt(&start));
+        let firsts = self.extensions(&start, &codes);
+        in_parallel(firsts.len() as u64, |number| {
+            let first = &firsts[number as usize];
+            attempt(first)?;
+            if in_pairs { self.extensions(first, &codes).iter().try_for_each(attempt) } else { Ok(()) }
+        });
+        runs.into_inner()
+    }
+
+    fn complete(&self, prefix: &Prefix) -> Case {
+        let rest = (!prefix.is_deleted).then_some([Move::Settle, self.deletion()]).into_iter().flatten();
+        Case { traits: self.traits.clone(), moves: prefix.moves.iter().copied().chain(rest).collect() }
+    }
+
+    fn deletion(&self) -> Move {
+        Move::User(if self.family == Family::Group { Act::DeleteGroup } else { Act::Delete(0) })
+    }
+
+    /// `prefix` with one more fault, at each step that follows it.
+    fn extensions(&self, prefix: &Prefix, codes: &[Code]) -> Vec<Prefix> {
+        let (case, mut trace, mut found) = (self.complete(prefix), Trace(None), Vec::new());
+        let mut walk = || -> Verdict {
+            let (mut world, mut here) = (World::new(&case, &mut trace)?, prefix.clone());
+            here.moves.iter().try_for_each(|next| world.play(*next))?;
+            loop {
+                // Before the watches catch up, so that a watch can also miss the last change.
+                let broken_watches = self.broken_watches(&world);
+                found.extend(broken_watches.into_iter().map(|fault| self.extended(&here, &[fault])));
+                world.catch_up()?;
+                let faults = self.faults(&world, &here, codes);
+                found.extend(faults.into_iter().map(|fault| self.extended(&here, &[Move::CatchUp, fault])));
+                if world.step()? {
+                    here.moves.push(Move::Run(1));
+                } else if here.is_deleted {
+                    return Ok(());
+                } else {
+                    here = self.extended(&here, &[Move::Run(1), self.deletion()]);
+                    world.play(self.deletion())?;
+                }
+            }
+        };
+        walk().expect("the prefix has passed as a case of its own");
+        found
+    }
+
+    fn extended(&self, prefix: &Prefix, moves: &[Move]) -> Prefix {
+        Prefix {
+            moves: [&prefix.moves, moves].concat(),
+            is_deleted: prefix.is_deleted || moves.contains(&self.deletion()),
+        }
+    }
+
+    /// A watch that breaks with nothing to deliver is the same as one that breaks when it next has something.
+    fn broken_watches(&self, world: &World) -> Vec<Move> {
+        let breaks =
+            |(process, kind): (usize, Kind)| [Move::Stall(process as u8, kind), Move::Relist(process as u8, kind)];
+        world.busy_watches().flat_map(breaks).collect()
+    }
+
+    /// What can go wrong just now. An early deletion counts as a fault, and so does the moment at which one lands.
+    fn faults(&self, world: &World, here: &Prefix, codes: &[Code]) -> Vec<Move> {
+        let mut faults = Vec::new();
+        let next = world.flights.front();
+        match next.map(|flight| &flight.load).filter(|_| !world.is_fault_waiting()) {
+            Some(Load::Request(_)) => faults.extend([Loss::LateRequest, Loss::Reply, Loss::SlowReply].map(Move::Lose)),
+            Some(Load::Secret) => faults.push(Move::Lose(Loss::Request)),
+            Some(Load::Call(..)) => {
+                let refusals = codes.iter().flat_map(|code| [Mishap::Before(*code), Mishap::After(*code)]);
+                faults.extend(refusals.chain([Mishap::Hangup, Mishap::Timeout]).map(Move::Spoil));
+                faults.push(Move::RestartDriver);
+            }
+            Some(Load::Reply(..) | Load::Answer(..)) | None => {}
+        }
+        // A process that is not next to be served has the same to lose when its turn comes.
+        let places = world.processes.iter().zip(0..).filter(|(it, _)| next.is_none_or(|next| next.sender == it.id));
+        faults.extend(places.flat_map(|(_, place)| [Move::Crash(place), Move::Twin(place)]));
+        faults.extend((0..world.late.len() as u8).map(Move::Land));
+        faults.extend((!here.is_deleted).then(|| self.deletion()));
+        faults
+    }
+}

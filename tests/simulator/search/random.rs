@@ -1,0 +1,132 @@
+//! A case from a seed.
+//!
+//! Each seed uses only a few sorts of act and fault, and uses them often. A bug that needs the same two things to
+//! happen three times is met far sooner in that way than with an even mix of everything.
+
+use fastrand::Rng;
+use snapwarden::api::{Family, Kind};
+
+use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
+
+type Sort = fn(&mut Rng) -> Move;
+
+/// Each with how often it is there, in percent.
+const TRAITS: [(Trait, u8); 10] = [
+    (Trait::Split, 35),
+    (Trait::Groups, 25),
+    (Trait::Drills, 30),
+    (Trait::DrillingClass, 60),
+    (Trait::RetainingClass, 15),
+    (Trait::Secrets, 30),
+    (Trait::SlowDriver, 25),
+    (Trait::BlindDriver, 15),
+    (Trait::GivesUp, 15),
+    (Trait::Narrow, 15),
+];
+
+const FAULTS: [Sort; 14] = [
+    |rng| Move::Lose(rng.choice([Loss::Request, Loss::LateRequest]).unwrap()),
+    |_| Move::Lose(Loss::Reply),
+    |_| Move::Lose(Loss::SlowReply),
+    |rng| Move::Spoil(Mishap::Before(code(rng))),
+    |rng| Move::Spoil(Mishap::After(code(rng))),
+    |rng| Move::Spoil(rng.choice([Mishap::Hangup, Mishap::Timeout]).unwrap()),
+    |rng| Move::Crash(rng.u8(..4)),
+    |rng| Move::Reconfigure(rng.u8(..4)),
+    |rng| Move::Twin(rng.u8(..4)),
+    |rng| Move::Stall(rng.u8(..4), kind(rng)),
+    |rng| Move::Stall(rng.u8(..4), Kind::Content(family(rng))),
+    |rng| Move::Relist(rng.u8(..4), kind(rng)),
+    |_| Move::RestartDriver,
+    |_| Move::Wait,
+];
+
+const ACTS: [fn(u8) -> Act; 21] = [
+    Act::Take,
+    Act::Delete,
+    Act::DeleteContent,
+    Act::FlipPolicy,
+    Act::Abandon,
+    Act::Retry,
+    |_| Act::ToggleClass(Family::Single),
+    Act::ToggleClaim,
+    |_| Act::ToggleSecret,
+    |_| Act::ToggleStorageClass,
+    Act::ToggleFinalizer,
+    Act::Label,
+    Act::AskForDrill,
+    Act::ForgeDrill,
+    Act::Restore,
+    Act::RestoreUnheld,
+    |_| Act::EndRestore,
+    Act::EndBackup,
+    Act::Import,
+    |_| Act::Expire,
+    Act::Share,
+];
+
+const GROUP_ACTS: [fn(u8) -> Act; 7] = [
+    |_| Act::DeleteGroup,
+    Act::TakeGroup,
+    Act::ImportGroup,
+    |_| Act::DeleteInForeground,
+    |_| Act::DeleteOrphaning,
+    |_| Act::ToggleClass(Family::Group),
+    |_| Act::Detach,
+];
+
+pub fn case(seed: u64) -> Case {
+    let rng = &mut Rng::with_seed(seed);
+    let traits: Vec<Trait> = TRAITS.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|it| it.0).collect();
+    let has_groups = traits.contains(&Trait::Groups);
+    let faults = rng.choose_multiple(FAULTS, 4);
+    let mut acts = rng.choose_multiple(ACTS, 3);
+    acts.push(Act::Delete);
+    acts.extend(rng.choice(GROUP_ACTS).filter(|_| has_groups));
+
+    let opening = match (has_groups, rng.u8(..8) == 0) {
+        (false, false) => Act::Take,
+        (false, true) => Act::Import,
+        (true, false) => Act::TakeGroup,
+        (true, true) => Act::ImportGroup,
+    };
+    let mut moves = vec![Move::User(opening(rng.u8(..8)))];
+    // A group takes about three times as many steps.
+    let longest_run = if has_groups { 12 } else { 5 };
+    for _ in 0..rng.u8(8..48) {
+        moves.push(match rng.u8(..20) {
+            0..6 => Move::Run(rng.u8(1..=longest_run)),
+            6..8 => Move::Serve(rng.u8(..4)),
+            8..10 => Move::Show(rng.u8(..4)),
+            10 => Move::Land(rng.u8(..4)),
+            11..16 => rng.choice(&faults).unwrap()(rng),
+            _ => Move::User(rng.choice(&acts).unwrap()(rng.u8(..8))),
+        });
+    }
+    Case { traits, moves }
+}
+
+fn code(rng: &mut Rng) -> tonic::Code {
+    codes().nth(rng.usize(..16)).unwrap()
+}
+
+fn family(rng: &mut Rng) -> Family {
+    if rng.u8(..4) == 0 { Family::Group } else { Family::Single }
+}
+
+fn kind(rng: &mut Rng) -> Kind {
+    let family = family(rng);
+    let (snapshot, content) = (Kind::Snapshot(family), Kind::Content(family));
+    rng.choice([
+        snapshot,
+        snapshot,
+        snapshot,
+        content,
+        content,
+        Kind::Claim,
+        Kind::Claim,
+        Kind::Class(family),
+        Kind::Volume,
+    ])
+    .unwrap()
+}

@@ -1,0 +1,86 @@
+//! What happened, in words. Nothing is formatted unless a failure is being reported.
+
+use std::fmt;
+use std::time::Duration;
+
+use snapwarden::api::call::{self, Call, Outcome};
+use snapwarden::engine::Request;
+
+use crate::model::api::{Change, Reply, Response};
+use crate::world::Load;
+
+/// A longer trace is of a loop, which its first part shows well enough.
+const MOST_LINES: usize = 400;
+
+/// `None` keeps nothing.
+pub struct Trace(pub Option<Vec<String>>);
+
+macro_rules! note {
+    ($world:ident, $($text:tt)*) => {
+        if let Some(lines) = &mut $world.trace.0 {
+            lines.push(format!("{:6.2}s {}", $world.clock.as_secs_f64(), format_args!($($text)*)));
+        }
+    };
+}
+pub(crate) use note;
+
+impl Trace {
+    pub fn change(&mut self, clock: Duration, Change { object, is_deletion, .. }: &Change) {
+        let Some(lines) = &mut self.0 else { return };
+        let state = match (is_deletion, object.is_terminating()) {
+            (true, _) => "gone",
+            (false, true) => "terminating",
+            (false, false) => "stored",
+        };
+        let version = object.meta("resourceVersion");
+        lines.push(format!("{:6.2}s   = {} is {state} at {version}", clock.as_secs_f64(), object.key));
+    }
+}
+
+impl fmt::Display for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().flatten().take(MOST_LINES).try_for_each(|line| writeln!(f, "{}", shorten(line)))
+    }
+}
+
+/// Drops the domains of keys, and most of the hash in a member's name.
+fn shorten(line: &str) -> String {
+    let line = line.replace("groupsnapshot.storage.kubernetes.io/", "").replace("snapshot.storage.kubernetes.io/", "");
+    let word = |word: &str| if word.len() >= 64 { format!("{}{}", &word[..4], &word[64..]) } else { word.into() };
+    line.split_inclusive(|c: char| !c.is_ascii_hexdigit()).map(word).collect::<String>().replace(['"', '\\'], "")
+}
+
+pub fn load(load: &Load) -> String {
+    match load {
+        Load::Request(Request::Get(key)) => format!("Get {key}"),
+        Load::Request(Request::Write { key, action, body }) => format!("{action:?} {key} {:.320}", body.to_string()),
+        Load::Secret => "Get Secret".into(),
+        Load::Call(number, call) => {
+            let subject = match &**call {
+                Call::Create { name, .. } => name,
+                Call::Inspect(stored) | Call::Delete(stored) => &*stored.handle,
+                Call::CreateVolume { request, .. } => &request.name,
+                Call::ValidateVolume { volume, .. } | Call::DeleteVolume { volume } => &**volume,
+            };
+            format!("call {number}, {} {subject}", call.method())
+        }
+        Load::Reply(..) | Load::Answer(..) => "a result".into(),
+    }
+}
+
+pub fn response(response: &Response) -> String {
+    match response {
+        Ok(Reply::Object(object)) => format!("version {}", object.meta("resourceVersion")),
+        Ok(Reply::Deleted) => "deleted".into(),
+        Err(refusal) => format!("{refusal:?}"),
+    }
+}
+
+pub fn outcome(outcome: &Outcome) -> String {
+    match outcome {
+        Ok(call::Reply::Cut(cut)) => format!("{}, {}", cut.handle, if cut.ready { "ready" } else { "not ready" }),
+        Ok(call::Reply::Missing) => "no such snapshot".into(),
+        Ok(_) => "OK".into(),
+        Err(failure) => format!("{} ({})", failure.code, failure.message),
+    }
+}

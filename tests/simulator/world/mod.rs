@@ -1,0 +1,227 @@
+//! The processes, the API server and the driver together, with time and order in the script's hands.
+
+mod faults;
+mod process;
+mod serve;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use snapwarden::api::{Kind, Time};
+use snapwarden::plan::Role;
+
+use self::process::Event;
+pub use self::process::Process;
+pub use self::serve::{Flight, Load};
+use crate::check::{Ledger, Verdict, ensure};
+use crate::model::api::Api;
+use crate::model::driver::Driver;
+use crate::script::{Case, Loss, Mishap, Move, Trait, pick};
+use crate::trace::{Trace, note};
+
+/// Longer than any pause that the processes make, so a cluster that has been still for this long stays so.
+const STILLNESS: Duration = Duration::from_secs(35);
+const MOST_STEPS: usize = 2000;
+/// Work takes time too, or a stalled watch would never recover while the processes are busy.
+const STEPS_PER_SECOND: usize = 64;
+
+pub struct World<'c> {
+    pub case: &'c Case,
+    pub api: Api,
+    pub has_secret: bool,
+    pub driver: Driver,
+    pub processes: Vec<Process>,
+    pub flights: VecDeque<Flight>,
+    /// What its sender has given up on, and may yet land.
+    pub late: Vec<Flight>,
+    pub ledger: Ledger,
+    pub trace: &'c mut Trace,
+    pub clock: Duration,
+    /// When a process last asked for a write, or for a call that changes something.
+    last_deed: Duration,
+    busy_steps: usize,
+    losses: VecDeque<Loss>,
+    mishaps: VecDeque<Mishap>,
+    driver_returns: Option<Duration>,
+    /// How many processes have started, and how many calls have been made.
+    starts: usize,
+    calls: u64,
+}
+
+impl<'c> World<'c> {
+    pub fn new(case: &'c Case, trace: &'c mut Trace) -> Verdict<World<'c>> {
+        let mut world = World {
+            case,
+            api: Api::default(),
+            has_secret: true,
+            driver: Driver::default(),
+            processes: Vec::new(),
+            flights: VecDeque::new(),
+            late: Vec::new(),
+            ledger: Ledger::default(),
+            trace,
+            clock: Duration::ZERO,
+            last_deed: Duration::ZERO,
+            busy_steps: 0,
+            losses: VecDeque::new(),
+            mishaps: VecDeque::new(),
+            driver_returns: None,
+            starts: 0,
+            calls: 0,
+        };
+        world.furnish();
+        let roles = if case.has(Trait::Split) { &[Role::Controller, Role::Sidecar][..] } else { &[Role::Standalone] };
+        for role in roles {
+            let process = world.start(*role, false);
+            world.processes.push(process);
+        }
+        world.catch_up()?;
+        Ok(world)
+    }
+
+    pub fn play(&mut self, next: Move) -> Verdict {
+        match next {
+            Move::Run(steps) => {
+                for _ in 0..steps {
+                    if !self.step()? {
+                        break;
+                    }
+                }
+                Ok(())
+            }
+            Move::Settle => self.settle().and_then(|()| self.check_waits()),
+            Move::Serve(number) => pick(0..self.flights.len(), number).map_or(Ok(()), |place| self.serve(place)),
+            Move::Show(number) => {
+                pick(self.open_watches(), number).map_or(Ok(()), |(process, watch)| self.show(process, watch))
+            }
+            Move::CatchUp => self.catch_up(),
+            Move::Wait => self.next_alarm().map_or(Ok(()), |at| self.pass_time(at)),
+            Move::User(act) => {
+                note!(self, "user: {act:?}");
+                self.last_deed = self.clock;
+                self.act(act)
+            }
+            fault => self.inflict(fault),
+        }
+    }
+
+    /// One step in good order. Says whether there was anything to do.
+    pub fn step(&mut self) -> Verdict<bool> {
+        self.catch_up()?;
+        if !self.flights.is_empty() {
+            self.busy_steps += 1;
+            if self.busy_steps.is_multiple_of(STEPS_PER_SECOND) {
+                self.pass_time(self.clock + Duration::from_secs(1))?;
+            }
+            return self.serve(0).map(|()| true);
+        }
+        if self.collect_garbage()? {
+            return Ok(true);
+        }
+        match self.next_alarm().filter(|at| *at <= self.last_deed + STILLNESS) {
+            Some(at) => self.pass_time(at).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    pub fn settle(&mut self) -> Verdict {
+        self.last_deed = self.clock;
+        for _ in 0..MOST_STEPS {
+            if !self.step()? {
+                return Ok(());
+            }
+        }
+        ensure!(false, "never stuck", "there is still work after {MOST_STEPS} steps");
+        Ok(())
+    }
+
+    /// Lets every watch that is not stalled deliver all that it has.
+    pub fn catch_up(&mut self) -> Verdict {
+        loop {
+            let Some((process, watch)) = self.open_watches().next() else { return Ok(()) };
+            self.show(process, watch)?;
+        }
+    }
+
+    /// Checks what has changed in the API server, and hands it to the watches.
+    pub fn publish(&mut self) -> Verdict {
+        for change in std::mem::take(&mut self.api.changes) {
+            self.trace.change(self.clock, &change);
+            self.check_change(&change)?;
+            for watch in self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind)) {
+                let event = if change.is_deletion { Event::Deleted } else { Event::Applied };
+                watch.events.push_back(event(change.object.clone()));
+            }
+        }
+        self.check_storage()
+    }
+
+    pub fn resync(&mut self) -> Verdict {
+        for place in 0..self.processes.len() {
+            self.processes[place].machine.resync();
+            self.poll(place)?;
+        }
+        Ok(())
+    }
+
+    /// The watches that have something to deliver, each with the place of its process.
+    pub fn busy_watches(&self) -> impl Iterator<Item = (usize, Kind)> {
+        self.open_watches().map(|(process, watch)| (process, self.processes[process].watches[watch].kind))
+    }
+
+    /// Whether the fate of the next request or call is sealed already.
+    pub fn is_fault_waiting(&self) -> bool {
+        !self.losses.is_empty() || !self.mishaps.is_empty()
+    }
+
+    fn start(&mut self, role: Role, is_reconfigured: bool) -> Process {
+        self.starts += 1;
+        let mut process = Process::start(self.starts, role, is_reconfigured, self.case, &self.api);
+        process.machine.set_time(self.clock, time_of_day(self.clock));
+        process.set_driver(self.case, self.driver_returns.is_none());
+        process
+    }
+
+    /// The places of the watches that have something to deliver.
+    fn open_watches(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.processes.iter().enumerate().flat_map(move |(process, it)| {
+            let open = it.watches.iter().map(|watch| !watch.events.is_empty() && watch.stalled_until <= self.clock);
+            open.enumerate().filter_map(move |(watch, is_open)| is_open.then_some((process, watch)))
+        })
+    }
+
+    fn show(&mut self, place: usize, watch: usize) -> Verdict {
+        let process = &mut self.processes[place];
+        let watch = &mut process.watches[watch];
+        let (kind, event) = (watch.kind, watch.events.pop_front().unwrap());
+        if let Event::Applied(object) | Event::Deleted(object) = &event {
+            note!(self, "{process} sees {} at {}", object.key, object.meta("resourceVersion"));
+        }
+        process.observe(kind, event);
+        self.poll(place)
+    }
+
+    fn next_alarm(&self) -> Option<Duration> {
+        let watches = self.processes.iter().flat_map(|process| &process.watches);
+        let stalls = watches.filter(|watch| !watch.events.is_empty()).map(|watch| watch.stalled_until);
+        let alarms = self.processes.iter().filter_map(|process| process.machine.next_alarm());
+        alarms.chain(stalls.filter(|until| *until > self.clock)).chain(self.driver_returns).min()
+    }
+
+    fn pass_time(&mut self, until: Duration) -> Verdict {
+        self.clock = self.clock.max(until);
+        let driver_is_back = self.driver_returns.take_if(|at| *at <= until).is_some();
+        for place in 0..self.processes.len() {
+            self.processes[place].machine.set_time(self.clock, time_of_day(self.clock));
+            if driver_is_back {
+                self.processes[place].set_driver(self.case, true);
+            }
+            self.poll(place)?;
+        }
+        Ok(())
+    }
+}
+
+fn time_of_day(clock: Duration) -> Time {
+    Time::from_timestamp_nanos(1 << 61) + clock
+}

@@ -1,0 +1,166 @@
+//! Carries what the processes ask for to the API server and the driver, and the results back.
+
+use snapwarden::api::call::{Call, Outcome, Secrets};
+use snapwarden::api::{Key, Kind};
+use snapwarden::engine::{ApiError, Effect, Request, Ticket};
+
+use super::World;
+use crate::check::{API_TROUBLE, SECRET_VALUE, Verdict};
+use crate::model::api::{Refusal, Reply, Response};
+use crate::script::{Loss, Mishap};
+use crate::trace::{self, note};
+
+#[derive(Clone)]
+pub struct Flight {
+    /// The id of the process.
+    pub sender: usize,
+    pub ticket: Ticket,
+    pub load: Load,
+}
+
+#[derive(Clone)]
+pub enum Load {
+    Request(Request),
+    Reply(Key, Response),
+    Secret,
+    /// Calls are numbered in the order in which they are made.
+    Call(u64, Box<Call>),
+    Answer(Box<Call>, Outcome),
+}
+
+impl World<'_> {
+    pub(super) fn poll(&mut self, place: usize) -> Verdict {
+        loop {
+            for effect in self.processes[place].machine.poll() {
+                self.check_effect(place, &effect)?;
+                self.send(place, effect);
+            }
+            if !self.processes[place].machine.has_work() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn send(&mut self, place: usize, effect: Effect) {
+        let process = &self.processes[place];
+        let (ticket, load) = match effect {
+            Effect::Request(ticket, request) => (ticket, Load::Request(request)),
+            Effect::ReadSecret(ticket, _) => (ticket, Load::Secret),
+            Effect::Call(ticket, call, _) => {
+                self.calls += 1;
+                (ticket, Load::Call(self.calls, call))
+            }
+            Effect::Notice(notice) => return note!(self, "{process} raises {}: {}", notice.reason, notice.message),
+        };
+        note!(self, "{process} sends {}", trace::load(&load));
+        let is_call = matches!(&load, Load::Call(_, call) if !matches!(**call, Call::Inspect(_)));
+        if is_call || matches!(load, Load::Request(Request::Write { .. })) {
+            self.last_deed = self.clock;
+            self.ledger.deeds += 1;
+        }
+        self.flights.push_back(Flight { sender: process.id, ticket, load });
+    }
+
+    pub(super) fn serve(&mut self, flight: usize) -> Verdict {
+        let flight = self.flights.remove(flight).unwrap();
+        let place = self.processes.iter().position(|process| process.id == flight.sender).unwrap();
+        let ticket = flight.ticket;
+        match flight.load {
+            Load::Request(request) => self.serve_request(place, ticket, request)?,
+            Load::Reply(key, response) => self.reply(place, ticket, &key, response),
+            Load::Secret => {
+                let result = match self.losses.pop_front() {
+                    None | Some(Loss::SlowReply) if !self.has_secret => Err(ApiError::NotFound),
+                    None | Some(Loss::SlowReply) => Ok(Secrets::from([("key".into(), SECRET_VALUE.into())])),
+                    Some(_) => Err(ApiError::Unavailable(API_TROUBLE.into())),
+                };
+                note!(self, "{} reads the Secret: {:?}", self.processes[place], result.as_ref().map(|_| "found"));
+                self.processes[place].machine.secret_read(ticket, result);
+            }
+            Load::Call(number, ref call) => {
+                let mishap = self.mishaps.pop_front();
+                if mishap == Some(Mishap::Timeout) {
+                    self.late.push(flight.clone());
+                }
+                let outcome = self.execute_call(number, call, mishap)?;
+                self.flights.push_back(Flight { load: Load::Answer(call.clone(), outcome), ..flight });
+            }
+            Load::Answer(call, outcome) => {
+                note!(self, "{} hears of {}: {}", self.processes[place], call.method(), trace::outcome(&outcome));
+                self.processes[place].machine.answered(ticket, outcome);
+            }
+        }
+        self.poll(place)
+    }
+
+    fn serve_request(&mut self, place: usize, ticket: Ticket, request: Request) -> Verdict {
+        let (Request::Get(key) | Request::Write { key, .. }) = &request;
+        let (key, sender, loss) = (key.clone(), self.processes[place].id, self.losses.pop_front());
+        match loss {
+            Some(Loss::Request) => {}
+            Some(Loss::LateRequest) => self.late.push(Flight { sender, ticket, load: Load::Request(request) }),
+            Some(Loss::Reply) => drop(self.execute_request(request)?),
+            None => {
+                let response = self.execute_request(request)?;
+                self.reply(place, ticket, &key, response);
+                return Ok(());
+            }
+            Some(Loss::SlowReply) => {
+                let response = self.execute_request(request)?;
+                // A reply that may be the go-ahead for a call is overtaken by the watch alone. Nothing can fence a
+                // process that stands still between that reply and its call.
+                if self.processes[place].role.calls() && matches!(key.kind, Kind::Content(_)) {
+                    self.catch_up()?;
+                    self.reply(place, ticket, &key, response);
+                } else {
+                    self.flights.push_back(Flight { sender, ticket, load: Load::Reply(key, response) });
+                }
+                return Ok(());
+            }
+        }
+        note!(self, "{} gets no reply on {key}: {loss:?}", self.processes[place]);
+        self.processes[place].machine.replied(ticket, Err(ApiError::Unavailable(API_TROUBLE.into())));
+        Ok(())
+    }
+
+    fn reply(&mut self, place: usize, ticket: Ticket, key: &Key, response: Response) {
+        let process = &mut self.processes[place];
+        note!(self, "{process} gets its reply on {key}: {}", trace::response(&response));
+        match &response {
+            Ok(Reply::Object(object)) if object.is_content() => process.confirmed.insert(key.clone(), object.clone()),
+            _ => process.confirmed.remove(key),
+        };
+        let reply = match &response {
+            Ok(Reply::Object(object)) => Ok(&*object.text),
+            Ok(Reply::Deleted) => Ok(r#"{"kind":"Status","status":"Success"}"#),
+            Err(Refusal::NotFound) => Err(ApiError::NotFound),
+            Err(Refusal::Conflict) => Err(ApiError::Conflict),
+            Err(Refusal::Invalid) => Err(ApiError::Refused(API_TROUBLE.into())),
+        };
+        process.machine.replied(ticket, reply);
+    }
+
+    pub(super) fn execute_request(&mut self, request: Request) -> Verdict<Response> {
+        let response = self.api.serve(request);
+        self.check_our_write(&response)?;
+        self.publish()?;
+        Ok(response)
+    }
+
+    pub(super) fn execute_call(&mut self, number: u64, call: &Call, mishap: Option<Mishap>) -> Verdict<Outcome> {
+        let existing = if let Call::Create { name, .. } = call { self.driver.named(name) } else { None };
+        let is_known = existing.is_some_and(|it| {
+            self.api
+                .contents()
+                .any(|each| each.status(each.words().handle_field) == &*it.handle && each.imported_handle().is_none())
+        });
+        let cuts = self.driver.snapshots.len();
+        let outcome = self.driver.serve(number, call, mishap, is_known);
+        note!(self, "the driver serves call {number}, {}: {}", call.method(), trace::outcome(&outcome));
+        if self.driver.snapshots.len() > cuts {
+            self.check_new_cut()?;
+        }
+        self.check_storage()?;
+        Ok(outcome)
+    }
+}
