@@ -6,6 +6,7 @@ mod check;
 mod conformance;
 mod model;
 mod people;
+mod regressions;
 mod script;
 mod search;
 mod trace;
