@@ -105,6 +105,8 @@ impl Machine {
         let secrets = secret.and_then(|secret| work.secrets.remove(&secret)).unwrap_or_default();
         work.go_stale();
         work.memo.answer = None;
+        // What stood in the way of this call is news again if it comes back.
+        work.memo.diagnosis = None;
         if let (Call::Create { .. } | Call::CreateVolume { .. }, Some(attempt)) = (&call, &mut work.memo.attempt) {
             attempt.sent = true;
         }
