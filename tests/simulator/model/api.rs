@@ -114,9 +114,11 @@ impl Api {
             return Err(Refusal::Invalid);
         }
         if action == Action::PatchStatus {
-            let status = new["status"].take();
-            new = old.value.clone();
-            put(&mut new, "status", status);
+            put(&mut new, "spec", old.value["spec"].clone());
+            // Only a custom resource keeps its metadata out of reach of the status subresource.
+            if old.key.kind.family().is_some() {
+                put(&mut new, "metadata", old.value["metadata"].clone());
+            }
         } else {
             put(&mut new, "status", old.value["status"].clone());
             put(&mut new["metadata"], "deletionTimestamp", old.meta("deletionTimestamp").clone());
