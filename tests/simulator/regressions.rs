@@ -1,9 +1,11 @@
 //! Cases that once broke a promise, as the simulator shrank them.
 
 use snapwarden::api::Family::*;
+use snapwarden::api::Kind;
 
 use crate::script::Act::*;
 use crate::script::Case;
+use crate::script::Loss;
 use crate::script::Mishap::*;
 use crate::script::Move::{self, *};
 use crate::script::Trait::{self, *};
@@ -25,5 +27,12 @@ fn a_claim_is_not_held_and_freed_in_turns_while_the_secret_and_the_driver_are_bo
 #[test]
 fn a_secret_that_goes_missing_again_replaces_the_error_of_the_call_between() {
     let secret = User(ToggleSecret);
-    holds(&[Split, Secrets], &[secret, User(Take(0)), Settle, secret, Spoil(Hangup), Run(5), secret]);
+    let (missing, back) =
+        ([User(Take(3)), secret, Run(3), Stall(0, Kind::Content(Single)), Run(4)], [secret, Spoil(Hangup), Run(3)]);
+    holds(&[Split, Secrets], &[&missing[..], &back, &[secret, Run(3)]].concat());
+}
+
+#[test]
+fn an_old_failure_does_not_replace_the_error_of_a_secret_that_has_gone_since() {
+    holds(&[Secrets], &[User(Take(6)), Run(4), RestartDriver, User(ToggleSecret), Lose(Loss::Reply), Run(2)]);
 }

@@ -221,7 +221,11 @@ impl Machine {
         let Some(work) = self.work_of(errand) else { return };
         match note {
             Note::Records => work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true),
-            Note::Diagnoses(message) => work.memo.diagnosis = Some(message.clone()),
+            Note::Diagnoses(message) => {
+                work.memo.diagnosis = Some(message.clone());
+                // An answer that needed no write of its own must not come back to replace this newer error.
+                work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true);
+            }
             Note::Overrules(message, version) => work.memo.overruled = Some((message.clone(), *version)),
             Note::Retakes(version) => _ = work.memo.retaken.insert(written.clone(), *version),
             Note::StartsDrill => {}
