@@ -12,6 +12,7 @@ pub use index::Index;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::api::record::DecodeError;
 use crate::api::{Key, Kind, Meta, Record, Store, Str, Topic};
 
 #[derive(Debug)]
@@ -98,7 +99,9 @@ impl Cache {
 
     pub fn observe(&mut self, kind: Kind, sighting: Sighting) -> Vec<Change> {
         let record = match &sighting {
-            Sighting::Listed(json) | Sighting::Applied(json) | Sighting::Deleted(json) => self.decode(kind, json),
+            Sighting::Listed(json) | Sighting::Applied(json) | Sighting::Deleted(json) => {
+                self.decode(kind, json).inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()
+            }
             Sighting::ListBegins | Sighting::ListEnds | Sighting::Unavailable => None,
         };
         let table = self.tables.entry(kind).or_default();
@@ -131,13 +134,14 @@ impl Cache {
         struct Reply {
             kind: Str,
         }
-        // A delete with no finalizer to wait for is answered with a Status.
-        if serde_json::from_str::<Reply>(json).is_ok_and(|reply| &*reply.kind == "Status") {
-            return (None, uid.and_then(|uid| self.bury(key, uid)));
-        }
-        let Some(record) = self.decode(key.kind, json) else { return (None, None) };
+        let Ok(record) = self.decode(key.kind, json) else {
+            // A delete with no finalizer to wait for is answered with a Status.
+            let is_status = serde_json::from_str::<Reply>(json).is_ok_and(|reply| &*reply.kind == "Status");
+            return (None, uid.filter(|_| is_status).and_then(|uid| self.bury(key, uid)));
+        };
         let meta = record.meta();
-        if meta.is_gone() {
+        // The write that takes off the last finalizer is answered with the object that it has just deleted.
+        if meta.is_terminating() && meta.finalizers.is_empty() {
             return (None, self.bury(key, &meta.uid));
         }
         let is_news = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown);
@@ -201,13 +205,12 @@ impl Cache {
         Change { key, topics, cause }
     }
 
-    fn decode(&self, kind: Kind, json: &str) -> Option<Record> {
-        let decoded = Record::decode(kind, json);
-        let mut record = decoded.inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()?;
+    fn decode(&self, kind: Kind, json: &str) -> Result<Record, DecodeError> {
+        let mut record = Record::decode(kind, json)?;
         if let Record::Claim(claim) = &mut record {
             claim.whole = self.whole_claims.then(|| without_managed_fields(json)).flatten();
         }
-        Some(record)
+        Ok(record)
     }
 }
 

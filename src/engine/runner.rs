@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::events::{Event, Outbox};
-use super::{ApiError, Config, Effect, Machine, Metrics, Request, Ticket, rest, watches};
+use super::{ApiError, Config, Effect, Machine, Metrics, Request, Ticket, nap, rest, watches};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::watch::Report;
 use crate::csi::Driver;
@@ -57,7 +57,7 @@ struct Runner {
 pub async fn run(Parts { client, driver, mut config, metrics, synced, stop }: Parts) {
     let first = config.borrow_and_update().clone();
     let (sender, mut reports) = mpsc::channel(REPORTS);
-    let (kinds, _watches) = watches::start(&client, &first, &sender);
+    let (kinds, mut watches) = watches::start(&client, &first, &sender);
     // Without a driver, this is a channel that never changes.
     let (_unused, never) = watch::channel(false);
     let mut connected = driver.as_ref().map_or(never, Driver::connected);
@@ -93,6 +93,7 @@ pub async fn run(Parts { client, driver, mut config, metrics, synced, stop }: Pa
         deadline.into_iter().for_each(|deadline| timer.as_mut().reset(deadline));
         tokio::select! {
             () = stop.cancelled() => break,
+            Some(ended) = watches.join_next() => break tracing::error!(?ended, "a watch has ended"),
             Some(finished) = runner.running.next() => runner.take(finished),
             1.. = reports.recv_many(&mut batch, REPORTS) => runner.observe(batch.drain(..)),
             Ok(()) = config.changed() => {
@@ -143,6 +144,7 @@ impl Runner {
         for effect in self.machine.poll() {
             self.start(effect, clock);
         }
+        nap::allow(self.machine.congestion());
         if self.machine.requests_in_flight() > 0 {
             self.outbox.yield_until_after(clock);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{DecodeError, Head};
+use super::DecodeError;
 use crate::api::selector::Labels;
 use crate::api::{Key, Kind, Str, Time};
 
@@ -22,14 +22,6 @@ pub struct Meta {
 }
 
 impl Meta {
-    pub fn decode(kind: Kind, json: &str) -> Result<Meta, DecodeError> {
-        serde_json::from_str::<Head>(json)?.metadata.reduce(kind)
-    }
-
-    /// The write that takes off the last finalizer is answered with the object that it has just deleted.
-    pub fn is_gone(&self) -> bool {
-        self.is_terminating() && self.finalizers.is_empty()
-    }
     pub fn is_terminating(&self) -> bool {
         self.deleted.is_some()
     }

@@ -63,7 +63,7 @@ impl Record {
             Kind::Node => Node::decode(json).map(Box::new).map(Record::Node),
         };
         decoded.or_else(|error| {
-            let meta = Meta::decode(kind, json)?;
+            let meta = serde_json::from_str::<Head>(json)?.metadata.reduce(kind)?;
             Ok(Record::Unreadable(Box::new(Unreadable { meta, reason: error.to_string() })))
         })
     }

@@ -7,12 +7,12 @@ use super::Machine;
 use super::steps::locks;
 use super::task::{Alarm, Waiting, Work, doubled};
 use crate::api::call::{Call, Cut, Outcome, Reply, SecretRef, Secrets};
-use crate::api::{Family, Key, Kind, Meta, Record, Store, Str};
+use crate::api::{Family, Key, Kind, Record, Store, Str};
 use crate::cache::Epoch;
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{ApiError, Effect, Ticket};
-use crate::plan::{self, Action, Answer, Evidence, Note, SecretState, Wait, Write};
+use crate::plan::{self, Answer, Evidence, Note, SecretState, Wait, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_SETBACK: Duration = Duration::from_millis(100);
@@ -58,9 +58,7 @@ impl Machine {
         let Some(errand) = self.collect(ticket) else { return };
         let succeeded = match &errand.purpose {
             Purpose::Get { key, uid, epoch } => self.got(&errand, key, uid.as_ref(), *epoch, reply),
-            Purpose::Write { write, version, epoch } => {
-                self.wrote(&errand, write, *epoch, unless_void(reply, write, *version))
-            }
+            Purpose::Write { write, version, epoch } => self.wrote(&errand, write, *version, *epoch, reply),
             Purpose::Secret(_) | Purpose::Call { .. } => false,
         };
         self.conclude(&errand, succeeded);
@@ -182,12 +180,24 @@ impl Machine {
         true
     }
 
-    fn wrote(&mut self, errand: &Errand, write: &Write, epoch: Option<Epoch>, reply: Result<&str, ApiError>) -> bool {
+    fn wrote(
+        &mut self,
+        errand: &Errand,
+        write: &Write,
+        planned_on: Option<u64>,
+        epoch: Option<Epoch>,
+        reply: Result<&str, ApiError>,
+    ) -> bool {
         let is_taken_in = self.take_in(&write.key, write.uid.as_ref(), epoch, &reply);
         for waiting in locks(write).filter_map(|topic| self.writing.remove(&topic)).flatten().collect::<Vec<_>>() {
             self.wake(&waiting, Priority::Begun);
         }
+        let version = self.cache.get(&write.key).map(|record| record.meta().version);
         match reply {
+            // An admission webhook or an outdated CRD can undo a write in silence. Repeated at once, it would never end.
+            Ok(_) if is_taken_in && version.is_some() && version == planned_on => {
+                self.refused(errand, write, "it takes the write and changes nothing".into());
+            }
             Ok(_) => {
                 self.effects.extend(write.notices.iter().cloned().map(Effect::Notice));
                 write.notices.iter().for_each(|notice| self.metrics.noticed(notice));
@@ -263,21 +273,5 @@ impl Machine {
         if !step.failed || step.outdated {
             self.wake(key, Priority::Begun);
         }
-    }
-}
-
-/// An admission webhook or an outdated CRD can undo a patch in silence. Planned again at once, it would never end.
-fn unless_void<'r>(
-    reply: Result<&'r str, ApiError>,
-    write: &Write,
-    planned_on: Option<u64>,
-) -> Result<&'r str, ApiError> {
-    let json = reply?;
-    let after = (write.action != Action::Delete).then(|| Meta::decode(write.key.kind, json).ok()).flatten();
-    match after {
-        Some(after) if Some(after.version) == planned_on && !after.is_gone() => {
-            Err(ApiError::Refused("it took the write and changed nothing".into()))
-        }
-        _ => Ok(json),
     }
 }
