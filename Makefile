@@ -2,11 +2,12 @@
 
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+SOAK_START ?= 0
 SOAK_SEEDS ?= 1000000
 # Flags for the benchmark, as in `make bench ARGS="--contenders floor,standalone --measures burst --runs 1"`.
 ARGS ?=
 
-.PHONY: help test demo playground bench soak tools control-plane
+.PHONY: help test demo playground bench placements soak mutants tools control-plane
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -24,8 +25,14 @@ bench: control-plane ## Measure speed and cost; UPSTREAM_BIN=FOLDER adds externa
 	$(CARGO) build --workspace --release
 	$(TARGET)/release/testbed bench $(ARGS)
 
+placements: ## Run the simulator on every placement of two faults
+	$(CARGO) test --release --test simulator -- two_faults --nocapture
+
 soak: ## Run the simulator on a million seeds
-	SOAK_SEEDS=$(SOAK_SEEDS) $(CARGO) test --release --test simulator -- --ignored soak --nocapture
+	SOAK_START=$(SOAK_START) SOAK_SEEDS=$(SOAK_SEEDS) $(CARGO) test --release --test simulator -- --ignored soak --nocapture
+
+mutants: ## Break each safety rule in turn, and show that the simulator notices
+	@scripts/mutants
 
 tools: ## Find or install etcd, kube-apiserver, kubectl and helm
 	@scripts/install-tools
