@@ -14,7 +14,7 @@ pub(super) fn plan(view: &View, content: &Content) -> Flow {
     if content.meta.is_terminating() && !content.has_finalizer() {
         return Ok(());
     }
-    if content.meta.is_terminating() && content.abandoned {
+    if is_abandoned(content) {
         return erase::abandon(content);
     }
     let standing = if role.binds() { tie(view, content)? } else { None };
@@ -22,6 +22,11 @@ pub(super) fn plan(view: &View, content: &Content) -> Flow {
         realise(view, content)?;
     }
     standing.map_or(Ok(()), |wait| Err(wait.into()))
+}
+
+/// Whether it is to go without the driver, and so without waiting for a call that hangs.
+pub fn is_abandoned(content: &Content) -> bool {
+    content.meta.is_terminating() && content.abandoned
 }
 
 /// Whether it is to go: it is terminating, and no snapshot needs it.

@@ -39,6 +39,7 @@ mod view;
 mod wait;
 
 pub use answer::judge;
+pub use content::is_abandoned;
 pub use memo::{Answer, Attempt, Evidence, Memo, Memory, SecretState};
 pub use ownership::owns;
 pub use parameters::BadParameters;

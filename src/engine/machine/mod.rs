@@ -195,7 +195,9 @@ impl Machine {
             let lane = if let Record::Content(content) = record { &content.snapshot } else { &key };
             (record.meta().uid.clone(), lane.namespace.clone())
         });
-        if self.tasks.0.get(&key).is_some_and(|task| identity.as_ref().is_none_or(|(uid, _)| *uid != task.uid)) {
+        let is_abandoned = matches!(subject, Some(Record::Content(content)) if plan::is_abandoned(content));
+        let is_over = |task: &Task| is_abandoned || identity.as_ref().is_none_or(|(uid, _)| *uid != task.uid);
+        if self.tasks.0.get(&key).is_some_and(is_over) {
             self.retire(&key);
         }
         if let Some((uid, lane)) = identity {

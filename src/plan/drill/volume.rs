@@ -1,9 +1,9 @@
 //! The scratch volume: what to ask the driver for, and whether what came back is that.
 
-use crate::api::call::{Access, AccessMode, Capability, DriverInfo, ScratchVolume, VolumeRequest};
+use crate::api::call::{Access, AccessMode, Capability, DriverInfo, ScratchVolume, SecretRef, VolumeRequest};
 use crate::api::drill::Scratch;
 use crate::api::source::{SourceRecord, VolumeRecord};
-use crate::api::{Content, Key, Kind, StorageClass, Str, quantity};
+use crate::api::{Content, Key, Kind, Parameters, StorageClass, Str, quantity};
 use crate::plan::{BadParameters, Drills, View, parameters};
 
 /// Why a drill cannot begin.
@@ -15,8 +15,7 @@ pub(super) enum Obstacle {
     NoRecord(Key),
     #[error("{0} is being deleted, or has no snapshot handle")]
     Unusable(Key),
-    #[error("the source claim had no StorageClass to take the parameters from")]
-    NoStorageClass,
+
     #[error("{0}, the class of the source claim, does not exist or cannot be read")]
     StorageClassMissing(Key),
     #[error("{0} is for driver {1}")]
@@ -39,15 +38,10 @@ pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Dril
         content.source_record.as_ref().and_then(|stored| stored.read()).ok_or_else(|| Obstacle::NoRecord(key()))?;
     let volume = source.volume.as_ref().ok_or_else(|| Obstacle::NoRecord(key()))?;
 
-    let class_key = Key::global(Kind::StorageClass, source.storage_class.clone().ok_or(Obstacle::NoStorageClass)?);
-    let class: &StorageClass = view.get(&class_key).ok_or_else(|| Obstacle::StorageClassMissing(class_key.clone()))?;
-    if class.provisioner != content.driver {
-        return Err(Obstacle::WrongDriver(class_key, class.provisioner.clone()));
-    }
-    let claim = Key::claim(content.snapshot.namespace.clone(), source.claim.clone());
-    let secret = parameters::check_size(&class.parameters)
-        .and_then(|()| parameters::provisioner_secret(&class.parameters, &claim, &volume.name))
-        .map_err(|bad| Obstacle::BadParameters(class_key, bad))?;
+    let (parameters, secret) = match &source.storage_class {
+        Some(class) => from_class(view, content, class, &source.claim, &volume.name)?,
+        None => (Parameters::new(), None),
+    };
 
     let min_bytes = content.status.size.or_else(|| quantity::parse(source.size.as_ref()?).ok());
     if let Some((needed, limit)) = min_bytes.zip(drills.max_bytes).filter(|(needed, limit)| needed > limit) {
@@ -58,12 +52,32 @@ pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Dril
         snapshot: handle,
         min_bytes,
         max_bytes: drills.max_bytes,
-        parameters: parameters::for_driver(&class.parameters),
+        parameters,
         topology: if driver.has_topology { volume.topology.clone() } else { Vec::new() },
     };
     let capabilities =
         capabilities(&source, volume, driver).ok_or_else(|| Obstacle::AccessModes(source.access_modes.clone()))?;
     Ok(Scratch { request, capabilities, secret, attempt: 0, unsettled: false, failures: 0, volume: None })
+}
+
+/// The parameters and the Secret with which the StorageClass `class` would make `volume` for `claim`.
+fn from_class(
+    view: &View,
+    content: &Content,
+    class: &Str,
+    claim: &Str,
+    volume: &str,
+) -> Result<(Parameters, Option<SecretRef>), Obstacle> {
+    let key = Key::global(Kind::StorageClass, class.clone());
+    let class: &StorageClass = view.get(&key).ok_or_else(|| Obstacle::StorageClassMissing(key.clone()))?;
+    if class.provisioner != content.driver {
+        return Err(Obstacle::WrongDriver(key, class.provisioner.clone()));
+    }
+    let claim = Key::claim(content.snapshot.namespace.clone(), claim.clone());
+    let secret = parameters::check_size(&class.parameters)
+        .and_then(|()| parameters::provisioner_secret(&class.parameters, &claim, volume))
+        .map_err(|bad| Obstacle::BadParameters(key, bad))?;
+    Ok((parameters::for_driver(&class.parameters), secret))
 }
 
 /// The whole of how the source was used, once for each access mode. Every call of a drill gets this same list.

@@ -100,3 +100,17 @@ fn any_instance_releases_a_snapshot_whose_driver_is_gone_with_its_content() {
     world.delete(Kind::Snapshot, "snap");
     world.gone(Kind::Snapshot, "snap");
 }
+
+#[test]
+fn abandoning_does_not_wait_for_a_call_that_hangs() {
+    let (world, class) = running(&["--timeout=1h"]);
+    world.driver.inject(Method::CreateSnapshot, Fault::stall());
+    world.snapshot("snap", "data", Some(&class));
+    let content = world.content_name(Kind::Snapshot, "snap");
+    world.delete(Kind::Snapshot, "snap");
+    annotate(&world, Kind::Content, &content, "snapwarden.io/abandon", "true");
+    world.nothing_left();
+    assert!(
+        text(&world.event(Kind::Content, &content, "SnapshotContentAbandoned")["message"]).contains("named snapshot-")
+    );
+}

@@ -177,3 +177,16 @@ fn an_import_fails_its_drill_for_want_of_a_source_record() {
     annotate(&world, Kind::Snapshot, "old", DRILL, "now");
     assert_failed(&result(&world, "old", "now"), "no source record");
 }
+
+#[test]
+fn the_members_of_a_group_are_drilled_also_if_their_claims_have_no_class() {
+    let (world, _) = ready();
+    world.app_claim("static", "db");
+    let class = world.class_with(Kind::GroupClass, "drilled", json!({"metadata": {"annotations": {DRILL: "true"}}}));
+    world.group("group", "db", Some(&class));
+    world.ready(Kind::Group, "group");
+    let member =
+        world.list(Kind::Snapshot).into_iter().find(|it| it["status"]["volumeGroupSnapshotName"] == "group").unwrap();
+    assert_eq!(result(&world, text(&member["metadata"]["name"]), "on-create")["phase"], "Passed");
+    assert!(world.driver.requests::<CreateVolumeRequest>()[0].parameters.is_empty());
+}
