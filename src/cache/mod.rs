@@ -6,14 +6,17 @@
 mod index;
 pub mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 pub use index::Index;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::api::record::DecodeError;
-use crate::api::{Key, Kind, Meta, Record, Store, Str, Topic};
+use crate::api::record::{DecodeError, Variant};
+use crate::api::{Key, Kind, Meta, Record, Snapshot, Store, Str, Topic};
+
+/// How many snapshots that slipped away are remembered. The content of each is dealt with within moments.
+const SLIPS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Cache {
@@ -22,6 +25,8 @@ pub struct Cache {
     tables: BTreeMap<Kind, Table>,
     /// Whether claims are also kept whole, to be updated without losing a field that we do not know.
     whole_claims: bool,
+    /// The uids of the last snapshots that slipped away.
+    slipped: VecDeque<Str>,
 }
 
 #[derive(Debug)]
@@ -84,7 +89,7 @@ pub enum Cause {
 impl Cache {
     pub fn new(kinds: impl IntoIterator<Item = Kind>, whole_claims: bool) -> Cache {
         let tables = kinds.into_iter().map(|kind| (kind, Table::default())).collect();
-        Cache { records: BTreeMap::new(), index: Index::default(), tables, whole_claims }
+        Cache { records: BTreeMap::new(), index: Index::default(), tables, whole_claims, slipped: VecDeque::new() }
     }
 
     /// Whether no kind is halfway through a listing.
@@ -122,7 +127,8 @@ impl Cache {
                 if table.tombstones.get(key).is_some_and(|(buried, _)| buried == uid) {
                     table.tombstones.remove(key);
                 }
-                self.holds(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten()
+                let removal = self.holds(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten();
+                removal.or(self.note_slip(&record))
             }
         };
         change.into_iter().collect()
@@ -168,6 +174,14 @@ impl Cache {
         let stale: Vec<Key> =
             of_kind.filter(|(_, entry)| Some(entry.epoch) != epoch).map(|(key, _)| key.clone()).collect();
         stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
+    }
+
+    /// A slip is news even if a reply has already shown the snapshot gone.
+    fn note_slip(&mut self, last: &Record) -> Option<Change> {
+        let Meta { key, uid, .. } = &Snapshot::of(last).filter(|snapshot| snapshot.has_slipped_away())?.meta;
+        self.slipped.truncate(SLIPS - 1);
+        self.slipped.push_front(uid.clone());
+        Some(Change { key: key.clone(), topics: vec![Topic::Object(key.clone())], cause: Cause::Update })
     }
 
     fn holds(&self, key: &Key, uid: &Str) -> bool {
@@ -222,6 +236,10 @@ fn without_managed_fields(json: &str) -> Option<Box<str>> {
 }
 
 impl Store for Cache {
+    fn saw_slip_away(&self, uid: &Str) -> bool {
+        self.slipped.contains(uid)
+    }
+
     fn get(&self, key: &Key) -> Option<&Record> {
         self.records.get(key).map(|entry| &entry.record)
     }

@@ -2,7 +2,7 @@
 
 use super::patch::Patch;
 use super::step::{Flow, first};
-use super::{Placement, View, Wait, answer, cut, drill, erase, inspect, ownership, sources};
+use super::{Placement, View, Wait, answer, cut, delete, drill, erase, inspect, ownership, sources};
 use crate::api::record::content::Source;
 use crate::api::{Content, Policy, Snapshot, keys};
 
@@ -37,9 +37,7 @@ pub(super) fn is_released(content: &Content) -> bool {
 /// Checks a bound content against its snapshot. The wait, if any, does not hold up the driver's work.
 fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
     let (meta, words) = (&content.meta, content.family.words());
-    if content.snapshot_uid.is_none() {
-        return Ok(None);
-    }
+    let Some(uid) = &content.snapshot_uid else { return Ok(None) };
     first(Patch::of(meta).hold(words.content_finalizer).to("protect the content"))?;
     if content.being_deleted && (meta.is_terminating() || content.policy == Policy::Retain) {
         return Ok(None);
@@ -47,6 +45,10 @@ fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
     if let Some(snapshot) = view.get::<Snapshot>(&content.snapshot).filter(|snapshot| content.is_for(snapshot)) {
         let in_use = meta.is_terminating() && !snapshot.meta.is_terminating();
         return Ok(in_use.then(|| Wait::InUse(content.snapshot.clone())));
+    }
+    // Its user deleted it, and the API server did not wait for us. A member's content goes with its group.
+    if view.saw_slip_away(uid) && matches!(content.source, Source::Volumes(_)) {
+        first(delete::content(content))?;
     }
     view.confirm_by_asking(meta, &content.snapshot)?;
     if meta.is_terminating() {

@@ -7,7 +7,7 @@ use super::step::{Flow, MAX_REQUESTS};
 use super::{Evidence, Memo, Memory, Settings, Step, Wait};
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
-use crate::api::{Key, Meta, Record, Store, Time, Topic};
+use crate::api::{Key, Meta, Record, Store, Str, Time, Topic};
 
 /// What is the same for every object.
 #[derive(Clone, Copy)]
@@ -63,6 +63,10 @@ impl<'a> View<'a> {
         let found = self.store.find(&topic).into_iter().filter_map(T::of).collect();
         self.reads.borrow_mut().push(topic);
         found
+    }
+
+    pub(super) fn saw_slip_away(&self, uid: &Str) -> bool {
+        self.store.saw_slip_away(uid)
     }
 
     pub(super) fn unreadable(&self) -> Option<Wait> {

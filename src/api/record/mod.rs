@@ -104,6 +104,10 @@ pub trait Store {
     fn get(&self, key: &Key) -> Option<&Record>;
     /// The answers to `topic`, in the order of their keys.
     fn find(&self, topic: &Topic) -> Vec<&Record>;
+    /// Whether the snapshot with this uid was seen to [slip away](Snapshot::has_slipped_away).
+    fn saw_slip_away(&self, _uid: &Str) -> bool {
+        false
+    }
 }
 
 /// One variant of [`Record`].

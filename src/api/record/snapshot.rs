@@ -59,6 +59,16 @@ impl Snapshot {
         self.status.ready == Some(true)
     }
 
+    /// For the last state of a deleted snapshot: whether it went while being made, in spite of our finalizer.
+    ///
+    /// The API server looks for finalizers and then deletes, and does not notice one that is added in between
+    /// (kubernetes/kubernetes#77988). A snapshot whose finalizers were stripped does not look like this.
+    pub fn has_slipped_away(&self) -> bool {
+        !self.meta.is_terminating()
+            && !self.is_ready()
+            && self.meta.has_finalizer(self.family.words().snapshot_finalizer)
+    }
+
     pub fn is_owned_by(&self, group: &Snapshot) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.uid == group.meta.uid)
     }

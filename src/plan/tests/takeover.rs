@@ -88,3 +88,24 @@ fn an_import_takes_its_snapshots_class_and_loses_a_restored_release_however_it_i
         assert_eq!(writes[0].body["spec"]["volumeSnapshotClassName"].as_str(), uid.is_none().then_some("gold"));
     }
 }
+
+#[test]
+fn a_content_follows_a_snapshot_that_slipped_past_its_finalizer_but_no_other_orphan() {
+    for family in Family::ALL {
+        for (last_state, follows) in [
+            (json!({}), true),
+            (json!({"metadata": {"finalizers": null}}), false),
+            (json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}), false),
+            (json!({"status": {"readyToUse": true}}), false),
+        ] {
+            let ((mut scene, content), key) = (bound(family, Role::Controller, json!({})), snapshot_key(family));
+            scene.put(&key, last_state.clone());
+            let mut cache = scene.cache(Sighting::Listed);
+            // A reply may show it gone before the watch says how.
+            cache.bury(&key, &"snap-uid".into());
+            let changes = cache.observe(key.kind, Sighting::Deleted(scene.objects[&key].to_string().into()));
+            let is_deleted = matches!(scene.look(&cache, &content, decide), Step::Write(_));
+            assert_eq!((is_deleted, !changes.is_empty()), (follows, follows), "{last_state}");
+        }
+    }
+}
