@@ -62,15 +62,12 @@ fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
     })
 }
 
-/// Whether some snapshot of `claim` is about to get its content: it has none yet, and shows no reason why not.
+/// Whether some snapshot of `claim` is about to be bound: it names no content yet, and shows no reason why not.
 fn is_asked_for(view: &View, claim: &Claim) -> bool {
     let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
     let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
     let groups = groups.into_iter().filter(|group| group.source.selects(claim));
     singles.into_iter().chain(groups).any(|snapshot| {
-        let is_hopeful = !snapshot.meta.is_terminating() && snapshot.status.error.is_none();
-        is_hopeful
-            && !snapshot::is_member(snapshot)
-            && view.get::<Content>(&snapshot::content_key(view, snapshot)).is_none()
+        !snapshot.meta.is_terminating() && snapshot.status.error.is_none() && !snapshot::is_member(snapshot)
     })
 }

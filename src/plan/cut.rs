@@ -11,7 +11,7 @@ use super::step::{Flow, first};
 use super::{Answer, Attempt, Memo, Note, View, Wait, answer, calling, classes, inspect, parameters, report};
 use crate::api::call::Call;
 use crate::api::record::content::{CreateRequest, Source};
-use crate::api::{Content, Family, Key, Parameters, Str, keys};
+use crate::api::{Content, Family, Key, Parameters, Snapshot, Str, keys};
 
 pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     if content.status.handle.is_some() {
@@ -59,6 +59,9 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
     // On an import or a member, the mark is a leftover that a backup tool has restored.
     let on_record = content.status.handle.is_some() || !matches!(content.source, Source::Volumes(_));
     let never_sent = content.being_deleted && memo.armed(latest(content)).is_some_and(|attempt| attempt.alone);
+    if content.status.ready && is_awaited(view, content) {
+        return Ok(());
+    }
     if on_record || never_sent {
         return first(unmark.when(content.refusals > 0, |it| it.unannotate(keys::REFUSALS)).to("end the creation"));
     }
@@ -77,6 +80,13 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
         }
     };
     first(counted.to("end a refused attempt"))
+}
+
+/// Whether its snapshot has yet to show it. Someone is waiting for that write, so tidying up does not compete with it.
+fn is_awaited(view: &View, content: &Content) -> bool {
+    let snapshot = view.at.settings.role.binds().then(|| view.get::<Snapshot>(&content.snapshot)).flatten();
+    let is_unbound = |it: &Snapshot| content.is_for(it) && it.status.content.is_none() && !it.meta.is_terminating();
+    !content.meta.is_terminating() && snapshot.is_some_and(is_unbound)
 }
 
 /// Puts the mark back if it has gone while our call's outcome is unknown. Upstream's controller replaces all of a

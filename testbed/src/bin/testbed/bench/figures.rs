@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::trials::{Figures, Measure};
 use super::{Contender, Options};
 
 /// In the order of the table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Figure {
     Creates,
@@ -53,7 +53,7 @@ impl Figure {
     }
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Results {
     /// The value of each run.
     pub runs: BTreeMap<Figure, BTreeMap<Contender, Vec<f64>>>,
@@ -78,6 +78,15 @@ impl Results {
                 self.failures.extend(line.lines().next().map(str::to_owned));
                 line
             }
+        }
+    }
+
+    /// Takes over the earlier runs of whatever was not measured again.
+    pub fn keep(&mut self, earlier: Results) {
+        for (figure, mut runs) in earlier.runs {
+            let again = self.runs.entry(figure).or_default();
+            runs.append(again);
+            *again = runs;
         }
     }
 
@@ -114,6 +123,15 @@ mod tests {
     #[test]
     fn the_median_is_the_middle_value_or_the_mean_of_two() {
         assert_eq!([&[][..], &[9.0, 1.0, 2.0], &[4.0, 1.0, 2.0, 9.0]].map(median), [None, Some(2.0), Some(3.0)]);
+    }
+
+    #[test]
+    fn a_new_measurement_replaces_only_its_own_earlier_runs() {
+        let [mut earlier, mut now] = [Results::default(), Results::default()];
+        earlier.add(Contender::Floor, Measure::Quiet, Ok(vec![(Figure::Latency, Some(1.0)), (Figure::Cpu, Some(2.0))]));
+        now.add(Contender::Floor, Measure::Quiet, Ok(vec![(Figure::Latency, Some(3.0))]));
+        now.keep(earlier);
+        assert_eq!([Figure::Latency, Figure::Cpu].map(|it| now.median(it, Contender::Floor)), [Some(3.0), Some(2.0)]);
     }
 
     #[test]

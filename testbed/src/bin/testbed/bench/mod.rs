@@ -77,6 +77,10 @@ pub struct Options {
     #[arg(long)]
     #[serde(skip)]
     out: Option<PathBuf>,
+    /// The results.json of an earlier benchmark with the same counts, whose figures stay unless measured again
+    #[arg(long)]
+    #[serde(skip)]
+    keep: Option<PathBuf>,
 }
 
 fn count() -> RangedU64ValueParser<usize> {
@@ -94,6 +98,9 @@ pub fn run(options: &Options) -> Result<()> {
     let measures = chosen(&options.measures, |_| true);
     contenders.iter().try_for_each(|contender| contender.check(options))?;
     let home = testbed::built().with_file_name("bench");
+
+    let earlier = options.keep.as_ref().map(std::fs::read).transpose()?;
+    let earlier = earlier.map(|json| serde_json::from_slice(&json)).transpose()?;
 
     let bars = MultiProgress::new();
     let seeds = Seeds::prepare(&home.join("seeds"), options, measures.contains(&Measure::Scale), &bars)?;
@@ -126,7 +133,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
     progress.finish_and_clear();
 
-    let results = results.into_inner()?;
+    let mut results = results.into_inner()?;
+    results.keep(earlier.unwrap_or_default());
     report::write(options.out.as_ref().unwrap_or(&home), options, &results)?;
     ensure!(results.failures.is_empty(), "{} trial(s) failed", results.failures.len());
     Ok(())
