@@ -25,7 +25,7 @@ pub struct Cache {
     tables: BTreeMap<Kind, Table>,
     /// Whether claims are also kept whole, to be updated without losing a field that we do not know.
     whole_claims: bool,
-    /// The uids of the last snapshots that slipped away.
+    /// The uids of the last snapshots that slipped away. No memo can hold that: the content may not have arrived yet.
     slipped: VecDeque<Str>,
 }
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::Metrics;
 use super::metrics::OperationLabels;
 use crate::api::record::snapshot::Source;
-use crate::api::{Family, Key, Record, Snapshot, Str};
+use crate::api::{Family, Key, Str};
+use crate::plan::Ours;
 
 #[derive(Debug, Default)]
 pub(super) struct Operations(BTreeMap<Key, Open>);
@@ -28,7 +29,7 @@ enum Operation {
 }
 
 impl Operations {
-    pub fn see(&mut self, snapshot: &Snapshot, content: Option<&Record>, clock: Duration, metrics: &Metrics) {
+    pub fn see(&mut self, Ours { snapshot, driver }: &Ours, clock: Duration, metrics: &Metrics) {
         let (key, is_terminating) = (&snapshot.meta.key, snapshot.meta.is_terminating());
         let is_unready = !is_terminating && !snapshot.is_ready();
         if !is_terminating && !is_unready && !self.0.contains_key(key) {
@@ -37,9 +38,7 @@ impl Operations {
         let is_import = matches!(snapshot.source, Source::Import(_));
         let new = Open { family: snapshot.family, is_import, driver: None, began: BTreeMap::new() };
         let open = self.0.entry(key.clone()).or_insert(new);
-        if let Some(Record::Content(content)) = content {
-            open.driver = Some(content.driver.clone());
-        }
+        open.driver = driver.clone().or(open.driver.take());
         for (operation, is_open) in [
             (Operation::Create, is_unready && snapshot.status.created.is_none()),
             (Operation::CreateAndReady, is_unready),

@@ -58,7 +58,7 @@ fn resembles(one: &str, other: &str) -> bool {
 
 /// Puts the last answer into the status, unless it says nothing new.
 pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
-    let last = view.memo(&content.meta).unrecorded()?;
+    let last = view.memo().unrecorded()?;
     let write = match (&last.call, &last.outcome) {
         (_, Ok(Reply::Cut(cut))) => status(content, cut, last.time).to("record the snapshot")?,
         (Call::Inspect(_), Err(_)) if is_released(content) => return None,

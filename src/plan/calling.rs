@@ -3,17 +3,17 @@
 use super::step::Flow;
 use super::{Order, SecretState, Step, View, Wait};
 use crate::api::call::{Call, SecretRef};
-use crate::api::{Content, Family, Meta, Str, names};
+use crate::api::{Content, Family, Str, names};
 
 /// Goes on once `call` could be made.
-pub(super) fn prepare(view: &View, subject: &Meta, call: &Call, secret: Option<&SecretRef>) -> Flow {
-    rest(view, subject, call)?;
-    read_secret(view, subject, secret)
+pub(super) fn prepare(view: &View, call: &Call, secret: Option<&SecretRef>) -> Flow {
+    rest(view, call)?;
+    read_secret(view, secret)
 }
 
 /// Goes on unless `call` has to wait for its pause to end or for the driver.
-pub(super) fn rest(view: &View, subject: &Meta, call: &Call) -> Flow {
-    if view.memo(subject).resting.as_ref() == Some(call) {
+pub(super) fn rest(view: &View, call: &Call) -> Flow {
+    if view.memo().resting.as_ref() == Some(call) {
         return Err(Wait::Pause(call.method()).into());
     }
     match view.at.driver {
@@ -23,13 +23,13 @@ pub(super) fn rest(view: &View, subject: &Meta, call: &Call) -> Flow {
 }
 
 /// Secrets are not watched, so one that could not be read is asked for again when that is due.
-pub(super) fn read_secret(view: &View, subject: &Meta, secret: Option<&SecretRef>) -> Flow {
+pub(super) fn read_secret(view: &View, secret: Option<&SecretRef>) -> Flow {
     let Some(secret) = secret else { return Ok(()) };
     let unreadable = |reason: Str| Err(Wait::SecretUnreadable { secret: secret.clone(), reason }.into());
     if !names::is_label(&secret.namespace) || !names::is_subdomain(&secret.name) {
         return unreadable("that is not a valid namespace and name".into());
     }
-    match view.memo(subject).secrets.get(secret) {
+    match view.memo().secrets.get(secret) {
         Some(SecretState::Read) => Ok(()),
         Some(SecretState::Failed { reason, due: false }) => unreadable(reason.clone()),
         Some(SecretState::Failed { due: true, .. }) | None => Err(Step::ReadSecret(secret.clone())),

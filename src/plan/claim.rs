@@ -28,13 +28,13 @@ pub(super) fn hold(claim: &Claim) -> Option<Write> {
 /// Takes the holds that `content` should have and lacks: after a takeover, or when it starts again.
 ///
 /// Once for each version of the content, since a controller that does not see groups would free the claim for ever.
-pub(super) fn retake(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
+pub(super) fn retake(view: &View, content: &Content) -> Flow {
     if !needs_its_volumes(content) {
         return Ok(());
     }
-    let (retaken, version) = (&view.memo(&snapshot.meta).retaken, content.meta.version);
-    let volumes = content.volumes().iter().flat_map(|handle| sources::volumes(view, &content.driver, handle));
-    let claims = volumes
+    let (retaken, version) = (&view.memo().retaken, content.meta.version);
+    let claims = sources::volumes_of(view, content)
+        .into_iter()
         .filter_map(|volume| Some(Bound::of_volume(view, volume)?.claim))
         .filter(|claim| claim.meta.key.namespace == content.snapshot.namespace)
         .filter(|claim| retaken.get(&claim.meta.key) != Some(&version));
@@ -66,7 +66,7 @@ fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
 fn is_asked_for(view: &View, claim: &Claim) -> bool {
     let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
     let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
-    let groups = groups.into_iter().filter(|group| group.source.selects(claim));
+    let groups = groups.into_iter().filter(|group| group.selects(claim));
     singles.into_iter().chain(groups).any(|snapshot| {
         !snapshot.meta.is_terminating() && snapshot.status.error.is_none() && !snapshot::is_member(snapshot)
     })

@@ -50,7 +50,7 @@ fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
     if view.saw_slip_away(uid) && matches!(content.source, Source::Volumes(_)) {
         first(delete::content(content))?;
     }
-    view.confirm_by_asking(meta, &content.snapshot)?;
+    view.confirm_by_asking(&content.snapshot)?;
     if meta.is_terminating() {
         first(Patch::of(meta).annotate(words.being_deleted, "yes").to("mark an orphan as no longer needed"))?;
     }
@@ -82,9 +82,7 @@ fn adopt(view: &View, content: &Content) -> Flow {
     if !per_node || content.node.is_some() || !ownership::is_our_driver(view, &content.driver) {
         return Ok(());
     }
-    let volumes: Vec<_> =
-        content.volumes().iter().flat_map(|handle| sources::volumes(view, &content.driver, handle)).collect();
-    let node = ownership::node_for(view, &volumes).ok().flatten();
+    let node = ownership::node_for(view, &sources::volumes_of(view, content)).ok().flatten();
     let patch =
         Patch::of(&content.meta).with(node, |it, node| it.set(&["metadata", "labels", keys::NODE_LABEL], &*node));
     first(patch.to("label the content with its node"))

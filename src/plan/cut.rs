@@ -31,9 +31,9 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
         _ => from_class(view, content)?,
     };
     let call = call(content, &request, volumes);
-    calling::prepare(view, &content.meta, &call, content.secret.as_ref())?;
+    calling::prepare(view, &call, content.secret.as_ref())?;
 
-    let (memo, words) = (view.memo(&content.meta), content.family.words());
+    let (memo, words) = (view.memo(), content.family.words());
     if !content.being_created || memo.armed(latest(content)).is_none() {
         let is_cured = memo.diagnosis.as_ref().is_some_and(|ours| report::says(&content.status.error, ours));
         first(Patch::of(&content.meta).when(is_cured, |it| it.status("error", Value::Null)).to("withdraw an error"))?;
@@ -51,7 +51,7 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
 
 /// Takes the mark off once no call can have made something that is not on record.
 pub(super) fn settle(view: &View, content: &Content) -> Flow {
-    let memo = view.memo(&content.meta);
+    let memo = view.memo();
     if !content.being_created {
         return remark(content, memo);
     }
@@ -122,7 +122,7 @@ pub(super) fn poll(view: &View, content: &Content, volumes: &[Str]) -> Flow {
         Err(wait) => return Err(wait.into()),
     };
     let call = call(content, &request, volumes);
-    calling::prepare(view, &content.meta, &call, content.secret.as_ref())?;
+    calling::prepare(view, &call, content.secret.as_ref())?;
     // If the snapshot had been deleted meanwhile, this call would cut a new one.
     view.confirm(&content.meta)?;
     Err(calling::order(content, call, content.secret.as_ref()))

@@ -24,10 +24,10 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&C
 
     let Some(content) = content else {
         // Any instance may finish this, but the one whose job it is may have a new content on the way.
-        if !view.is_overdue(&snapshot.meta, &Wait::Peer) && !ownership::owns_snapshot(view, snapshot, None) {
+        if !view.is_overdue(&Wait::Peer) && !ownership::owns_snapshot(view, snapshot, None) {
             return Err(Wait::Peer.into());
         }
-        view.confirm_others(&snapshot.meta, [key.clone()])?;
+        view.confirm_others([key.clone()])?;
         members::dismiss(view, snapshot, &members, None)?;
         return first(release);
     };
@@ -67,7 +67,7 @@ pub(super) fn wait_for_group(view: &View, member: &Snapshot) -> Flow {
     match view.get::<Snapshot>(&key).filter(|group| member.is_owned_by(group)) {
         Some(group) if holds(group) => Err(Wait::InGroup(key).into()),
         Some(_) => Ok(()),
-        None => view.confirm_others(&member.meta, [key]),
+        None => view.confirm_others([key]),
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn abandon(content: &Content) -> Flow {
 
 /// Goes on once the driver has deleted `stored`.
 fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
-    let last = view.memo(&content.meta).answer.as_ref();
+    let last = view.memo().answer.as_ref();
     let call = Call::Delete(stored.clone());
     if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
         return Ok(());
@@ -47,11 +47,11 @@ fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
     if content.family == Family::Group && !content.status.ready && stored.members.len() < content.volumes().len() {
         cut::poll(view, content, content.volumes())?;
     }
-    calling::rest(view, &content.meta, &call)?;
+    calling::rest(view, &call)?;
     if !last.is_some_and(|last| matches!(last.call, Call::Inspect(_))) {
         look(view, content, stored)?;
     }
-    calling::read_secret(view, &content.meta, content.secret.as_ref())?;
+    calling::read_secret(view, content.secret.as_ref())?;
     // Backup tools switch the policy to Retain just before they delete.
     view.confirm(&content.meta)?;
     Err(calling::order(content, call, content.secret.as_ref()))
@@ -63,7 +63,7 @@ fn look(view: &View, content: &Content, stored: Stored) -> Flow {
         return Ok(());
     }
     let Ok(secret) = inspect::secret(view, content) else { return Ok(()) };
-    match calling::read_secret(view, &content.meta, secret.as_ref()) {
+    match calling::read_secret(view, secret.as_ref()) {
         Ok(()) => Err(calling::order(content, Call::Inspect(stored), secret.as_ref())),
         Err(Step::Wait(_)) => Ok(()),
         read => read,

@@ -15,7 +15,7 @@ pub(super) fn plan(view: &View, content: &Content) -> Flow {
         return first(answer::status(content, &assumed, view.at.now).to("take the snapshot to be ready"));
     }
     let (call, secret) = (Call::Inspect(stored), secret(view, content)?);
-    calling::prepare(view, &content.meta, &call, secret.as_ref())?;
+    calling::prepare(view, &call, secret.as_ref())?;
     Err(calling::order(content, call, secret.as_ref()))
 }
 

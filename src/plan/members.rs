@@ -85,7 +85,7 @@ pub(super) fn dismiss(view: &View, group: &Snapshot, members: &[&Snapshot], cont
             }
         }
     }
-    view.confirm_others(&group.meta, unseen)?;
+    view.confirm_others(unseen)?;
     first(writes)
 }
 

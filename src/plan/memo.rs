@@ -29,11 +29,6 @@ pub struct Memo {
     pub retaken: BTreeMap<Key, u64>,
 }
 
-/// The memos of a process.
-pub trait Memory {
-    fn memo(&self, key: &Key) -> Option<&Memo>;
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
     /// The API server was asked for it.

@@ -71,7 +71,7 @@ fn with_error(
     const PURPOSE: &str = "show the content's status";
     let shown = snapshot.status.error.as_ref().map(|error| error.message.clone().unwrap_or_default());
     let overruled = shown.clone().map(|shown| (shown, content.meta.version));
-    if shown == message || (overruled.is_some() && overruled == view.memo(&snapshot.meta).overruled) {
+    if shown == message || (overruled.is_some() && overruled == view.memo().overruled) {
         return patch.to(PURPOSE);
     }
     let write = match message {

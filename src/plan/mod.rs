@@ -40,8 +40,8 @@ mod wait;
 
 pub use answer::judge;
 pub use content::is_abandoned;
-pub use memo::{Answer, Attempt, Evidence, Memo, Memory, SecretState};
-pub use ownership::owns;
+pub use memo::{Answer, Attempt, Evidence, Memo, SecretState};
+pub use ownership::{Ours, our_snapshot};
 pub use parameters::BadParameters;
 pub use report::{State, notice_of_refusal, notice_of_wait, state, unfinished_since};
 pub use settings::{Drills, Placement, Role, Settings};

@@ -2,12 +2,21 @@
 
 use super::sources::{self, Bound};
 use super::{Placement, View, Wait};
+use crate::api::record::Variant;
 use crate::api::selector::Selector;
-use crate::api::{Class, Content, Key, Kind, Node, Snapshot, Str, Volume};
+use crate::api::{Class, Content, Key, Kind, Node, Record, Snapshot, Str, Volume};
 
-/// Whether `snapshot` is this process's to look after.
-pub fn owns(view: &View, snapshot: &Snapshot) -> bool {
-    owns_snapshot(view, snapshot, view.get(&super::content_key(view, snapshot)))
+/// A snapshot that is this process's to look after, and so to count in its metrics.
+pub struct Ours<'s> {
+    pub snapshot: &'s Snapshot,
+    /// That of its content, once it has one.
+    pub driver: Option<Str>,
+}
+
+pub fn our_snapshot<'s>(view: &View, subject: &'s Record) -> Option<Ours<'s>> {
+    let snapshot = Snapshot::of(subject)?;
+    let content: Option<&Content> = view.get(&super::content_key(view, snapshot));
+    owns_snapshot(view, snapshot, content).then(|| Ours { snapshot, driver: content.map(|it| it.driver.clone()) })
 }
 
 pub(super) fn owns_content(view: &View, content: &Content) -> bool {

@@ -19,8 +19,8 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
         _ => return None,
     };
     let message = wait.to_string();
-    let diagnosed = view.memo(meta).diagnosis.as_deref() == Some(&message);
-    if !view.is_overdue(meta, wait) || says(error, &message) || (error.is_some() && diagnosed) {
+    let diagnosed = view.memo().diagnosis.as_deref() == Some(&message);
+    if !view.is_overdue(wait) || says(error, &message) || (error.is_some() && diagnosed) {
         return None;
     }
     let patch =

@@ -51,7 +51,7 @@ pub(super) fn is_member(snapshot: &Snapshot) -> bool {
 
 fn without_content(view: &View, snapshot: &Snapshot, key: Key) -> Flow {
     if snapshot.status.content.is_some() {
-        view.confirm_others(&snapshot.meta, [key.clone()])?;
+        view.confirm_others([key.clone()])?;
         return Err(Wait::ContentLost(key).into());
     }
     match snapshot.source {
@@ -80,7 +80,7 @@ fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     if snapshot.is_ready() {
         return first(mirror::ready(view, snapshot, content, group));
     }
-    claim::retake(view, snapshot, content)?;
+    claim::retake(view, content)?;
 
     // A group turns ready only after its members, because nobody makes members for a ready group.
     let members = members::make(view, snapshot, content);
@@ -91,7 +91,7 @@ fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     let ready = members.is_ok() && wait.is_none();
     // A quick driver is done before a bare "bound" would be worth its write.
     let has_news = content.status.handle.is_some() || content.status.error.is_some();
-    if has_news || wait.as_ref().is_some_and(|wait| view.is_overdue(&snapshot.meta, wait)) {
+    if has_news || wait.as_ref().is_some_and(|wait| view.is_overdue(wait)) {
         first(mirror::progress(view, snapshot, content, ready, group))?;
     }
     match members {
@@ -112,7 +112,7 @@ fn bind(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
         return Err(Wait::Group(key()).into());
     }
     if !(content.is_for(snapshot) || (is_free && is_import)) {
-        view.confirm_by_asking(&snapshot.meta, &content.meta.key)?;
+        view.confirm_by_asking(&content.meta.key)?;
         return Err(Wait::ContentMisbound(key()).into());
     }
     if !is_import || (!is_free && snapshot.status.content.is_some()) {

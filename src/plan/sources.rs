@@ -5,7 +5,7 @@ use crate::api::record::snapshot::Source;
 use crate::api::record::{CsiVolume, Variant};
 use crate::api::selector::{Selector, Test};
 use crate::api::source::{SourceRecord, VolumeRecord};
-use crate::api::{Claim, Key, Kind, Parameters, Snapshot, StorageClass, Str, Topic, Volume};
+use crate::api::{Claim, Content, Key, Kind, Parameters, Snapshot, StorageClass, Str, Topic, Volume};
 
 /// The most claims in one group. Their entries must fit into the status of one object.
 const MAX_CLAIMS: usize = 1000;
@@ -100,6 +100,11 @@ impl<'a> Bound<'a> {
         };
         SourceRecord { volume: Some(volume), ..self.public_record() }
     }
+}
+
+/// The volumes that `content` is cut from.
+pub(super) fn volumes_of<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Volume> {
+    content.volumes().iter().flat_map(|handle| volumes(view, &content.driver, handle)).collect()
 }
 
 /// The volumes that `driver` knows by `handle`.

@@ -27,7 +27,7 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     // With a driver at hand, the content is born with its first call announced, which saves a write.
     let announced = view.at.settings.role.calls() && view.at.connected;
     if announced {
-        calling::read_secret(view, &snapshot.meta, request.secret.as_ref())?;
+        calling::read_secret(view, request.secret.as_ref())?;
     }
     // No claim is kept for a snapshot that shows an error.
     let cured = Patch::of(&snapshot.meta).when(snapshot.status.error.is_some(), |it| it.status("error", Value::Null));

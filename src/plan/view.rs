@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use super::step::{Flow, MAX_REQUESTS};
-use super::{Evidence, Memo, Memory, Settings, Step, Wait};
+use super::{Evidence, Memo, Settings, Step, Wait};
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
 use crate::api::{Key, Meta, Record, Store, Str, Time, Topic};
@@ -25,21 +25,21 @@ pub struct Situation<'a> {
 pub struct View<'a> {
     pub(super) at: Situation<'a>,
     store: &'a dyn Store,
-    /// `None` when every record has just been read from the API server.
-    memory: Option<&'a dyn Memory>,
+    /// The subject's. `None` when every record has just been read from the API server.
+    memo: Option<&'a Memo>,
     reads: RefCell<Vec<Topic>>,
     unreadable: RefCell<Option<Wait>>,
 }
 
 impl<'a> View<'a> {
-    /// A view of a cache, which may lag.
-    pub fn cached(at: Situation<'a>, store: &'a dyn Store, memory: &'a dyn Memory) -> View<'a> {
-        View { memory: Some(memory), ..View::fresh(at, store) }
+    /// A view of a cache, which may lag, for planning the one object that `memo` is about.
+    pub fn cached(at: Situation<'a>, store: &'a dyn Store, memo: Option<&'a Memo>) -> View<'a> {
+        View { memo: memo.or(Some(Memo::EMPTY)), ..View::fresh(at, store) }
     }
 
     /// A view of records that have just been read, and need no confirming.
     pub fn fresh(at: Situation<'a>, store: &'a dyn Store) -> View<'a> {
-        View { at, store, memory: None, reads: RefCell::default(), unreadable: RefCell::default() }
+        View { at, store, memo: None, reads: RefCell::default(), unreadable: RefCell::default() }
     }
 
     /// Everything that was looked at, sorted and without repeats.
@@ -73,36 +73,35 @@ impl<'a> View<'a> {
         self.unreadable.take()
     }
 
-    pub(super) fn memo(&self, of: &Meta) -> &'a Memo {
-        self.memory.and_then(|memory| memory.memo(&of.key)).unwrap_or(Memo::EMPTY)
+    pub(super) fn memo(&self) -> &'a Memo {
+        self.memo.unwrap_or(Memo::EMPTY)
     }
 
-    pub(super) fn is_overdue(&self, subject: &Meta, wait: &Wait) -> bool {
-        self.memo(subject).overdue.as_ref() == Some(wait)
+    pub(super) fn is_overdue(&self, wait: &Wait) -> bool {
+        self.memo().overdue.as_ref() == Some(wait)
     }
 
     /// Goes on only if the API server has just shown `subject` as it is here. For steps that carry no precondition.
     pub(super) fn confirm(&self, subject: &Meta) -> Flow {
-        if self.memory.is_none() || self.memo(subject).confirmed == Some(subject.version) {
+        if self.memo.is_none_or(|memo| memo.confirmed == Some(subject.version)) {
             return Ok(());
         }
         Err(Step::Confirm(vec![subject.key.clone()]))
     }
 
-    /// Goes on only if what the cache says of `others` is not merely older than `subject`.
-    pub(super) fn confirm_others(&self, subject: &Meta, others: impl IntoIterator<Item = Key>) -> Flow {
-        self.ask_unless(subject, others, |_| true)
+    /// Goes on only if what the cache says of `others` is not merely older than the subject.
+    pub(super) fn confirm_others(&self, others: impl IntoIterator<Item = Key>) -> Flow {
+        self.ask_unless(others, |_| true)
     }
 
     /// Like [`View::confirm_others`], for a name that may have been used twice: seeing one of them go proves nothing.
-    pub(super) fn confirm_by_asking(&self, subject: &Meta, other: &Key) -> Flow {
-        self.ask_unless(subject, [other.clone()], |evidence| evidence == Evidence::Asked)
+    pub(super) fn confirm_by_asking(&self, other: &Key) -> Flow {
+        self.ask_unless([other.clone()], |evidence| evidence == Evidence::Asked)
     }
 
-    fn ask_unless(&self, subject: &Meta, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {
-        let evidence = &self.memo(subject).evidence;
-        let doubtful =
-            |key: &Key| self.memory.is_some() && key.is_valid() && !evidence.get(key).copied().is_some_and(enough);
+    fn ask_unless(&self, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {
+        let Some(memo) = self.memo else { return Ok(()) };
+        let doubtful = |key: &Key| key.is_valid() && !memo.evidence.get(key).copied().is_some_and(enough);
         let keys: Vec<Key> = others.into_iter().filter(doubtful).take(MAX_REQUESTS).collect();
         if keys.is_empty() { Ok(()) } else { Err(Step::Confirm(keys)) }
     }

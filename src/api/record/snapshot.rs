@@ -69,6 +69,12 @@ impl Snapshot {
             && self.meta.has_finalizer(self.family.words().snapshot_finalizer)
     }
 
+    /// Whether it is a group whose selector matches `claim`.
+    pub fn selects(&self, claim: &Claim) -> bool {
+        let Source::Selector(selector) = &self.source else { return false };
+        (**selector).as_ref().is_ok_and(|selector| selector.matches(&claim.labels))
+    }
+
     pub fn is_owned_by(&self, group: &Snapshot) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.uid == group.meta.uid)
     }
@@ -143,16 +149,6 @@ impl Snapshot {
             retry: raw.has(keys::RETRY),
             drill_request: given(drill_request.map(|text| text.chars().take(MAX_REQUEST_CHARS).collect::<String>())),
             drill_result: raw.parsed(keys::DRILL_RESULT),
-        }
-    }
-}
-
-impl Source {
-    pub fn selects(&self, claim: &Claim) -> bool {
-        match self {
-            Source::Claim(key) => *key == claim.meta.key,
-            Source::Selector(selector) => (**selector).as_ref().is_ok_and(|selector| selector.matches(&claim.labels)),
-            Source::Import(_) => false,
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{Config, Effect, Metrics, Ticket};
 use crate::api::call::DriverInfo;
 use crate::api::{Family, Key, Kind, Record, Store, Time, Topic};
 use crate::cache::{Cache, Cause, Change, Index, Sighting};
-use crate::plan::{self, Evidence, Memo, Memory, Role, SecretState, Situation, View};
+use crate::plan::{self, Evidence, Memo, Role, SecretState, Situation, View};
 
 /// How many objects are planned before the caller gets to look at the world again.
 const PLANS_PER_POLL: usize = 256;
@@ -176,7 +176,7 @@ impl Machine {
         census
     }
 
-    fn view(&self) -> View<'_> {
+    fn view(&self, subject: &Key) -> View<'_> {
         let situation = Situation {
             settings: &self.config.settings,
             driver: self.driver.as_deref(),
@@ -184,7 +184,7 @@ impl Machine {
             group_version: self.group_version,
             now: self.now,
         };
-        View::cached(situation, &self.cache, &self.tasks)
+        View::cached(situation, &self.cache, self.tasks.memo(subject))
     }
 
     /// Brings the tasks in line with a change to the cache, and wakes whoever has looked at what changed.

@@ -93,7 +93,7 @@ impl Machine {
         self.give_back(turn.take());
         let (call, key) = ((**call).clone(), &errand.subject);
         let outcome = match self.cache.get(key) {
-            Some(Record::Content(content)) => plan::judge(&self.view(), content, &call, outcome),
+            Some(Record::Content(content)) => plan::judge(&self.view(key), content, &call, outcome),
             _ => outcome,
         };
         let (time, first, longest) = (self.now, self.config.retry_start, self.config.retry_max);

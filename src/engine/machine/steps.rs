@@ -6,7 +6,7 @@ use super::Machine;
 use super::results::{Errand, Purpose};
 use super::task::{Alarm, Running, Waiting};
 use crate::api::call::Call;
-use crate::api::{Key, Record, Store, Topic};
+use crate::api::{Key, Store, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{Effect, Request, Ticket};
@@ -23,19 +23,18 @@ impl Machine {
             return;
         }
         let Some(subject) = self.cache.get(key) else { return };
-        let view = self.view();
+        let view = self.view(key);
         let step = plan::next(&view, subject);
-        let snapshot = if let Record::Snapshot(snapshot) = subject { Some(&**snapshot) } else { None };
-        let ours = snapshot.filter(|snapshot| plan::owns(&view, snapshot));
-        let content = ours.and_then(|snapshot| self.cache.get(&plan::content_key(&view, snapshot)));
+        let ours = plan::our_snapshot(&view, subject);
+
         let mut reads = view.into_reads();
         reads.retain(|topic| *topic != itself);
 
-        if let Some(snapshot) = ours {
-            self.operations.see(snapshot, content, self.clock, &self.metrics);
+        if let Some(ours) = &ours {
+            self.operations.see(ours, self.clock, &self.metrics);
         }
         let Some(task) = self.tasks.0.get_mut(key) else { return };
-        task.state = ours.map(plan::state);
+        task.state = ours.map(|ours| plan::state(ours.snapshot));
         self.readers.refile(key, &task.reads, &reads);
         task.reads = reads.into();
 

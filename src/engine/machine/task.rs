@@ -8,7 +8,7 @@ use crate::api::call::{SecretRef, Secrets};
 use crate::api::{Key, Str, Time, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
-use crate::plan::{Memo, Memory, SecretState, Shown, State, Wait};
+use crate::plan::{Memo, SecretState, Shown, State, Wait};
 
 /// Kept small, since most objects are finished and have nothing more than this.
 #[derive(Debug)]
@@ -105,10 +105,7 @@ impl Tasks {
     pub fn work(&mut self, key: &Key) -> Option<&mut Work> {
         Some(self.0.get_mut(key)?.work.get_or_insert_default())
     }
-}
-
-impl Memory for Tasks {
-    fn memo(&self, key: &Key) -> Option<&Memo> {
+    pub fn memo(&self, key: &Key) -> Option<&Memo> {
         Some(&self.0.get(key)?.work.as_ref()?.memo)
     }
 }

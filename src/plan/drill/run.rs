@@ -15,7 +15,7 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
     let Some(drill) = content.drill.as_deref() else { return Ok(()) };
     let Some(scratch) = &drill.scratch else { return Ok(()) };
     let run = || Run { view, content, drill, verdict: drill.verdict.clone(), scratch: scratch.clone() };
-    let (memo, call) = (view.memo(&content.meta), next_call(drill, scratch));
+    let (memo, call) = (view.memo(), next_call(drill, scratch));
 
     if let Some(answer) = memo.unrecorded().filter(|answer| answer.call == call) {
         let write = match &answer.outcome {
@@ -27,7 +27,7 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
     if content.being_deleted && drill.verdict.is_none() {
         first(run().conclude(false, "the snapshot was deleted during the drill").save())?;
     }
-    match calling::prepare(view, &content.meta, &call, scratch.secret.as_ref()) {
+    match calling::prepare(view, &call, scratch.secret.as_ref()) {
         // A drill's trouble is its result, never the snapshot's error.
         Err(Step::Wait(wait @ Wait::SecretUnreadable { .. })) => {
             first(run().give_up(wait.to_string()).save())?;
@@ -108,7 +108,7 @@ impl Run<'_> {
     }
 
     fn fail(mut self, call: &Call, failure: &Failure) -> Option<Write> {
-        let memo = self.view.memo(&self.content.meta);
+        let memo = self.view.memo();
         if self.scratch.volume.is_none() && memo.settles(self.scratch.attempt, failure) {
             self.scratch.unsettled = false;
         }

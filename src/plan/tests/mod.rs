@@ -23,12 +23,6 @@ struct Scene {
     settings: Settings,
 }
 
-impl Memory for Scene {
-    fn memo(&self, key: &Key) -> Option<&Memo> {
-        self.memos.get(key)
-    }
-}
-
 fn snapshot_key(family: Family) -> Key {
     Key::snapshot(family, "team", "snap")
 }
@@ -84,7 +78,7 @@ impl Scene {
         let driver = self.settings.role.calls().then_some(&driver);
         let at =
             Situation { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
-        ask(&View::cached(at, cache, self), cache.get(key).unwrap())
+        ask(&View::cached(at, cache, self.memos.get(key)), cache.get(key).unwrap())
     }
 
     fn decide(&self, key: &Key) -> Step {
