@@ -26,6 +26,16 @@ pub struct DriverInfo {
     pub counts_writers: bool,
 }
 
+impl DriverInfo {
+    /// Whether it takes a [`Call::Inspect`] for this family.
+    pub fn can_inspect(&self, family: Family) -> bool {
+        match family {
+            Family::Single => self.lists_snapshots,
+            Family::Group => self.cuts_groups,
+        }
+    }
+}
+
 /// The address of a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SecretRef {

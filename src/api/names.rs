@@ -62,6 +62,20 @@ pub fn is_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_part)
 }
 
+/// Whether `text` can be the key of an object's label.
+pub fn is_label_key(text: &str) -> bool {
+    text.split_once('/').map_or(is_label_word(text), |(prefix, name)| is_subdomain(prefix) && is_label_word(name))
+}
+
+/// Whether `text` can be the value of an object's label, and is not empty.
+pub fn is_label_word(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || matches!(c, '-' | '_' | '.'))
+}
+
 fn is_dns_part(text: &str) -> bool {
     !text.is_empty()
         && !text.starts_with('-')

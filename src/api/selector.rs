@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::Str;
+use super::{Str, names};
 
 /// An object's labels.
 pub type Labels = Box<[(Str, Str)]>;
@@ -84,6 +84,20 @@ impl Selector {
         })
     }
 
+    /// A `labelSelector` that matches at least what this does. Whatever is not plainly a label is left out of it.
+    pub fn query(&self) -> String {
+        let plain = self.0.iter().filter(|requirement| names::is_label_key(&requirement.label));
+        let listed = |values: &[Str]| values.iter().all(|it| names::is_label_word(it)).then(|| values.join(","));
+        let terms = plain.filter_map(|Requirement { label, test }| match test {
+            Test::In(values) => Some(format!("{label} in ({})", listed(values)?)),
+            Test::NotIn(values) => Some(format!("{label} notin ({})", listed(values)?)),
+            Test::Exists => Some(label.to_string()),
+            Test::DoesNotExist => Some(format!("!{label}")),
+            Test::Above(_) | Test::Below(_) => None,
+        });
+        terms.collect::<Vec<_>>().join(",")
+    }
+
     /// The requirements that list their values, which an index can answer.
     pub fn enumerated(&self) -> impl Iterator<Item = (&Str, &[Str])> {
         self.0.iter().filter_map(|requirement| match &requirement.test {
@@ -134,6 +148,25 @@ mod tests {
         ] {
             let parsed = Selector::from_labels(from_value(selector.clone()).unwrap()).unwrap();
             assert_eq!(parsed.matches(&labels()), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_query_has_every_requirement_that_is_plain_and_nothing_of_the_others() {
+        for (selector, expected) in [
+            (
+                json!({"matchLabels": {"app.example.com/Name": "a_B.1", "b": "c"}}),
+                "app.example.com/Name in (a_B.1),b in (c)",
+            ),
+            (expression("app", "NotIn", &["a", "b"]), "app notin (a,b)"),
+            (expression("app", "Exists", &[]), "app"),
+            (expression("app", "DoesNotExist", &[]), "!app"),
+            (expression("app", "In", &["a", "b),c in (d"]), ""),
+            (expression("app", "In", &[""]), ""),
+            (expression("a,b", "Exists", &[]), ""),
+            (expression("A/b", "Exists", &[]), ""),
+        ] {
+            assert_eq!(Selector::from_labels(from_value(selector).unwrap()).unwrap().query(), expected);
         }
     }
 

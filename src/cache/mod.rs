@@ -6,10 +6,11 @@
 mod index;
 pub mod watch;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 pub use index::Index;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::api::record::{DecodeError, Variant};
@@ -20,7 +21,7 @@ const SLIPS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Cache {
-    records: BTreeMap<Key, Entry>,
+    records: HashMap<Key, Entry>,
     index: Index,
     tables: BTreeMap<Kind, Table>,
     /// Whether claims are also kept whole, to be updated without losing a field that we do not know.
@@ -89,7 +90,7 @@ pub enum Cause {
 impl Cache {
     pub fn new(kinds: impl IntoIterator<Item = Kind>, whole_claims: bool) -> Cache {
         let tables = kinds.into_iter().map(|kind| (kind, Table::default())).collect();
-        Cache { records: BTreeMap::new(), index: Index::default(), tables, whole_claims, slipped: VecDeque::new() }
+        Cache { records: HashMap::new(), index: Index::default(), tables, whole_claims, slipped: VecDeque::new() }
     }
 
     /// Whether no kind is halfway through a listing.
@@ -154,6 +155,18 @@ impl Cache {
         (Some(meta.version), if is_news { self.advance(record) } else { None })
     }
 
+    /// Takes in a list of some objects of `kind`, unless it is malformed. The caller has checked the epoch.
+    pub fn absorb_list(&mut self, kind: Kind, json: &str) -> Option<Vec<Change>> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+        }
+        let (list, shown) = (serde_json::from_str::<List>(json).ok()?, self.tables.get(&kind)?.shown);
+        let records: Vec<Record> = list.items.iter().filter_map(|item| self.decode(kind, item.get()).ok()).collect();
+        Some(records.into_iter().filter(|it| it.meta().version > shown).filter_map(|it| self.advance(it)).collect())
+    }
+
     /// Takes in that the object with this uid is gone.
     pub fn bury(&mut self, key: &Key, uid: &Str) -> Option<Change> {
         let version = self.get(key).map(Record::meta).filter(|meta| meta.uid == *uid)?.version;
@@ -170,9 +183,8 @@ impl Cache {
     /// Drops what the last listing did not show.
     fn sweep(&mut self, kind: Kind) -> Vec<Change> {
         let epoch = self.tables.get(&kind).map(|table| table.epoch);
-        let of_kind = self.records.range(Key::global(kind, Str::default())..).take_while(|(key, _)| key.kind == kind);
-        let stale: Vec<Key> =
-            of_kind.filter(|(_, entry)| Some(entry.epoch) != epoch).map(|(key, _)| key.clone()).collect();
+        let stale = self.records.iter().filter(|(key, entry)| key.kind == kind && Some(entry.epoch) != epoch);
+        let stale: BTreeSet<Key> = stale.map(|(key, _)| key.clone()).collect();
         stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
     }
 

@@ -85,7 +85,7 @@ impl Driver {
         }
         trace!(method = call.method(), request = ?call, "CSI request");
         let exchange = Exchange::new(&link.transport, &self.metrics, &link.info.name, timeout);
-        let outcome = redact::outcome(request::perform(&exchange, call, secrets).await, call, secrets);
+        let outcome = redact::outcome(request::perform(&exchange, &link.info, call, secrets).await, call, secrets);
         trace!(method = call.method(), response = ?outcome, "CSI response");
         outcome
     }

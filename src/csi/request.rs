@@ -8,22 +8,38 @@ use tonic::{Code, Status};
 use super::exchange::Exchange;
 use super::proto::volume_capability::{self, AccessType, access_mode::Mode};
 use super::{classify, proto, reply};
-use crate::api::call::{Access, AccessMode, Call, Capability, Failure, Outcome, Reply, Secrets, Stored, VolumeRequest};
+use crate::api::call::{
+    Access, AccessMode, Call, Capability, DriverInfo, Failure, Outcome, Reply, Secrets, Stored, VolumeRequest,
+};
 use crate::api::{Family, Parameters, Str};
 
 /// How far a list is followed for a driver that ignores the filter by id.
 const MAX_PAGES: usize = 100;
 
-pub async fn perform(exchange: &Exchange<'_>, call: &Call, secrets: &Secrets) -> Outcome {
-    let secrets = secrets.iter().map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
-    send(exchange, call, secrets).await.unwrap_or_else(|status| {
-        let not_found = status.code() == Code::NotFound && status.source().is_none();
-        match call {
-            Call::Inspect(_) if not_found => Ok(Reply::Missing),
-            Call::Delete(_) | Call::DeleteVolume { .. } if not_found => Ok(Reply::Deleted),
-            _ => Err(classify(&status)),
+pub async fn perform(exchange: &Exchange<'_>, driver: &DriverInfo, call: &Call, secrets: &Secrets) -> Outcome {
+    let attempt = async |call: &Call| {
+        let secrets = secrets.iter().map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
+        match send(exchange, call, secrets).await {
+            Err(status) if matches!(call, Call::Inspect(_)) && is_not_found(&status) => Ok(Ok(Reply::Missing)),
+            result => result,
         }
-    })
+    };
+    match (attempt(call).await, call) {
+        (Ok(outcome), _) => outcome,
+        // CSI wants OK for an unknown id. Some drivers say NOT_FOUND, but others say that of a pool that is away.
+        (Err(status), Call::Delete(stored)) if is_not_found(&status) && driver.can_inspect(stored.family) => {
+            match attempt(&Call::Inspect(stored.clone())).await {
+                Ok(Ok(Reply::Missing)) => Ok(Reply::Deleted),
+                _ => Err(classify(&status)),
+            }
+        }
+        (Err(status), Call::DeleteVolume { .. }) if is_not_found(&status) => Ok(Reply::Deleted),
+        (Err(status), _) => Err(classify(&status)),
+    }
+}
+
+fn is_not_found(status: &Status) -> bool {
+    status.code() == Code::NotFound && status.source().is_none()
 }
 
 async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Result<Outcome, Status> {

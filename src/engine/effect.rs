@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::Key;
 use crate::api::call::{Call, SecretRef, Secrets};
-use crate::plan::{Action, Notice};
+use crate::api::{Key, Kind};
+use crate::plan::{Action, Notice, Selection};
 
 /// Matches a result to the effect that asked for it. Every ticket must be answered, once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,12 +27,22 @@ pub enum Effect {
 #[derive(Clone, Debug)]
 pub enum Request {
     Get(Key),
+    ListClaims(Selection),
     /// The body of a create lacks `apiVersion` and `kind`.
     Write {
         key: Key,
         action: Action,
         body: Value,
     },
+}
+
+impl Request {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Request::Get(key) | Request::Write { key, .. } => key.kind,
+            Request::ListClaims(_) => Kind::Claim,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -101,3 +101,20 @@ impl Outbox {
         self.queue.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{Family, Key};
+
+    #[test]
+    fn a_queue_that_fills_up_holds_nothing_back_and_then_takes_no_more() {
+        let (about, uid) = (Key::content(Family::Single, "content"), "uid".into());
+        let notice = Notice { about, uid, warning: false, reason: "Reason".into(), message: String::new() };
+        let (mut outbox, now) = (Outbox::default(), Duration::ZERO);
+        assert!(outbox.push(&notice, "v1", None, now) && outbox.pop(now).is_none());
+        let taken = (0..CAPACITY).filter(|_| outbox.push(&notice, "v1", None, now)).count();
+        assert_eq!(taken, CAPACITY - 1);
+        assert!(outbox.pop(now).is_some());
+    }
+}

@@ -6,12 +6,13 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{ApiError, Request};
 use crate::api::Key;
 use crate::api::call::{SecretRef, Secrets};
-use crate::plan::Action;
+use crate::plan::{Action, Selection};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -23,6 +24,7 @@ pub(super) async fn send(client: &Client, request: Request, version: &str) -> Re
     let (key, action, mut body) = match request {
         Request::Get(key) => (key, None, Value::Null),
         Request::Write { key, action, body } => (key, Some(action), body),
+        Request::ListClaims(selection) => return list_claims(client, selection).await,
     };
     if !key.is_valid() {
         return Err(ApiError::Refused(format!("{key} is not a valid name")));
@@ -41,6 +43,12 @@ pub(super) async fn send(client: &Client, request: Request, version: &str) -> Re
         object.insert("kind".into(), key.kind.name().into());
     }
     exchange(client, method, &path, media, action.map(|_| body.to_string()).unwrap_or_default(), name).await
+}
+
+async fn list_claims(client: &Client, Selection { namespace, labels }: Selection) -> Result<String, ApiError> {
+    let all = collection(&Key::claim(namespace, ""), "v1");
+    let path = format!("{all}?labelSelector={}", utf8_percent_encode(&labels, NON_ALPHANUMERIC));
+    exchange(client, Method::GET, &path, JSON, String::new(), "").await
 }
 
 /// The plan has checked that `secret` is a valid name.

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::events::{Event, Outbox};
-use super::{ApiError, Config, Effect, Machine, Metrics, Request, Ticket, nap, rest, watches};
+use super::{ApiError, Config, Effect, Machine, Metrics, Ticket, nap, rest, watches};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::watch::Report;
 use crate::csi::Driver;
@@ -159,8 +159,7 @@ impl Runner {
         let client = self.client.clone();
         match effect {
             Effect::Request(ticket, request) => {
-                let (Request::Get(key) | Request::Write { key, .. }) = &request;
-                let version = self.machine.version_of(key.kind);
+                let version = self.machine.version_of(request.kind());
                 self.running.push(
                     async move { Finished::Request(ticket, rest::send(&client, request, version).await) }.boxed(),
                 );

@@ -1,64 +1,18 @@
-//! What the driver's answer means for a content: whether to believe it, and what it puts into the status.
+//! What the driver's answer puts into a content's status.
 
 use serde_json::{Value, json};
 
 use super::patch::{Patch, seconds};
-use super::{Note, Notice, View, Write, content::is_released, report};
-use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply};
-use crate::api::record::content::Source;
+use super::{Note, Notice, View, Write, content::is_released, cut, report};
+use crate::api::call::{Call, Certainty, Cut, Failure, Reply};
 use crate::api::wire::group::MemberInfo;
-use crate::api::{Content, Family, Str, Time, Topic};
-
-/// Turns a reply that cannot be about `content` into a failure. Recording it would, one day, delete another's snapshot.
-pub fn judge(view: &View, content: &Content, call: &Call, outcome: Outcome) -> Outcome {
-    match (call, outcome?) {
-        (Call::Inspect(stored), Reply::Missing) => Err(Failure {
-            code: "NotFound",
-            message: format!("the storage has no snapshot with handle {}", stored.handle),
-            certainty: Certainty::Refused,
-            transient: false,
-        }),
-        (_, Reply::Cut(cut)) => match doubt(view, content, call, &cut) {
-            Some(doubt) => {
-                Err(Failure::malformed(format!("the driver answered with snapshot {}, {doubt}", cut.handle)))
-            }
-            None => Ok(Reply::Cut(cut)),
-        },
-        (_, reply) => Ok(reply),
-    }
-}
-
-fn doubt(view: &View, content: &Content, call: &Call, cut: &Cut) -> Option<String> {
-    let expected = match call {
-        Call::Inspect(stored) => Some(&stored.handle),
-        _ => content.status.handle.as_ref(),
-    };
-    if let Some(expected) = expected.filter(|expected| **expected != cut.handle) {
-        return Some(format!("but this one is {expected}"));
-    }
-    let Source::Volumes(volumes) = &content.source else { return None };
-    let is_foreign = |volume: &&Str| {
-        !volume.is_empty() && !volumes.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
-    };
-    if let Some(volume) = std::iter::once(cut).chain(&cut.members).map(|each| &each.volume).find(is_foreign) {
-        return Some(format!("which is of another volume, {volume}"));
-    }
-    let mut holders = view.find::<Content>(Topic::Handle(content.family, cut.handle.clone())).into_iter();
-    let other = holders
-        .find(|other| other.meta.key != content.meta.key && other.driver == content.driver && !other.is_import());
-    other.filter(|_| expected.is_none()).map(|other| format!("which belongs to {}", other.meta.key))
-}
-
-/// Drivers echo a volume's handle in another case, or with path segments added or dropped.
-fn resembles(one: &str, other: &str) -> bool {
-    let segments = |text: &str| -> Vec<String> { text.split(['/', '#', ':', '@']).map(str::to_lowercase).collect() };
-    let (one, other) = (segments(one), segments(other));
-    one.iter().all(|segment| other.contains(segment)) || other.iter().all(|segment| one.contains(segment))
-}
+use crate::api::{Content, Family, Time};
 
 /// Puts the last answer into the status, unless it says nothing new.
 pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
-    let last = view.memo().unrecorded()?;
+    let memo = view.memo();
+    // Once the next attempt is announced, the mark is that one's, and says nothing about the last.
+    let last = memo.unrecorded().filter(|last| last.outcome.is_ok() || memo.armed(cut::latest(content)).is_none())?;
     let write = match (&last.call, &last.outcome) {
         (_, Ok(Reply::Cut(cut))) => status(content, cut, last.time).to("record the snapshot")?,
         (Call::Inspect(_), Err(_)) if is_released(content) => return None,

@@ -66,7 +66,7 @@ fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
 fn is_asked_for(view: &View, claim: &Claim) -> bool {
     let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
     let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
-    let groups = groups.into_iter().filter(|group| group.selects(claim));
+    let groups = groups.into_iter().filter(|group| group.selector().is_some_and(|it| it.matches(&claim.labels)));
     singles.into_iter().chain(groups).any(|snapshot| {
         !snapshot.meta.is_terminating() && snapshot.status.error.is_none() && !snapshot::is_member(snapshot)
     })

@@ -148,6 +148,6 @@ fn call(content: &Content, request: &CreateRequest, volumes: &[Str]) -> Call {
 }
 
 /// The number of the last attempt that anyone has announced.
-fn latest(content: &Content) -> u32 {
+pub(super) fn latest(content: &Content) -> u32 {
     content.request.as_ref().map_or(0, |request| request.attempt)
 }

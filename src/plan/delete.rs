@@ -2,7 +2,7 @@
 
 use super::patch::{self, Patch};
 use super::step::{Flow, first};
-use super::{View, Wait, Write, members, mirror, ownership};
+use super::{View, Wait, Write, erase, members, mirror, ownership};
 use crate::api::{Claim, Content, Family, Key, Policy, Snapshot, Topic, keys};
 
 /// `found` is whatever the cache holds under `key`, the name of the snapshot's content.
@@ -91,5 +91,9 @@ pub(super) fn wait_for_content(view: &View, content: &Content) -> Wait {
     if let Some(scratch) = content.drill.as_ref().and_then(|drill| drill.scratch.as_ref()) {
         return Wait::Scratch { content: key, volume: scratch.request.name.as_str().into() };
     }
-    mirror::trouble(view, content).unwrap_or(Wait::Deletion { content: key, driver: content.driver.clone() })
+    let driver = content.driver.clone();
+    mirror::trouble(view, content).unwrap_or(match erase::lacks_member_ids(content) {
+        true => Wait::MemberIds { content: key, driver },
+        false => Wait::Deletion { content: key, driver },
+    })
 }

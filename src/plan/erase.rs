@@ -43,8 +43,7 @@ fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
         return Ok(());
     }
     calling::check_family(view, content.family)?;
-    // A group is deleted by the handles of all its members, which a driver may not name until it is ready.
-    if content.family == Family::Group && !content.status.ready && stored.members.len() < content.volumes().len() {
+    if lacks_member_ids(content) {
         cut::poll(view, content, content.volumes())?;
     }
     calling::rest(view, &call)?;
@@ -55,6 +54,12 @@ fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
     // Backup tools switch the policy to Retain just before they delete.
     view.confirm(&content.meta)?;
     Err(calling::order(content, call, content.secret.as_ref()))
+}
+
+/// A group is deleted by the handles of all its members, which a driver may not name until it is ready.
+pub(super) fn lacks_member_ids(content: &Content) -> bool {
+    let is_incomplete = |stored: Stored| stored.members.len() < content.volumes().len();
+    content.family == Family::Group && !content.status.ready && inspect::stored(content).is_some_and(is_incomplete)
 }
 
 /// Asks once before each try whether an unexamined import is a group's member. Deletion goes ahead if that fails.

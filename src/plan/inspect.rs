@@ -24,7 +24,8 @@ pub(super) fn member(view: &View, content: &Content, group: &Str) -> Flow {
     let Some(handle) = &content.status.handle else { return Ok(()) };
     let groups = view.find::<Content>(Topic::Handle(Family::Group, group.clone()));
     let Some(group) = groups.into_iter().find(|group| group.driver == content.driver) else {
-        return plan(view, content);
+        // The group may only be hidden from us, so nothing is assumed of a member that cannot be asked after.
+        return if is_possible(view, content) { plan(view, content) } else { Ok(()) };
     };
     let info = group.status.members.iter().find(|info| info.snapshot_handle.as_ref() == Some(handle));
     let cut = Cut {
@@ -38,10 +39,7 @@ pub(super) fn member(view: &View, content: &Content, group: &Str) -> Flow {
 }
 
 pub(super) fn is_possible(view: &View, content: &Content) -> bool {
-    view.at.driver.is_some_and(|driver| match content.family {
-        Family::Single => driver.lists_snapshots,
-        Family::Group => driver.cuts_groups,
-    })
+    view.at.driver.is_some_and(|driver| driver.can_inspect(content.family))
 }
 
 /// What `content` stands for on the storage, if a handle is known: from its status, or else from an import's spec.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Wait;
-use crate::api::call::{Call, Certainty, Failure, Outcome, SecretRef};
+use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply, SecretRef};
 use crate::api::{Key, Str, Time};
 
 #[derive(Clone, Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Memo {
     pub confirmed: Option<u64>,
     /// Other objects on which the cache is known to be no older than this one.
     pub evidence: BTreeMap<Key, Evidence>,
+    /// Whether the cache is known to have every claim that the selector matches.
+    pub has_listed_claims: bool,
     /// The create call that this process announced last.
     pub attempt: Option<Attempt>,
     pub secrets: BTreeMap<SecretRef, SecretState>,
@@ -71,6 +73,7 @@ impl Memo {
     pub(super) const EMPTY: &Memo = &Memo {
         confirmed: None,
         evidence: BTreeMap::new(),
+        has_listed_claims: false,
         attempt: None,
         secrets: BTreeMap::new(),
         answer: None,
@@ -101,6 +104,14 @@ impl Memo {
     /// Whether stopping now would leave the next process in doubt about a call.
     pub fn has_loose_ends(&self) -> bool {
         self.unrecorded().is_some() || self.attempt.is_some_and(|attempt| !attempt.sent)
+    }
+
+    /// The snapshot that the last call has made, until a write has put it on record.
+    pub fn unrecorded_cut(&self) -> Option<&Cut> {
+        match self.unrecorded()? {
+            Answer { call: Call::Create { .. }, outcome: Ok(Reply::Cut(cut)), .. } => Some(cut),
+            _ => None,
+        }
     }
 
     pub(super) fn unrecorded(&self) -> Option<&Answer> {

@@ -6,7 +6,7 @@
 //! | To learn why… | Read |
 //! |---|---|
 //! | a snapshot gets no content | [`sources`], [`classes`], [`start`] |
-//! | a snapshot is not ready | [`snapshot`], [`cut`], [`inspect`], [`members`] |
+//! | a snapshot is not ready | [`snapshot`], [`cut`], [`doubt`], [`inspect`], [`members`] |
 //! | a snapshot is not deleted | [`delete`], then [`erase`] |
 //! | a claim is held | [`claim`] |
 
@@ -17,6 +17,7 @@ mod classes;
 mod content;
 mod cut;
 mod delete;
+mod doubt;
 mod drill;
 mod erase;
 pub mod explain;
@@ -38,8 +39,8 @@ mod step;
 mod view;
 mod wait;
 
-pub use answer::judge;
 pub use content::is_abandoned;
+pub use doubt::judge;
 pub use memo::{Answer, Attempt, Evidence, Memo, SecretState};
 pub use ownership::{Ours, our_snapshot};
 pub use parameters::BadParameters;
@@ -47,7 +48,7 @@ pub use report::{State, notice_of_refusal, notice_of_wait, state, unfinished_sin
 pub use settings::{Drills, Placement, Role, Settings};
 pub use sight::{Sight, Survey, kind_of};
 pub use snapshot::content_key;
-pub use step::{Action, Note, Notice, Order, Step, Write};
+pub use step::{Action, Note, Notice, Order, Selection, Step, Write};
 pub use view::{Situation, View};
 pub use wait::{Shown, Wait};
 

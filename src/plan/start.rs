@@ -32,6 +32,10 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     // No claim is kept for a snapshot that shows an error.
     let cured = Patch::of(&snapshot.meta).when(snapshot.status.error.is_some(), |it| it.status("error", Value::Null));
     first(cured.to("withdraw an error"))?;
+    // A group's volumes cannot be changed later, so a claim that the watch is late with would be left out in silence.
+    if let Some(selector) = snapshot.selector() {
+        view.confirm_claims(&snapshot.meta.key.namespace, selector)?;
+    }
     let claims = request.sources.iter().filter_map(|source| claim::hold(source.claim));
     first(prepare(view, snapshot, &request).into_iter().chain(claims))?;
     view.confirm(&snapshot.meta)?;

@@ -15,6 +15,8 @@ pub enum Step {
     Write(Vec<Write>),
     /// Ask the API server for these objects, because the cache is not evidence enough.
     Confirm(Vec<Key>),
+    /// Likewise for the claims that a selector matches, of which the cache may lack some.
+    ListClaims(Selection),
     ReadSecret(SecretRef),
     Call(Box<Order>),
     Wait(Wait),
@@ -23,6 +25,13 @@ pub enum Step {
 
 /// `Ok` goes on to the next rule; `Err` is the step that comes first.
 pub(super) type Flow<T = ()> = Result<T, Step>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    pub namespace: Str,
+    /// In the API server's syntax.
+    pub labels: String,
+}
 
 /// A CSI call, with what it needs.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,9 +4,10 @@
 use std::cell::RefCell;
 
 use super::step::{Flow, MAX_REQUESTS};
-use super::{Evidence, Memo, Settings, Step, Wait};
+use super::{Evidence, Memo, Selection, Settings, Step, Wait};
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
+use crate::api::selector::Selector;
 use crate::api::{Key, Meta, Record, Store, Str, Time, Topic};
 
 /// What is the same for every object.
@@ -97,6 +98,14 @@ impl<'a> View<'a> {
     /// Like [`View::confirm_others`], for a name that may have been used twice: seeing one of them go proves nothing.
     pub(super) fn confirm_by_asking(&self, other: &Key) -> Flow {
         self.ask_unless([other.clone()], |evidence| evidence == Evidence::Asked)
+    }
+
+    /// Goes on only if the cache has every claim that `selector` matched a moment ago.
+    pub(super) fn confirm_claims(&self, namespace: &Str, selector: &Selector) -> Flow {
+        if self.memo.is_none_or(|memo| memo.has_listed_claims) {
+            return Ok(());
+        }
+        Err(Step::ListClaims(Selection { namespace: namespace.clone(), labels: selector.query() }))
     }
 
     fn ask_unless(&self, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {

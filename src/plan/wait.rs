@@ -106,6 +106,8 @@ pub enum Wait {
     InGroup(Key),
     #[error("deletion waits for driver {driver} to delete {content}")]
     Deletion { content: Key, driver: Str },
+    #[error("deletion waits until driver {driver} has named every member of {content}")]
+    MemberIds { content: Key, driver: Str },
     #[error("deletion waits for the other finalizers of {content}: {}", some_of(finalizers))]
     Finalizers { content: Key, finalizers: Vec<Str> },
     #[error("deletion waits for the scratch volume {volume} of a restore drill on {content} to be deleted")]
@@ -174,6 +176,7 @@ impl Wait {
             | Provisioner(_)
             | InGroup(_)
             | Deletion { .. }
+            | MemberIds { .. }
             | Finalizers { .. }
             | Scratch { .. }
             | InUse(_) => Shown::Normal("SnapshotDeletePending"),

@@ -213,6 +213,7 @@ fn on_the_model(key: &Key, steps: &[Step]) -> Vec<Value> {
             action.map_or(Request::Get(key.clone()), |action| Request::Write { key: key.clone(), action, body });
         match api.serve(request) {
             Ok(Reply::Object(object)) => object.value.clone(),
+            Ok(Reply::List(list)) => serde_json::from_str(&list).unwrap(),
             Ok(Reply::Deleted) => json!({"kind": "Status"}),
             Err(refusal) => (refusal as u16).into(),
         }

@@ -103,6 +103,8 @@ pub enum Act {
     TakeGroup(u8),
     /// Deletes a snapshot, a member or a group.
     Delete(u8),
+    /// Deletes one that has no finalizer yet, in such a way that the API server misses the one that it gets next.
+    DeleteInARace(u8),
     DeleteGroup,
     DeleteInForeground,
     /// Deletes the group with `--cascade=orphan`.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Claim, DecodeError, Meta, Object, RawMeta, given};
+use super::{DecodeError, Meta, Object, RawMeta, given};
 use crate::api::drill::{DrillResult, MAX_REQUEST_CHARS};
 use crate::api::selector::{BadRequirement, Selector};
 use crate::api::source::StoredSource;
@@ -69,10 +69,10 @@ impl Snapshot {
             && self.meta.has_finalizer(self.family.words().snapshot_finalizer)
     }
 
-    /// Whether it is a group whose selector matches `claim`.
-    pub fn selects(&self, claim: &Claim) -> bool {
-        let Source::Selector(selector) = &self.source else { return false };
-        (**selector).as_ref().is_ok_and(|selector| selector.matches(&claim.labels))
+    /// That of a group, unless it is malformed.
+    pub fn selector(&self) -> Option<&Selector> {
+        let Source::Selector(selector) = &self.source else { return None };
+        (**selector).as_ref().ok()
     }
 
     pub fn is_owned_by(&self, group: &Snapshot) -> bool {

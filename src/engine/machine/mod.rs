@@ -1,6 +1,7 @@
 //! The state machine: which objects are due to be planned, and why. [`steps`] starts what a plan asks for, and
-//! [`results`] takes in what comes of it.
+//! [`results`] and [`answers`] take in what comes of it.
 
+mod answers;
 mod results;
 mod steps;
 mod task;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::results::Errand;
-use self::task::{Alarm, Task, Tasks, Waiting};
+use self::task::{Alarm, Task, Tasks, Waiting, Work};
 use super::metrics::Census;
 use super::operations::Operations;
 use super::queue::{Priority, Queue};
@@ -43,6 +44,8 @@ pub struct Machine {
     /// What is being written, and the tasks that wait for that to end.
     writing: BTreeMap<Topic, Vec<Key>>,
     errands: BTreeMap<Ticket, Errand>,
+    /// The contents that have been told their handle, and may not show it yet.
+    newly_cut: Vec<Key>,
     /// API requests in flight, and how long they have lately taken.
     requests: usize,
     latency: Duration,
@@ -72,6 +75,7 @@ impl Machine {
             turns: Turns::default(),
             writing: BTreeMap::new(),
             errands: BTreeMap::new(),
+            newly_cut: Vec::new(),
             requests: 0,
             latency: Duration::ZERO,
             last_id: 0,
@@ -89,13 +93,14 @@ impl Machine {
     pub fn set_config(&mut self, config: Config) {
         if config != self.config {
             self.config = config;
-            self.start_afresh();
+            self.start_afresh(|_| true);
         }
     }
 
     pub fn set_driver(&mut self, driver: Arc<DriverInfo>, connected: bool) {
+        let is_new = self.driver.as_ref() != Some(&driver);
         (self.driver, self.connected) = (Some(driver), connected);
-        self.start_afresh();
+        self.start_afresh(|work| is_new || !work.keeps_breaking());
     }
 
     pub fn observe(&mut self, kind: Kind, version: &'static str, sighting: Sighting) {
@@ -115,7 +120,7 @@ impl Machine {
 
     /// Plans everything again, when there is time.
     pub fn resync(&mut self) {
-        for key in self.tasks.0.keys().cloned().collect::<Vec<_>>() {
+        for key in self.tasks.keys(|_| true) {
             self.wake(&key, Priority::Background);
         }
     }
@@ -261,13 +266,12 @@ impl Machine {
         self.give_back(work.turn);
     }
 
-    /// After a new configuration or a new driver, what failed before may well work, so no pause holds any longer.
-    fn start_afresh(&mut self) {
-        let unfinished = self.tasks.0.iter_mut().filter_map(|(key, task)| {
-            task.work.as_mut()?.memo.resting = None;
-            Some(key.clone())
-        });
-        for key in unfinished.collect::<Vec<_>>() {
+    /// After a new configuration or a new connection, what failed before may well work, so its pause may end.
+    fn start_afresh(&mut self, ends_pause: impl Fn(&Work) -> bool) {
+        for key in self.tasks.keys(|task| task.work.is_some()) {
+            if let Some(work) = self.tasks.work(&key).filter(|work| ends_pause(work)) {
+                work.memo.resting = None;
+            }
             self.wake(&key, Priority::New);
         }
         self.give_back(None);

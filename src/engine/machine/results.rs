@@ -1,24 +1,23 @@
-//! Takes in what has come of a request, a Secret or a call, and decides when the object is planned next.
+//! Takes in what has come of a request, and decides when the object is planned next.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Machine;
 use super::steps::locks;
 use super::task::{Alarm, Waiting, Work, doubled};
-use crate::api::call::{Call, Cut, Outcome, Reply, SecretRef, Secrets};
-use crate::api::{Family, Key, Kind, Record, Store, Str};
+use crate::api::call::{Call, SecretRef};
+use crate::api::{Family, Key, Kind, Store, Str};
 use crate::cache::Epoch;
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{ApiError, Effect, Ticket};
-use crate::plan::{self, Answer, Evidence, Note, SecretState, Wait, Write};
+use crate::plan::{self, Evidence, Note, SecretState, Wait, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_SETBACK: Duration = Duration::from_millis(100);
 const LONGEST_SETBACK: Duration = Duration::from_secs(30);
-/// Readiness and missing Secrets are polled at least this often.
-const LONGEST_POLL: Duration = Duration::from_secs(10);
+/// Some 13 s. After that, a failure such as that of an admission webhook that is down is shown like a refusal.
+const SETBACKS_IN_SILENCE: u32 = 7;
 
 /// An effect whose result is yet to come.
 #[derive(Debug)]
@@ -45,6 +44,9 @@ pub(super) enum Purpose {
         version: Option<u64>,
         epoch: Option<Epoch>,
     },
+    ListClaims {
+        epoch: Option<Epoch>,
+    },
     Secret(SecretRef),
     Call {
         call: Box<Call>,
@@ -59,68 +61,13 @@ impl Machine {
         let succeeded = match &errand.purpose {
             Purpose::Get { key, uid, epoch } => self.got(&errand, key, uid.as_ref(), *epoch, reply),
             Purpose::Write { write, version, epoch } => self.wrote(&errand, write, *version, *epoch, reply),
+            Purpose::ListClaims { epoch } => self.listed_claims(&errand, *epoch, reply),
             Purpose::Secret(_) | Purpose::Call { .. } => false,
         };
         self.conclude(&errand, succeeded);
     }
 
-    pub fn secret_read(&mut self, ticket: Ticket, result: Result<Secrets, ApiError>) {
-        let Some(errand) = self.collect(ticket) else { return };
-        let (first, longest) = (self.config.retry_start, self.config.retry_max.min(LONGEST_POLL));
-        let (Purpose::Secret(secret), Some(work)) = (&errand.purpose, self.work_of(&errand)) else { return };
-        match result {
-            Ok(data) => {
-                work.memo.secrets.insert(secret.clone(), SecretState::Read);
-                work.secrets.insert(secret.clone(), Arc::new(data));
-            }
-            Err(error @ (ApiError::NotFound | ApiError::Refused(_))) => {
-                let state = SecretState::Failed { reason: error.to_string().into(), due: false };
-                work.memo.secrets.insert(secret.clone(), state);
-                let pause = work.pause("Secret", first, longest);
-                self.set_alarm(&errand.subject, Alarm::Secret, pause);
-            }
-            Err(error) => {
-                tracing::warn!(%secret, %error, "cannot read; trying again");
-                return self.conclude(&errand, false);
-            }
-        }
-        self.conclude(&errand, true);
-    }
-
-    pub fn answered(&mut self, ticket: Ticket, outcome: Outcome) {
-        let Some(mut errand) = self.errands.remove(&ticket) else { return };
-        let Purpose::Call { call, turn } = &mut errand.purpose else { return };
-        self.give_back(turn.take());
-        let (call, key) = ((**call).clone(), &errand.subject);
-        let outcome = match self.cache.get(key) {
-            Some(Record::Content(content)) => plan::judge(&self.view(key), content, &call, outcome),
-            _ => outcome,
-        };
-        let (time, first, longest) = (self.now, self.config.retry_start, self.config.retry_max);
-        let Some(work) = self.work_of(&errand) else {
-            return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
-        };
-        let pause = match &outcome {
-            Err(failure) => {
-                tracing::warn!(object = %key, code = failure.code, error = failure.message, "{} failed", call.method());
-                Some(work.pause(call.method(), first, longest))
-            }
-            Ok(reply) => {
-                work.pauses.remove(call.method());
-                let is_unready = matches!(reply, Reply::Cut(Cut { ready: false, .. }));
-                is_unready.then(|| work.pause("readiness", first, longest.min(LONGEST_POLL)))
-            }
-        };
-        work.memo.resting = pause.map(|_| call.clone());
-        work.memo.answer = Some(Answer { call, outcome, time, recorded: false });
-        if let Some(pause) = pause {
-            self.metrics.retried(key.kind);
-            self.set_alarm(key, Alarm::Rest, pause);
-        }
-        self.conclude(&errand, true);
-    }
-
-    fn collect(&mut self, ticket: Ticket) -> Option<Errand> {
+    pub(super) fn collect(&mut self, ticket: Ticket) -> Option<Errand> {
         let errand = self.errands.remove(&ticket)?;
         self.requests = self.requests.saturating_sub(1);
         self.latency = (self.latency + self.clock.saturating_sub(errand.sent)) / 2;
@@ -128,7 +75,7 @@ impl Machine {
     }
 
     /// The work of the task that sent `errand`, unless that task has ended.
-    fn work_of(&mut self, errand: &Errand) -> Option<&mut Work> {
+    pub(super) fn work_of(&mut self, errand: &Errand) -> Option<&mut Work> {
         self.tasks.0.get_mut(&errand.subject).filter(|task| task.id == errand.task)?.work.as_deref_mut()
     }
 
@@ -180,6 +127,14 @@ impl Machine {
         true
     }
 
+    fn listed_claims(&mut self, errand: &Errand, epoch: Option<Epoch>, reply: Result<&str, ApiError>) -> bool {
+        let reply = reply.inspect_err(|error| tracing::warn!(%error, "cannot list claims; trying again")).ok();
+        let reply = reply.filter(|_| epoch.is_some() && epoch == self.cache.epoch(Kind::Claim));
+        let Some(changes) = reply.and_then(|json| self.cache.absorb_list(Kind::Claim, json)) else { return false };
+        changes.into_iter().for_each(|change| self.absorb(change, Priority::Begun));
+        self.work_of(errand).map(|work| work.memo.has_listed_claims = true).is_some()
+    }
+
     fn wrote(
         &mut self,
         errand: &Errand,
@@ -208,8 +163,9 @@ impl Machine {
             Err(ApiError::Conflict) => tracing::debug!(object = %write.key, "changed meanwhile"),
             Err(error) => {
                 tracing::warn!(object = %write.key, %error, "cannot {}; trying again", write.purpose);
-                if let ApiError::Refused(reason) = error {
-                    self.refused(errand, write, reason);
+                let lasts = self.work_of(errand).is_some_and(|work| work.setbacks >= SETBACKS_IN_SILENCE);
+                if lasts || matches!(error, ApiError::Refused(_)) {
+                    self.refused(errand, write, error.to_string());
                 }
             }
         }
@@ -252,7 +208,7 @@ impl Machine {
     }
 
     /// Once the last errand of a step is back, plans again: at once, unless that would only fail in the same way.
-    fn conclude(&mut self, errand: &Errand, succeeded: bool) {
+    pub(super) fn conclude(&mut self, errand: &Errand, succeeded: bool) {
         let (key, clock) = (&errand.subject, self.clock);
         let Some(work) = self.work_of(errand) else { return };
         let Some(running) = &mut work.step else { return };

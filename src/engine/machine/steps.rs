@@ -6,7 +6,7 @@ use super::Machine;
 use super::results::{Errand, Purpose};
 use super::task::{Alarm, Running, Waiting};
 use crate::api::call::Call;
-use crate::api::{Key, Store, Topic};
+use crate::api::{Key, Kind, Store, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{Effect, Request, Ticket};
@@ -46,6 +46,10 @@ impl Machine {
                     let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
                     self.send(key, purpose, |ticket| Effect::Request(ticket, Request::Get(other)));
                 }
+            }
+            Step::ListClaims(selection) => {
+                let purpose = Purpose::ListClaims { epoch: self.cache.epoch(Kind::Claim) };
+                self.send(key, purpose, |ticket| Effect::Request(ticket, Request::ListClaims(selection)));
             }
             Step::ReadSecret(secret) => {
                 self.send(key, Purpose::Secret(secret.clone()), |ticket| Effect::ReadSecret(ticket, secret));

@@ -1,14 +1,17 @@
 //! What the machine keeps for each object that it plans.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::call::{SecretRef, Secrets};
+use crate::api::call::{Certainty, SecretRef, Secrets};
 use crate::api::{Key, Str, Time, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
-use crate::plan::{Memo, SecretState, Shown, State, Wait};
+use crate::plan::{Answer, Memo, SecretState, Shown, State, Wait};
+
+/// So many failures in a row are no longer put down to a restart of the driver.
+const SUSPECT_AFTER: u32 = 3;
 
 /// Kept small, since most objects are finished and have nothing more than this.
 #[derive(Debug)]
@@ -80,9 +83,16 @@ pub(super) enum Alarm {
 impl Work {
     /// Forgets what may only be acted on at once.
     pub fn go_stale(&mut self) {
-        self.memo.confirmed = None;
+        (self.memo.confirmed, self.memo.has_listed_claims) = (None, false);
         self.memo.secrets.retain(|_, state| *state != SecretState::Read);
         self.secrets.clear();
+    }
+
+    /// Whether its call has ended with no verdict time after time, and so may be what brings the driver down.
+    pub fn keeps_breaking(&self) -> bool {
+        let Some(Answer { call, outcome: Err(failure), .. }) = &self.memo.answer else { return false };
+        failure.certainty == Certainty::Unknown
+            && self.pauses.get(call.method()).is_some_and(|count| *count >= SUSPECT_AFTER)
     }
 
     /// The next pause for `cause`: `first` at first, and twice as long each time up to `longest`.
@@ -99,13 +109,39 @@ pub(super) fn doubled(first: Duration, count: u32) -> Duration {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Tasks(pub BTreeMap<Key, Task>);
+pub(super) struct Tasks(pub HashMap<Key, Task>);
 
 impl Tasks {
+    /// In order, so that the same inputs always give the same run.
+    pub fn keys(&self, is_wanted: impl Fn(&Task) -> bool) -> BTreeSet<Key> {
+        self.0.iter().filter(|(_, task)| is_wanted(task)).map(|(key, _)| key.clone()).collect()
+    }
     pub fn work(&mut self, key: &Key) -> Option<&mut Work> {
         Some(self.0.get_mut(key)?.work.get_or_insert_default())
     }
     pub fn memo(&self, key: &Key) -> Option<&Memo> {
         Some(&self.0.get(key)?.work.as_ref()?.memo)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::call::{Call, Failure};
+
+    #[test]
+    fn only_a_call_that_ends_without_a_verdict_time_after_time_keeps_breaking() {
+        for (certainty, expected) in
+            [(Certainty::Unknown, [false, false, true, true]), (Certainty::Refused, [false; 4])]
+        {
+            let (mut work, call) = (Work::default(), Call::DeleteVolume { volume: "volume".into() });
+            let (method, outcome) = (call.method(), Err(Failure { certainty, ..Failure::malformed("") }));
+            work.memo.answer = Some(Answer { call, outcome, time: Time::default(), recorded: true });
+            let after_each_failure = [(); 4].map(|()| {
+                work.pause(method, Duration::ZERO, Duration::ZERO);
+                work.keeps_breaking()
+            });
+            assert_eq!(after_each_failure, expected);
+        }
     }
 }

@@ -73,6 +73,7 @@ fn waits() -> Vec<(Kind, Wait)> {
     ];
     let of_groups = [
         BadSelector(bad_selector),
+        MemberIds { content: Key::content(group, "groupsnapcontent-1"), driver: driver() },
         NoClaims("team".into()),
         TooManyClaims { found: 1001, limit: 1000 },
         NoCommonNode(vec![volume("pv-1"), volume("pv-2")]),

@@ -48,6 +48,7 @@ const SHAPES: &[Shape] = &[
     |it| Wait::Cut { driver: it.text(), content: it.content() },
     |it| Wait::Readiness { content: it.content(), driver: it.text() },
     |it| Wait::Deletion { driver: it.text(), content: it.content() },
+    |it| Wait::MemberIds { driver: it.text(), content: it.content() },
     |it| Wait::Finalizers { content: it.content(), finalizers: it.list() },
     |it| Wait::Scratch { volume: it.text(), content: it.content() },
 ];

@@ -67,7 +67,11 @@ pub fn explain(sight: &Sight, subject: &Record, event: Option<&str>) -> Finding 
         // The sidecar's own waits reach the other half as the content's error.
         (Wait::Failed { message, .. }, _) => recognise(subject.key(), message).unwrap_or(wait),
         (
-            Wait::Sidecar { .. } | Wait::Cut { .. } | Wait::Readiness { .. } | Wait::Deletion { .. },
+            Wait::Sidecar { .. }
+            | Wait::Cut { .. }
+            | Wait::Readiness { .. }
+            | Wait::Deletion { .. }
+            | Wait::MemberIds { .. },
             Some(down @ Wait::DriverDown(_)),
         ) => down,
         _ => wait,

@@ -178,7 +178,7 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
         ),
         Provisioner(_) => ("If this lasts, check that the driver's external-provisioner is running.", vec![pods()]),
         InGroup(group) => ("Delete the group. That deletes all of its members.", vec![delete(group)]),
-        Deletion { content, .. } | Scratch { content, .. } => (
+        Deletion { content, .. } | MemberIds { content, .. } | Scratch { content, .. } => (
             "If this lasts, check the driver's pod. If the driver is gone for good, abandon the content, which may \
              leave data on the storage.",
             vec![pods(), annotate(content, keys::ABANDON)],

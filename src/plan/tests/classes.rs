@@ -7,6 +7,7 @@ fn chosen(family: Family, classes: &[(&str, Family, &str)]) -> Result<String, St
     let (mut scene, key, field) =
         (Scene::new(Role::Standalone, family), snapshot_key(family), family.words().class_field);
     scene.put(&key, json!({"spec": {field: null}}));
+    scene.memos.insert(key.clone(), Memo { has_listed_claims: true, ..Memo::default() });
     let annotated = |of: Family, value: &str| json!({"metadata": {"annotations": {of.words().default_class: value}}});
     for (name, of, value) in classes {
         scene.class(family, name, annotated(*of, value));

@@ -93,3 +93,18 @@ fn a_group_that_spans_nodes_is_refused_where_each_node_cuts_its_own() {
     }
     assert!(matches!(scene.decide(&snapshot_key(Family::Group)), Step::Wait(Wait::NoCommonNode(_))));
 }
+
+#[test]
+fn a_group_may_have_a_thousand_claims_and_no_more() {
+    let mut scene = Scene::new(Role::Controller, Family::Group);
+    scene.class(Family::Group, "gold", json!({}));
+    let mut add = |count: usize| {
+        for number in 1..count {
+            let claim = json!({"metadata": {"labels": {"app": "db"}}, "spec": {}});
+            scene.put(&Key::claim("team", format!("shard-{number}")), claim);
+        }
+        scene.decide(&snapshot_key(Family::Group))
+    };
+    assert!(matches!(add(1000), Step::Wait(Wait::ClaimUnbound { .. })));
+    assert_eq!(add(1001), Step::Wait(Wait::TooManyClaims { found: 1001, limit: 1000 }));
+}

@@ -60,6 +60,10 @@ impl Play {
                     self.confirm(&other);
                 }
             }
+            Step::ListClaims(Selection { namespace, labels }) => {
+                writeln!(self.transcript, "List the claims in {namespace} with {labels}").unwrap();
+                self.memo(key).has_listed_claims = true;
+            }
             Step::Call(order) => {
                 let outcome = self.answer(&order.call);
                 writeln!(self.transcript, "Call {:?}", order.call).unwrap();

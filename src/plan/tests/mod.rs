@@ -3,6 +3,7 @@
 mod classes;
 mod errors;
 mod lives;
+mod replies;
 mod takeover;
 mod templates;
 
@@ -21,6 +22,7 @@ struct Scene {
     objects: BTreeMap<Key, Value>,
     memos: BTreeMap<Key, Memo>,
     settings: Settings,
+    driver: DriverInfo,
 }
 
 fn snapshot_key(family: Family) -> Key {
@@ -30,7 +32,9 @@ fn snapshot_key(family: Family) -> Key {
 impl Scene {
     /// The bound claim `data`, and a request `snap` for a snapshot of it in the class `gold`, which does not exist.
     fn new(role: Role, family: Family) -> Scene {
-        let mut scene = Scene { objects: BTreeMap::new(), memos: BTreeMap::new(), settings: Settings::new(role) };
+        let driver = DriverInfo { name: DRIVER.into(), cuts_groups: true, lists_snapshots: true, ..Default::default() };
+        let mut scene =
+            Scene { objects: BTreeMap::new(), memos: BTreeMap::new(), settings: Settings::new(role), driver };
         let spec = json!({"volumeName": "pv", "accessModes": ["ReadWriteOnce"], "storageClassName": "fast"});
         let status = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
         scene.put(
@@ -74,8 +78,7 @@ impl Scene {
     }
 
     fn look<T>(&self, cache: &Cache, key: &Key, ask: impl FnOnce(&View, &Record) -> T) -> T {
-        let driver = DriverInfo { name: DRIVER.into(), cuts_groups: true, lists_snapshots: true, ..Default::default() };
-        let driver = self.settings.role.calls().then_some(&driver);
+        let driver = self.settings.role.calls().then_some(&self.driver);
         let at =
             Situation { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
         ask(&View::cached(at, cache, self.memos.get(key)), cache.get(key).unwrap())

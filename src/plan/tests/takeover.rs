@@ -5,7 +5,7 @@ use crate::api::call::{Call, Failure};
 use crate::api::keys;
 
 /// A scene whose snapshot is bound to an unready content, and that content's key.
-fn bound(family: Family, role: Role, content: Value) -> (Scene, Key) {
+pub(super) fn bound(family: Family, role: Role, content: Value) -> (Scene, Key) {
     let (mut scene, key, words) = (Scene::new(role, family), Key::content(family, "content"), family.words());
     let source =
         if family == Family::Group { json!({"volumeHandles": ["vol"]}) } else { json!({"volumeHandle": "vol"}) };
@@ -45,7 +45,7 @@ fn what_another_controller_undoes_is_not_done_again_until_the_content_changes() 
     );
 }
 
-fn released(family: Family, status: Value) -> (Scene, Key) {
+pub(super) fn released(family: Family, status: Value) -> (Scene, Key) {
     let metadata =
         json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "annotations": {family.words().being_deleted: "yes"}});
     bound(family, Role::Sidecar, json!({"metadata": metadata, "status": status}))

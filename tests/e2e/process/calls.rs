@@ -135,10 +135,20 @@ fn another_snapshot_is_never_taken_for_the_one_that_was_asked_for() {
 }
 
 #[test]
-fn not_found_means_missing_or_deleted() {
+fn not_found_means_missing() {
     let pair = Pair::new();
     pair.server.inject(Method::ListSnapshots, Fault::fail(Code::NotFound, ""));
-    pair.server.inject(Method::DeleteSnapshot, Fault::fail(Code::NotFound, ""));
     assert_eq!(pair.call(&Call::Inspect(stored("gone"))), Ok(Reply::Missing));
+}
+
+#[test]
+fn not_found_means_deleted_only_if_a_listing_agrees() {
+    let pair = Pair::new();
+    let kept = pair.server.add_snapshot("kept");
+    pair.server.inject(Method::DeleteSnapshot, Fault::fail(Code::NotFound, "no such pool"));
     assert_eq!(pair.call(&Call::Delete(stored("gone"))), Ok(Reply::Deleted));
+    assert_eq!(pair.call(&Call::Delete(stored(&kept))).unwrap_err().message, "no such pool");
+
+    pair.server.inject(Method::ListSnapshots, Fault::fail(Code::Unavailable, ""));
+    assert_eq!(pair.call(&Call::Delete(stored("gone"))).unwrap_err().code, "NotFound");
 }

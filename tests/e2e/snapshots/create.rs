@@ -175,3 +175,27 @@ fn a_write_that_the_api_server_refuses_is_an_event_and_never_an_error() {
     assert!(seen.versions().iter().all(|version| version["status"]["error"].is_null()));
     assert_eq!(world.driver.count(Method::CreateSnapshot), 1);
 }
+
+#[test]
+fn a_write_that_keeps_failing_on_a_dead_admission_webhook_is_an_event() {
+    let (world, class) = running(&[]);
+    let (hooks, name) = ("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", world.scoped("dead"));
+    let hook = json!({
+        "name": "dead.example.com",
+        "clientConfig": {"url": format!("https://127.0.0.1:{}/", testbed::free_port())},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.namespace()}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumeclaims"]}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    });
+    world.request("POST", hooks, json!({"metadata": {"name": name}, "webhooks": [hook]})).unwrap();
+    let claim = Kind::Claim.path(world.namespace(), "data");
+    until("the webhook is in force", || world.request("PATCH", &claim, json!({})).is_err());
+
+    world.snapshot("snap", "data", Some(&class));
+    let event = world.event(Kind::Snapshot, "snap", "ErrorPVCFinalizer");
+    assert!(text(&event["message"]).contains("failed calling webhook"));
+    assert!(world.get(Kind::Snapshot, "snap")["status"]["error"].is_null());
+    world.request("DELETE", &format!("{hooks}/{name}"), json!({})).unwrap();
+    world.ready(Kind::Snapshot, "snap");
+}

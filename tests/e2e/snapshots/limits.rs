@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testbed::csi::{CreateSnapshotResponse, ListSnapshotsResponse, Snapshot};
-use testbed::{Code, Fault, Kind, Method, Role, World, until_within};
+use testbed::csi::{CreateSnapshotResponse, CreateVolumeGroupSnapshotResponse, ListSnapshotsResponse, Snapshot};
+use testbed::{Code, Fault, Kind, Method, Role, World, until, until_within};
 
 use crate::common::{is_held, running, start};
 
@@ -30,7 +30,7 @@ fn an_empty_reply_is_an_unknown_outcome() {
     let (world, class) = running(&[]);
     world.driver.tamper(|reply: &mut CreateSnapshotResponse| reply.snapshot = None);
     world.snapshot("snap", "data", Some(&class));
-    world.error(Kind::Snapshot, "snap", "Retriable: true");
+    world.error(Kind::Snapshot, "snap", "holds no snapshot (Retriable: true)");
     world.delete(Kind::Snapshot, "snap");
     world.driver.heal(Method::CreateSnapshot);
     world.nothing_left();
@@ -58,6 +58,55 @@ fn another_snapshots_id_is_never_recorded() {
     world.gone(Kind::Snapshot, "second");
     let left: Vec<String> = world.driver.snapshots().into_iter().map(|snapshot| snapshot.snapshot_id).collect();
     assert_eq!(left, [world.snapshot_handle("first")]);
+}
+
+#[test]
+fn of_two_snapshots_that_get_one_id_at_once_only_one_is_recorded() {
+    let (world, class) = running(&[]);
+    world.claim("wal");
+    tamper(&world, |snapshot| snapshot.snapshot_id = "same".into());
+
+    let names = ["data", "wal"];
+    names.iter().for_each(|name| _ = world.snapshot(name, name, Some(&class)));
+    let status = |name: &str| world.get(Kind::Snapshot, name)["status"].clone();
+    let refused = until("one is refused", || names.into_iter().find(|name| status(name)["error"].is_object()));
+    world.error(Kind::Snapshot, refused, "same, which belongs to");
+    assert_eq!(status(refused)["readyToUse"], false);
+}
+
+#[test]
+fn a_group_is_not_ready_while_the_driver_describes_it_badly() {
+    let (world, class) = running(&[]);
+    world.snapshot("single", "data", Some(&class));
+    let taken = world.snapshot_handle("single");
+    ["heap", "wal"].iter().for_each(|claim| _ = world.app_claim(claim, "db"));
+    type Reply = CreateVolumeGroupSnapshotResponse;
+    let members = |change: Box<dyn Fn(&mut Vec<Snapshot>) + Send>| {
+        world
+            .driver
+            .tamper(move |reply: &mut Reply| reply.group_snapshot.iter_mut().for_each(|it| change(&mut it.snapshots)));
+    };
+
+    // Each fault comes on top of the last, so that no reply in between is sound.
+    members(Box::new(move |members| members[0].snapshot_id.clone_from(&taken)));
+    world.group("group", "db", Some(&world.group_class("gold")));
+    world.error(
+        Kind::Group,
+        "group",
+        &format!("belongs to VolumeSnapshotContent {}", world.content_name(Kind::Snapshot, "single")),
+    );
+    members(Box::new(|members| members.truncate(1)));
+    world.error(Kind::Group, "group", "members for 1 of 2 volumes");
+    members(Box::new(|members| members.push(members[0].clone())));
+    world.error(Kind::Group, "group", "two members of volume");
+    world.driver.tamper(|reply: &mut Reply| reply.group_snapshot = None);
+    world.error(Kind::Group, "group", "holds no group snapshot (Retriable: true)");
+
+    world.driver.heal(Method::CreateVolumeGroupSnapshot);
+    world.ready(Kind::Group, "group");
+    world.delete(Kind::Group, "group");
+    world.delete(Kind::Snapshot, "single");
+    world.nothing_left();
 }
 
 #[test]

@@ -41,6 +41,8 @@ pub struct Ledger {
     /// Whether a second replica has bound snapshots, or a write has landed late. A create takes no precondition, so
     /// either can make a content for a snapshot that has just gone.
     pub had_rivals: bool,
+    /// Whether a snapshot has been deleted in spite of its finalizer. Only an unbroken watch can tell.
+    pub had_slip: bool,
     /// Whether someone has imported, changed a policy, abandoned a content or taken members out of their group.
     pub was_meddled_with: bool,
     /// How many writes, and calls that change something, the processes have asked for.

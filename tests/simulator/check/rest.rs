@@ -7,6 +7,7 @@ use snapwarden::api::{Family, Key, Kind, keys};
 use super::{Verdict, ensure};
 use crate::model::object::{Object, list, text};
 use crate::people::{FOREIGN_FINALIZER, VOLUMES, claim_key, class_key};
+use crate::script::Move;
 use crate::trace::note;
 use crate::world::World;
 
@@ -145,10 +146,12 @@ impl World<'_> {
         snapshots.iter().try_for_each(|snapshot| self.delete(&snapshot.key))?;
         self.settle()?;
 
+        let breaks_watch = |it: &Move| matches!(it, Move::Crash(_) | Move::Reconfigure(_) | Move::Relist(..));
+        let may_have_missed_slip = self.ledger.had_slip && self.case.moves.iter().any(breaks_watch);
         let contents: Vec<_> = self.api.contents().cloned().collect();
         for content in &contents {
             let is_meant = content.is_retained() || content.imported_handle().is_some();
-            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with;
+            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with || may_have_missed_slip;
             ensure!(is_meant || is_excused, "no leak", "{} outlives its snapshot: {}", content.key, content.text);
         }
         note!(self, "users delete every content");

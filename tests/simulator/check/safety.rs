@@ -153,6 +153,11 @@ impl World<'_> {
             let is_bare =
                 snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.words().snapshot_finalizer));
             ensure!(!is_bare, "no leak", "{key} is made before its snapshot has a finalizer");
+            if let Some(group) = snapshot.filter(|it| it.family() == Family::Group) {
+                let mut claims = self.api.selected_claims().filter(|claim| claim.is_older_than(group));
+                let missed = claims.find(|claim| !object.is_cut_from(&claim.key.name)).map(|claim| &claim.key);
+                ensure!(missed.is_none(), "no loss", "{key} leaves out {missed:?}, which was there before the group");
+            }
             return Ok(());
         };
         let deletes = !before.is_terminating() && (*is_deletion || object.is_terminating());

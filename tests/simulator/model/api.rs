@@ -18,6 +18,8 @@ const TIME: &str = "2030-01-01T00:00:00Z";
 pub struct Api {
     objects: BTreeMap<Key, Rc<Object>>,
     version: u64,
+    /// The uids of objects that a deletion has found without finalizers, and has yet to remove.
+    doomed: Vec<String>,
     /// What has happened since someone last took it.
     pub changes: Vec<Change>,
 }
@@ -32,6 +34,7 @@ pub struct Change {
 #[derive(Clone, Debug)]
 pub enum Reply {
     Object(Rc<Object>),
+    List(Rc<str>),
     /// A Status that says `Success`.
     Deleted,
 }
@@ -63,6 +66,10 @@ impl Api {
         self.objects.values().filter(|object| matches!(object.key.kind, Kind::Snapshot(_)))
     }
 
+    pub fn selected_claims(&self) -> impl Iterator<Item = &Rc<Object>> {
+        self.all(Kind::Claim).filter(|claim| claim.meta("labels")["app"] == "db")
+    }
+
     /// The very snapshot that `content` is bound to.
     pub fn snapshot_of(&self, content: &Object) -> Option<&Rc<Object>> {
         self.get(&content.snapshot_key()).filter(|snapshot| content.snapshot_uid() == Some(snapshot.uid()))
@@ -80,6 +87,11 @@ impl Api {
         match request {
             Request::Get(key) => self.get(&key).cloned().map(Reply::Object).ok_or(Refusal::NotFound),
             Request::Write { key, action, body } => self.write(&key, action, body),
+            // Every group has the same selector.
+            Request::ListClaims(_) => {
+                let items: Vec<&Value> = self.selected_claims().map(|claim| &claim.value).collect();
+                Ok(Reply::List(json!({"items": items}).to_string().into()))
+            }
         }
     }
 
@@ -96,6 +108,19 @@ impl Api {
                 self.update(old, new, action)
             }
         }
+    }
+
+    /// The real server looks for finalizers and then deletes, with no precondition between the two.
+    pub fn begin_deleting(&mut self, object: &Object) {
+        self.doomed.push(object.uid().into());
+    }
+
+    /// Ends those deletions whose object has been given a finalizer since, and says whether there was one.
+    pub fn finish_deleting(&mut self) -> bool {
+        let is_due =
+            |it: &&Rc<Object>| self.doomed.iter().any(|uid| uid == it.uid()) && it.finalizers().next().is_some();
+        let due = self.snapshots().find(is_due).cloned();
+        due.map(|object| self.remove(object)).is_some()
     }
 
     fn create(&mut self, key: &Key, mut value: Value) -> Reply {

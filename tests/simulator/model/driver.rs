@@ -102,7 +102,7 @@ impl Driver {
             return refuse(Code::Aborted);
         }
         let is_create = matches!(call, Call::Create { .. } | Call::CreateVolume { .. });
-        let is_delete = matches!(call, Call::Delete(_) | Call::DeleteVolume { .. });
+        let deletes_volume = matches!(call, Call::DeleteVolume { .. });
         match mishap {
             Some(Mishap::Before(code) | Mishap::After(code)) if is_create && is_after_lookup(code) => {
                 let name = self.name_in(call).unwrap_or_default();
@@ -114,8 +114,8 @@ impl Driver {
             }
             // It takes back what it has made before it refuses for good.
             Some(Mishap::After(code)) if is_create && is_final(code) => refuse(code),
-            // For a delete, that is the word for success.
-            Some(Mishap::Before(Code::NotFound) | Mishap::After(Code::NotFound)) if is_delete => {
+            // For the deletion of a volume, that is the word for success.
+            Some(Mishap::Before(Code::NotFound) | Mishap::After(Code::NotFound)) if deletes_volume => {
                 self.perform(number, call)
             }
             Some(Mishap::Before(code)) => refuse(code),

@@ -45,6 +45,11 @@ impl Object {
         text(self.meta("uid"))
     }
 
+    /// A uid holds the version at which its object was made.
+    pub fn is_older_than(&self, other: &Object) -> bool {
+        (self.uid().len(), self.uid()) < (other.uid().len(), other.uid())
+    }
+
     pub fn is_terminating(&self) -> bool {
         !self.meta("deletionTimestamp").is_null()
     }

@@ -30,6 +30,7 @@ pub fn allows(role: Role, verb: &str, resource: &str) -> bool {
 pub fn permits(role: Role, request: &Request) -> bool {
     match request {
         Request::Get(key) => allows(role, "get", key.kind.plural()),
+        Request::ListClaims(_) => allows(role, "list", request.kind().plural()),
         Request::Write { key, action, .. } => match action {
             Action::Create => allows(role, "create", key.kind.plural()),
             Action::Patch => allows(role, "patch", key.kind.plural()),

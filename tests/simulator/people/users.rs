@@ -57,6 +57,7 @@ impl World<'_> {
                 self.a_content(number).map_or(Ok(()), |content| self.act_on_content(act, &content))
             }
             Act::Delete(number)
+            | Act::DeleteInARace(number)
             | Act::Retry(number)
             | Act::AskForDrill(number)
             | Act::ForgeDrill(number)
@@ -70,6 +71,11 @@ impl World<'_> {
     fn act_on_snapshot(&mut self, act: Act, snapshot: &Object) -> Verdict {
         match act {
             Act::Delete(_) => self.delete(&snapshot.key),
+            Act::DeleteInARace(_) if snapshot.finalizers().next().is_some() => self.delete(&snapshot.key),
+            Act::DeleteInARace(_) => {
+                self.api.begin_deleting(snapshot);
+                Ok(())
+            }
             Act::Retry(_) => self.annotate(&snapshot.key, json!({keys::RETRY: "true"})),
             Act::EndBackup(_) => self.end_backup(snapshot),
             _ if snapshot.family() == Family::Group => Ok(()),

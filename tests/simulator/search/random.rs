@@ -41,9 +41,10 @@ const FAULTS: [Sort; 14] = [
     |_| Move::Wait,
 ];
 
-const ACTS: [fn(u8) -> Act; 21] = [
+const ACTS: [fn(u8) -> Act; 22] = [
     Act::Take,
     Act::Delete,
+    Act::DeleteInARace,
     Act::DeleteContent,
     Act::FlipPolicy,
     Act::Abandon,

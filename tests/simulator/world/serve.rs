@@ -94,8 +94,11 @@ impl World<'_> {
     }
 
     fn serve_request(&mut self, place: usize, ticket: Ticket, request: Request) -> Verdict {
-        let (Request::Get(key) | Request::Write { key, .. }) = &request;
-        let (key, sender, loss) = (key.clone(), self.processes[place].id, self.losses.pop_front());
+        let key = match &request {
+            Request::Get(key) | Request::Write { key, .. } => key.clone(),
+            Request::ListClaims(selection) => Key::claim(selection.namespace.clone(), "*"),
+        };
+        let (sender, loss) = (self.processes[place].id, self.losses.pop_front());
         match loss {
             Some(Loss::Request) => {}
             Some(Loss::LateRequest) => self.late.push(Flight { sender, ticket, load: Load::Request(request) }),
@@ -132,6 +135,7 @@ impl World<'_> {
         };
         let reply = match &response {
             Ok(Reply::Object(object)) => Ok(&*object.text),
+            Ok(Reply::List(list)) => Ok(&**list),
             Ok(Reply::Deleted) => Ok(r#"{"kind":"Status","status":"Success"}"#),
             Err(Refusal::NotFound) => Err(ApiError::NotFound),
             Err(Refusal::Conflict) => Err(ApiError::Conflict),
@@ -143,6 +147,7 @@ impl World<'_> {
     pub(super) fn execute_request(&mut self, request: Request) -> Verdict<Response> {
         let response = self.api.serve(request);
         self.check_our_write(&response)?;
+        self.ledger.had_slip |= self.api.finish_deleting();
         self.publish()?;
         Ok(response)
     }

@@ -1,0 +1,80 @@
+//! Takes in what has come of a call or of the Secret for it, and sets the pause before the next try.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Machine;
+use super::results::Purpose;
+use super::task::Alarm;
+use crate::api::call::{Call, Cut, Outcome, Reply, Secrets};
+use crate::api::{Key, Record, Store};
+use crate::engine::{ApiError, Ticket};
+use crate::plan::{self, Answer, Memo, SecretState};
+
+/// Readiness and missing Secrets are polled at least this often.
+const LONGEST_POLL: Duration = Duration::from_secs(10);
+
+impl Machine {
+    pub fn secret_read(&mut self, ticket: Ticket, result: Result<Secrets, ApiError>) {
+        let Some(errand) = self.collect(ticket) else { return };
+        let (first, longest) = (self.config.retry_start, self.config.retry_max.min(LONGEST_POLL));
+        let (Purpose::Secret(secret), Some(work)) = (&errand.purpose, self.work_of(&errand)) else { return };
+        match result {
+            Ok(data) => {
+                work.memo.secrets.insert(secret.clone(), SecretState::Read);
+                work.secrets.insert(secret.clone(), Arc::new(data));
+            }
+            Err(error @ (ApiError::NotFound | ApiError::Refused(_))) => {
+                let state = SecretState::Failed { reason: error.to_string().into(), due: false };
+                work.memo.secrets.insert(secret.clone(), state);
+                let pause = work.pause("Secret", first, longest);
+                self.set_alarm(&errand.subject, Alarm::Secret, pause);
+            }
+            Err(error) => {
+                tracing::warn!(%secret, %error, "cannot read; trying again");
+                return self.conclude(&errand, false);
+            }
+        }
+        self.conclude(&errand, true);
+    }
+
+    pub fn answered(&mut self, ticket: Ticket, outcome: Outcome) {
+        let Some(mut errand) = self.errands.remove(&ticket) else { return };
+        let Purpose::Call { call, turn } = &mut errand.purpose else { return };
+        self.give_back(turn.take());
+        let (call, key) = ((**call).clone(), &errand.subject);
+        let outcome = self.judge(key, &call, outcome);
+        let (time, first, longest) = (self.now, self.config.retry_start, self.config.retry_max);
+        let Some(work) = self.work_of(&errand) else {
+            return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
+        };
+        let pause = match &outcome {
+            Err(failure) => {
+                tracing::warn!(object = %key, code = failure.code, error = failure.message, "{} failed", call.method());
+                Some(work.pause(call.method(), first, longest))
+            }
+            Ok(reply) => {
+                work.pauses.remove(call.method());
+                let is_unready = matches!(reply, Reply::Cut(Cut { ready: false, .. }));
+                is_unready.then(|| work.pause("readiness", first, longest.min(LONGEST_POLL)))
+            }
+        };
+        work.memo.resting = pause.map(|_| call.clone());
+        work.memo.answer = Some(Answer { call, outcome, time, recorded: false });
+        if let Some(pause) = pause {
+            self.metrics.retried(key.kind);
+            self.set_alarm(key, Alarm::Rest, pause);
+        }
+        self.conclude(&errand, true);
+    }
+
+    fn judge(&mut self, key: &Key, call: &Call, outcome: Outcome) -> Outcome {
+        let Some(Record::Content(content)) = self.cache.get(key) else { return outcome };
+        let unrecorded = |key: &Key| self.tasks.memo(key).and_then(Memo::unrecorded_cut);
+        self.newly_cut.retain(|other| unrecorded(other).is_some());
+        let others: Vec<_> = self.newly_cut.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
+        let outcome = plan::judge(&self.view(key), content, call, outcome, &others);
+        self.newly_cut.extend((content.status.handle.is_none() && outcome.is_ok()).then(|| key.clone()));
+        outcome
+    }
+}

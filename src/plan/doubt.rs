@@ -1,0 +1,103 @@
+//! Whether to believe a driver's reply. Recording a wrong handle would, one day, delete another's snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::View;
+use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply};
+use crate::api::record::content::Source;
+use crate::api::{Content, Family, Key, Str, Topic};
+
+/// Turns a reply that cannot be about `content` into a failure.
+///
+/// `unrecorded` has the handles that other contents have just been given, and do not show yet.
+pub fn judge(view: &View, content: &Content, call: &Call, outcome: Outcome, unrecorded: &[(&Key, &Cut)]) -> Outcome {
+    match (call, outcome?) {
+        (Call::Inspect(stored), Reply::Missing) => Err(Failure {
+            code: "NotFound",
+            message: format!("the storage has no snapshot with handle {}", stored.handle),
+            certainty: Certainty::Refused,
+            transient: false,
+        }),
+        (_, Reply::Cut(cut)) => match check(view, content, call, &cut, unrecorded) {
+            Ok(()) => Ok(Reply::Cut(cut)),
+            Err(doubt) => Err(Failure::malformed(format!("the driver answered with snapshot {}, {doubt}", cut.handle))),
+        },
+        (_, reply) => Ok(reply),
+    }
+}
+
+/// The error continues the sentence "the driver answered with snapshot X,".
+fn check(view: &View, content: &Content, call: &Call, cut: &Cut, unrecorded: &[(&Key, &Cut)]) -> Result<(), String> {
+    let expected = match call {
+        Call::Inspect(stored) => Some(&stored.handle),
+        _ => content.status.handle.as_ref(),
+    };
+    if let Some(expected) = expected.filter(|expected| **expected != cut.handle) {
+        return Err(format!("but this one is {expected}"));
+    }
+    let Source::Volumes(volumes) = &content.source else { return Ok(()) };
+    let is_foreign = |volume: &&Str| {
+        !volume.is_empty() && !volumes.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
+    };
+    if let Some(volume) = std::iter::once(cut).chain(&cut.members).map(|each| &each.volume).find(is_foreign) {
+        return Err(format!("which is of another volume, {volume}"));
+    }
+    if content.family == Family::Group {
+        check_members(content, volumes, cut)?;
+    }
+
+    let holder = |family: Family, handle: &Str| {
+        let is_rival = |other: &&Content| {
+            let is_own_member = content.family == Family::Group && other.group() == Some(&cut.handle);
+            other.driver == content.driver && !other.is_import() && !is_own_member
+        };
+        let recorded = view.find::<Content>(Topic::Handle(family, handle.clone())).into_iter().filter(is_rival);
+        let given = unrecorded.iter().filter(|(key, other)| handles(key, other).any(|it| it == (family, handle)));
+        let mut holders = recorded.map(|other| &other.meta.key).chain(given.map(|(key, _)| *key));
+        holders.find(|key| **key != content.meta.key).cloned()
+    };
+    if let Some(other) = holder(content.family, &cut.handle).filter(|_| expected.is_none()) {
+        return Err(format!("which belongs to {other}"));
+    }
+    match cut.members.iter().find_map(|member| Some((member, holder(Family::Single, &member.handle)?))) {
+        Some((member, other)) => Err(format!("whose member {} belongs to {other}", member.handle)),
+        None => Ok(()),
+    }
+}
+
+/// Each volume has one member, which stays the same, and a ready group has them all.
+fn check_members(content: &Content, volumes: &[Str], cut: &Cut) -> Result<(), String> {
+    let (mut by_volume, mut seen) = (BTreeMap::new(), BTreeSet::new());
+    for Cut { volume, handle, .. } in &cut.members {
+        if by_volume.insert(volume, handle).is_some() {
+            return Err(format!("which has two members of volume {volume}"));
+        }
+        if !seen.insert(handle) {
+            return Err(format!("which has the member {handle} twice"));
+        }
+    }
+    let known = content.status.members.iter();
+    for (volume, before) in known.filter_map(|info| info.volume_handle.as_ref().zip(info.snapshot_handle.as_ref())) {
+        if let Some(now) = by_volume.get(volume).filter(|now| **now != before) {
+            return Err(format!("whose member of volume {volume} was {before} and is now {now}"));
+        }
+    }
+    let (found, wanted) = (cut.members.len(), BTreeSet::from_iter(volumes).len());
+    if cut.ready && found < wanted {
+        return Err(format!("which it calls ready with members for {found} of {wanted} volumes"));
+    }
+    Ok(())
+}
+
+/// Every handle in the answer for `content`, with the family of what it names.
+fn handles<'c>(content: &Key, cut: &'c Cut) -> impl Iterator<Item = (Family, &'c Str)> + use<'c> {
+    let whole = content.kind.family().map(|family| (family, &cut.handle));
+    whole.into_iter().chain(cut.members.iter().map(|member| (Family::Single, &member.handle)))
+}
+
+/// Drivers echo a volume's handle in another case, or with path segments added or dropped.
+fn resembles(one: &str, other: &str) -> bool {
+    let segments = |text: &str| -> Vec<String> { text.split(['/', '#', ':', '@']).map(str::to_lowercase).collect() };
+    let (one, other) = (segments(one), segments(other));
+    one.iter().all(|segment| other.contains(segment)) || other.iter().all(|segment| one.contains(segment))
+}
