@@ -6,6 +6,8 @@ SOAK_START ?= 0
 SOAK_SEEDS ?= 1000000
 # Flags for the benchmark, as in `make bench ARGS="--contenders floor,standalone --measures burst --runs 1"`.
 ARGS ?=
+# Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
+SIMULATE = $(CARGO) test --workspace --config profile.test.package.snapwarden.opt-level=2 --test simulator -- --ignored --nocapture
 
 .PHONY: help test demo playground bench placements soak mutants tools control-plane
 
@@ -14,6 +16,7 @@ help: ## Show this list
 
 test: tools ## Run every test
 	$(CARGO) test --workspace
+	$(SIMULATE) two_faults
 
 demo: control-plane ## Take, explain, verify, restore and delete a snapshot on a throwaway cluster
 playground: control-plane ## Leave that cluster running for your own kubectl
@@ -26,10 +29,10 @@ bench: control-plane ## Measure speed and cost; UPSTREAM_BIN=FOLDER adds externa
 	$(TARGET)/release/testbed bench $(ARGS)
 
 placements: ## Run the simulator on every placement of two faults
-	$(CARGO) test --release --test simulator -- two_faults --nocapture
+	$(SIMULATE) two_faults
 
 soak: ## Run the simulator on a million seeds
-	SOAK_START=$(SOAK_START) SOAK_SEEDS=$(SOAK_SEEDS) $(CARGO) test --release --test simulator -- --ignored soak --nocapture
+	SOAK_START=$(SOAK_START) SOAK_SEEDS=$(SOAK_SEEDS) $(SIMULATE) soak
 
 mutants: ## Break each safety rule in turn, and show that the simulator notices
 	@scripts/mutants

@@ -44,7 +44,7 @@ fn the_promises_hold_with_any_one_fault() {
 }
 
 #[test]
-#[cfg_attr(debug_assertions, ignore = "needs an optimised build: make placements")]
+#[ignore = "needs an optimised build, which make test and make placements give it"]
 fn the_promises_hold_with_any_two_faults() {
     for (family, traits) in lives().chain([(Family::Single, &[Trait::Drills, Trait::DrillingClass][..])]) {
         println!("{family:?} {traits:?}: {} runs", Life::new(family, traits).explore(true));
