@@ -4,12 +4,14 @@ CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SOAK_START ?= 0
 SOAK_SEEDS ?= 1000000
+FUZZ_SEED ?= $(shell date +%s)
+FUZZ_CASES ?= 20000
 # Flags for the benchmark, as in `make bench ARGS="--contenders floor,standalone --measures burst --runs 1"`.
 ARGS ?=
 # Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
 SIMULATE = $(CARGO) test --workspace --config profile.test.package.snapwarden.opt-level=2 --test simulator -- --ignored --nocapture
 
-.PHONY: help test demo playground bench placements soak mutants tools control-plane
+.PHONY: help test demo playground bench placements soak mutants fuzz tools control-plane
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +38,9 @@ soak: ## Run the simulator on a million seeds
 
 mutants: ## Break each safety rule in turn, and show that the simulator notices
 	@scripts/mutants
+
+fuzz: ## Try the parsers on many more inputs, from a new seed
+	PROPTEST_RNG_SEED=$(FUZZ_SEED) PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test --workspace --lib
 
 tools: ## Find or install etcd, kube-apiserver, kubectl and helm
 	@scripts/install-tools

@@ -1,7 +1,7 @@
 //! snapwarden turns Kubernetes VolumeSnapshots and VolumeGroupSnapshots into CSI calls.
 //!
-//! This library exists for the package's own programs and tests. Its modules are hidden and may change in any
-//! release; what is stable is the command line, the configuration file, the metrics and the objects.
+//! This library exists for the package's own programs and tests. All of it is hidden, and may change in any release.
+//! `docs/architecture.md` lists what is stable.
 
 #[doc(hidden)]
 pub mod api;
@@ -11,11 +11,12 @@ pub mod cache;
 pub mod csi;
 #[doc(hidden)]
 pub mod engine;
+#[doc(hidden)]
 pub mod kubectl;
 #[doc(hidden)]
 pub mod plan;
 mod process;
-#[doc(hidden)]
-pub mod webhook;
+mod webhook;
 
+#[doc(hidden)]
 pub use process::main;

@@ -3,16 +3,17 @@
 //! Nothing here decides anything or does any I/O.
 
 pub mod call;
-pub mod crds;
+pub(crate) mod crds;
 pub mod drill;
 pub mod family;
 pub mod identity;
 pub mod keys;
-pub mod names;
-pub mod quantity;
+pub(crate) mod names;
+pub(crate) mod quantity;
 pub mod record;
 pub mod selector;
 pub mod source;
+pub(crate) mod text;
 pub mod wire;
 
 pub use family::Family;

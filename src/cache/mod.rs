@@ -4,7 +4,7 @@
 //! sides race, and the rules here keep either from turning an object back or bringing a deleted one to life.
 
 mod index;
-pub mod watch;
+pub(crate) mod watch;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 

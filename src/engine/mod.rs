@@ -20,5 +20,5 @@ pub use config::Config;
 pub use effect::{ApiError, Effect, Request, Ticket};
 pub use machine::Machine;
 pub use metrics::Metrics;
-pub use nap::nap;
-pub use runner::{Parts, run};
+pub(crate) use nap::nap;
+pub(crate) use runner::{Parts, run};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{ArgAction, ValueEnum};
 
-use crate::api::{Str, names};
+use crate::api::{Str, names, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum DryRun {
@@ -46,13 +46,8 @@ pub fn switch(flag: clap::Arg) -> clap::Arg {
 }
 
 /// A time limit in Go's syntax. Zero is no limit.
-pub fn limit(text: &str) -> Result<Duration, &'static str> {
-    match text.trim().parse::<kube::core::Duration>() {
-        Ok(duration) if !duration.is_negative() && !text.trim().is_empty() => {
-            Ok(Some(Duration::from(duration)).filter(|duration| !duration.is_zero()).unwrap_or(Duration::MAX))
-        }
-        _ => Err("write a number and a unit, such as 90s, 5m or 1h30m"),
-    }
+pub fn limit(given: &str) -> Result<Duration, String> {
+    text::duration(given.trim()).map(|duration| if duration.is_zero() { Duration::MAX } else { duration })
 }
 
 pub fn name(text: &str) -> Result<Str, &'static str> {
@@ -74,7 +69,7 @@ mod tests {
     fn limits_are_go_durations_and_zero_is_none() {
         assert_eq!(limit("1h30m"), Ok(Duration::from_secs(5400)));
         assert_eq!(limit("0"), Ok(Duration::MAX));
-        for text in ["", "5", "-1s", "5 minutes", "1e400h"] {
+        for text in ["", "+", "5", "-1s", "5 minutes", "1e400h"] {
             assert!(limit(text).is_err(), "{text:?}");
         }
     }

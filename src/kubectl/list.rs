@@ -121,7 +121,7 @@ impl<'a> Row<'a> {
             kind: meta.key.kind.name(),
             namespace: &meta.key.namespace,
             name: &meta.key.name,
-            state: snapshot.map_or(State::Failed, plan::state).into(),
+            state: plan::state_of(record).into(),
             claim: snapshot.and_then(|it| match &it.source {
                 Source::Claim(claim) if !claim.name.is_empty() => Some(&claim.name),
                 _ => None,

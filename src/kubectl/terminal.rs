@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use console::{StyledObject, style};
 
+use crate::api::text::is_active;
+
 /// `text` on one line, with whatever a terminal would act on spelled out.
 pub fn clean(text: impl Display) -> String {
-    let reorders =
-        |c: char| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut clean = String::new();
     for c in text.to_string().chars() {
-        if c.is_control() || reorders(c) { clean.extend(c.escape_default()) } else { clean.push(c) }
+        if is_active(c) { clean.extend(c.escape_default()) } else { clean.push(c) }
     }
     clean
 }
@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn control_characters_are_spelled_out() {
-        assert_eq!(clean("a\x1b[2J\r\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}é");
+        assert_eq!(clean("a\x1b[2J\r\n\u{9b}\u{202e}\u{200f}é"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}\u{200f}é");
     }
 
     #[test]

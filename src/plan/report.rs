@@ -85,6 +85,17 @@ pub fn state(snapshot: &Snapshot) -> State {
     }
 }
 
+/// Likewise for a content, or for an object that does not decode.
+pub fn state_of(record: &Record) -> State {
+    match record {
+        Record::Snapshot(snapshot) => state(snapshot),
+        _ if record.meta().is_terminating() => State::Deleting,
+        Record::Content(content) if content.status.ready => State::Ready,
+        Record::Content(content) if content.status.error.is_none() => State::Pending,
+        _ => State::Failed,
+    }
+}
+
 /// When the work that `subject` is in the middle of began, as far as the object itself tells.
 pub fn unfinished_since(subject: &Record) -> Option<Time> {
     let Record::Snapshot(snapshot) = subject else { return None };

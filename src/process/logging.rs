@@ -137,7 +137,7 @@ impl Entry {
 fn inert(line: &str) -> String {
     let mut inert = String::with_capacity(line.len() + 1);
     for character in line.chars() {
-        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if crate::api::text::is_active(character) {
             let _ = write!(inert, "\\u{:04x}", u32::from(character));
         } else {
             inert.push(character);

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use crate::api::quantity;
+pub use crate::api::text::duration;
 
 /// The error says what was expected. Whoever asks names the flag or the line.
 pub type Parsed<T> = Result<T, String>;
@@ -33,17 +34,6 @@ pub fn count(text: &str) -> Parsed<u32> {
 pub fn positive(text: &str) -> Parsed<NonZeroU32> {
     let number = u32::try_from(integer(text)?).ok().and_then(NonZeroU32::new);
     number.ok_or_else(|| format!("expected a number from 1 to {}", u32::MAX))
-}
-
-pub fn duration(text: &str) -> Parsed<Duration> {
-    let parsed = text.parse::<kube::core::Duration>().ok().filter(|_| text.contains(|c: char| c.is_ascii_digit()));
-    match parsed {
-        None => Err("expected a duration with its unit, such as 300ms, 45s or 1h30m".into()),
-        Some(duration) if duration.is_negative() => Err("expected a duration that is not negative".into()),
-        // Go's limit, which also keeps every deadline within what a clock can hold.
-        Some(duration) if duration > Duration::from_nanos(i64::MAX.unsigned_abs()) => Err("too long".into()),
-        Some(duration) => Ok(duration.into()),
-    }
 }
 
 pub fn period(text: &str) -> Parsed<Duration> {

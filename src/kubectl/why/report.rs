@@ -11,8 +11,8 @@ use crate::api::record::Variant;
 use crate::api::{Key, Kind, Record, Snapshot, Str};
 use crate::kubectl::output;
 use crate::kubectl::terminal::{self, clean, quote, shorten};
+use crate::plan;
 use crate::plan::explain::{self, Command, Finding, Link, Remedy};
-use crate::plan::{self, State};
 
 /// `-o json` has the rest.
 const MOST_MESSAGE_CHARS: usize = 2000;
@@ -73,19 +73,12 @@ impl Report {
         unseen: &BTreeSet<Kind>,
     ) -> Report {
         let (key, snapshot) = (subject.key().clone(), Snapshot::of(subject));
-        let state = match subject {
-            Record::Snapshot(snapshot) => plan::state(snapshot),
-            _ if subject.meta().is_terminating() => State::Deleting,
-            Record::Content(content) if content.status.ready => State::Ready,
-            Record::Content(content) if content.status.error.is_none() => State::Pending,
-            _ => State::Failed,
-        };
         let step = |Link { key, exists, detail }| Step { kind: key.kind.name(), name: key.name, exists, detail };
         Report {
             kind: key.kind.name(),
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            state: state.into(),
+            state: plan::state_of(subject).into(),
             chain: links.into_iter().map(step).collect(),
             waiting_for: Waiting::of(&finding),
             error: snapshot.and_then(explain::error).cloned(),

@@ -153,12 +153,15 @@ fn the_manual_has_every_flag() {
     assert!(missing.is_empty(), "{missing:?}");
 }
 
-fn argument() -> impl Strategy<Value = String> {
+/// One argument, or a flag and its value as two.
+fn argument() -> impl Strategy<Value = Vec<String>> {
     let value = "|true|0|-1|1e-320|inf|[0-9]{1,22}(\\.[0-9])?(ns|ms|s|h|Gi|Ei)?|[a-z=:,/\\[\\]-]{1,8}|\\PC{1,4}";
+    let flag = || ("--?", prop::sample::select(all_flags())).prop_map(|(dashes, name)| dashes + &name);
     prop_oneof![
-        8 => ("--?", prop::sample::select(all_flags()), value).prop_map(|(d, flag, value)| format!("{d}{flag}={value}")),
-        2 => prop::sample::select(all_flags()).prop_map(|flag| format!("-{flag}")),
-        1 => value,
+        6 => (flag(), value).prop_map(|(flag, value)| vec![format!("{flag}={value}")]),
+        3 => (flag(), value).prop_map(|(flag, value)| vec![flag, value]),
+        2 => flag().prop_map(|flag| vec![flag]),
+        1 => value.prop_map(|value| vec![value]),
     ]
 }
 
@@ -170,9 +173,9 @@ proptest! {
     #[test]
     fn any_command_line_is_understood_or_refused_with_a_reason(
         command in "standalone|sidecar|controller|webhook|crds",
-        arguments in prop::collection::vec(argument(), 0..4),
+        arguments in prop::collection::vec(argument(), 0..7),
     ) {
-        let line = [vec!["snapwarden".into(), command], arguments].concat();
+        let line = [vec!["snapwarden".into(), command], arguments.concat()].concat();
         match parse(&line, Environment::default()) {
             Ok(Invocation::Serve { service: Service::Snapshots(options), .. }) => {
                 let engine = options.engine;

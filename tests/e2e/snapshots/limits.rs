@@ -12,6 +12,12 @@ fn tamper(world: &World, change: impl Fn(&mut Snapshot) + Send + 'static) {
     world.driver.tamper(move |reply: &mut CreateSnapshotResponse| change(reply.snapshot.as_mut().unwrap()));
 }
 
+fn tamper_with_members(world: &World, change: impl Fn(&mut Vec<Snapshot>) + Send + 'static) {
+    world.driver.tamper(move |reply: &mut CreateVolumeGroupSnapshotResponse| {
+        change(&mut reply.group_snapshot.as_mut().unwrap().snapshots)
+    });
+}
+
 #[test]
 fn a_message_of_a_mebibyte_is_cut_short_and_its_code_still_counts() {
     let (world, class) = running(&[]);
@@ -80,26 +86,20 @@ fn a_group_is_not_ready_while_the_driver_describes_it_badly() {
     world.snapshot("single", "data", Some(&class));
     let taken = world.snapshot_handle("single");
     ["heap", "wal"].iter().for_each(|claim| _ = world.app_claim(claim, "db"));
-    type Reply = CreateVolumeGroupSnapshotResponse;
-    let members = |change: Box<dyn Fn(&mut Vec<Snapshot>) + Send>| {
-        world
-            .driver
-            .tamper(move |reply: &mut Reply| reply.group_snapshot.iter_mut().for_each(|it| change(&mut it.snapshots)));
-    };
 
     // Each fault comes on top of the last, so that no reply in between is sound.
-    members(Box::new(move |members| members[0].snapshot_id.clone_from(&taken)));
+    tamper_with_members(&world, move |members| members[0].snapshot_id.clone_from(&taken));
     world.group("group", "db", Some(&world.group_class("gold")));
     world.error(
         Kind::Group,
         "group",
         &format!("belongs to VolumeSnapshotContent {}", world.content_name(Kind::Snapshot, "single")),
     );
-    members(Box::new(|members| members.truncate(1)));
+    tamper_with_members(&world, |members| members.truncate(1));
     world.error(Kind::Group, "group", "members for 1 of 2 volumes");
-    members(Box::new(|members| members.push(members[0].clone())));
+    tamper_with_members(&world, |members| members.push(members[0].clone()));
     world.error(Kind::Group, "group", "two members of volume");
-    world.driver.tamper(|reply: &mut Reply| reply.group_snapshot = None);
+    world.driver.tamper(|reply: &mut CreateVolumeGroupSnapshotResponse| reply.group_snapshot = None);
     world.error(Kind::Group, "group", "holds no group snapshot (Retriable: true)");
 
     world.driver.heal(Method::CreateVolumeGroupSnapshot);

@@ -1,0 +1,21 @@
+//! Text that comes from people and drivers, as the controller and the plugins both treat it.
+
+use std::time::Duration;
+
+/// Whether `c` can steer a terminal, break a line or reverse the text around it.
+pub fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A duration in Go's syntax. The error says what was expected.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|_| text.contains(|c: char| c.is_ascii_digit()));
+    match parsed {
+        None => Err("expected a duration with its unit, such as 300ms, 45s or 1h30m".into()),
+        Some(duration) if duration.is_negative() => Err("expected a duration that is not negative".into()),
+        // Go's limit, which also keeps every deadline within what a clock can hold.
+        Some(duration) if duration > Duration::from_nanos(i64::MAX.unsigned_abs()) => Err("too long".into()),
+        Some(duration) => Ok(duration.into()),
+    }
+}
