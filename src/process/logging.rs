@@ -187,7 +187,7 @@ impl Visit for Fields {
 mod tests {
     use super::*;
 
-    const HOSTILE: &str = "a\"\nE0101 forged\r\u{1b}[2J\u{9b}0m\u{2028}\u{202e}é";
+    const HOSTILE: &str = "a\"\nE0101 forged\r\u{1b}[2J\u{9b}0m\u{2028}\u{202e}\u{61c}\u{200e}\u{200f}é";
 
     fn entry() -> Entry {
         let fields =
@@ -202,7 +202,10 @@ mod tests {
         assert!(head.starts_with("W0101 00:00:00.001500 ") && head.ends_with(" a.rs:7"), "{head}");
         assert_eq!(
             rest,
-            concat!(r#""Call failed" reason="a\"\nE0101 forged\r\u001b[2J\u009b0m\u2028\u202eé" n=3"#, "\n")
+            concat!(
+                r#""Call failed" reason="a\"\nE0101 forged\r\u001b[2J\u009b0m\u2028\u202e\u061c\u200e\u200fé" n=3"#,
+                "\n"
+            )
         );
     }
 
