@@ -35,7 +35,7 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
 
     let (memo, words) = (view.memo(), content.family.words());
     if !content.being_created || memo.armed(latest(content)).is_none() {
-        let is_cured = memo.diagnosis.as_ref().is_some_and(|ours| report::says(&content.status.error, ours));
+        let is_cured = memo.diagnosis.as_ref().is_some_and(|ours| report::says(&content.status.error, &ours.message));
         first(Patch::of(&content.meta).when(is_cured, |it| it.status("error", Value::Null)).to("withdraw an error"))?;
 
         let attempt = Attempt::after(latest(content), content.being_created);

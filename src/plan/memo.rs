@@ -24,11 +24,18 @@ pub struct Memo {
     /// The wait that has outlasted its patience.
     pub overdue: Option<Wait>,
     /// The error that this process last found to be true.
-    pub diagnosis: Option<Str>,
+    pub diagnosis: Option<Diagnosis>,
     /// The error that this process last replaced, and the version of the content that it went by.
     pub overruled: Option<(Str, u64)>,
     /// The claims that this process has held again, and the version of the content that it went by.
     pub retaken: BTreeMap<Key, u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    pub message: Str,
+    /// Whether this process has put it into the status, and did not just find it there.
+    pub written: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,7 +41,7 @@ mod wait;
 
 pub use content::is_abandoned;
 pub use doubt::judge;
-pub use memo::{Answer, Attempt, Evidence, Memo, SecretState};
+pub use memo::{Answer, Attempt, Diagnosis, Evidence, Memo, SecretState};
 pub use ownership::{Ours, our_snapshot};
 pub use parameters::BadParameters;
 pub use report::{State, notice_of_refusal, notice_of_wait, state, state_of, unfinished_since};

@@ -8,8 +8,8 @@ use crate::api::{Content, Kind, Record, Snapshot, Time};
 
 /// Puts a wait that the user must act on into the status.
 ///
-/// An error that is there already is replaced only when our own diagnosis has changed, so that two controllers that
-/// word it differently do not take turns for ever.
+/// Another error is replaced only once for each diagnosis of ours, so that two controllers that word it differently do
+/// not take turns for ever.
 pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> {
     let meta = subject.meta();
     let Shown::Error(reason) = wait.shown() else { return None };
@@ -19,8 +19,8 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
         _ => return None,
     };
     let message = wait.to_string();
-    let diagnosed = view.memo().diagnosis.as_deref() == Some(&message);
-    if !view.is_overdue(wait) || says(error, &message) || (error.is_some() && diagnosed) {
+    let was_written = view.memo().diagnosis.as_ref().is_some_and(|ours| ours.written && *ours.message == message);
+    if !view.is_overdue(wait) || says(error, &message) || (error.is_some() && was_written) {
         return None;
     }
     let patch =

@@ -36,3 +36,10 @@ fn a_secret_that_goes_missing_again_replaces_the_error_of_the_call_between() {
 fn an_old_failure_does_not_replace_the_error_of_a_secret_that_has_gone_since() {
     holds(&[Secrets], &[User(Take(6)), Run(4), RestartDriver, User(ToggleSecret), Lose(Loss::Reply), Run(2)]);
 }
+
+#[test]
+fn the_late_write_of_a_dead_process_does_not_hide_an_error_that_its_successor_found_in_place() {
+    let secret = User(ToggleSecret);
+    let (missing, back) = ([User(Take(5)), Run(9), secret, Run(4)], [secret, Spoil(Hangup), Run(8)]);
+    holds(&[Secrets, SlowDriver], &[&missing[..], &back, &[Crash(0), secret]].concat());
+}

@@ -11,7 +11,7 @@ use crate::cache::Epoch;
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{ApiError, Effect, Ticket};
-use crate::plan::{self, Evidence, Note, SecretState, Wait, Write};
+use crate::plan::{self, Diagnosis, Evidence, Note, SecretState, Wait, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_SETBACK: Duration = Duration::from_millis(100);
@@ -188,7 +188,7 @@ impl Machine {
         match note {
             Note::Records => work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true),
             Note::Diagnoses(message) => {
-                work.memo.diagnosis = Some(message.clone());
+                work.memo.diagnosis = Some(Diagnosis { message: message.clone(), written: true });
                 // An answer that needed no write of its own must not come back to replace this newer error.
                 work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true);
             }

@@ -6,11 +6,11 @@ use super::Machine;
 use super::results::{Errand, Purpose};
 use super::task::{Alarm, Running, Waiting};
 use crate::api::call::Call;
-use crate::api::{Key, Kind, Store, Topic};
+use crate::api::{Key, Kind, Store, Str, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{Effect, Request, Ticket};
-use crate::plan::{self, Action, Note, Order, Shown, Step, Wait, Write};
+use crate::plan::{self, Action, Diagnosis, Note, Order, Shown, Step, Wait, Write};
 
 /// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
@@ -127,7 +127,9 @@ impl Machine {
             Some(waiting) if waiting.wait == wait => {
                 if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_announced, true) {
                     if let Shown::Error(_) = wait.shown() {
-                        work.memo.diagnosis = Some(wait.to_string().into());
+                        let message: Str = wait.to_string().into();
+                        let known = work.memo.diagnosis.take().filter(|known| known.message == message);
+                        work.memo.diagnosis = known.or(Some(Diagnosis { message, written: false }));
                     }
                     self.effects.extend(plan::notice_of_wait(subject, &wait).map(Effect::Notice));
                 }

@@ -45,8 +45,10 @@ fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer
     scene.put(&key, json!({"status": {"error": {"message": "the same, in other words"}}}));
     assert!(writes(&scene));
 
-    scene.memos.get_mut(&key).unwrap().diagnosis = Some(wait.to_string().into());
-    assert!(!writes(&scene));
+    for written in [false, true] {
+        scene.memos.get_mut(&key).unwrap().diagnosis = Some(Diagnosis { message: wait.to_string().into(), written });
+        assert_eq!(writes(&scene), !written);
+    }
     scene.put(&key, json!({"status": {"error": null}}));
     assert!(writes(&scene));
 }
