@@ -43,3 +43,10 @@ fn the_late_write_of_a_dead_process_does_not_hide_an_error_that_its_successor_fo
     let (missing, back) = ([User(Take(5)), Run(9), secret, Run(4)], [secret, Spoil(Hangup), Run(8)]);
     holds(&[Secrets, SlowDriver], &[&missing[..], &back, &[Crash(0), secret]].concat());
 }
+
+#[test]
+fn a_conflict_on_a_content_undoes_what_was_confirmed_of_it() {
+    let polling = [User(Take(7)), Run(5), Serve(3), Serve(3), Twin(0), Serve(1), Run(1)];
+    let ending = [Stall(2, Kind::Content(Single)), Run(7), User(EndBackup(3)), User(FlipPolicy(3))];
+    holds(&[Secrets, SlowDriver], &[&polling[..], &ending].concat());
+}

@@ -76,6 +76,10 @@ impl Machine {
                 // If the reply is lost, the cache may not show what this write has done.
                 work.memo.evidence.remove(&write.key);
             }
+            // Unless this write succeeds, it may mean that what was confirmed of its object is no longer so.
+            if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
+                written.memo.confirmed = None;
+            }
             let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
             let version = self.cache.get(&write.key).map(|record| record.meta().version);
             let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
