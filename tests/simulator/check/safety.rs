@@ -1,5 +1,7 @@
 //! No leak and no loss.
 
+use std::rc::Rc;
+
 use snapwarden::api::call::{Call, Stored};
 use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
@@ -61,6 +63,9 @@ impl World<'_> {
 
     /// A content that loses its protection leaves behind only what it is meant to.
     pub fn check_change(&mut self, Change { before, object, is_deletion }: &Change) -> Verdict {
+        if before.is_none() && object.is_content() && self.ledger.had_rivals {
+            self.excuse_revival(object);
+        }
         let is_let_go = |before: &&_| Object::is_protected(before) && (*is_deletion || !object.is_protected());
         let Some(content) = before.as_deref().filter(|_| object.is_content()).filter(is_let_go) else { return Ok(()) };
         let recorded =
@@ -81,10 +86,23 @@ impl World<'_> {
         Ok(())
     }
 
+    /// A create takes no precondition, so a rival's can bring back a content that was made and abandoned meanwhile.
+    fn excuse_revival(&mut self, content: &Object) {
+        let planned_on = &content.spec(content.words().reference_field)["resourceVersion"];
+        let is_overtaken = |it: &&Rc<Object>| planned_on.is_string() && it.meta("resourceVersion") != planned_on;
+        if let Some(snapshot) = self.api.snapshot_of(content).filter(is_overtaken) {
+            self.ledger.cut.remove(snapshot.uid());
+        }
+    }
+
     /// The driver has just cut a snapshot. Its name ends in the uid of the snapshot that asked for it.
     pub fn check_new_cut(&mut self) -> Verdict {
-        let name = &self.driver.snapshots.last().unwrap().name;
-        let uid = name.rsplit('-').next();
+        let cut = self.driver.snapshots.last().unwrap();
+        // An abandoned call has landed, and no object will ever show what it made.
+        if self.ledger.released.contains(&cut.name) && !self.api.contents().any(|content| content.stands_for(cut)) {
+            return Ok(());
+        }
+        let uid = cut.name.rsplit('-').next();
         let snapshot = self.api.snapshots().filter(|it| Some(it.uid()) == uid && !it.is_terminating());
         let content = self.api.contents().filter(|it| it.snapshot_uid() == uid && !it.is_abandoned());
         for object in snapshot.chain(content) {
@@ -98,8 +116,9 @@ impl World<'_> {
         match call {
             Call::Create { name, volumes, parameters, .. } => {
                 let is_same = |it: &Snapshot| it.volumes == *volumes && it.parameters == *parameters;
+                // The name of an abandoned call is free for the next content of the same snapshot.
                 ensure!(
-                    self.driver.named(name).is_none_or(is_same),
+                    self.driver.named(name).is_none_or(is_same) || self.ledger.released.contains(name),
                     "no leak",
                     "{name} is replayed as another request"
                 );
