@@ -14,7 +14,7 @@ use crate::api::{Class, Content, Family, Key, Kind, Policy, Snapshot, Str, Topic
 /// Makes the members of `group` once its content lists them. Goes on when all are ready.
 pub(super) fn make(view: &View, group: &Snapshot, content: &Content) -> Flow {
     let Some(handle) = content.status.handle.as_ref().filter(|_| !content.is_import()) else { return Ok(()) };
-    let (mut writes, mut unfinished) = (Vec::new(), 0);
+    let (mut writes, mut missing, mut unfinished) = (Vec::new(), Vec::new(), 0);
     for info in &content.status.members {
         if writes.len() == MAX_REQUESTS {
             break;
@@ -24,8 +24,12 @@ pub(super) fn make(view: &View, group: &Snapshot, content: &Content) -> Flow {
         let member = Member { view, group, group_content: content, group_handle: handle, volume };
         match (view.get::<Snapshot>(&snapshot_key), view.get::<Content>(&content_key)) {
             // Whatever has been deleted since it was made stays deleted.
-            (Some(snapshot), None) if snapshot.status.content.is_some() || snapshot.meta.is_terminating() => {}
-            (None, Some(content)) if content.snapshot_uid.is_some() || content.meta.is_terminating() => {}
+            (Some(snapshot), None) if snapshot.status.content.is_some() || snapshot.meta.is_terminating() => {
+                missing.push(content_key)
+            }
+            (None, Some(content)) if content.snapshot_uid.is_some() || content.meta.is_terminating() => {
+                missing.push(snapshot_key)
+            }
             (_, None) => writes.push(member.new_content(&content_key, &snapshot_key)),
             (None, Some(_)) => writes.push(member.new_snapshot(&snapshot_key)),
             (Some(snapshot), Some(content)) => {
@@ -39,7 +43,11 @@ pub(super) fn make(view: &View, group: &Snapshot, content: &Content) -> Flow {
         view.confirm(&group.meta)?;
     }
     first(writes)?;
-    if unfinished > 0 { Err(Wait::Members(unfinished).into()) } else { Ok(()) }
+    if unfinished > 0 {
+        return Err(Wait::Members(unfinished).into());
+    }
+    // Nobody finishes the members of a ready group, so none is given up because the cache is late with it.
+    view.confirm_others(missing)
 }
 
 /// The name of the group that `snapshot` is a member of. An imported member is adopted here, once: the name in its

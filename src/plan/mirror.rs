@@ -59,8 +59,8 @@ fn facts<'a>(snapshot: &'a Snapshot, content: &Content, group: Option<&Str>) -> 
 
 /// Completes `patch` so that the snapshot's error says `message`.
 ///
-/// An error that comes back although the content has not changed is another controller's. It is left standing, or the
-/// two would take turns for ever.
+/// An error that comes back although the content has not changed is another controller's. It is worth no write of its
+/// own, or the two would take turns for ever.
 fn with_error(
     view: &View,
     patch: Patch,
@@ -71,7 +71,8 @@ fn with_error(
     const PURPOSE: &str = "show the content's status";
     let shown = snapshot.status.error.as_ref().map(|error| error.message.clone().unwrap_or_default());
     let overruled = shown.clone().map(|shown| (shown, content.meta.version));
-    if shown == message || (overruled.is_some() && overruled == view.memo().overruled) {
+    let is_back = overruled.is_some() && overruled == view.memo().overruled;
+    if shown == message || (is_back && patch.is_empty()) {
         return patch.to(PURPOSE);
     }
     let write = match message {

@@ -80,6 +80,11 @@ fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     if snapshot.is_ready() {
         return first(mirror::ready(view, snapshot, content, group));
     }
+    // It has been abandoned, and only someone else's finalizer keeps it. Nobody will finish it.
+    if content.meta.is_terminating() && !content.has_finalizer() && !content.status.ready {
+        let wait = if snapshot.status.content.is_some() { Wait::ContentLost } else { Wait::ContentTerminating };
+        return Err(wait(content.meta.key.clone()).into());
+    }
     claim::retake(view, content)?;
 
     // A group turns ready only after its members, because nobody makes members for a ready group.
@@ -136,7 +141,7 @@ fn bind(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
         .with(class, |it, class| it.set(&["spec", words.class_field], class))
         // Restored copies of these speak of an earlier life, and would let the data go too early.
         .when(content.being_deleted, |it| it.unannotate(words.being_deleted))
-        .when(content.abandoned, |it| it.unannotate(keys::ABANDON))
+        .when(content.abandoned && !content.meta.is_terminating(), |it| it.unannotate(keys::ABANDON))
         .to("bind the content");
     if binding.is_some() {
         view.confirm(&snapshot.meta)?;

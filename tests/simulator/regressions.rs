@@ -2,6 +2,7 @@
 
 use snapwarden::api::Family::*;
 use snapwarden::api::Kind;
+use tonic::Code;
 
 use crate::script::Act::*;
 use crate::script::Case;
@@ -49,4 +50,28 @@ fn a_conflict_on_a_content_undoes_what_was_confirmed_of_it() {
     let polling = [User(Take(7)), Run(5), Serve(3), Serve(3), Twin(0), Serve(1), Run(1)];
     let ending = [Stall(2, Kind::Content(Single)), Run(7), User(EndBackup(3)), User(FlipPolicy(3))];
     holds(&[Secrets, SlowDriver], &[&polling[..], &ending].concat());
+}
+
+#[test]
+fn a_snapshot_says_so_when_only_a_foreign_finalizer_keeps_its_abandoned_content() {
+    let abandon = [User(ToggleFinalizer(1)), User(DeleteContent(1)), User(Abandon(6))];
+    for opening in [Import(7), Take(7)] {
+        for steps in 0..12 {
+            holds(&[SlowDriver], &[&[User(opening), Run(steps)][..], &abandon].concat());
+        }
+    }
+}
+
+#[test]
+fn a_group_does_not_turn_ready_without_a_member_that_the_cache_has_lost_sight_of() {
+    let contents = Kind::Content(Single);
+    let late_listing = [User(TakeGroup(7)), Stall(0, contents), Relist(1, contents)];
+    holds(&[Groups], &[&late_listing[..], &[Run(17), User(ToggleFinalizer(1))]].concat());
+}
+
+#[test]
+fn a_group_that_turns_ready_loses_the_error_that_a_stale_replica_kept_writing() {
+    let rivals = [User(TakeGroup(5)), Twin(3), Show(0), Serve(2), User(Delete(6)), User(TakeGroup(5))];
+    let stale = [Spoil(After(Code::NotFound)), Run(16), Stall(1, Kind::Content(Group)), Run(17), Twin(3)];
+    holds(&[Groups], &[&rivals[..], &stale].concat());
 }

@@ -77,6 +77,11 @@ impl World<'_> {
                 recorded(keys::DRILL_STATE).map(|drill| drill["scratch"]["request"]["name"].clone()),
             ];
             self.ledger.released.extend(names.iter().flatten().filter_map(|name| name.as_str().map(String::from)));
+            // Nobody has been told of what this content cut, so its snapshot may start afresh.
+            let is_unbound = |it: &&Rc<Object>| it.status(it.words().bound_field).is_null();
+            if let Some(snapshot) = self.api.snapshot_of(content).filter(is_unbound) {
+                self.ledger.cut.remove(snapshot.uid());
+            }
         }
         if let Some(Snapshot { name, handle, .. }) = stored {
             let may_stay = content.is_retained() || content.is_abandoned();
