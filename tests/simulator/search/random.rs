@@ -104,7 +104,21 @@ pub fn case(seed: u64) -> Case {
             _ => Move::User(rng.choice(&acts).unwrap()(rng.u8(..8))),
         });
     }
+    moves.splice(..0, prelude(rng, &traits));
     Case { traits, moves }
+}
+
+/// Some seeds begin with a watch that is already behind, which chance seldom brings about before the first request.
+fn prelude(rng: &mut Rng, traits: &[Trait]) -> Vec<Move> {
+    let family = if traits.contains(&Trait::Groups) { Family::Group } else { Family::Single };
+    let twin = if traits.contains(&Trait::Split) { 2 } else { 1 };
+    let claim = Move::User(Act::ToggleClaim(rng.u8(..2)));
+    match rng.u8(..24) {
+        0 => vec![claim, Move::CatchUp, Move::Stall(0, Kind::Claim), claim],
+        1 => vec![Move::Twin(0), Move::Stall(twin, Kind::Snapshot(family))],
+        2 => vec![Move::Twin(0), Move::Stall(twin, Kind::Content(family))],
+        _ => Vec::new(),
+    }
 }
 
 fn code(rng: &mut Rng) -> tonic::Code {
