@@ -33,7 +33,8 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&C
     };
 
     if !(content.being_deleted && content.meta.is_terminating()) {
-        wait_for_restores(view, members.iter().copied().chain([snapshot]))?;
+        let unjoined = members::unjoined(view, content);
+        wait_for_restores(view, members.iter().chain(&unjoined).copied().chain([snapshot]))?;
     }
     members::dismiss(view, snapshot, &members, Some(content))?;
     first(self::content(content))?;
@@ -58,13 +59,12 @@ pub(super) fn content(content: &Content) -> Option<Write> {
 }
 
 pub(super) fn wait_for_group(view: &View, member: &Snapshot) -> Flow {
-    let Some(owner) = &member.owner else { return Ok(()) };
-    let key = Key::snapshot(Family::Group, member.meta.key.namespace.clone(), owner.name.clone());
+    let Some(key) = member.group_key() else { return Ok(()) };
     // A group that has lost our finalizer is done with, and one that is deleted in the foreground waits for us.
     let holds = |group: &Snapshot| {
         !group.meta.is_terminating() || group.meta.has_finalizer(Family::Group.words().snapshot_finalizer)
     };
-    match view.get::<Snapshot>(&key).filter(|group| member.is_owned_by(group)) {
+    match members::group_of(view, member) {
         Some(group) if holds(group) => Err(Wait::InGroup(key).into()),
         Some(_) => Ok(()),
         None => view.confirm_others([key]),

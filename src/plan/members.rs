@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::patch::{self, Draft, Patch, encode};
 use super::sources::{self, Bound};
 use super::step::{Flow, MAX_REQUESTS, first};
-use super::{Action, View, Wait, Write, start};
+use super::{Action, View, Wait, Write, inspect, start};
 use crate::api::wire::group::MemberInfo;
 use crate::api::{Class, Content, Family, Key, Kind, Policy, Snapshot, Str, Topic, Volume, drill, keys, names};
 
@@ -70,6 +70,23 @@ pub(super) fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Conten
         first(Patch::of(&snapshot.meta).set(&["metadata", "ownerReferences"], owners).to("join the group"))?;
     }
     Ok(None)
+}
+
+/// The group that owns `member`.
+pub(super) fn group_of<'a>(view: &View<'a>, member: &Snapshot) -> Option<&'a Snapshot> {
+    view.get::<Snapshot>(&member.group_key()?).filter(|group| member.is_owned_by(group))
+}
+
+/// The imported snapshots whose data goes with a group's `content`, although they have not [joined](join) it yet.
+pub(super) fn unjoined<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Snapshot> {
+    let doomed = inspect::stored(content).filter(|_| content.policy == Policy::Delete);
+    let handles = doomed.into_iter().flat_map(|stored| stored.members);
+    handles
+        .flat_map(|handle| view.find::<Content>(Topic::Handle(Family::Single, handle)))
+        .filter(|part| part.is_import() && part.driver == content.driver)
+        .filter_map(|part| view.get::<Snapshot>(&part.snapshot).filter(|snapshot| part.is_for(snapshot)))
+        .filter(|snapshot| snapshot.owner.is_none() && snapshot.status.group.is_none())
+        .collect()
 }
 
 /// Deletes the members of a terminating group, and then their contents, also those that never got a snapshot.

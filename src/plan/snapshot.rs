@@ -50,7 +50,9 @@ pub(super) fn is_member(snapshot: &Snapshot) -> bool {
 }
 
 fn without_content(view: &View, snapshot: &Snapshot, key: Key) -> Flow {
-    if snapshot.status.content.is_some() {
+    // Nobody makes the contents of a group that is ready.
+    let is_left_out = is_member(snapshot) && members::group_of(view, snapshot).is_some_and(Snapshot::is_ready);
+    if snapshot.status.content.is_some() || is_left_out {
         view.confirm_others([key.clone()])?;
         return Err(Wait::ContentLost(key).into());
     }

@@ -75,3 +75,16 @@ fn a_group_that_turns_ready_loses_the_error_that_a_stale_replica_kept_writing() 
     let stale = [Spoil(After(Code::NotFound)), Run(16), Stall(1, Kind::Content(Group)), Run(17), Twin(3)];
     holds(&[Groups], &[&rivals[..], &stale].concat());
 }
+
+#[test]
+fn a_member_that_is_made_after_its_group_has_turned_ready_says_that_its_content_is_lost() {
+    let cut = [Twin(0), Stall(1, Kind::Snapshot(Group)), User(TakeGroup(0)), Spoil(Hangup), Run(11), Serve(3), Run(8)];
+    let late = [Lose(Loss::Request), Twin(2), User(DeleteContent(3)), Lose(Loss::LateRequest), Run(3)];
+    holds(&[Groups], &[&cut[..], &late].concat());
+}
+
+#[test]
+fn a_group_waits_for_a_restore_from_an_imported_member_that_is_not_seen_to_have_joined() {
+    let restoring = [Twin(0), User(ImportGroup(2)), User(RestoreUnheld(0))];
+    holds(&[Groups], &[&restoring[..], &[Stall(0, Kind::Snapshot(Single)), Run(17), User(Delete(1))]].concat());
+}

@@ -75,6 +75,10 @@ impl Snapshot {
         (**selector).as_ref().ok()
     }
 
+    pub fn group_key(&self) -> Option<Key> {
+        Some(Key::snapshot(Family::Group, self.meta.key.namespace.clone(), self.owner.as_ref()?.name.clone()))
+    }
+
     pub fn is_owned_by(&self, group: &Snapshot) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.uid == group.meta.uid)
     }

@@ -62,11 +62,10 @@ fn of_snapshot(sight: &Sight, snapshot: &Snapshot) -> Vec<Key> {
         let driver = &sight.get::<Volume>(&volume).found()?.csi.as_ref()?.driver;
         sight.ask(|view| classes::default(view, family, driver).map(|class| class.meta.key.clone())).0.ok()
     };
-    let namespace = &snapshot.meta.key.namespace;
     (claims.iter().flat_map(|claim| [Some(claim.clone()), volume_of(claim)]).flatten())
         .chain(named_class.map(|name| Key::class(family, name)).or_else(default_class))
         .chain((is_named || content.is_some()).then_some(key))
-        .chain(snapshot.owner.iter().map(|group| Key::snapshot(Family::Group, namespace.clone(), group.name.clone())))
+        .chain(snapshot.group_key())
         .chain(members.iter().map(|member| member.meta.key.clone()))
         .collect()
 }

@@ -162,10 +162,9 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
         ),
         Group(content) => {
             let group = match subject {
-                Record::Snapshot(it) => it.owner.as_ref(),
+                Record::Snapshot(it) => it.group_key(),
                 _ => None,
             };
-            let group = group.map(|group| Key::snapshot(Family::Group, ours.namespace.clone(), group.name.clone()));
             (
                 "If this lasts, see what the group waits for.",
                 vec![group.map_or_else(|| describe(content), |it| why(&it))],

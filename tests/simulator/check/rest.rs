@@ -64,7 +64,10 @@ impl World<'_> {
                 || self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key))
         };
         let content = self.api.content_of(snapshot);
-        self.members_of(snapshot).iter().chain([snapshot]).any(is_restored)
+        let group = content.filter(|it| !it.is_retained()).and_then(|it| it.handle()).map(|it| format!("{it}/"));
+        let is_part = |it: &&Rc<Object>| it.handle().zip(group.as_ref()).is_some_and(|(it, of)| it.starts_with(of));
+        let parts = self.api.contents().filter(is_part).filter_map(|part| self.api.snapshot_of(part));
+        self.members_of(snapshot).iter().chain(parts).chain([snapshot]).any(is_restored)
             || self.api.owner_of(snapshot).is_some()
             || content.is_some_and(|content| !self.has_secret || content.has_finalizer(FOREIGN_FINALIZER))
     }
@@ -83,6 +86,8 @@ impl World<'_> {
                 let has_given_up = content.annotation(keys::GAVE_UP).is_some();
                 !self.has_secret || is_gone || lacks_class || has_given_up || !content.is_protected()
             }
+            // A rival's create can make a member whose content has been deleted meanwhile.
+            None if is_member && self.ledger.had_rivals => true,
             None => !snapshot.status(snapshot.words().bound_field).is_null() || self.lacks_means(snapshot),
         };
         has_cause && snapshot.error().is_some()
