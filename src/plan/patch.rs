@@ -79,6 +79,10 @@ impl<'a> Patch<'a> {
         }
         if *self.finalizers != *self.meta.finalizers {
             set(&mut self.body, &["metadata", "finalizers"], json!(self.finalizers));
+            // This write ends the object, so the API server is spared the work of noting who owns which field.
+            if self.finalizers.is_empty() && self.meta.is_terminating() {
+                set(&mut self.body, &["metadata", "managedFields"], json!([{}]));
+            }
         }
         set(&mut self.body, &["metadata", "uid"], json!(self.meta.uid));
         set(&mut self.body, &["metadata", "resourceVersion"], self.meta.version.to_string().into());

@@ -109,3 +109,15 @@ fn a_content_follows_a_snapshot_that_slipped_past_its_finalizer_but_no_other_orp
         }
     }
 }
+
+#[test]
+fn field_owners_are_forgotten_only_by_the_write_that_ends_an_object() {
+    let ours = Family::Single.words().content_finalizer;
+    for (finalizers, is_last) in [(json!([ours]), true), (json!([ours, "example.com/keep"]), false)] {
+        let (mut scene, key) = released(Family::Single, json!({}));
+        scene.put(&key, json!({"metadata": {"finalizers": finalizers}}));
+        let Step::Write(writes) = scene.decide(&key) else { panic!("the content is kept") };
+        assert_eq!(writes[0].purpose, "let the content go");
+        assert_eq!(writes[0].body["metadata"].get("managedFields"), is_last.then_some(&json!([{}])));
+    }
+}
