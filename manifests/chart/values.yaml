@@ -31,7 +31,8 @@ webhook:
   tls:
     # helm: made at install, and valid for ten years.
     # cert-manager: issued and renewed by it.
-    # secret: yours, for the name <release>-webhook.<namespace>.svc.
+    # secret: yours, for the name <release>-snapwarden-webhook.<namespace>.svc, or <release>-webhook.<namespace>.svc
+    #   if the release's name contains "snapwarden".
     source: helm
     # With the source `secret`: a kubernetes.io/tls Secret, and the PEM of the CA that signed it.
     secretName: ""

@@ -1,4 +1,4 @@
-# For `controller --enable-distributed-snapshotting` and `standalone --node-deployment`, beside their own roles.
+# For `--enable-distributed-snapshotting`, and for `standalone --node-deployment`, beside the process's own role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

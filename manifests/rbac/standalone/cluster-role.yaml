@@ -36,7 +36,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list, watch]
-  # Optional: without it, the reason why a claim is unbound is less exact.
+  # For restore drills, and to tell that a claim waits for its first consumer. Snapshots work without it.
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
