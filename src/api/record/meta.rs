@@ -19,6 +19,8 @@ pub struct Meta {
     /// When its deletion was asked for.
     pub deleted: Option<Time>,
     pub finalizers: Box<[Str]>,
+    /// The size of all its annotations, keys and values together, which the API server limits.
+    pub annotation_bytes: usize,
 }
 
 impl Meta {
@@ -80,6 +82,7 @@ impl RawMeta {
             created: self.creation_timestamp,
             deleted: self.deletion_timestamp,
             finalizers: self.finalizers.take().unwrap_or_default(),
+            annotation_bytes: self.annotations.iter().flatten().map(|(key, value)| key.len() + value.len()).sum(),
         })
     }
 }
