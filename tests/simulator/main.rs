@@ -4,6 +4,7 @@
 
 mod check;
 mod conformance;
+mod milestones;
 mod model;
 mod people;
 mod regressions;

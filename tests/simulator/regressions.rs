@@ -1,20 +1,31 @@
 //! Cases that once broke a promise, as the simulator shrank them.
+//!
+//! A script counts steps, so a change to the product can lead it past the state that it is about. Each case therefore
+//! lists milestones, which its run must pass in turn. If one is missed, mend the script and keep the milestone.
 
 use snapwarden::api::Family::*;
-use snapwarden::api::Kind;
+use snapwarden::api::{Kind, keys};
 use tonic::Code;
 
+use crate::milestones::*;
+use crate::model::object::Object;
 use crate::script::Act::*;
 use crate::script::Case;
 use crate::script::Loss;
 use crate::script::Mishap::*;
 use crate::script::Move::{self, *};
 use crate::script::Trait::{self, *};
-use crate::search::examine;
+use crate::search::{examine, follow};
+use crate::world::Milestone;
+
+const NO_SECRET: Milestone = |world| world.shows(CONTENT, "cannot be read");
+const BROKEN_CALL: Milestone = |world| world.shows(CONTENT, "the connection broke");
 
 #[track_caller]
-fn holds(traits: &[Trait], moves: &[Move]) {
-    if let Err(report) = examine(&Case { traits: traits.into(), moves: moves.into() }) {
+fn holds(traits: &[Trait], moves: &[Move], milestones: &[Milestone]) {
+    assert!(!milestones.is_empty(), "say which states the case is about");
+    let case = Case { traits: traits.into(), moves: moves.into() };
+    if let Err(report) = examine(&case).and_then(|()| follow(&case, milestones)) {
         panic!("{report}");
     }
 }
@@ -22,7 +33,11 @@ fn holds(traits: &[Trait], moves: &[Move]) {
 #[test]
 fn a_claim_is_not_held_and_freed_in_turns_while_the_secret_and_the_driver_are_both_away() {
     let class = User(ToggleClass(Single));
-    holds(&[Secrets], &[User(Take(1)), Show(2), User(ToggleSecret), class, RestartDriver, class]);
+    let milestones: [Milestone; 2] = [
+        |world| world.is_reading_secret() && !world.has_secret && world.is_driver_away() && world.count(CONTENT) == 0,
+        |world| world.is_driver_away() && world.has(Kind::Claim, |claim| claim.has_finalizer(keys::CLAIM_FINALIZER)),
+    ];
+    holds(&[Secrets], &[User(Take(1)), Show(2), User(ToggleSecret), class, RestartDriver, class], &milestones);
 }
 
 #[test]
@@ -30,35 +45,47 @@ fn a_secret_that_goes_missing_again_replaces_the_error_of_the_call_between() {
     let secret = User(ToggleSecret);
     let (missing, back) =
         ([User(Take(3)), secret, Run(3), Stall(0, Kind::Content(Single)), Run(4)], [secret, Spoil(Hangup), Run(3)]);
-    holds(&[Split, Secrets], &[&missing[..], &back, &[secret, Run(3)]].concat());
+    holds(&[Split, Secrets], &[&missing[..], &back, &[secret, Run(3)]].concat(), &[NO_SECRET, BROKEN_CALL, NO_SECRET]);
 }
 
 #[test]
 fn an_old_failure_does_not_replace_the_error_of_a_secret_that_has_gone_since() {
-    holds(&[Secrets], &[User(Take(6)), Run(4), RestartDriver, User(ToggleSecret), Lose(Loss::Reply), Run(2)]);
+    let moves = [User(Take(6)), Run(4), RestartDriver, User(ToggleSecret), Lose(Loss::Reply), Run(2)];
+    let reply_is_lost: Milestone = |world| BROKEN_CALL(world) && !world.is_fault_waiting() && !world.has_secret;
+    holds(&[Secrets], &moves, &[reply_is_lost, NO_SECRET]);
 }
 
 #[test]
 fn the_late_write_of_a_dead_process_does_not_hide_an_error_that_its_successor_found_in_place() {
     let secret = User(ToggleSecret);
     let (missing, back) = ([User(Take(5)), Run(9), secret, Run(4)], [secret, Spoil(Hangup), Run(8)]);
-    holds(&[Secrets, SlowDriver], &[&missing[..], &back, &[Crash(0), secret]].concat());
+    let is_pending: Milestone = |world| NO_SECRET(world) && world.has_late_write(CONTENT) && world.is_reading_secret();
+    let moves = [&missing[..], &back, &[Crash(0), secret]].concat();
+    holds(&[Secrets, SlowDriver], &moves, &[is_pending, BROKEN_CALL, NO_SECRET]);
 }
 
 #[test]
 fn a_conflict_on_a_content_undoes_what_was_confirmed_of_it() {
     let polling = [User(Take(7)), Run(5), Serve(3), Serve(3), Twin(0), Serve(1), Run(1)];
     let ending = [Stall(2, Kind::Content(Single)), Run(7), User(EndBackup(3)), User(FlipPolicy(3))];
-    holds(&[Secrets, SlowDriver], &[&polling[..], &ending].concat());
+    let milestones: [Milestone; 2] = [
+        |world| world.is_behind(CONTENT) && world.has_stale_write(CONTENT) && world.is_reading_secret(),
+        |world| world.is_behind(CONTENT) && world.is_getting(CONTENT),
+    ];
+    holds(&[Secrets, SlowDriver], &[&polling[..], &ending].concat(), &milestones);
 }
 
 #[test]
 fn a_snapshot_says_so_when_only_a_foreign_finalizer_keeps_its_abandoned_content() {
     let abandon = [User(ToggleFinalizer(1)), User(DeleteContent(1)), User(Abandon(6))];
+    let is_kept: Milestone = |world| {
+        world.has(CONTENT, |it| it.is_abandoned() && !it.is_protected()) && world.has(SNAPSHOT, |it| !it.is_ready())
+    };
     for opening in [Import(7), Take(7)] {
-        for steps in 0..12 {
-            holds(&[SlowDriver], &[&[User(opening), Run(steps)][..], &abandon].concat());
-        }
+        let after =
+            |steps| Case { traits: vec![SlowDriver], moves: [&[User(opening), Run(steps)][..], &abandon].concat() };
+        (0..12).try_for_each(|steps| examine(&after(steps))).unwrap_or_else(|report| panic!("{report}"));
+        assert!((0..12).any(|steps| follow(&after(steps), &[is_kept]).is_ok()), "{opening:?} never gets there");
     }
 }
 
@@ -66,25 +93,42 @@ fn a_snapshot_says_so_when_only_a_foreign_finalizer_keeps_its_abandoned_content(
 fn a_group_does_not_turn_ready_without_a_member_that_the_cache_has_lost_sight_of() {
     let contents = Kind::Content(Single);
     let late_listing = [User(TakeGroup(7)), Stall(0, contents), Relist(1, contents)];
-    holds(&[Groups], &[&late_listing[..], &[Run(17), User(ToggleFinalizer(1))]].concat());
+    let milestones: [Milestone; 2] = [
+        |world| world.is_behind(CONTENT) && world.count(SNAPSHOT) == 2 && world.has_stale_write(CONTENT),
+        |world| world.is_getting(CONTENT) && world.has(SNAPSHOT, |it| !it.is_ready()) && !world.is_behind(CONTENT),
+    ];
+    holds(&[Groups], &[&late_listing[..], &[Run(17), User(ToggleFinalizer(1))]].concat(), &milestones);
 }
 
 #[test]
 fn a_group_that_turns_ready_loses_the_error_that_a_stale_replica_kept_writing() {
     let rivals = [User(TakeGroup(5)), Twin(3), Show(0), Serve(2), User(Delete(6)), User(TakeGroup(5))];
     let stale = [Spoil(After(Code::NotFound)), Run(16), Stall(1, Kind::Content(Group)), Run(17), Twin(3)];
-    holds(&[Groups], &[&rivals[..], &stale].concat());
+    let has_error: Milestone =
+        |world| world.has(GROUP, |it| it.error().is_some()) && world.has(GROUP_CONTENT, Object::is_ready);
+    let is_corrected: Milestone = |world| world.has(GROUP, |it| it.error().is_none());
+    let milestones = [has_error, is_corrected, has_error, is_corrected, has_error];
+    holds(&[Groups], &[&rivals[..], &stale].concat(), &milestones);
 }
 
 #[test]
 fn a_member_that_is_made_after_its_group_has_turned_ready_says_that_its_content_is_lost() {
     let cut = [Twin(0), Stall(1, Kind::Snapshot(Group)), User(TakeGroup(0)), Spoil(Hangup), Run(11), Serve(3), Run(8)];
     let late = [Lose(Loss::Request), Twin(2), User(DeleteContent(3)), Lose(Loss::LateRequest), Run(3)];
-    holds(&[Groups], &[&cut[..], &late].concat());
+    let milestones: [Milestone; 2] = [
+        |world| world.has(GROUP, Object::is_ready) && world.count(SNAPSHOT) == 1 && world.has_late_write(SNAPSHOT),
+        |world| world.count(SNAPSHOT) == 2 && world.count(CONTENT) == 1,
+    ];
+    holds(&[Groups], &[&cut[..], &late].concat(), &milestones);
 }
 
 #[test]
 fn a_group_waits_for_a_restore_from_an_imported_member_that_is_not_seen_to_have_joined() {
     let restoring = [Twin(0), User(ImportGroup(2)), User(RestoreUnheld(0))];
-    holds(&[Groups], &[&restoring[..], &[Stall(0, Kind::Snapshot(Single)), Run(17), User(Delete(1))]].concat());
+    let milestones: [Milestone; 2] = [
+        |world| world.has(GROUP, Object::is_terminating) && world.has(SNAPSHOT, |it| it.owner().is_none()),
+        |world| world.has(SNAPSHOT, |it| it.owner().is_some()) && world.is_behind(SNAPSHOT),
+    ];
+    let moves = [&restoring[..], &[Stall(0, Kind::Snapshot(Single)), Run(17), User(Delete(1))]].concat();
+    holds(&[Groups], &moves, &milestones);
 }

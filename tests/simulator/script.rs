@@ -33,6 +33,12 @@ pub enum Trait {
     GivesUp,
     /// One call and two requests at a time.
     Narrow,
+    /// A third claim is in another namespace, under the name of the first.
+    TwoNamespaces,
+    /// A third claim has another driver, with processes of its own. The two drivers' handles coincide.
+    TwoDrivers,
+    /// Each of two nodes has its own storage and processes, and a third claim is on the second node.
+    PerNode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,7 +105,7 @@ pub enum Mishap {
 pub enum Act {
     /// Asks for a snapshot. The bits pick its name, its claim, and whether it names its class.
     Take(u8),
-    /// Asks for a group of both claims. The bit picks whether it names its class.
+    /// Asks for a group of the claims in a namespace. The bits pick its namespace, and whether it names its class.
     TakeGroup(u8),
     /// Deletes a snapshot, a member or a group.
     Delete(u8),
@@ -133,7 +139,8 @@ pub enum Act {
     EndRestore,
     /// Velero sets `Retain`, deletes the content and deletes the snapshot, with no pause.
     EndBackup(u8),
-    /// Velero makes an import from saved objects, stale annotations and all. The bits pick name, order and policy.
+    /// Velero makes an import from saved objects, stale annotations and all. The bits pick name, order, policy
+    /// and place.
     Import(u8),
     ImportGroup(u8),
     /// Velero makes an unbound content with the policy `Delete`, to delete it.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use snapwarden::api::call::Call;
-use snapwarden::api::{Kind, keys};
+use snapwarden::api::{Kind, Str, keys};
 use snapwarden::engine::{Effect, Request};
 
 use super::{API_TROUBLE, MOUNT_OPTION, SECRET_VALUE, Verdict, ensure};
@@ -33,6 +33,14 @@ impl World<'_> {
                 if let Call::Create { volumes, .. } = &**call {
                     let has_secrets = secrets.is_empty() != self.case.has(Trait::Secrets);
                     ensure!(has_secrets, "polite", "{} lacks the class's Secret, or has another's", call.method());
+                    let is_at_site = |handle: &Str| {
+                        self.layout.disks.iter().any(|it| it.site == process.site && *it.handle == **handle)
+                    };
+                    ensure!(
+                        volumes.iter().all(is_at_site),
+                        "polite",
+                        "{process} asks its driver for another's {volumes:?}"
+                    );
                     let mut calls = self.flights.iter().filter(|flight| flight.sender == process.id);
                     let overlaps = calls.any(|flight| match &flight.load {
                         Load::Call(_, other) | Load::Answer(other, _) => {
@@ -73,8 +81,8 @@ impl World<'_> {
         }
         ensure!(!is_indiscreet(&object.text), "polite", "{key}, which tenants can read, holds a secret");
         if object.is_ready() && !before.as_ref().is_some_and(|before| before.is_ready()) {
-            let handle = self.api.content_of(object).and_then(|content| content.handle());
-            let is_unready = handle.and_then(|handle| self.driver.holding(handle)).is_some_and(|it| !it.was_ready);
+            let cut = self.api.content_of(object).and_then(|content| self.cut_of(content));
+            let is_unready = cut.is_some_and(|it| !it.was_ready);
             ensure!(!is_unready, "truthful status", "{key} is shown as ready, which the driver has never said");
         }
         Ok(())

@@ -6,7 +6,7 @@ use snapwarden::api::{Family, Key, Kind, keys};
 
 use super::{Verdict, ensure};
 use crate::model::object::{Object, list, text};
-use crate::people::{FOREIGN_FINALIZER, VOLUMES, claim_key, class_key};
+use crate::people::FOREIGN_FINALIZER;
 use crate::script::Move;
 use crate::trace::note;
 use crate::world::World;
@@ -50,10 +50,14 @@ impl World<'_> {
         for claim in self.api.all(Kind::Claim).filter(|claim| claim.has_finalizer(keys::CLAIM_FINALIZER)) {
             let is_wanted = |it: &Object| !it.is_being_deleted() && it.annotation(keys::GAVE_UP).is_none();
             let is_pending = |it: &Object| !it.is_ready() && (is_wanted(it) || it.is_being_created());
-            let is_needed = self.api.contents().any(|it| it.is_cut_from(&claim.key.name) && is_pending(it));
+            let is_needed = self.api.contents().any(|it| self.is_cut_from(it, claim) && is_pending(it));
             ensure!(is_needed, "never stuck", "{} is held, and no cut of it is pending", claim.key);
         }
-        let scratch = self.driver.scratch.iter().find(|name| self.has_secret && !self.ledger.released.contains(*name));
+        let scratch = self
+            .drivers
+            .iter()
+            .flat_map(|driver| &driver.scratch)
+            .find(|name| self.has_secret && !self.ledger.released.contains(*name));
         ensure!(scratch.is_none(), "no leak", "the scratch volume {scratch:?} is still there");
         Ok(())
     }
@@ -81,8 +85,9 @@ impl World<'_> {
         }
         let has_cause = match content {
             Some(content) => {
-                let is_gone = content.handle().is_some_and(|it| self.driver.holding(it).is_some_and(|it| !it.exists));
-                let lacks_class = content.handle().is_none() && self.api.get(&class_key(content.family())).is_none();
+                let is_gone = self.cut_of(content).is_some_and(|it| !it.exists);
+                let class = Key::class(content.family(), text(content.spec(content.words().class_field)));
+                let lacks_class = content.handle().is_none() && self.api.get(&class).is_none();
                 let has_given_up = content.annotation(keys::GAVE_UP).is_some();
                 !self.has_secret || is_gone || lacks_class || has_given_up || !content.is_protected()
             }
@@ -108,12 +113,13 @@ impl World<'_> {
             let is_free = |content: &Rc<Object>| content.snapshot_uid().is_none() && !content.is_terminating();
             return !self.api.get(&Key::content(snapshot.family(), name)).is_some_and(is_free);
         }
-        let claim = |name: &str| self.api.get(&claim_key(name));
-        let claims: Vec<_> = match snapshot.family() {
-            Family::Single => claim(text(&source["persistentVolumeClaimName"])).into_iter().collect(),
-            Family::Group => VOLUMES.into_iter().filter_map(claim).collect(),
+        let namespace = &snapshot.key.namespace;
+        let claim = match snapshot.family() {
+            Family::Single => self.api.get(&Key::claim(namespace.clone(), text(&source["persistentVolumeClaimName"]))),
+            Family::Group => self.api.selected_claims(namespace).next(),
         };
-        !self.has_secret || claims.is_empty() || self.api.get(&class_key(snapshot.family())).is_none()
+        let disk = claim.and_then(|claim| self.layout.disk_of(&claim.key));
+        !self.has_secret || disk.is_none_or(|disk| self.api.get(&disk.site.class(snapshot.family())).is_none())
     }
 
     fn owes_drill(&self, snapshot: &Object) -> bool {
@@ -121,7 +127,10 @@ impl World<'_> {
         let result: serde_json::Value =
             serde_json::from_str(snapshot.annotation(keys::DRILL_RESULT).unwrap_or_default()).unwrap_or_default();
         let is_answered = result["request"] == request && (result["phase"] == "Passed" || result["phase"] == "Failed");
-        !is_answered && self.has_secret && self.processes.iter().any(|process| process.offers_drills)
+        let content = self.api.content_of(snapshot);
+        let is_on_offer =
+            self.processes.iter().any(|it| it.offers_drills && content.is_none_or(|content| it.site.has(content)));
+        !is_answered && self.has_secret && is_on_offer
     }
 
     /// A cluster at rest stays so through a resync and a restart.
@@ -142,8 +151,8 @@ impl World<'_> {
     fn clean_up(&mut self) -> Verdict {
         note!(self, "users delete every snapshot");
         self.has_secret = true;
-        self.end_restore()?;
-        self.end_restore()?;
+        // A claim in each namespace, and then the finalizers.
+        (0..3).try_for_each(|_| self.end_restore())?;
         let held: Vec<_> = self.api.contents().filter(|it| it.has_finalizer(FOREIGN_FINALIZER)).cloned().collect();
         held.iter().try_for_each(|content| self.set_finalizer(content, FOREIGN_FINALIZER, false))?;
         let snapshots: Vec<_> =

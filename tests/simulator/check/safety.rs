@@ -9,13 +9,14 @@ use snapwarden::plan::Action;
 use super::{Verdict, ensure};
 use crate::model::api::Change;
 use crate::model::driver::{SCRATCH, Snapshot};
+use crate::model::layout::Site;
 use crate::model::object::Object;
 use crate::world::{Load, World};
 
 impl Object {
     /// Whether a process that knew only this content could find `snapshot` on the storage.
     pub fn stands_for(&self, snapshot: &Snapshot) -> bool {
-        self.handle() == Some(&snapshot.handle) || self.announces(&snapshot.name)
+        (self.handle() == Some(&snapshot.handle) || self.announces(&snapshot.name)) && snapshot.site.has(self)
     }
 
     fn announces(&self, name: &str) -> bool {
@@ -25,7 +26,8 @@ impl Object {
     /// Whether it restores from the snapshot with this key, and is not done yet.
     pub fn restores(&self, snapshot: &Key) -> bool {
         let is_single = snapshot.kind == Kind::Snapshot(Family::Single);
-        is_single && self.spec("dataSource")["name"] == *snapshot.name && self.status("phase") == "Pending"
+        let names_it = self.key.namespace == snapshot.namespace && self.spec("dataSource")["name"] == *snapshot.name;
+        is_single && names_it && self.status("phase") == "Pending"
     }
 }
 
@@ -35,17 +37,19 @@ impl World<'_> {
         let is_kept = |name: &str, stands: &dyn Fn(&Object) -> bool| {
             self.ledger.released.contains(name) || self.api.contents().any(|it| stands(it) && it.is_protected())
         };
-        for snapshot in self.driver.snapshots.iter().filter(|snapshot| snapshot.exists) {
+        for snapshot in self.cuts().filter(|snapshot| snapshot.exists) {
             let Snapshot { name, handle, .. } = snapshot;
             let kept = is_kept(name, &|content| content.stands_for(snapshot));
             ensure!(kept, "no leak", "no content stands for {handle}, which was cut as {name}");
         }
-        let mut volumes: Vec<&str> = self.driver.scratch.iter().map(String::as_str).collect();
+        let mut volumes: Vec<&str> =
+            self.drivers.iter().flat_map(|driver| &driver.scratch).map(String::as_str).collect();
         for flight in self.flights.iter().chain(&self.late) {
+            let driver = self.driver(flight.site);
             match &flight.load {
-                Load::Call(number, call) if !self.driver.is_void(*number, call) => match &**call {
-                    Call::Create { name, .. } if self.driver.named(name).is_none() => {
-                        let kept = is_kept(name, &|content| content.announces(name));
+                Load::Call(number, call) if !driver.is_void(*number, call) => match &**call {
+                    Call::Create { name, .. } if driver.named(name).is_none() => {
+                        let kept = is_kept(name, &|content| content.announces(name) && driver.site.has(content));
                         ensure!(kept, "no leak", "call {number} may yet cut {name}, and no content stands for that");
                     }
                     Call::CreateVolume { request, .. } => volumes.push(&request.name),
@@ -70,7 +74,8 @@ impl World<'_> {
         let Some(content) = before.as_deref().filter(|_| object.is_content()).filter(is_let_go) else { return Ok(()) };
         let recorded =
             |annotation: &str| serde_json::from_str::<serde_json::Value>(content.annotation(annotation)?).ok();
-        let stored = self.driver.snapshots.iter().find(|snapshot| snapshot.exists && content.stands_for(snapshot));
+        let stored = self.cuts().find(|snapshot| snapshot.exists && content.stands_for(snapshot));
+        let stored = stored.map(|snapshot| (snapshot.name.clone(), snapshot.handle.clone()));
         if content.is_abandoned() {
             let names = [
                 recorded(keys::CREATE_REQUEST).map(|request| request["name"].clone()),
@@ -83,10 +88,10 @@ impl World<'_> {
                 self.ledger.cut.remove(snapshot.uid());
             }
         }
-        if let Some(Snapshot { name, handle, .. }) = stored {
+        if let Some((name, handle)) = stored {
             let may_stay = content.is_retained() || content.is_abandoned();
             ensure!(may_stay, "no leak", "{} has the policy Delete and was let go, but {handle} exists", content.key);
-            self.ledger.released.insert(name.clone());
+            self.ledger.released.insert(name);
         }
         Ok(())
     }
@@ -101,13 +106,14 @@ impl World<'_> {
     }
 
     /// The driver has just cut a snapshot. Its name ends in the uid of the snapshot that asked for it.
-    pub fn check_new_cut(&mut self) -> Verdict {
-        let cut = self.driver.snapshots.last().unwrap();
+    pub fn check_new_cut(&mut self, site: Site) -> Verdict {
+        let cut = self.driver(site).snapshots.last().unwrap();
         // An abandoned call has landed, and no object will ever show what it made.
         if self.ledger.released.contains(&cut.name) && !self.api.contents().any(|content| content.stands_for(cut)) {
             return Ok(());
         }
-        let uid = cut.name.rsplit('-').next();
+        let name = cut.name.clone();
+        let uid = name.rsplit('-').next();
         let snapshot = self.api.snapshots().filter(|it| Some(it.uid()) == uid && !it.is_terminating());
         let content = self.api.contents().filter(|it| it.snapshot_uid() == uid && !it.is_abandoned());
         for object in snapshot.chain(content) {
@@ -118,24 +124,26 @@ impl World<'_> {
 
     /// At the moment at which a process makes `call`.
     pub(super) fn check_call(&mut self, place: usize, call: &Call) -> Verdict {
+        let site = self.processes[place].site;
         match call {
             Call::Create { name, volumes, parameters, .. } => {
                 let is_same = |it: &Snapshot| it.volumes == *volumes && it.parameters == *parameters;
                 // The name of an abandoned call is free for the next content of the same snapshot.
                 ensure!(
-                    self.driver.named(name).is_none_or(is_same) || self.ledger.released.contains(name),
+                    self.driver(site).named(name).is_none_or(is_same) || self.ledger.released.contains(name),
                     "no leak",
                     "{name} is replayed as another request"
                 );
             }
             Call::Delete(Stored { handle, .. }) => {
                 ensure!(!handle.contains('/'), "no loss", "the member {handle} is deleted without its group");
-                let asks = |content: &Object| content.handle() == Some(handle) && content.is_doomed();
+                let asks =
+                    |content: &Object| site.has(content) && content.handle() == Some(handle) && content.is_doomed();
                 // A Secret may be read between the API server's word and the call, and no call takes a precondition.
                 let confirmed = &mut self.processes[place].confirmed;
                 let is_asked = self.api.contents().chain(confirmed.values()).any(|content| asks(content));
                 confirmed.retain(|_, content| !asks(content));
-                let exists = self.driver.holding(handle).is_some_and(|snapshot| snapshot.exists);
+                let exists = self.driver(site).holding(handle).is_some_and(|snapshot| snapshot.exists);
                 ensure!(is_asked || !exists, "no loss", "{handle} is deleted, and no content asks for that");
             }
             Call::DeleteVolume { volume } => {
@@ -169,6 +177,10 @@ impl World<'_> {
         Ok(())
     }
 
+    pub(super) fn is_cut_from(&self, content: &Object, claim: &Object) -> bool {
+        self.layout.disk_of(&claim.key).is_some_and(|disk| disk.is_source_of(content))
+    }
+
     /// A change that one of our writes has made.
     pub(super) fn check_deletion(&self, Change { before, object, is_deletion }: &Change) -> Verdict {
         let key = &object.key;
@@ -178,8 +190,9 @@ impl World<'_> {
                 snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.words().snapshot_finalizer));
             ensure!(!is_bare, "no leak", "{key} is made before its snapshot has a finalizer");
             if let Some(group) = snapshot.filter(|it| it.family() == Family::Group) {
-                let mut claims = self.api.selected_claims().filter(|claim| claim.is_older_than(group));
-                let missed = claims.find(|claim| !object.is_cut_from(&claim.key.name)).map(|claim| &claim.key);
+                let mut claims =
+                    self.api.selected_claims(&group.key.namespace).filter(|claim| claim.is_older_than(group));
+                let missed = claims.find(|claim| !self.is_cut_from(object, claim)).map(|claim| &claim.key);
                 ensure!(missed.is_none(), "no loss", "{key} leaves out {missed:?}, which was there before the group");
             }
             return Ok(());

@@ -66,8 +66,9 @@ impl Api {
         self.objects.values().filter(|object| matches!(object.key.kind, Kind::Snapshot(_)))
     }
 
-    pub fn selected_claims(&self) -> impl Iterator<Item = &Rc<Object>> {
-        self.all(Kind::Claim).filter(|claim| claim.meta("labels")["app"] == "db")
+    pub fn selected_claims<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Rc<Object>> {
+        self.all(Kind::Claim)
+            .filter(move |claim| *claim.key.namespace == *namespace && claim.meta("labels")["app"] == "db")
     }
 
     /// The very snapshot that `content` is bound to.
@@ -88,8 +89,8 @@ impl Api {
             Request::Get(key) => self.get(&key).cloned().map(Reply::Object).ok_or(Refusal::NotFound),
             Request::Write { key, action, body } => self.write(&key, action, body),
             // Every group has the same selector.
-            Request::ListClaims(_) => {
-                let items: Vec<&Value> = self.selected_claims().map(|claim| &claim.value).collect();
+            Request::ListClaims(selection) => {
+                let items: Vec<&Value> = self.selected_claims(&selection.namespace).map(|claim| &claim.value).collect();
                 Ok(Reply::List(json!({"items": items}).to_string().into()))
             }
         }

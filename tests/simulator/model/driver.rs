@@ -8,13 +8,14 @@ use snapwarden::api::{Family, Parameters, Str, Time};
 use snapwarden::csi::classify;
 use tonic::{Code, Status};
 
-use crate::script::Mishap;
+use super::layout::Site;
+use crate::script::{Case, Mishap, Trait};
 
-pub const NAME: &str = "disk.example.com";
 const SIZE: i64 = 1 << 30;
 
 /// A snapshot or a group. Deleted ones are remembered, for the checks.
 pub struct Snapshot {
+    pub site: Site,
     pub name: String,
     pub family: Family,
     pub handle: Str,
@@ -26,10 +27,10 @@ pub struct Snapshot {
     pub was_ready: bool,
 }
 
-#[derive(Default)]
 pub struct Driver {
+    pub site: Site,
     /// How many answers about a new snapshot say that it is not ready.
-    pub slowness: u8,
+    slowness: u8,
     pub snapshots: Vec<Snapshot>,
     /// The names of the volumes that CreateVolume has made and nobody has deleted.
     pub scratch: Vec<String>,
@@ -81,6 +82,11 @@ fn is_after_lookup(code: Code) -> bool {
 }
 
 impl Driver {
+    pub fn new(site: Site, case: &Case) -> Driver {
+        let slowness = if case.has(Trait::SlowDriver) { 2 } else { 0 };
+        Driver { site, slowness, snapshots: Vec::new(), scratch: Vec::new(), finished: BTreeMap::new() }
+    }
+
     pub fn named(&self, name: &str) -> Option<&Snapshot> {
         self.snapshots.iter().find(|snapshot| snapshot.exists && snapshot.name == name)
     }
@@ -186,11 +192,19 @@ impl Driver {
         }
     }
 
-    pub fn cut(&mut self, family: Family, name: &str, volumes: &[Str], parameters: &Parameters) {
+    /// A ready snapshot that no call has made.
+    pub fn inherit(&mut self, family: Family, name: &str, volumes: &[Str]) {
+        self.cut(family, name, volumes, &Parameters::new());
+        let snapshot = self.snapshots.last_mut().unwrap();
+        (snapshot.unready, snapshot.was_ready) = (0, true);
+    }
+
+    fn cut(&mut self, family: Family, name: &str, volumes: &[Str], parameters: &Parameters) {
         self.snapshots.push(Snapshot {
+            site: self.site,
             name: name.into(),
             family,
-            handle: format!("cut{}", self.snapshots.len()).into(),
+            handle: format!("{}{}", self.site.handle_prefix(), self.snapshots.len()).into(),
             volumes: volumes.to_vec(),
             parameters: parameters.clone(),
             exists: true,

@@ -2,5 +2,6 @@
 
 pub mod api;
 pub mod driver;
+pub mod layout;
 pub mod object;
 pub mod rbac;

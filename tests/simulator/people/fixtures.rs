@@ -1,42 +1,28 @@
 //! The objects that users make, and what a cluster has before its script begins.
 
 use serde_json::{Value, json};
-use snapwarden::api::{Family, Key, Kind, Parameters, keys};
+use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
 
 use crate::check::MOUNT_OPTION;
 use crate::model::api::Reply;
-use crate::model::driver;
+use crate::model::layout::{Disk, Site};
 use crate::script::Trait;
 use crate::world::World;
 
-const NAMESPACE: &str = "team";
-/// The handles of the volumes, which are also their names and those of their claims.
-pub const VOLUMES: [&str; 2] = ["data", "logs"];
+const HOST_LABEL: &str = "kubernetes.io/hostname";
 
-pub fn claim_key(name: &str) -> Key {
-    Key::claim(NAMESPACE, name)
+pub fn snapshot_key(namespace: &str, name: &str) -> Key {
+    Key::snapshot(Family::Single, namespace, name)
 }
 
-pub fn class_key(family: Family) -> Key {
-    Key::class(family, "gold")
+/// There are only two in each namespace, so that they get used again.
+pub fn slot(disk: &Disk, number: u8) -> Key {
+    snapshot_key(&disk.claim.namespace, ["a", "b"][usize::from(number % 2)])
 }
 
-pub fn storage_class_key() -> Key {
-    Key::global(Kind::StorageClass, "fast")
-}
-
-pub fn snapshot_key(name: &str) -> Key {
-    Key::snapshot(Family::Single, NAMESPACE, name)
-}
-
-/// There are only two, so that they get used again.
-pub fn slot(number: u8) -> Key {
-    snapshot_key(["a", "b"][usize::from(number % 2)])
-}
-
-pub fn group_key() -> Key {
-    Key::snapshot(Family::Group, NAMESPACE, "g")
+pub fn group_key(namespace: &str) -> Key {
+    Key::snapshot(Family::Group, namespace, "g")
 }
 
 pub fn named(key: &Key, mut body: Value) -> Value {
@@ -48,65 +34,83 @@ pub fn named(key: &Key, mut body: Value) -> Value {
 }
 
 /// A content for what is on the storage already.
-pub fn import(snapshot: &Key, source: Value, policy: &str) -> Value {
+pub fn import(site: Site, snapshot: &Key, source: Value, policy: &str) -> Value {
     let words = snapshot.kind.family().unwrap().words();
-    json!({"spec": {
-        "driver": driver::NAME,
+    let mut content = json!({"spec": {
+        "driver": site.driver,
         "deletionPolicy": policy,
         "source": source,
         words.reference_field: {"namespace": snapshot.namespace, "name": snapshot.name},
-    }})
+    }});
+    if let Some(node) = site.node {
+        content["metadata"]["labels"] = json!({keys::NODE_LABEL: node});
+    }
+    content
 }
 
 impl World<'_> {
     pub fn furnish(&mut self) {
         let has_groups = self.case.has(Trait::Groups);
-        for family in Family::ALL.into_iter().filter(|family| has_groups || *family == Family::Single) {
-            self.add_class(family);
-            // Left by an earlier cluster, for imports.
-            let name = format!("old-{family:?}");
-            self.driver.cut(family, &name, &VOLUMES.map(Into::into), &Parameters::new());
-            self.driver.snapshots.last_mut().unwrap().was_ready = true;
-            self.ledger.released.insert(name);
+        for (place, site) in self.layout.sites.clone().into_iter().enumerate() {
+            let has_classes = self.api.get(&site.class(Family::Single)).is_some();
+            let disks = self.layout.disks.iter().filter(|disk| disk.site == site);
+            let volumes: Vec<_> = disks.take(2).map(|disk| disk.handle.into()).collect();
+            for family in Family::ALL.into_iter().filter(|family| has_groups || *family == Family::Single) {
+                if !has_classes {
+                    self.add_class(site, family);
+                }
+                // Left by an earlier cluster, for imports.
+                let name = format!("old-{family:?}");
+                self.drivers[place].inherit(family, &name, &volumes);
+                self.ledger.released.insert(name);
+            }
+            if self.case.has(Trait::Drills) && !has_classes {
+                self.add_storage_class(site);
+            }
+            if let Some(node) = site.node {
+                self.add(&Key::global(Kind::Node, node), json!({"metadata": {"labels": {HOST_LABEL: node}}}));
+            }
         }
-        self.driver.slowness = if self.case.has(Trait::SlowDriver) { 2 } else { 0 };
-        if self.case.has(Trait::Drills) {
-            self.add_storage_class();
-        }
-        VOLUMES.into_iter().for_each(|name| self.add_claim(name));
+        self.layout.disks.clone().iter().for_each(|disk| self.add_claim(disk));
         self.api.changes.clear();
     }
 
-    pub(super) fn add_class(&mut self, family: Family) {
+    pub(super) fn add_class(&mut self, site: Site, family: Family) {
         let words = family.words();
         let class = json!({
             "metadata": {"annotations": {
                 words.default_class: "true",
                 keys::DRILL: self.case.has(Trait::DrillingClass).to_string(),
             }},
-            "driver": driver::NAME,
+            "driver": site.driver,
             "deletionPolicy": if self.case.has(Trait::RetainingClass) { "Retain" } else { "Delete" },
             "parameters": self.parameters(words.secret_parameter),
         });
-        self.add(&class_key(family), class);
+        self.add(&site.class(family), class);
     }
 
-    pub(super) fn add_storage_class(&mut self) {
-        let class = json!({"provisioner": driver::NAME, "parameters": self.parameters("provisioner-secret")});
-        self.add(&storage_class_key(), class);
+    pub(super) fn add_storage_class(&mut self, site: Site) {
+        let class = json!({"provisioner": site.driver, "parameters": self.parameters("provisioner-secret")});
+        self.add(&site.storage_class(), class);
     }
 
     /// A bound claim. Its volume stays when it goes, and is bound to the next claim of that name.
-    pub(super) fn add_claim(&mut self, name: &str) {
-        let (claim_key, volume_key) = (claim_key(name), Key::global(Kind::Volume, name));
-        let spec = json!({"volumeName": name, "storageClassName": "fast", "accessModes": ["ReadWriteOnce"]});
-        let uid = self.add(&claim_key, json!({"metadata": {"labels": {"app": "db"}}, "spec": spec}));
-        self.api.write(&claim_key, Action::PatchStatus, json!({"status": {"phase": "Bound"}})).unwrap();
-        let volume = json!({"spec": {
-            "csi": {"driver": driver::NAME, "volumeHandle": name},
-            "claimRef": {"namespace": NAMESPACE, "name": name, "uid": uid},
+    pub(super) fn add_claim(&mut self, Disk { claim, volume, handle, site, is_selected }: &Disk) {
+        let volume_key = Key::global(Kind::Volume, *volume);
+        let class = site.storage_class().name;
+        let spec = json!({"volumeName": volume, "storageClassName": class, "accessModes": ["ReadWriteOnce"]});
+        let labels = json!({"app": if *is_selected { "db" } else { "web" }});
+        let uid = self.add(claim, json!({"metadata": {"labels": labels}, "spec": spec}));
+        self.api.write(claim, Action::PatchStatus, json!({"status": {"phase": "Bound"}})).unwrap();
+        let mut volume = json!({"spec": {
+            "csi": {"driver": site.driver, "volumeHandle": handle},
+            "claimRef": {"namespace": claim.namespace, "name": claim.name, "uid": uid},
             "mountOptions": [MOUNT_OPTION],
         }});
+        if let Some(node) = site.node {
+            let term = json!({"matchExpressions": [{"key": HOST_LABEL, "operator": "In", "values": [node]}]});
+            volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [term]}});
+        }
         let action = if self.api.get(&volume_key).is_some() { Action::Patch } else { Action::Create };
         self.api.write(&volume_key, action, named(&volume_key, volume)).unwrap();
     }

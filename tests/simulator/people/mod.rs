@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use snapwarden::api::Key;
 use snapwarden::plan::Action;
 
-pub use self::fixtures::{VOLUMES, claim_key, class_key};
 pub use self::users::FOREIGN_FINALIZER;
 use crate::check::Verdict;
 use crate::model::object::Object;

@@ -10,6 +10,7 @@ use super::fixtures::{self, group_key};
 use super::users::forged_drill;
 use crate::check::Verdict;
 use crate::model::driver::Snapshot;
+use crate::model::layout::{NAMESPACE, Site};
 use crate::model::object::Object;
 use crate::script::pick;
 use crate::trace::note;
@@ -19,7 +20,7 @@ impl World<'_> {
     pub(super) fn restore(&mut self, snapshot: &Object, holds: bool) -> Verdict {
         let source =
             json!({"apiGroup": snapshot.words().api_group, "kind": "VolumeSnapshot", "name": snapshot.key.name});
-        self.create(&fixtures::claim_key("restored"), json!({"spec": {"dataSource": source}}))?;
+        self.create(&Key::claim(snapshot.key.namespace.clone(), "restored"), json!({"spec": {"dataSource": source}}))?;
         if holds && snapshot.is_ready() && !snapshot.is_terminating() {
             self.set_finalizer(snapshot, keys::PROVISIONER_FINALIZER, true)?;
         }
@@ -28,9 +29,9 @@ impl World<'_> {
 
     /// In two halves, since the claim and the finalizer do not go at the same moment.
     pub fn end_restore(&mut self) -> Verdict {
-        let claim = fixtures::claim_key("restored");
-        if self.api.get(&claim).is_some() {
-            return self.delete(&claim);
+        let claim = self.api.all(Kind::Claim).find(|claim| &*claim.key.name == "restored").cloned();
+        if let Some(claim) = claim {
+            return self.delete(&claim.key);
         }
         let held: Vec<_> =
             self.api.snapshots().filter(|it| it.has_finalizer(keys::PROVISIONER_FINALIZER)).cloned().collect();
@@ -45,21 +46,28 @@ impl World<'_> {
     }
 
     pub(super) fn import(&mut self, bits: u8) -> Verdict {
-        let Some(stored) = self.spare(Family::Single) else { return Ok(()) };
-        let (key, policy) = (fixtures::slot(bits), if bits & 4 == 0 { "Delete" } else { "Retain" });
-        let content = saved(fixtures::import(&key, json!({"snapshotHandle": stored.handle}), policy));
+        let disk = self.layout.disk(bits);
+        let Some(stored) = self.spare(disk.site, Family::Single) else { return Ok(()) };
+        let (key, policy) = (fixtures::slot(disk, bits), if bits & 4 == 0 { "Delete" } else { "Retain" });
+        let content = saved(fixtures::import(disk.site, &key, json!({"snapshotHandle": stored.handle}), policy));
         self.create_pair(&key, content, bits & 2 == 0)
     }
 
     pub(super) fn import_group(&mut self, bits: u8) -> Verdict {
-        let Some(stored) = self.spare(Family::Group) else { return Ok(()) };
+        let disk = self.layout.disk(0).clone();
+        let Some(stored) = self.spare(disk.site, Family::Group) else { return Ok(()) };
         let members = stored.members();
         let handles = json!({"volumeGroupSnapshotHandle": stored.handle, "volumeSnapshotHandles": members});
         let policy = if bits & 4 == 0 { "Delete" } else { "Retain" };
-        let content = fixtures::import(&group_key(), json!({"groupSnapshotHandles": handles}), policy);
-        self.create_pair(&group_key(), content, bits & 2 == 0)?;
-        let member = fixtures::slot(bits);
-        self.create_pair(&member, fixtures::import(&member, json!({"snapshotHandle": members[0]}), "Retain"), true)
+        let content =
+            fixtures::import(disk.site, &group_key(NAMESPACE), json!({"groupSnapshotHandles": handles}), policy);
+        self.create_pair(&group_key(NAMESPACE), content, bits & 2 == 0)?;
+        let member = fixtures::slot(&disk, bits);
+        self.create_pair(
+            &member,
+            fixtures::import(disk.site, &member, json!({"snapshotHandle": members[0]}), "Retain"),
+            true,
+        )
     }
 
     /// Makes the content the first time, and deletes it the second.
@@ -68,23 +76,29 @@ impl World<'_> {
         if self.api.get(&key).is_some() {
             return self.delete(&key);
         }
-        let Some(stored) = self.spare(Family::Single) else { return Ok(()) };
+        let Some(stored) = self.spare(self.layout.sites[0], Family::Single) else { return Ok(()) };
         let source = json!({"snapshotHandle": stored.handle});
-        self.create(&key, saved(fixtures::import(&fixtures::snapshot_key("made-up"), source, "Delete")))
+        self.create(
+            &key,
+            saved(fixtures::import(stored.site, &fixtures::snapshot_key(NAMESPACE, "made-up"), source, "Delete")),
+        )
     }
 
     pub(super) fn share(&mut self, original: &Object) -> Verdict {
-        let (key, content_key) = (fixtures::snapshot_key("moved"), Key::content(Family::Single, "moved"));
+        let key = fixtures::snapshot_key(self.layout.other_namespace(&original.key.namespace), "moved");
+        let name = format!("moved-to-{}", key.namespace);
         let content = self.api.content_of(original).filter(|content| content.is_ready() && original.is_ready());
-        let Some(handle) = content.and_then(|content| content.handle()).map(String::from) else { return Ok(()) };
-        self.create(&key, json!({"spec": {"source": {"volumeSnapshotContentName": "moved"}}}))?;
-        let mut content = fixtures::import(&key, json!({"snapshotHandle": handle}), "Retain");
+        let found = content.and_then(|content| Some((self.cut_of(content)?.site, content.handle()?.to_string())));
+        let Some((site, handle)) = found else { return Ok(()) };
+        self.create(&key, json!({"spec": {"source": {"volumeSnapshotContentName": name}}}))?;
+        let mut content = fixtures::import(site, &key, json!({"snapshotHandle": handle}), "Retain");
         content["spec"]["volumeSnapshotRef"]["uid"] = self.api.get(&key).unwrap().uid().into();
-        self.create(&content_key, content)
+        self.create(&Key::content(Family::Single, name), content)
     }
 
     pub(super) fn detach(&mut self) -> Verdict {
-        let group = self.api.get(&group_key()).filter(|group| group.is_ready() && !group.is_terminating()).cloned();
+        let group =
+            self.api.get(&group_key(NAMESPACE)).filter(|group| group.is_ready() && !group.is_terminating()).cloned();
         let Some(group) = group else { return Ok(()) };
         for member in self.members_of(&group) {
             self.ledger.detached.insert(member.uid().into());
@@ -104,7 +118,7 @@ impl World<'_> {
             note!(self, "the garbage collector deletes a member");
             return self.delete(&member.key).map(|()| true);
         }
-        let Some(group) = self.api.all(Kind::Snapshot(Family::Group)).next().cloned() else { return Ok(false) };
+        let Some(group) = self.api.get(&group_key(NAMESPACE)).cloned() else { return Ok(false) };
         let owed = ["foregroundDeletion", "orphan"].into_iter().find(|name| group.has_finalizer(name));
         let Some(finalizer) = owed else { return Ok(false) };
         note!(self, "the garbage collector works on {finalizer}");
@@ -120,14 +134,15 @@ impl World<'_> {
     }
 
     /// The newest ready snapshot on the storage that no content stands for.
-    fn spare(&self, family: Family) -> Option<&Snapshot> {
-        let spare = self.driver.snapshots.iter().rev().filter(|it| it.exists && it.was_ready && it.family == family);
+    fn spare(&self, site: Site, family: Family) -> Option<&Snapshot> {
+        let spare =
+            self.driver(site).snapshots.iter().rev().filter(|it| it.exists && it.was_ready && it.family == family);
         pick(spare.filter(|it| !self.api.contents().any(|content| content.stands_for(it))), 0)
     }
 
     fn create_pair(&mut self, snapshot: &Key, content: Value, content_first: bool) -> Verdict {
         let family = snapshot.kind.family().unwrap();
-        let key = Key::content(family, format!("import-{}", snapshot.name));
+        let key = Key::content(family, format!("import-{}-{}", snapshot.namespace, snapshot.name));
         let field =
             if family == Family::Single { "volumeSnapshotContentName" } else { "volumeGroupSnapshotContentName" };
         let mut pair = [(key.clone(), content), (snapshot.clone(), json!({"spec": {"source": {field: key.name}}}))];
@@ -142,14 +157,12 @@ impl World<'_> {
 /// Gives a content what it had in the backup: its finalizer, and annotations that speak of an earlier life.
 fn saved(mut content: Value) -> Value {
     let words = Family::Single.words();
-    content["metadata"] = json!({
-        "finalizers": [words.content_finalizer],
-        "annotations": {
+    content["metadata"]["finalizers"] = json!([words.content_finalizer]);
+    content["metadata"]["annotations"] = json!({
             words.being_created: "yes",
             words.being_deleted: "yes",
             keys::CREATE_REQUEST: r#"{"name":"snapshot-earlier","parameters":{},"attempt":1}"#,
             keys::DRILL_STATE: forged_drill("earlier"),
-        },
     });
     content
 }

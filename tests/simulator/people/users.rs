@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
 
-use super::fixtures::{self, VOLUMES};
+use super::fixtures;
 use crate::check::Verdict;
+use crate::model::layout::{NAMESPACE, Site};
 use crate::model::object::Object;
 use crate::script::{Act, Trait, pick};
 use crate::world::World;
@@ -15,27 +16,31 @@ pub const FOREIGN_FINALIZER: &str = "example.com/keep";
 impl World<'_> {
     pub fn act(&mut self, act: Act) -> Verdict {
         let has_groups = self.case.has(Trait::Groups);
+        let first = self.layout.sites[0];
         match act {
             Act::Take(bits) => {
-                let source = json!({"persistentVolumeClaimName": VOLUMES[usize::from(bits >> 1 & 1)]});
-                self.ask(&fixtures::slot(bits), source, bits & 4 != 0)
+                let disk = self.layout.disk(bits);
+                let source = json!({"persistentVolumeClaimName": disk.claim.name});
+                self.ask(&fixtures::slot(disk, bits), source, (bits & 4 != 0).then_some(disk.site))
             }
             Act::TakeGroup(bits) if has_groups => {
-                self.ask(&fixtures::group_key(), json!({"selector": {"matchLabels": {"app": "db"}}}), bits & 1 != 0)
+                let disk = Some(self.layout.disk(bits)).filter(|it| it.is_selected).unwrap_or(self.layout.disk(0));
+                let source = json!({"selector": {"matchLabels": {"app": "db"}}});
+                self.ask(&fixtures::group_key(&disk.claim.namespace), source, (bits & 1 != 0).then_some(disk.site))
             }
             Act::ImportGroup(bits) if has_groups => self.import_group(bits),
             Act::ToggleClass(family) if has_groups || family == Family::Single => {
-                self.toggle(&fixtures::class_key(family), |world| world.add_class(family))
+                self.toggle(&first.class(family), |world| world.add_class(first, family))
             }
             Act::TakeGroup(_) | Act::ImportGroup(_) | Act::ToggleClass(_) => Ok(()),
             Act::DeleteGroup => self.delete_group("Background"),
             Act::DeleteInForeground => self.delete_group("Foreground"),
             Act::DeleteOrphaning => self.delete_group("Orphan"),
             Act::ToggleClaim(number) => {
-                let name = VOLUMES[usize::from(number % 2)];
-                self.toggle(&fixtures::claim_key(name), |world| world.add_claim(name))
+                let disk = pick(&self.layout.disks, number).unwrap().clone();
+                self.toggle(&disk.claim, |world| world.add_claim(&disk))
             }
-            Act::ToggleStorageClass => self.toggle(&fixtures::storage_class_key(), World::add_storage_class),
+            Act::ToggleStorageClass => self.toggle(&first.storage_class(), |world| world.add_storage_class(first)),
             Act::ToggleSecret => {
                 self.has_secret ^= self.case.has(Trait::Secrets);
                 Ok(())
@@ -118,17 +123,18 @@ impl World<'_> {
         }
     }
 
-    fn ask(&mut self, key: &Key, source: Value, names_class: bool) -> Verdict {
+    /// The snapshot names the class of `class_of`, if that is given.
+    fn ask(&mut self, key: &Key, source: Value, class_of: Option<Site>) -> Verdict {
         let mut spec = json!({"source": source});
-        if names_class {
-            spec[key.kind.family().unwrap().words().class_field] = "gold".into();
+        if let Some((site, family)) = class_of.zip(key.kind.family()) {
+            spec[family.words().class_field] = (*site.class(family).name).into();
         }
         self.create(key, json!({"spec": spec}))
     }
 
     fn delete_group(&mut self, propagation: &str) -> Verdict {
         self.ledger.was_meddled_with |= propagation == "Orphan";
-        self.write(&fixtures::group_key(), Action::Delete, json!({"propagationPolicy": propagation}))
+        self.write(&fixtures::group_key(NAMESPACE), Action::Delete, json!({"propagationPolicy": propagation}))
     }
 
     fn toggle(&mut self, key: &Key, add: impl FnOnce(&mut Self)) -> Verdict {

@@ -11,7 +11,7 @@ use std::thread;
 use crate::check::{Verdict, Violation};
 use crate::script::{Case, Move};
 use crate::trace::Trace;
-use crate::world::World;
+use crate::world::{Milestone, World};
 
 fn run(case: &Case, trace: &mut Trace) -> Verdict {
     let attempt = AssertUnwindSafe(|| {
@@ -27,7 +27,23 @@ pub fn examine(case: &Case) -> Result<(), String> {
     let Err(Violation { promise, .. }) = run(case, &mut Trace(None)) else { return Ok(()) };
     let (case, mut trace) = (shrink(case.clone(), promise), Trace(Some(Vec::new())));
     let Violation { detail, .. } = run(&case, &mut trace).expect_err("a case fails in the same way each time");
-    Err(format!("\n{trace}\nbroken promise: {promise}: {detail}\nshrunk to: holds({case});"))
+    Err(format!("\n{trace}\nbroken promise: {promise}: {detail}\nshrunk to: holds({case}, &[]);"))
+}
+
+/// Runs a case that keeps the promises. The error says that it does not pass through each of `milestones` in turn.
+pub fn follow(case: &Case, milestones: &[Milestone]) -> Result<(), String> {
+    let mut trace = Trace(Some(Vec::new()));
+    let mut walk = || -> Verdict<usize> {
+        let mut world = World::new(case, &mut trace)?;
+        world.milestones = milestones;
+        case.moves.iter().try_for_each(|next| world.play(*next))?;
+        world.heal()?;
+        Ok(milestones.len() - world.milestones.len())
+    };
+    match walk().expect("the case keeps the promises") {
+        reached if reached == milestones.len() => Ok(()),
+        reached => Err(format!("\n{trace}\nthe run reaches {reached} of its {} milestones", milestones.len())),
+    }
 }
 
 /// Leaves out all that is not needed to break `promise`.

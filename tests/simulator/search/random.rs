@@ -6,12 +6,13 @@
 use fastrand::Rng;
 use snapwarden::api::{Family, Kind};
 
+use crate::model::layout::Layout;
 use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
 
 type Sort = fn(&mut Rng) -> Move;
 
 /// Each with how often it is there, in percent.
-const TRAITS: [(Trait, u8); 10] = [
+const TRAITS: [(Trait, u8); 13] = [
     (Trait::Split, 35),
     (Trait::Groups, 25),
     (Trait::Drills, 30),
@@ -22,6 +23,9 @@ const TRAITS: [(Trait, u8); 10] = [
     (Trait::BlindDriver, 15),
     (Trait::GivesUp, 15),
     (Trait::Narrow, 15),
+    (Trait::TwoNamespaces, 25),
+    (Trait::TwoDrivers, 12),
+    (Trait::PerNode, 12),
 ];
 
 const FAULTS: [Sort; 14] = [
@@ -85,13 +89,16 @@ pub fn case(seed: u64) -> Case {
     acts.push(Act::Delete);
     acts.extend(rng.choice(GROUP_ACTS).filter(|_| has_groups));
 
+    let has_third_claim = Layout::of(&Case { traits: traits.clone(), moves: Vec::new() }).disks.len() > 2;
+    acts.extend(has_third_claim.then_some(Act::Take as fn(u8) -> Act));
+
     let opening = match (has_groups, rng.u8(..8) == 0) {
         (false, false) => Act::Take,
         (false, true) => Act::Import,
         (true, false) => Act::TakeGroup,
         (true, true) => Act::ImportGroup,
     };
-    let mut moves = vec![Move::User(opening(rng.u8(..8)))];
+    let mut moves = vec![Move::User(opening(rng.u8(..16)))];
     // A group takes about three times as many steps.
     let longest_run = if has_groups { 12 } else { 5 };
     for _ in 0..rng.u8(8..48) {
@@ -101,7 +108,7 @@ pub fn case(seed: u64) -> Case {
             8..10 => Move::Show(rng.u8(..4)),
             10 => Move::Land(rng.u8(..4)),
             11..16 => rng.choice(&faults).unwrap()(rng),
-            _ => Move::User(rng.choice(&acts).unwrap()(rng.u8(..8))),
+            _ => Move::User(rng.choice(&acts).unwrap()(rng.u8(..16))),
         });
     }
     moves.splice(..0, prelude(rng, &traits));
@@ -111,7 +118,8 @@ pub fn case(seed: u64) -> Case {
 /// Some seeds begin with a watch that is already behind, which chance seldom brings about before the first request.
 fn prelude(rng: &mut Rng, traits: &[Trait]) -> Vec<Move> {
     let family = if traits.contains(&Trait::Groups) { Family::Group } else { Family::Single };
-    let twin = if traits.contains(&Trait::Split) { 2 } else { 1 };
+    let has_second_site = traits.contains(&Trait::TwoDrivers) || traits.contains(&Trait::PerNode);
+    let twin = 1 + u8::from(traits.contains(&Trait::Split)) + u8::from(has_second_site);
     let claim = Move::User(Act::ToggleClaim(rng.u8(..2)));
     match rng.u8(..24) {
         0 => vec![claim, Move::CatchUp, Move::Stall(0, Kind::Claim), claim],

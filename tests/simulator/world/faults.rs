@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use snapwarden::engine::Request;
 
-use super::process::listing;
-use super::{Flight, Load, World};
+use super::{Flight, Load, Process, World};
 use crate::check::Verdict;
 use crate::model::driver::broken_connection;
 use crate::script::{Move, pick};
@@ -34,7 +33,7 @@ impl World<'_> {
             }
             Move::Relist(number, kind) => {
                 if let Some(watch) = self.processes[place(number)].watch(kind) {
-                    watch.events = listing(&self.api, kind);
+                    watch.list(&self.api);
                 }
             }
             Move::RestartDriver => return self.restart_driver(),
@@ -58,16 +57,16 @@ impl World<'_> {
     pub fn restart(&mut self, place: usize, reconfigure: bool) {
         self.bury(place);
         let old = &self.processes[place];
-        self.processes[place] = self.start(old.role, old.is_reconfigured != reconfigure);
+        self.processes[place] = self.start(old.role, old.site, old.is_reconfigured != reconfigure);
     }
 
     fn toggle_twin(&mut self, place: usize) {
-        let (role, is_reconfigured) = (self.processes[place].role, self.processes[place].is_reconfigured);
-        if self.processes.iter().filter(|process| process.role == role).count() > 1 {
+        let Process { role, site, is_reconfigured, .. } = self.processes[place];
+        if self.processes.iter().filter(|process| process.role == role && process.site == site).count() > 1 {
             self.bury(place);
             self.processes.remove(place);
         } else {
-            let twin = self.start(role, is_reconfigured);
+            let twin = self.start(role, site, is_reconfigured);
             self.processes.push(twin);
             self.ledger.had_rivals |= role.binds();
         }
@@ -95,14 +94,14 @@ impl World<'_> {
     }
 
     fn land(&mut self, late: usize) -> Verdict {
-        let Flight { load, .. } = self.late.remove(late);
+        let Flight { site, load, .. } = self.late.remove(late);
         note!(self, "late: {}", trace::load(&load));
         match load {
             Load::Request(request) => {
                 self.ledger.had_rivals |= matches!(&request, Request::Write { .. });
                 self.execute_request(request).map(drop)
             }
-            Load::Call(number, call) => self.execute_call(number, &call, None).map(drop),
+            Load::Call(number, call) => self.execute_call(site, number, &call, None).map(drop),
             Load::Reply(..) | Load::Secret | Load::Answer(..) => Ok(()),
         }
     }

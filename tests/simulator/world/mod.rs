@@ -15,7 +15,9 @@ pub use self::process::Process;
 pub use self::serve::{Flight, Load};
 use crate::check::{Ledger, Verdict, ensure};
 use crate::model::api::Api;
-use crate::model::driver::Driver;
+use crate::model::driver::{Driver, Snapshot};
+use crate::model::layout::{Layout, Site};
+use crate::model::object::Object;
 use crate::script::{Case, Loss, Mishap, Move, Trait, pick};
 use crate::trace::{Trace, note};
 
@@ -25,17 +27,24 @@ const MOST_STEPS: usize = 2000;
 /// Work takes time too, or a stalled watch would never recover while the processes are busy.
 const STEPS_PER_SECOND: usize = 64;
 
+/// A state that a run is meant to pass through.
+pub type Milestone = fn(&World) -> bool;
+
 pub struct World<'c> {
     pub case: &'c Case,
     pub api: Api,
     pub has_secret: bool,
-    pub driver: Driver,
+    pub layout: Layout,
+    /// One for each site.
+    pub drivers: Vec<Driver>,
     pub processes: Vec<Process>,
     pub flights: VecDeque<Flight>,
     /// What its sender has given up on, and may yet land.
     pub late: Vec<Flight>,
     pub ledger: Ledger,
     pub trace: &'c mut Trace,
+    /// Those that have yet to be reached, in order.
+    pub milestones: &'c [Milestone],
     pub clock: Duration,
     /// When a process last asked for a write, or for a call that changes something.
     last_deed: Duration,
@@ -50,16 +59,19 @@ pub struct World<'c> {
 
 impl<'c> World<'c> {
     pub fn new(case: &'c Case, trace: &'c mut Trace) -> Verdict<World<'c>> {
+        let layout = Layout::of(case);
         let mut world = World {
             case,
             api: Api::default(),
             has_secret: true,
-            driver: Driver::default(),
+            drivers: layout.sites.iter().map(|site| Driver::new(*site, case)).collect(),
+            layout,
             processes: Vec::new(),
             flights: VecDeque::new(),
             late: Vec::new(),
             ledger: Ledger::default(),
             trace,
+            milestones: &[],
             clock: Duration::ZERO,
             last_deed: Duration::ZERO,
             busy_steps: 0,
@@ -70,9 +82,11 @@ impl<'c> World<'c> {
             calls: 0,
         };
         world.furnish();
-        let roles = if case.has(Trait::Split) { &[Role::Controller, Role::Sidecar][..] } else { &[Role::Standalone] };
-        for role in roles {
-            let process = world.start(*role, false);
+        let sites = world.layout.sites.clone();
+        let controller = case.has(Trait::Split).then_some((Role::Controller, sites[0]));
+        let caller = if controller.is_some() { Role::Sidecar } else { Role::Standalone };
+        for (role, site) in controller.into_iter().chain(sites.into_iter().map(|site| (caller, site))) {
+            let process = world.start(role, site, false);
             world.processes.push(process);
         }
         world.catch_up()?;
@@ -148,11 +162,13 @@ impl<'c> World<'c> {
         for change in std::mem::take(&mut self.api.changes) {
             self.trace.change(self.clock, &change);
             self.check_change(&change)?;
-            for watch in self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind)) {
+            let watches = self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind));
+            for watch in watches.filter(|watch| watch.selects(&change.object)) {
                 let event = if change.is_deletion { Event::Deleted } else { Event::Applied };
                 watch.events.push_back(event(change.object.clone()));
             }
         }
+        self.pass_milestones();
         self.check_storage()
     }
 
@@ -174,9 +190,34 @@ impl<'c> World<'c> {
         !self.losses.is_empty() || !self.mishaps.is_empty()
     }
 
-    fn start(&mut self, role: Role, is_reconfigured: bool) -> Process {
+    pub fn is_driver_away(&self) -> bool {
+        self.driver_returns.is_some()
+    }
+
+    pub fn driver(&self, site: Site) -> &Driver {
+        self.drivers.iter().find(|driver| driver.site == site).unwrap()
+    }
+
+    /// Every snapshot that any driver has cut, deleted ones too.
+    pub fn cuts(&self) -> impl Iterator<Item = &Snapshot> {
+        self.drivers.iter().flat_map(|driver| &driver.snapshots)
+    }
+
+    /// What the handle of `content` names on the storage, whether or not that still exists.
+    pub fn cut_of(&self, content: &Object) -> Option<&Snapshot> {
+        self.drivers.iter().find(|driver| driver.site.has(content))?.holding(content.handle()?)
+    }
+
+    fn pass_milestones(&mut self) {
+        if let Some((_, rest)) = self.milestones.split_first().filter(|(is_reached, _)| is_reached(self)) {
+            note!(self, "a milestone is reached");
+            self.milestones = rest;
+        }
+    }
+
+    fn start(&mut self, role: Role, site: Site, is_reconfigured: bool) -> Process {
         self.starts += 1;
-        let mut process = Process::start(self.starts, role, is_reconfigured, self.case, &self.api);
+        let mut process = Process::start(self.starts, role, site, is_reconfigured, self.case, &self.api);
         process.machine.set_time(self.clock, time_of_day(self.clock));
         process.set_driver(self.case, self.driver_returns.is_none());
         process

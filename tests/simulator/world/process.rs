@@ -10,11 +10,12 @@ use snapwarden::api::call::DriverInfo;
 use snapwarden::api::{Family, Key, Kind};
 use snapwarden::cache::Sighting;
 use snapwarden::engine::{Config, Machine, Metrics};
-use snapwarden::plan::{Drills, Role};
+use snapwarden::plan::{Drills, Placement, Role};
 
 use crate::model::api::Api;
+use crate::model::layout::Site;
 use crate::model::object::Object;
-use crate::model::{driver, rbac};
+use crate::model::rbac;
 use crate::script::{Case, Trait};
 
 thread_local! {
@@ -25,6 +26,8 @@ pub struct Process {
     /// No other process has had it.
     pub id: usize,
     pub role: Role,
+    /// The driver that it calls. A controller has the first.
+    pub site: Site,
     pub is_reconfigured: bool,
     pub offers_drills: bool,
     pub machine: Machine,
@@ -37,6 +40,8 @@ pub struct Process {
 
 pub struct Watch {
     pub kind: Kind,
+    /// In per-node mode, it selects only the contents or the Node of this site.
+    only: Option<Site>,
     pub events: VecDeque<Event>,
     pub stalled_until: Duration,
 }
@@ -50,13 +55,18 @@ pub enum Event {
 }
 
 impl Process {
-    pub fn start(id: usize, role: Role, is_reconfigured: bool, case: &Case, api: &Api) -> Process {
+    pub fn start(id: usize, role: Role, site: Site, is_reconfigured: bool, case: &Case, api: &Api) -> Process {
         let mut config =
             Config { groups: case.has(Trait::Groups), retry_max: Duration::from_secs(8), ..Config::new(role) };
         if case.has(Trait::Narrow) {
             (config.max_calls, config.max_requests) = (1, 2);
         }
         let settings = &mut config.settings;
+        settings.placement = match site.node {
+            None => Placement::Anywhere,
+            Some(node) if role.calls() => Placement::Node(node.into()),
+            Some(_) => Placement::Distributed,
+        };
         settings.max_create_attempts = case.has(Trait::GivesUp).then_some(1);
         settings.drills =
             (role == Role::Standalone && case.has(Trait::Drills) != is_reconfigured).then(Drills::default);
@@ -69,11 +79,23 @@ impl Process {
         let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
         let kinds =
             kinds.chain([Kind::Claim, Kind::Volume]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
-        let kinds: Vec<Kind> = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural())).collect();
-        let watch = |kind: &Kind| Watch { kind: *kind, events: listing(api, *kind), stalled_until: Duration::ZERO };
+        let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
+        let kinds: Vec<Kind> = kinds.chain((role.binds() && site.node.is_some()).then_some(Kind::Node)).collect();
+        let watch = |&kind: &Kind| {
+            let is_narrowed = match kind {
+                Kind::Content(_) => role == Role::Sidecar,
+                Kind::Node => role == Role::Standalone,
+                _ => false,
+            };
+            let only = is_narrowed.then_some(site);
+            let mut watch = Watch { kind, only, events: VecDeque::new(), stalled_until: Duration::ZERO };
+            watch.list(api);
+            watch
+        };
         Process {
             id,
             role,
+            site,
             is_reconfigured,
             offers_drills: config.settings.drills.is_some(),
             watches: kinds.iter().map(watch).collect(),
@@ -86,7 +108,7 @@ impl Process {
     pub fn set_driver(&mut self, case: &Case, connected: bool) {
         if self.role.calls() {
             let info = DriverInfo {
-                name: driver::NAME.into(),
+                name: self.site.driver.into(),
                 lists_snapshots: !case.has(Trait::BlindDriver),
                 cuts_groups: true,
                 creates_volumes: true,
@@ -125,7 +147,17 @@ impl std::fmt::Display for Process {
     }
 }
 
-pub fn listing(api: &Api, kind: Kind) -> VecDeque<Event> {
-    let items = api.all(kind).cloned().map(Event::Listed);
-    [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds]).collect()
+impl Watch {
+    pub fn selects(&self, object: &Object) -> bool {
+        self.only.is_none_or(|site| match self.kind {
+            Kind::Node => site.node == Some(&object.key.name),
+            _ => site.is_node_of(object),
+        })
+    }
+
+    /// Drops what it has not delivered, and starts again with a list.
+    pub fn list(&mut self, api: &Api) {
+        let items = api.all(self.kind).filter(|object| self.selects(object)).cloned().map(Event::Listed);
+        self.events = [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds]).collect();
+    }
 }

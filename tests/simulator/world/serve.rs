@@ -7,6 +7,7 @@ use snapwarden::engine::{ApiError, Effect, Request, Ticket};
 use super::World;
 use crate::check::{API_TROUBLE, SECRET_VALUE, Verdict};
 use crate::model::api::{Refusal, Reply, Response};
+use crate::model::layout::Site;
 use crate::script::{Loss, Mishap};
 use crate::trace::{self, note};
 
@@ -14,6 +15,7 @@ use crate::trace::{self, note};
 pub struct Flight {
     /// The id of the process.
     pub sender: usize,
+    pub site: Site,
     pub ticket: Ticket,
     pub load: Load,
 }
@@ -36,6 +38,7 @@ impl World<'_> {
                 self.send(place, effect);
             }
             if !self.processes[place].machine.has_work() {
+                self.pass_milestones();
                 return Ok(());
             }
         }
@@ -58,7 +61,7 @@ impl World<'_> {
             self.last_deed = self.clock;
             self.ledger.deeds += 1;
         }
-        self.flights.push_back(Flight { sender: process.id, ticket, load });
+        self.flights.push_back(Flight { sender: process.id, site: process.site, ticket, load });
     }
 
     pub(super) fn serve(&mut self, flight: usize) -> Verdict {
@@ -82,7 +85,7 @@ impl World<'_> {
                 if mishap == Some(Mishap::Timeout) {
                     self.late.push(flight.clone());
                 }
-                let outcome = self.execute_call(number, call, mishap)?;
+                let outcome = self.execute_call(flight.site, number, call, mishap)?;
                 self.flights.push_back(Flight { load: Load::Answer(call.clone(), outcome), ..flight });
             }
             Load::Answer(call, outcome) => {
@@ -98,10 +101,10 @@ impl World<'_> {
             Request::Get(key) | Request::Write { key, .. } => key.clone(),
             Request::ListClaims(selection) => Key::claim(selection.namespace.clone(), "*"),
         };
-        let (sender, loss) = (self.processes[place].id, self.losses.pop_front());
+        let (sender, site, loss) = (self.processes[place].id, self.processes[place].site, self.losses.pop_front());
         match loss {
             Some(Loss::Request) => {}
-            Some(Loss::LateRequest) => self.late.push(Flight { sender, ticket, load: Load::Request(request) }),
+            Some(Loss::LateRequest) => self.late.push(Flight { sender, site, ticket, load: Load::Request(request) }),
             Some(Loss::Reply) => drop(self.execute_request(request)?),
             None => {
                 let response = self.execute_request(request)?;
@@ -116,7 +119,7 @@ impl World<'_> {
                     self.catch_up()?;
                     self.reply(place, ticket, &key, response);
                 } else {
-                    self.flights.push_back(Flight { sender, ticket, load: Load::Reply(key, response) });
+                    self.flights.push_back(Flight { sender, site, ticket, load: Load::Reply(key, response) });
                 }
                 return Ok(());
             }
@@ -152,18 +155,26 @@ impl World<'_> {
         Ok(response)
     }
 
-    pub(super) fn execute_call(&mut self, number: u64, call: &Call, mishap: Option<Mishap>) -> Verdict<Outcome> {
-        let existing = if let Call::Create { name, .. } = call { self.driver.named(name) } else { None };
+    pub(super) fn execute_call(
+        &mut self,
+        site: Site,
+        number: u64,
+        call: &Call,
+        mishap: Option<Mishap>,
+    ) -> Verdict<Outcome> {
+        let existing = if let Call::Create { name, .. } = call { self.driver(site).named(name) } else { None };
         let is_known = existing.is_some_and(|it| {
             self.api
                 .contents()
+                .filter(|each| site.has(each))
                 .any(|each| each.status(each.words().handle_field) == &*it.handle && each.imported_handle().is_none())
         });
-        let cuts = self.driver.snapshots.len();
-        let outcome = self.driver.serve(number, call, mishap, is_known);
+        let driver = self.drivers.iter_mut().find(|driver| driver.site == site).unwrap();
+        let cuts = driver.snapshots.len();
+        let outcome = driver.serve(number, call, mishap, is_known);
         note!(self, "the driver serves call {number}, {}: {}", call.method(), trace::outcome(&outcome));
-        if self.driver.snapshots.len() > cuts {
-            self.check_new_cut()?;
+        if self.driver(site).snapshots.len() > cuts {
+            self.check_new_cut(site)?;
         }
         self.check_storage()?;
         Ok(outcome)

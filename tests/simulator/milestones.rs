@@ -1,0 +1,57 @@
+//! Questions about the state of a run, of which `regressions` makes its milestones.
+
+use snapwarden::api::{Family, Kind};
+use snapwarden::engine::Request;
+
+use crate::model::object::Object;
+use crate::world::{Flight, Load, World};
+
+pub const SNAPSHOT: Kind = Kind::Snapshot(Family::Single);
+pub const CONTENT: Kind = Kind::Content(Family::Single);
+pub const GROUP: Kind = Kind::Snapshot(Family::Group);
+pub const GROUP_CONTENT: Kind = Kind::Content(Family::Group);
+
+impl World<'_> {
+    pub fn has(&self, kind: Kind, test: impl Fn(&Object) -> bool) -> bool {
+        self.api.all(kind).any(|object| test(object))
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.api.all(kind).count()
+    }
+
+    /// Whether an object of this kind has an error with these words.
+    pub fn shows(&self, kind: Kind, words: &str) -> bool {
+        self.has(kind, |object| object.error().is_some_and(|error| error.contains(words)))
+    }
+
+    pub fn is_reading_secret(&self) -> bool {
+        self.flights.iter().any(|flight| matches!(flight.load, Load::Secret))
+    }
+
+    pub fn is_getting(&self, kind: Kind) -> bool {
+        self.flights.iter().any(|flight| matches!(&flight.load, Load::Request(Request::Get(key)) if key.kind == kind))
+    }
+
+    /// Whether a write is in flight that was planned on an older version of an object of this kind.
+    pub fn has_stale_write(&self, kind: Kind) -> bool {
+        self.flights.iter().any(|flight| match &flight.load {
+            Load::Request(Request::Write { key, body, .. }) if key.kind == kind => {
+                self.api.get(key).is_some_and(|it| body["metadata"]["resourceVersion"] != *it.meta("resourceVersion"))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether a write that its sender has given up on may yet land on an object of this kind.
+    pub fn has_late_write(&self, kind: Kind) -> bool {
+        let writes = |flight: &Flight| matches!(&flight.load, Load::Request(request) if request.kind() == kind);
+        self.late.iter().any(writes)
+    }
+
+    /// Whether a stalled watch of this kind has something to deliver.
+    pub fn is_behind(&self, kind: Kind) -> bool {
+        let mut watches = self.processes.iter().flat_map(|process| &process.watches);
+        watches.any(|watch| watch.kind == kind && watch.stalled_until > self.clock && !watch.events.is_empty())
+    }
+}
