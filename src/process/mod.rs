@@ -41,6 +41,11 @@ pub fn main() -> ExitCode {
             if let Some(argument) = unread {
                 warn!(argument, "ignoring this argument and all after it; a switch takes its value only after =");
             }
+            if let Service::Snapshots(options) = &service {
+                for gate in &options.unsupported_gates {
+                    warn!(gate, "ignoring this feature gate: snapwarden does not have the feature");
+                }
+            }
             serve(service, verbosity).inspect_err(|exit| error!(reason = exit.message, "exiting"))
         }
         Err(exit) => Err(exit).inspect_err(complain),

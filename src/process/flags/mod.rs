@@ -55,6 +55,8 @@ pub struct Options {
     pub crd_patience: Option<Duration>,
     pub election: Option<election::Options>,
     pub http: Option<http::Options>,
+    /// The feature gates that are on, and whose features we lack.
+    pub unsupported_gates: Vec<&'static str>,
 }
 
 pub struct DriverOptions {

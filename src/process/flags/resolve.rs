@@ -91,6 +91,7 @@ pub fn snapshots(
         crd_patience: crd_patience.map(|patience| patience.max(Duration::from_secs(1))),
         election: election(common.election, labels, &gates, environment.pod_namespace)?,
         http: endpoint.map(|endpoint| http::Options { endpoint, metrics_path: common.http.metrics_path }),
+        unsupported_gates: gates.unsupported,
     })))
 }
 

@@ -97,6 +97,17 @@ fn gates_accumulate_and_a_named_gate_beats_its_stage() {
 }
 
 #[test]
+fn a_newer_gate_is_accepted_and_noted_if_it_is_on() {
+    let noted = |gates: &str| options(&format!("csi-snapshotter --feature-gates={gates}")).unsupported_gates;
+    for gates in ["VolumeSnapshotTopology=true", "AllAlpha=true"] {
+        assert_eq!(noted(gates), ["VolumeSnapshotTopology"]);
+    }
+    for gates in ["VolumeSnapshotTopology=false,AllAlpha=true", "EtcdRangeStream=true"] {
+        assert!(noted(gates).is_empty(), "{gates}");
+    }
+}
+
+#[test]
 fn a_bad_command_line_has_its_exit_code_and_names_the_flag() {
     for (arguments, code, named) in [
         ("sidecar --logtostderr", 2, "--logtostderr"),
