@@ -6,6 +6,8 @@ kind: Component
 resources:
   - ../rbac/standalone
   - bindings.yaml
+components:
+  - find-sidecar
 patches:
   - path: remove-sidecar.yaml
     target:

@@ -65,6 +65,27 @@ fn the_standalone_component_fits_either_workload_with_or_without_a_sidecar() {
 }
 
 #[test]
+fn the_standalone_component_finds_the_sidecar_by_its_name_or_its_image() {
+    let read = |name| fs::read_to_string(manifest(&format!("examples/driver/{name}"))).unwrap();
+    for (name, image) in [
+        ("snapshotter", "registry.example.com/csi-snapshotter:v8.6.0"),
+        ("snap", "registry.example.com/ose-csi-external-snapshotter-rhel9@sha256:0a"),
+        ("csi-snapshotter", "registry.example.com/mirror:7"),
+    ] {
+        let driver = read("driver.yaml")
+            .replace("name: csi-snapshotter", &format!("name: {name}"))
+            .replace("registry.k8s.io/sig-storage/csi-snapshotter:v8.6.0", image)
+            .replace("example.com/disk-driver", "example.com/csi-snapshotter/disk-driver");
+        let overlay = json!({"resources": ["driver.yaml", "settings.yaml"], "components": ["manifests/standalone"]});
+        let settings = read("snapwarden-driver.yaml");
+        let built = objects(&build(overlay, &[("driver.yaml", &driver), ("settings.yaml", &settings)]));
+        let containers = &find(&built, "Deployment", "disk-controller")["spec"]["template"]["spec"]["containers"];
+        let names = Value::from_iter(items(containers).map(|each| each["name"].clone()));
+        assert_eq!(names, json!(["driver", "snapwarden"]), "{image}");
+    }
+}
+
+#[test]
 fn cert_manager_is_asked_for_the_certificate_that_the_webhook_needs() {
     let overlay = json!({"resources": ["manifests"], "components": ["manifests/webhook", "manifests/cert-manager"]});
     assert_cert_manager_serves_the_webhook(&objects(&build(overlay, &[])));
