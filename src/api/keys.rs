@@ -17,6 +17,12 @@ pub const MEMBER_OF: &str = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHan
 pub const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 /// On a claim: the scheduler has picked a node for its first consumer.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// On a PV with an in-tree source: the CSI driver that serves it.
+pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+/// On an in-tree Azure File PV: the resource group of its storage account.
+pub const AZURE_FILE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
+/// On an in-tree GCE PV: the project that its disk is in, which Kubernetes does not record.
+pub const GCE_PROJECT: &str = "snapwarden.io/gce-project";
 
 /// Class parameters under this prefix are for us, never for the driver.
 pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";

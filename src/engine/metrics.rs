@@ -205,7 +205,8 @@ impl Census {
             *self.states.entry((kind, state)).or_default() += 1;
         }
         match (kind, waiting) {
-            (Kind::Snapshot(_), Some((wait, age))) => {
+            // The other waits of a content show on its snapshot too. A refusal shows only where it happens.
+            (Kind::Snapshot(_), Some((wait, age))) | (_, Some((wait @ Wait::Refused { .. }, age))) => {
                 let (count, oldest) = self.waits.entry((kind, wait.name())).or_default();
                 (*count, *oldest) = (*count + 1, age.max(*oldest));
             }

@@ -8,7 +8,7 @@ use kube::core::Status;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::api::{Family, Key, Kind, Record, Str};
+use crate::api::{Family, Key, Kind, Record, Str, names};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -74,6 +74,16 @@ impl Api {
         let path = format!("/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.uid%3D{uid}");
         let events = items(self.send(meta.key.kind, Method::GET, &path, None).await.ok()?);
         events.into_iter().max_by_key(|event| text(event, "/metadata/resourceVersion")?.parse::<u64>().ok())
+    }
+
+    /// Whether a namespace exists and is not being deleted; `None` if that cannot be found out.
+    pub async fn is_namespace_active(&self, name: &str) -> Option<bool> {
+        let path = names::is_label(name).then(|| format!("/api/v1/namespaces/{name}"))?;
+        match self.send(Kind::Claim, Method::GET, &path, None).await {
+            Ok(namespace) => Some(text(&namespace, "/metadata/deletionTimestamp").is_none()),
+            Err(Error::NotFound(_)) => Some(false),
+            Err(_) => None,
+        }
     }
 
     /// The version to use for `kind`. Discovery is open to everyone, whereas RBAC refuses a missing kind like any other.

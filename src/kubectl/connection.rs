@@ -18,28 +18,29 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The namespace [default: the context's]
-    #[arg(short, long, global = true, value_parser = flags::namespace)]
+    #[arg(short, long, global = true, value_parser = flags::namespace, overrides_with = "namespace")]
     pub namespace: Option<String>,
     /// The kubeconfig file [default: the files in KUBECONFIG, or ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", overrides_with = "kubeconfig")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context [default: the current one]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, overrides_with = "context")]
     context: Option<String>,
     /// The kubeconfig cluster [default: the context's]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, overrides_with = "cluster")]
     cluster: Option<String>,
     /// The kubeconfig user [default: the context's]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, overrides_with = "user")]
     user: Option<String>,
     /// Act as this user
-    #[arg(long = "as", global = true, value_name = "USER")]
+    #[arg(long = "as", global = true, value_name = "USER", overrides_with = "as_user")]
     as_user: Option<String>,
     /// Act as a member of this group; may be repeated
     #[arg(long, global = true, value_name = "GROUP", requires = "as_user")]
     as_group: Vec<String>,
     /// How long one request may take; 0 for no limit
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = flags::limit)]
+    #[arg(overrides_with = "request_timeout")]
     request_timeout: Duration,
 }
 

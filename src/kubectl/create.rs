@@ -26,7 +26,7 @@ use crate::plan::explain::{error, recognise};
   kubectl create volumesnapshot old --from-content imported-7
   kubectl create volumesnapshot monday --pvc data --class gold --dry-run=client -o yaml")]
 pub struct Single {
-    /// The PersistentVolumeClaim to take a snapshot of
+    /// The PersistentVolumeClaim to take a snapshot of; for several, take a group snapshot
     #[arg(long, group = "source", value_name = "CLAIM", value_parser = flags::name)]
     pvc: Option<Str>,
     /// Import this VolumeSnapshotContent, which must refer to the new snapshot

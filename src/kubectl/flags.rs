@@ -1,4 +1,7 @@
 //! Flags and values that several commands take.
+//!
+//! A flag that says how a command runs `overrides_with` itself, so that the last one counts, as in kubectl. A flag that
+//! says what to act on or to make may be given only once, because dropping one would leave a part of the job undone.
 
 use std::time::Duration;
 
@@ -29,10 +32,10 @@ impl DryRun {
 pub struct Writing {
     /// Change nothing: `client` sends no write, `server` has the API server check it
     #[arg(long, value_name = "MODE", default_value = "none", default_missing_value = "client")]
-    #[arg(num_args = 0..=1, require_equals = true)]
+    #[arg(num_args = 0..=1, require_equals = true, overrides_with = "dry_run")]
     pub dry_run: DryRun,
     /// How long to wait, as in 90s or 1h30m; 0 for no limit
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = limit)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = limit, overrides_with = "timeout")]
     pub timeout: Duration,
 }
 
@@ -41,7 +44,9 @@ pub fn switch(flag: clap::Arg) -> clap::Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag;
     }
-    let flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    let itself = flag.get_id().clone();
+    let flag =
+        flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL").overrides_with(itself);
     flag.default_value("false").default_missing_value("true").hide_default_value(true).hide_possible_values(true)
 }
 

@@ -19,7 +19,7 @@ use crate::api::record::Variant;
 use crate::api::record::snapshot::Source;
 use crate::api::selector::{Labels, Selector};
 use crate::api::{Family, Key, Kind, Record, Snapshot, Str, Time};
-use crate::plan::explain::explain;
+use crate::plan::explain::{Finding, explain, incomplete};
 use crate::plan::{self, Sight, State};
 
 const HEADINGS: [&str; 9] =
@@ -84,7 +84,12 @@ impl List {
         let mut inventory = Inventory::new(&api, namespace.clone());
         inventory.take_list(singles, Some(found_singles));
         inventory.take_list(groups, found_groups);
-        if !records.iter().all(is_ready) {
+        let has_waits = !records.iter().all(is_ready);
+        // Only a group's content tells how many members it should have.
+        if records.iter().any(|record| record.key().kind == groups) {
+            inventory.list(Kind::Content(Family::Group)).await?;
+        }
+        if has_waits {
             let of_families = Family::ALL.into_iter().flat_map(|it| [Kind::Content(it), Kind::Class(it)]);
             for kind in of_families.chain([Kind::Claim, Kind::Volume, Kind::StorageClass]) {
                 inventory.list(kind).await?;
@@ -94,7 +99,7 @@ impl List {
         let sight = Sight::new(&inventory, now);
         let rows: Vec<Row> = records.iter().map(|record| Row::of(&sight, record)).collect();
         let unseen: BTreeSet<Kind> = sight.into_unseen().iter().map(plan::kind_of).collect();
-        if !unseen.is_empty() {
+        if has_waits && !unseen.is_empty() {
             terminal::warn(format_args!("you may not list {}, so waits go by each status", plurals(&unseen)));
         }
 
@@ -116,12 +121,16 @@ impl List {
 impl<'a> Row<'a> {
     fn of(sight: &Sight, record: &'a Record) -> Row<'a> {
         let (meta, snapshot) = (record.meta(), Snapshot::of(record));
+        let finding = match snapshot.filter(|_| is_ready(record)) {
+            Some(ready) => incomplete(sight, ready).unwrap_or(Finding::Nothing),
+            None => explain(sight, record, None),
+        };
         Row {
             key: &meta.key,
             kind: meta.key.kind.name(),
             namespace: &meta.key.namespace,
             name: &meta.key.name,
-            state: plan::state_of(record).into(),
+            state: finding.state(record),
             claim: snapshot.and_then(|it| match &it.source {
                 Source::Claim(claim) if !claim.name.is_empty() => Some(&claim.name),
                 _ => None,
@@ -130,7 +139,7 @@ impl<'a> Row<'a> {
             created: meta.created,
             group: snapshot.and_then(|it| it.status.group.as_ref().or(it.owner.as_ref().map(|owner| &owner.name))),
             last_drill: snapshot.and_then(|it| it.drill_result.as_deref()),
-            waiting_for: if is_ready(record) { None } else { Waiting::of(&explain(sight, record, None)) },
+            waiting_for: Waiting::of(&finding),
         }
     }
 

@@ -50,7 +50,7 @@ pub fn complete_volumesnapshot() -> ExitCode {
 
 /// List, explain, restore and verify volume snapshots
 #[derive(Parser)]
-#[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version, args_override_self = true)]
+#[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version)]
 struct Plugin {
     #[command(subcommand)]
     command: Command,
@@ -85,7 +85,7 @@ impl Command {
 
 /// Parses the arguments of a program that is one command.
 fn parse_alone<T: Args>(name: &'static str) -> (Connection, T) {
-    let program = clap::Command::new(name).bin_name(name).args_override_self(true).version(env!("CARGO_PKG_VERSION"));
+    let program = clap::Command::new(name).bin_name(name).version(env!("CARGO_PKG_VERSION"));
     let matches = T::augment_args(Connection::augment_args(program).next_help_heading(None::<&str>)).get_matches();
     let parsed = Connection::from_arg_matches(&matches).and_then(|it| Ok((it, T::from_arg_matches(&matches)?)));
     parsed.unwrap_or_else(|error| error.exit())

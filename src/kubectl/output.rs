@@ -17,7 +17,7 @@ pub enum Format {
 #[derive(Debug, clap::Args)]
 pub struct Output {
     /// Print for a program to read
-    #[arg(short = 'o', long = "output", id = "output", value_name = "FORMAT")]
+    #[arg(short = 'o', long = "output", id = "output", value_name = "FORMAT", overrides_with = "output")]
     pub format: Option<Format>,
 }
 

@@ -62,12 +62,15 @@ fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
     })
 }
 
-/// Whether some snapshot of `claim` is about to be bound: it names no content yet, and shows no reason why not.
+/// Whether some snapshot of `claim` is about to be bound: it names no content yet, and nothing stands in its way.
 fn is_asked_for(view: &View, claim: &Claim) -> bool {
     let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
     let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
     let groups = groups.into_iter().filter(|group| group.selector().is_some_and(|it| it.matches(&claim.labels)));
     singles.into_iter().chain(groups).any(|snapshot| {
-        !snapshot.meta.is_terminating() && snapshot.status.error.is_none() && !snapshot::is_member(snapshot)
+        !snapshot.meta.is_terminating()
+            && snapshot.status.error.is_none()
+            && !snapshot::is_member(snapshot)
+            && !view.is_refused(&snapshot.meta.key)
     })
 }

@@ -29,6 +29,13 @@ pub struct Memo {
     pub overruled: Option<(Str, u64)>,
     /// The claims that this process has held again, and the version of the content that it went by.
     pub retaken: BTreeMap<Key, u64>,
+    /// The object to which the API server has refused a write, until a step of writes succeeds.
+    pub refused: Option<Key>,
+}
+
+/// The memos of all objects.
+pub trait Memos {
+    fn memo_of(&self, key: &Key) -> Option<&Memo>;
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +96,7 @@ impl Memo {
         diagnosis: None,
         overruled: None,
         retaken: BTreeMap::new(),
+        refused: None,
     };
 
     /// Our attempt number `latest`, if it is announced and its call is yet to be made.

@@ -30,6 +30,7 @@ mod parameters;
 mod patch;
 mod report;
 pub(crate) mod restore;
+mod room;
 mod settings;
 mod sight;
 mod snapshot;
@@ -41,7 +42,7 @@ mod wait;
 
 pub use content::is_abandoned;
 pub use doubt::judge;
-pub use memo::{Answer, Attempt, Diagnosis, Evidence, Memo, SecretState};
+pub use memo::{Answer, Attempt, Diagnosis, Evidence, Memo, Memos, SecretState};
 pub use ownership::{Ours, our_snapshot};
 pub use parameters::BadParameters;
 pub use report::{State, notice_of_refusal, notice_of_wait, state, state_of, unfinished_since};

@@ -2,7 +2,7 @@
 
 use super::patch::Patch;
 use super::step::{Flow, first};
-use super::{Step, View, Wait, claim, classes, delete, drill, members, mirror, ownership, start};
+use super::{Step, View, Wait, claim, classes, delete, drill, members, mirror, ownership, room, start};
 use crate::api::record::content;
 use crate::api::record::snapshot::Source;
 use crate::api::{Content, Family, Key, Snapshot, keys, names};
@@ -25,7 +25,11 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     };
     match progress {
         Ok(()) => drill::request::plan(view, snapshot, content),
-        Err(Step::Wait(_)) => first(drill::request::acknowledge(view, snapshot)).and(progress),
+        // A write that is sure to be refused would hide what the snapshot is waiting for.
+        Err(Step::Wait(_)) => {
+            first(drill::request::acknowledge(view, snapshot).filter(|it| room::fits_result(snapshot, it)))
+                .and(progress)
+        }
         Err(_) => progress,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{View, Wait};
 use crate::api::record::snapshot::Source;
-use crate::api::record::{CsiVolume, Variant};
+use crate::api::record::{CsiVolume, Migration, Variant};
 use crate::api::selector::{Selector, Test};
 use crate::api::source::{SourceRecord, VolumeRecord};
 use crate::api::{Claim, Content, Key, Kind, Parameters, Snapshot, StorageClass, Str, Topic, Volume};
@@ -63,7 +63,12 @@ impl<'a> Bound<'a> {
         let key = claim.volume.as_ref().ok_or_else(|| unbound(view, claim))?;
         let (of, named) = (|| claim.meta.key.clone(), || key.clone());
         let volume: &Volume = view.get(key).ok_or_else(|| Wait::VolumeMissing { claim: of(), volume: named() })?;
-        let csi = volume.csi.as_ref().ok_or_else(|| Wait::VolumeNotCsi { claim: of(), volume: named() })?;
+        let csi = volume.csi.as_ref().ok_or_else(|| match volume.migration.as_deref() {
+            Some(Migration::Failed(problem)) => {
+                Wait::NoVolumeHandle { claim: of(), volume: named(), reason: problem.to_string().into() }
+            }
+            _ => Wait::VolumeNotCsi { claim: of(), volume: named() },
+        })?;
         let agrees = volume.claim.as_ref() == Some(&claim.meta.key)
             && volume.claim_uid.as_ref().is_none_or(|uid| *uid == claim.meta.uid);
         if agrees {
@@ -96,7 +101,10 @@ impl<'a> Bound<'a> {
             name: self.volume.meta.key.name.clone(),
             fs_type: self.csi.fs_type.clone(),
             mount_options: self.volume.mount_options.clone(),
-            topology: self.volume.affinity.iter().flat_map(topologies).take(MAX_TOPOLOGIES).collect(),
+            topology: match self.volume.migration.as_deref() {
+                Some(Migration::Translated { topology }) => topology.iter().take(MAX_TOPOLOGIES).cloned().collect(),
+                _ => self.volume.affinity.iter().flat_map(topologies).take(MAX_TOPOLOGIES).collect(),
+            },
         };
         SourceRecord { volume: Some(volume), ..self.public_record() }
     }

@@ -2,13 +2,15 @@
 //!
 //! Nothing is written until everything has been checked. Then the snapshot gets its finalizers and the claims theirs,
 //! and only then is the content made, so that no content ever exists whose snapshot could vanish unnoticed.
+//!
+//! While the API server refuses one of these writes, the snapshot keeps no PVC, and only that write is tried again.
 
 use serde_json::{Value, json};
 
 use super::patch::{Draft, Patch, encode};
 use super::sources::{self, Bound};
 use super::step::{Flow, first};
-use super::{Attempt, Note, Notice, View, Wait, Write, calling, claim, classes, cut, ownership, parameters};
+use super::{Attempt, Note, Notice, View, Wait, Write, calling, claim, classes, cut, ownership, parameters, room};
 use crate::api::call::SecretRef;
 use crate::api::record::content::CreateRequest;
 use crate::api::{Class, Family, Key, Policy, Snapshot, Str, drill, keys, names};
@@ -24,8 +26,9 @@ struct Request<'a> {
 
 pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     let request = resolve(view, snapshot)?;
+    let refused = view.memo().refused.as_ref();
     // With a driver at hand, the content is born with its first call announced, which saves a write.
-    let announced = view.at.settings.role.calls() && view.at.connected;
+    let announced = view.at.settings.role.calls() && view.at.connected && refused.is_none();
     if announced {
         calling::read_secret(view, request.secret.as_ref())?;
     }
@@ -37,7 +40,13 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
         view.confirm_claims(&snapshot.meta.key.namespace, selector)?;
     }
     let claims = request.sources.iter().filter_map(|source| claim::hold(source.claim));
-    first(prepare(view, snapshot, &request).into_iter().chain(claims))?;
+    let mut writes: Vec<Write> = prepare(view, snapshot, &request).into_iter().collect();
+    // Once the API server takes a content that it has refused, `claim::retake` gives the PVCs their finalizers.
+    if refused != Some(&request.content) {
+        writes.extend(claims);
+    }
+    first(writes.iter().filter(|write| Some(&write.key) == refused).cloned())?;
+    first(writes)?;
     view.confirm(&snapshot.meta)?;
     Err(create(view, snapshot, &request, announced).into())
 }
@@ -79,7 +88,15 @@ fn prepare(view: &View, snapshot: &Snapshot, request: &Request) -> Option<Write>
     let source = request.only_source(snapshot);
     let record = source.map(|source| encode(&source.public_record()));
     let record = record.filter(|record| snapshot.source_record.as_ref().is_none_or(|stored| *stored.0 != **record));
-    let drills = source.is_some() && wants_drill(view, class) && snapshot.drill_request.is_none();
+    let wants_drill = source.is_some() && wants_drill(view, class) && snapshot.drill_request.is_none();
+    // The drill gets the room first, because the content has a source record too.
+    let drills = wants_drill && room::left(snapshot) >= room::FOR_A_DRILL;
+    let reserve = if drills || snapshot.drill_request.is_some() { room::FOR_A_DRILL } else { 0 };
+    let record = record.and_then(|record| match room::fits_source(snapshot, &record, reserve) {
+        true => Some(Value::from(record)),
+        // One that came with copied YAML describes another cut.
+        false => snapshot.source_record.as_ref().map(|_| Value::Null),
+    });
     protect(snapshot, class.policy)
         .when(snapshot.class.is_none(), |it| {
             it.set(&["spec", snapshot.family.words().class_field], &*class.meta.key.name)
@@ -127,7 +144,21 @@ fn create(view: &View, snapshot: &Snapshot, request: &Request, announced: bool) 
         .set(&["spec", "sourceVolumeMode"], mode.filter(|_| view.at.settings.record_volume_mode))
         .to("make the content");
     let message = format!("made {}; driver {} cuts it next", request.content, class.driver);
-    Write { note: attempt.map(Note::Announces), ..write.raising([Notice::normal(meta, "CreatingSnapshot", message)]) }
+    let write = write.raising([Notice::normal(meta, "CreatingSnapshot", message)]);
+    Write { note: attempt.map(Note::Announces), ..write.raising(only.and_then(|_| left_out(view, snapshot, class))) }
+}
+
+/// The warning for a snapshot on which [`prepare`] found no room for all of our annotations.
+fn left_out(view: &View, snapshot: &Snapshot, class: &Class) -> Option<Notice> {
+    let lacking = match (snapshot.source_record.is_none(), wants_drill(view, class) && snapshot.drill_request.is_none())
+    {
+        (false, false) => return None,
+        (true, false) => "its source record",
+        (false, true) => "the restore drill that its class asks for",
+        (true, true) => "its source record, and without the restore drill that its class asks for",
+    };
+    let message = format!("its annotations leave no room for ours, so it is cut without {lacking}");
+    Some(Notice::warning(&snapshot.meta, "SnapshotAnnotationsFull", message))
 }
 
 /// What every new content has from birth, its finalizer above all.

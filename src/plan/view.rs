@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use super::step::{Flow, MAX_REQUESTS};
-use super::{Evidence, Memo, Selection, Settings, Step, Wait};
+use super::{Evidence, Memo, Memos, Selection, Settings, Step, Wait};
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
 use crate::api::selector::Selector;
@@ -28,6 +28,7 @@ pub struct View<'a> {
     store: &'a dyn Store,
     /// The subject's. `None` when every record has just been read from the API server.
     memo: Option<&'a Memo>,
+    others: Option<&'a dyn Memos>,
     reads: RefCell<Vec<Topic>>,
     unreadable: RefCell<Option<Wait>>,
 }
@@ -40,7 +41,12 @@ impl<'a> View<'a> {
 
     /// A view of records that have just been read, and need no confirming.
     pub fn fresh(at: Situation<'a>, store: &'a dyn Store) -> View<'a> {
-        View { at, store, memo: None, reads: RefCell::default(), unreadable: RefCell::default() }
+        View { at, store, memo: None, others: None, reads: RefCell::default(), unreadable: RefCell::default() }
+    }
+
+    /// Adds what this process knows about objects other than the subject.
+    pub fn with_memos(self, memos: &'a dyn Memos) -> View<'a> {
+        View { others: Some(memos), ..self }
     }
 
     /// Everything that was looked at, sorted and without repeats.
@@ -76,6 +82,11 @@ impl<'a> View<'a> {
 
     pub(super) fn memo(&self) -> &'a Memo {
         self.memo.unwrap_or(Memo::EMPTY)
+    }
+
+    /// Whether the API server refuses a write that `other` needs.
+    pub(super) fn is_refused(&self, other: &Key) -> bool {
+        self.others.and_then(|memos| memos.memo_of(other)).is_some_and(|memo| memo.refused.is_some())
     }
 
     pub(super) fn is_overdue(&self, wait: &Wait) -> bool {

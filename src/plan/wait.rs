@@ -39,6 +39,8 @@ pub enum Wait {
     VolumeMissing { claim: Key, volume: Key },
     #[error("{volume}, the volume of {claim}, is not a CSI volume, so it cannot have snapshots")]
     VolumeNotCsi { claim: Key, volume: Key },
+    #[error("{volume}, the volume of {claim}, was migrated to CSI, but its handle cannot be worked out: {reason}")]
+    NoVolumeHandle { claim: Key, volume: Key, reason: Str },
     #[error("{claim} names {volume}, but that volume is not bound to it")]
     VolumeMisbound { claim: Key, volume: Key },
     #[error("the selector cannot be used: {0}")]
@@ -157,6 +159,7 @@ impl Wait {
             | ClaimTerminating(_)
             | VolumeMissing { .. }
             | VolumeNotCsi { .. }
+            | NoVolumeHandle { .. }
             | VolumeMisbound { .. }
             | NoClaims(_)
             | TooManyClaims { .. }

@@ -6,6 +6,7 @@ mod claim;
 mod class;
 pub mod content;
 mod meta;
+mod migration;
 pub mod snapshot;
 mod volume;
 
@@ -14,6 +15,7 @@ pub use class::{Class, StorageClass};
 pub use content::Content;
 pub use meta::Meta;
 use meta::RawMeta;
+pub use migration::{InTreePlugin, Migration, NoHandle};
 use serde::Deserialize;
 pub use snapshot::Snapshot;
 pub use volume::{CsiVolume, Node, Volume};

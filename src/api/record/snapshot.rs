@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub retry: bool,
     pub drill_request: Option<Str>,
     pub drill_result: Option<Box<DrillResult>>,
+    /// The length of that annotation's value, whether or not it can be read.
+    pub drill_result_bytes: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -152,6 +154,7 @@ impl Snapshot {
             source_record: raw.annotation(keys::SOURCE).map(StoredSource),
             retry: raw.has(keys::RETRY),
             drill_request: given(drill_request.map(|text| text.chars().take(MAX_REQUEST_CHARS).collect::<String>())),
+            drill_result_bytes: raw.annotation(keys::DRILL_RESULT).map(|text| text.len()),
             drill_result: raw.parsed(keys::DRILL_RESULT),
         }
     }

@@ -1,19 +1,22 @@
 //! A PersistentVolume, and the Nodes that its affinity is matched against.
 
-use k8s_openapi::api::core::v1::{ObjectReference, VolumeNodeAffinity};
+use k8s_openapi::api::core::v1::{self as core, ObjectReference, VolumeNodeAffinity};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::migration::{InTreeSource, InTreeVolume, Migration};
 use super::{DecodeError, Head, Meta, Object, given};
 use crate::api::selector::{Labels, NODE_NAME, Selector};
 use crate::api::source::MountOptions;
-use crate::api::{Key, Kind, Str, Topic};
+use crate::api::{Key, Kind, Str, Topic, keys};
 
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub meta: Meta,
     /// `None` for a volume that no CSI driver serves.
     pub csi: Option<CsiVolume>,
+    /// `None` unless it has an in-tree source and has been migrated to a CSI driver.
+    pub migration: Option<Box<Migration>>,
     /// The claim that it says it is bound to.
     pub claim: Option<Key>,
     pub claim_uid: Option<Str>,
@@ -40,6 +43,13 @@ struct Spec {
     volume_mode: Option<Str>,
     mount_options: Option<MountOptions>,
     node_affinity: Option<VolumeNodeAffinity>,
+    aws_elastic_block_store: Option<core::AWSElasticBlockStoreVolumeSource>,
+    azure_disk: Option<core::AzureDiskVolumeSource>,
+    azure_file: Option<core::AzureFilePersistentVolumeSource>,
+    cinder: Option<core::CinderPersistentVolumeSource>,
+    gce_persistent_disk: Option<core::GCEPersistentDiskVolumeSource>,
+    portworx_volume: Option<core::PortworxVolumeSource>,
+    vsphere_volume: Option<core::VsphereVirtualDiskVolumeSource>,
 }
 
 impl Volume {
@@ -52,14 +62,34 @@ impl Volume {
         let ObjectReference { namespace, name, uid, .. } = spec.claim_ref.unwrap_or_default();
         let required = spec.node_affinity.and_then(|affinity| affinity.required);
         let terms = required.into_iter().flat_map(|required| required.node_selector_terms);
+        let affinity: Box<[Selector]> = terms.filter_map(Selector::from_node_term).collect();
+        let claim = namespace.zip(name).map(|(namespace, name)| Key::claim(namespace, name));
+        let meta = metadata.reduce(Kind::Volume)?;
+
+        let in_tree = (spec.aws_elastic_block_store.map(InTreeSource::AwsEbs))
+            .or(spec.azure_disk.map(InTreeSource::AzureDisk))
+            .or(spec.azure_file.map(InTreeSource::AzureFile))
+            .or(spec.cinder.map(InTreeSource::Cinder))
+            .or(spec.gce_persistent_disk.map(InTreeSource::GcePd))
+            .or(spec.portworx_volume.map(InTreeSource::Portworx))
+            .or(spec.vsphere_volume.map(InTreeSource::Vsphere));
+        let rest =
+            InTreeVolume { name: &meta.key.name, metadata: &metadata, claim: claim.as_ref(), affinity: &affinity };
+        let migrated = in_tree.zip(given(metadata.annotation(keys::MIGRATED_TO)));
+        let (csi, migration) = match migrated.map(|(source, driver)| rest.translate(source, driver)) {
+            None => (spec.csi, None),
+            Some(Ok((csi, topology))) => (Some(csi), Some(Migration::Translated { topology })),
+            Some(Err(problem)) => (None, Some(Migration::Failed(problem))),
+        };
         Ok(Volume {
-            meta: metadata.reduce(Kind::Volume)?,
-            csi: spec.csi,
-            claim: namespace.zip(name).map(|(namespace, name)| Key::claim(namespace, name)),
+            meta,
+            csi,
+            migration: migration.map(Box::new),
+            claim,
             claim_uid: given(uid),
             volume_mode: spec.volume_mode,
             mount_options: spec.mount_options.unwrap_or_default(),
-            affinity: terms.filter_map(Selector::from_node_term).collect(),
+            affinity,
         })
     }
 }

@@ -2,6 +2,7 @@
 //! [`results`] and [`answers`] take in what comes of it.
 
 mod answers;
+mod refusals;
 mod results;
 mod steps;
 mod task;
@@ -189,7 +190,7 @@ impl Machine {
             group_version: self.group_version,
             now: self.now,
         };
-        View::cached(situation, &self.cache, self.tasks.memo(subject))
+        View::cached(situation, &self.cache, self.tasks.memo(subject)).with_memos(&self.tasks)
     }
 
     /// Brings the tasks in line with a change to the cache, and wakes whoever has looked at what changed.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::Machine;
 use super::steps::locks;
-use super::task::{Alarm, Waiting, Work, doubled};
+use super::task::{Alarm, Work, doubled};
 use crate::api::call::{Call, SecretRef};
 use crate::api::{Family, Key, Kind, Store, Str};
 use crate::cache::Epoch;
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{ApiError, Effect, Ticket};
-use crate::plan::{self, Diagnosis, Evidence, Note, SecretState, Wait, Write};
+use crate::plan::{Diagnosis, Evidence, Note, SecretState, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_SETBACK: Duration = Duration::from_millis(100);
@@ -172,17 +172,6 @@ impl Machine {
         false
     }
 
-    /// Gives a refusal the name of a wait, and one event for as long as it lasts.
-    fn refused(&mut self, errand: &Errand, write: &Write, reason: String) {
-        let (wait, now) = (Wait::Refused { purpose: write.purpose.into(), reason: reason.into() }, self.now);
-        let notice = self.cache.get(&errand.subject).map(|subject| plan::notice_of_refusal(subject, write, &wait));
-        let Some(work) = self.work_of(errand) else { return };
-        if work.waiting.as_ref().is_none_or(|waiting| waiting.wait.name() != wait.name()) {
-            work.waiting = Some(Waiting { wait, since: now, is_announced: true });
-            self.effects.extend(notice.map(Effect::Notice));
-        }
-    }
-
     fn remember(&mut self, errand: &Errand, written: &Key, note: &Note) {
         let Some(work) = self.work_of(errand) else { return };
         match note {
@@ -223,7 +212,7 @@ impl Machine {
             self.set_alarm(key, Alarm::Setback, pause);
             self.metrics.retried(key.kind);
         } else if matches!(errand.purpose, Purpose::Write { .. }) {
-            work.setbacks = 0;
+            (work.setbacks, work.memo.refused) = (0, None);
         }
         self.metrics.worked(key.kind, clock.saturating_sub(step.since));
         if !step.failed || step.outdated {

@@ -8,7 +8,7 @@ use crate::api::call::{Certainty, SecretRef, Secrets};
 use crate::api::{Key, Str, Time, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
-use crate::plan::{Answer, Memo, SecretState, Shown, State, Wait};
+use crate::plan::{Answer, Memo, Memos, SecretState, Shown, State, Wait};
 
 /// So many failures in a row are no longer put down to a restart of the driver.
 const SUSPECT_AFTER: u32 = 3;
@@ -121,6 +121,12 @@ impl Tasks {
     }
     pub fn memo(&self, key: &Key) -> Option<&Memo> {
         Some(&self.0.get(key)?.work.as_ref()?.memo)
+    }
+}
+
+impl Memos for Tasks {
+    fn memo_of(&self, key: &Key) -> Option<&Memo> {
+        self.memo(key)
     }
 }
 

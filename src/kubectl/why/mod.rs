@@ -7,7 +7,7 @@ mod tests;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::report::Report;
 pub use self::report::Waiting;
@@ -17,9 +17,10 @@ use super::inventory::Inventory;
 use super::output::Output;
 use super::target::{self, Target};
 use super::terminal;
-use crate::api::{Key, Record, Store};
-use crate::plan::Sight;
+use crate::api::record::Variant;
+use crate::api::{Content, Key, Record, Store, Time};
 use crate::plan::explain::{Finding, Surroundings, chain, explain, remedy};
+use crate::plan::{Sight, Wait};
 
 /// The objects do not tell when an old wait ended, so a controller gets this long to show that it has noticed.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
@@ -59,11 +60,22 @@ impl Why {
         let mut inventory = Inventory::new(api, api.namespace.clone());
         inventory.add(object.clone());
         let question = |sight: &Sight| (explain(sight, subject, event), chain(sight, subject));
-        let ((finding, links), unseen) = inventory.answer(question).await?;
+        let ((mut finding, links), unseen) = inventory.answer(question).await?;
 
-        let mut of_chain = links.iter().filter_map(|link| inventory.get(&link.key));
-        let driver = of_chain.find_map(driver_of);
-        let mut remedy = remedy(subject, &finding, &Surroundings { classes: inventory.all(), driver });
+        let of_chain = || links.iter().filter_map(|link| inventory.get(&link.key));
+        let content = of_chain().chain([subject]).find_map(Content::of);
+        if let (Finding::Wait(_), Some(content)) = (&finding, content.and_then(|it| inventory.object(&it.meta.key)))
+            && let Some(event) = event_since_last_write(api, content).await
+        {
+            finding = finding.unless_refused(content.record.key(), &event);
+        }
+        let is_secret_namespace_active = match &finding {
+            Finding::Wait(Wait::SecretUnreadable { secret, .. }) => api.is_namespace_active(&secret.namespace).await,
+            _ => None,
+        };
+        let driver = of_chain().find_map(driver_of);
+        let around = Surroundings { classes: inventory.all(), driver, content, is_secret_namespace_active };
+        let mut remedy = remedy(subject, &finding, &around);
         for command in remedy.iter_mut().flat_map(|remedy| &mut remedy.commands) {
             command.words.extend(connection.flags());
             if let Some(version) = command.input.as_mut().and_then(|class| class.get_mut("apiVersion")) {
@@ -73,6 +85,16 @@ impl Why {
         }
         Ok(Report::new(subject, finding, links, remedy, &unseen))
     }
+}
+
+/// The message of the latest event about `object`, unless the object has changed since.
+async fn event_since_last_write(api: &Api, object: &Object) -> Option<String> {
+    let time = |value: &Value, pointer: &str| text(value, pointer)?.parse::<Time>().ok();
+    let event = api.last_event(&object.record).await?;
+    let managers = object.json.pointer("/metadata/managedFields").and_then(Value::as_array);
+    let written = managers.into_iter().flatten().filter_map(|manager| time(manager, "/time")).max();
+    let raised = time(&event, "/lastTimestamp").or(time(&event, "/metadata/creationTimestamp"));
+    text(&event, "/message").filter(|_| raised >= written).map(String::from)
 }
 
 fn driver_of(record: &Record) -> Option<&str> {

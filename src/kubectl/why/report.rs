@@ -11,7 +11,6 @@ use crate::api::record::Variant;
 use crate::api::{Key, Kind, Record, Snapshot, Str};
 use crate::kubectl::output;
 use crate::kubectl::terminal::{self, clean, quote, shorten};
-use crate::plan;
 use crate::plan::explain::{self, Command, Finding, Link, Remedy};
 
 /// `-o json` has the rest.
@@ -78,7 +77,7 @@ impl Report {
             kind: key.kind.name(),
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            state: plan::state_of(subject).into(),
+            state: finding.state(subject),
             chain: links.into_iter().map(step).collect(),
             waiting_for: Waiting::of(&finding),
             error: snapshot.and_then(explain::error).cloned(),

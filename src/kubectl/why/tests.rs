@@ -45,6 +45,7 @@ fn waits() -> Vec<(Kind, Wait)> {
         ClaimTerminating(claim()),
         VolumeMissing { claim: claim(), volume: volume("pv-1") },
         VolumeNotCsi { claim: claim(), volume: volume("pv-1") },
+        NoVolumeHandle { claim: claim(), volume: volume("pv-1"), reason: "its disk is of the kind Shared".into() },
         VolumeMisbound { claim: claim(), volume: volume("pv-1") },
         ContentMissing(content()),
         ContentLost(content()),
@@ -149,7 +150,8 @@ fn a_drivers_words_are_not_taken_for_ours() {
 fn the_manual_has_one_row_for_each_wait() {
     let manual = std::fs::read_to_string(format!("{}/{MANUAL}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut rows: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    let of_the_plugin = [Finding::Controller(""), Finding::NoController("")].map(|finding| finding.name().unwrap());
+    let incomplete = Finding::Incomplete { usable: Vec::new(), expected: 1 };
+    let of_the_plugin = [Finding::Controller(""), Finding::NoController(""), incomplete].map(|it| it.name().unwrap());
     let mut expected = [Wait::VARIANTS, &of_the_plugin].concat();
     rows.sort_unstable();
     expected.sort_unstable();

@@ -5,7 +5,7 @@ use crate::api::drill::{Drill, DrillResult, Phase, Verdict};
 use crate::api::{Content, Family, Snapshot, Str, Topic, keys};
 use crate::plan::patch::{Patch, encode};
 use crate::plan::step::{Flow, first};
-use crate::plan::{Note, Notice, View, Wait, Write};
+use crate::plan::{Note, Notice, View, Wait, Write, room};
 
 /// For a snapshot that is ready.
 pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> Flow {
@@ -77,5 +77,6 @@ fn publish(snapshot: &Snapshot, request: &Str, verdict: &Verdict) -> Option<Writ
         false => (Phase::Failed, Notice::warning(meta, Notice::DRILL_FAILED, &message)),
     };
     let result = DrillResult { request: request.clone(), phase, time: verdict.time, message };
-    Some(Patch::of(meta).annotate(keys::DRILL_RESULT, encode(&result)).to("show a drill's result")?.raising([notice]))
+    let result = room::encode_result(snapshot, result);
+    Some(Patch::of(meta).annotate(keys::DRILL_RESULT, result).to("show a drill's result")?.raising([notice]))
 }

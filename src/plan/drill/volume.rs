@@ -2,6 +2,7 @@
 
 use crate::api::call::{Access, AccessMode, Capability, DriverInfo, ScratchVolume, SecretRef, VolumeRequest};
 use crate::api::drill::Scratch;
+use crate::api::record::InTreePlugin;
 use crate::api::source::{SourceRecord, VolumeRecord};
 use crate::api::{Content, Key, Kind, Parameters, StorageClass, Str, quantity};
 use crate::plan::{BadParameters, Drills, View, parameters};
@@ -20,6 +21,8 @@ pub(super) enum Obstacle {
     StorageClassMissing(Key),
     #[error("{0} is for driver {1}")]
     WrongDriver(Key, Str),
+    #[error("{0} has the in-tree provisioner {1}, whose parameters are not the driver's")]
+    InTree(Key, Str),
     #[error("{0} cannot be used: {1}")]
     BadParameters(Key, BadParameters),
     #[error("the source claim's access modes, {0:?}, have no equal in CSI")]
@@ -70,6 +73,9 @@ fn from_class(
 ) -> Result<(Parameters, Option<SecretRef>), Obstacle> {
     let key = Key::global(Kind::StorageClass, class.clone());
     let class: &StorageClass = view.get(&key).ok_or_else(|| Obstacle::StorageClassMissing(key.clone()))?;
+    if InTreePlugin::named(&class.provisioner).is_some() {
+        return Err(Obstacle::InTree(key, class.provisioner.clone()));
+    }
     if class.provisioner != content.driver {
         return Err(Obstacle::WrongDriver(key, class.provisioner.clone()));
     }

@@ -1,7 +1,8 @@
 //! The objects that a snapshot rests on, from claim to volume, class and content, each in a few words.
 
+use crate::api::record::Migration;
 use crate::api::record::snapshot::Source;
-use crate::api::{Claim, Content, Family, Key, Record, Snapshot, Topic, Volume};
+use crate::api::{Claim, Content, Family, Key, Kind, Record, Snapshot, Topic, Volume};
 use crate::plan::sight::Seen;
 use crate::plan::{Sight, classes, content_key, sources, state};
 
@@ -44,25 +45,25 @@ fn of_snapshot(sight: &Sight, snapshot: &Snapshot) -> Vec<Key> {
         Source::Claim(key) if !key.name.is_empty() => Some(key.clone()),
         _ => None,
     };
-    let mut claims: Vec<Key> = members.iter().copied().chain([snapshot]).filter_map(claim_of).collect();
+    let source_of = |snapshot: &Snapshot| claim_of(snapshot).map(|claim| (volume_cut(sight, snapshot, &claim), claim));
+    let mut claims: Vec<(Option<Key>, Key)> = members.iter().copied().chain([snapshot]).filter_map(source_of).collect();
     // Once there are members, the selector may match other claims than those that were cut.
     if family == Family::Group && members.is_empty() {
-        let keys = |claims: Vec<&Claim>| claims.iter().map(|claim| claim.meta.key.clone()).collect();
+        let keys = |claims: Vec<&Claim>| claims.iter().map(|it| (it.volume.clone(), it.meta.key.clone())).collect();
         claims = sight.ask(|view| sources::claims(view, snapshot).map(keys)).0.unwrap_or_default();
     }
-    claims.sort();
-    let volume_of = |claim: &Key| sight.get::<Claim>(claim).found()?.volume.clone();
+    claims.sort_by(|(_, one), (_, other)| one.cmp(other));
 
     let key = sight.ask(|view| content_key(view, snapshot)).0;
     let content = sight.get::<Content>(&key).found();
     let is_named = snapshot.status.content.is_some() || matches!(snapshot.source, Source::Import(_));
     let named_class = snapshot.class.clone().or_else(|| content?.class.clone());
     let default_class = || {
-        let volume = claims.first().filter(|_| content.is_none() && !is_named).and_then(volume_of)?;
-        let driver = &sight.get::<Volume>(&volume).found()?.csi.as_ref()?.driver;
+        let volume = claims.first().filter(|_| content.is_none() && !is_named)?.0.as_ref()?;
+        let driver = &sight.get::<Volume>(volume).found()?.csi.as_ref()?.driver;
         sight.ask(|view| classes::default(view, family, driver).map(|class| class.meta.key.clone())).0.ok()
     };
-    (claims.iter().flat_map(|claim| [Some(claim.clone()), volume_of(claim)]).flatten())
+    (claims.iter().flat_map(|(volume, claim)| [Some(claim.clone()), volume.clone()]).flatten())
         .chain(named_class.map(|name| Key::class(family, name)).or_else(default_class))
         .chain((is_named || content.is_some()).then_some(key))
         .chain(snapshot.group_key())
@@ -70,17 +71,48 @@ fn of_snapshot(sight: &Sight, snapshot: &Snapshot) -> Vec<Key> {
         .collect()
 }
 
+/// The PV that `snapshot` was cut from, or will be. A PVC that has been made anew since then has another.
+fn volume_cut(sight: &Sight, snapshot: &Snapshot, claim: &Key) -> Option<Key> {
+    let key = sight.ask(|view| content_key(view, snapshot)).0;
+    let content = sight.get::<Content>(&key).found().filter(|content| content.is_for(snapshot));
+    let cut = content.and_then(|content| Some((&content.driver, content.volumes().first()?)));
+    let has_the_handle = |key: &Key| {
+        let csi = sight.get::<Volume>(key).found()?.csi.as_ref();
+        Some(csi.map(|csi| (&csi.driver, &csi.handle)) == Some(cut?))
+    };
+    let recorded = content.and_then(|content| content.source_record.as_ref()?.read()?.volume);
+    if let Some(volume) = recorded {
+        return Some(Key::global(Kind::Volume, volume.name)).filter(|key| has_the_handle(key) != Some(false));
+    }
+    let claim = sight.get::<Claim>(claim).found();
+    let is_newer = |claim: &Claim| {
+        snapshot.status.created.is_some() && claim.meta.created > snapshot.status.created.max(snapshot.meta.created)
+    };
+    let present =
+        claim.and_then(|claim| claim.volume.clone().filter(|key| has_the_handle(key).unwrap_or(!is_newer(claim))));
+    present.or_else(|| {
+        let (driver, handle) = cut?;
+        sight.ask(|view| sources::volumes(view, driver, handle).first().map(|volume| volume.meta.key.clone())).0
+    })
+}
+
 fn describe(record: &Record) -> String {
     let mut facts: Vec<String> = Vec::new();
     match record {
         Record::Snapshot(snapshot) => return <&str>::from(state(snapshot)).into(),
         Record::Claim(claim) => {
-            facts.push(claim.phase.to_string());
+            facts.push(match &claim.volume {
+                Some(volume) => format!("{} to {}", claim.phase, volume.name),
+                None => claim.phase.to_string(),
+            });
             facts.extend(claim.size.as_deref().map(String::from));
             facts.extend(claim.storage_class.iter().map(|class| format!("storage class {class}")));
         }
         Record::Volume(volume) => facts.push(match &volume.csi {
             Some(csi) => format!("driver {}, handle {}", csi.driver, csi.handle),
+            None if matches!(volume.migration.as_deref(), Some(Migration::Failed(_))) => {
+                "migrated, with no handle".into()
+            }
             None => "not a CSI volume".into(),
         }),
         Record::Class(class) => {
@@ -91,6 +123,9 @@ fn describe(record: &Record) -> String {
             facts.push(if content.status.ready { "ready" } else { "not ready" }.into());
             facts.push(format!("driver {}, policy {:?}", content.driver, content.policy));
             facts.extend(content.status.handle.iter().map(|handle| format!("handle {handle}")));
+            if let [volume] = content.volumes() {
+                facts.push(format!("of volume {volume}"));
+            }
             facts.extend(content.node.iter().map(|node| format!("on node {node}")));
         }
         Record::Unreadable(_) => facts.push("cannot be decoded".into()),

@@ -30,6 +30,7 @@ const SHAPES: &[Shape] = &[
     |it| Wait::ClaimTerminating(it.claim()),
     |it| Wait::VolumeMissing { volume: it.key(Kind::Volume), claim: it.claim() },
     |it| Wait::VolumeNotCsi { volume: it.key(Kind::Volume), claim: it.claim() },
+    |it| Wait::NoVolumeHandle { volume: it.key(Kind::Volume), claim: it.claim(), reason: it.text() },
     |it| Wait::VolumeMisbound { claim: it.claim(), volume: it.key(Kind::Volume) },
     |it| Wait::NoClaims(it.text()),
     |it| Wait::NoCommonNode(it.volumes()),

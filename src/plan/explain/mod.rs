@@ -2,16 +2,18 @@
 //! the user may not read, or what only a running process knows, the controller's last words do.
 
 mod chain;
+mod group;
 mod hearsay;
 mod remedy;
 
 pub use chain::{Link, chain};
 use chrono::TimeDelta;
+pub use group::incomplete;
 pub use hearsay::recognise;
 pub use remedy::{Command, Remedy, Surroundings, remedy};
 
 use super::sight::kind_of;
-use super::{Shown, Sight, Step, Wait, content_key, decide, delete, snapshot};
+use super::{Shown, Sight, Step, Wait, content_key, decide, delete, snapshot, state_of};
 use crate::api::drill::Phase;
 use crate::api::record::snapshot::Source;
 use crate::api::{Content, Key, Kind, Record, Snapshot, Str, Time, Topic};
@@ -33,6 +35,9 @@ pub enum Finding {
     /// The same, and it has been so for too long.
     #[error("the controller has yet to {0}, and none seems to be running")]
     NoController(&'static str),
+    /// A ready group has lost members. `usable` are the others.
+    #[error("only {} of its {expected} members can be restored; the rest are gone or being deleted", usable.len())]
+    Incomplete { usable: Vec<Key>, expected: usize },
 }
 
 impl Finding {
@@ -43,6 +48,25 @@ impl Finding {
             Finding::Wait(wait) => Some(wait.name()),
             Finding::Controller(_) => Some("Controller"),
             Finding::NoController(_) => Some("NoController"),
+            Finding::Incomplete { .. } => Some("Incomplete"),
+        }
+    }
+
+    /// The state to show for `subject`, whose status does not tell of lost members.
+    pub fn state(&self, subject: &Record) -> &'static str {
+        match self {
+            Finding::Incomplete { .. } => "incomplete",
+            _ => state_of(subject).into(),
+        }
+    }
+
+    /// Puts a refused write in place of the wait for the driver that it causes. `event` is the content's latest.
+    pub fn unless_refused(self, content: &Key, event: &str) -> Finding {
+        match (&self, recognise(content, event)) {
+            (Finding::Wait(wait), Some(refused @ Wait::Refused { .. })) if is_for_driver(wait) => {
+                Finding::Wait(refused)
+            }
+            _ => self,
         }
     }
 }
@@ -66,16 +90,15 @@ pub fn explain(sight: &Sight, subject: &Record, event: Option<&str>) -> Finding 
     Finding::Wait(match (&wait, told) {
         // The sidecar's own waits reach the other half as the content's error.
         (Wait::Failed { message, .. }, _) => recognise(subject.key(), message).unwrap_or(wait),
-        (
-            Wait::Sidecar { .. }
-            | Wait::Cut { .. }
-            | Wait::Readiness { .. }
-            | Wait::Deletion { .. }
-            | Wait::MemberIds { .. },
-            Some(down @ Wait::DriverDown(_)),
-        ) => down,
+        (_, Some(cause @ (Wait::DriverDown(_) | Wait::Refused { .. }))) if is_for_driver(&wait) => cause,
         _ => wait,
     })
+}
+
+/// Whether `wait` says only that the next move is the sidecar's or the driver's.
+fn is_for_driver(wait: &Wait) -> bool {
+    use Wait::*;
+    matches!(wait, Sidecar { .. } | Cut { .. } | Readiness { .. } | Deletion { .. } | MemberIds { .. })
 }
 
 fn of_snapshot(sight: &Sight, snapshot: &Snapshot, event: Option<&str>) -> Finding {
@@ -93,7 +116,13 @@ fn of_snapshot(sight: &Sight, snapshot: &Snapshot, event: Option<&str>) -> Findi
         }
         Some(Step::Wait(wait)) => Finding::Wait(wait),
         // Writes to a ready snapshot are bookkeeping, which another controller may never do.
-        _ if snapshot.is_ready() && !meta.is_terminating() => drill(snapshot, content),
+        step if snapshot.is_ready() && !meta.is_terminating() => {
+            let is_due = step != Some(Step::Done) && (step.is_some() || has_open_drill(snapshot));
+            match event.and_then(|event| recognise(&meta.key, event)) {
+                Some(refused @ Wait::Refused { .. }) if is_due => Finding::Wait(refused),
+                _ => incomplete(sight, snapshot).unwrap_or_else(|| drill(snapshot, content)),
+            }
+        }
         Some(Step::Write(writes)) => match unforeseeable(snapshot, content) {
             Some(wait) => Finding::Wait(wait),
             None => overdue(sight, snapshot, content, writes.first().map_or("act", |write| write.purpose)),
@@ -180,6 +209,11 @@ fn of_content(sight: &Sight, subject: &Record, content: &Content) -> Finding {
         _ => sight.ask(|view| snapshot::pending(view, content)).0,
     };
     wait.map_or(Finding::Nothing, Finding::Wait)
+}
+
+fn has_open_drill(snapshot: &Snapshot) -> bool {
+    let answered = snapshot.drill_result.as_ref().filter(|it| it.phase != Phase::Running).map(|it| &it.request);
+    snapshot.drill_request.as_ref().is_some_and(|request| answered != Some(request))
 }
 
 fn drill(snapshot: &Snapshot, content: Option<&Content>) -> Finding {

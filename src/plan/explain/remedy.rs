@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Finding;
 use crate::api::call::SecretRef;
 use crate::api::record::snapshot::Source;
-use crate::api::{Class, Family, Key, Kind, Record, keys, names};
+use crate::api::{Class, Content, Family, Key, Kind, Record, keys, names};
 use crate::plan::Wait;
 
 /// How many commands of one kind are worth printing.
@@ -31,6 +31,10 @@ pub struct Surroundings<'a> {
     pub classes: Vec<&'a Class>,
     /// The driver of its volumes.
     pub driver: Option<&'a str>,
+    /// Its content, or the subject if that is one.
+    pub content: Option<&'a Content>,
+    /// Whether a Secret can be created in the namespace of the one that cannot be read, if the user could look.
+    pub is_secret_namespace_active: Option<bool>,
 }
 
 pub fn remedy(subject: &Record, finding: &Finding, around: &Surroundings) -> Option<Remedy> {
@@ -41,6 +45,14 @@ pub fn remedy(subject: &Record, finding: &Finding, around: &Surroundings) -> Opt
             "Check that snapwarden, or another snapshot controller, runs for this driver, and read its log.",
             vec![pods()],
         ),
+        Finding::Incomplete { usable, .. } => {
+            let restore = |member: &Key| on("volumesnapshot restore", member, &["--to", "CLAIM"]);
+            let another = ["create", "volumegroupsnapshot", "NAME", "-l", "SELECTOR", "-n", &subject.key().namespace];
+            (
+                "A deletion cannot be undone. Take a new group snapshot. The other members can be restored one by one.",
+                [Command::of(another)].into_iter().chain(usable.iter().take(MOST).map(restore)).collect(),
+            )
+        }
         Finding::Wait(wait) => for_wait(subject, wait, around),
     };
     Some(Remedy { advice, commands })
@@ -78,10 +90,7 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             vec![list(class.kind), delete(ours)],
         ),
         BadParameters { class, .. } => ("Correct the parameters of the class.", vec![edit(class)]),
-        SecretUnreadable { secret, .. } => (
-            "Create the Secret with the keys that the driver needs, or let the sidecar's account read it.",
-            vec![new_secret(secret)],
-        ),
+        SecretUnreadable { secret, .. } => for_secret(subject, secret, around),
 
         ClaimMissing(_) => {
             ("Create the claim. If its name is wrong, delete the snapshot and ask again.", vec![claims(), delete(ours)])
@@ -95,6 +104,10 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             ("Create the PersistentVolume again, or delete the request.", vec![describe(claim), delete(ours)])
         }
         VolumeNotCsi { .. } => ("Move the data to a CSI volume, and delete this request.", vec![delete(ours)]),
+        NoVolumeHandle { volume, .. } => (
+            "Correct the PV's labels or annotations. If its source is at fault, move the data to a CSI volume.",
+            vec![describe(volume)],
+        ),
         VolumeMisbound { volume, .. } => {
             ("Make the volume's claimRef name this claim, uid included.", vec![edit(volume)])
         }
@@ -131,7 +144,10 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             ("Delete this content. The controller makes the contents of new snapshots itself.", vec![delete(content)])
         }
         Unreadable { object, .. } => ("Correct the object, or delete it.", vec![edit(object)]),
-        Refused { .. } => ("Change the role, quota or admission policy that the message names.", vec![describe(ours)]),
+        Refused { .. } => (
+            "Change the role, quota or admission policy that the message names, or correct what it calls invalid.",
+            vec![describe(ours)],
+        ),
 
         Sidecar { .. } => ("If this lasts, check that the driver's pod and its sidecar are running.", vec![pods()]),
         DriverDown(_) => ("Find out why the driver's container is not running.", vec![pods()]),
@@ -194,6 +210,47 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
 
         DrillQueued => ("It starts when another drill ends.", vec![Command::of(["volumesnapshot", "list", "-A"])]),
         Drill => ("The result follows by itself, also as an event.", vec![describe(ours)]),
+    }
+}
+
+/// A namespace that is being deleted takes no new Secret. A content names its Secret in two annotations, which can be
+/// changed. Before there is a content, and for the look-up of an import, the class names it.
+fn for_secret(subject: &Record, secret: &SecretRef, around: &Surroundings) -> (&'static str, Vec<Command>) {
+    let family = subject.key().kind.family().unwrap_or(Family::Single);
+    let (content, class) = match subject {
+        Record::Snapshot(it) => (it.status.content.clone().map(|name| Key::content(family, name)), it.class.clone()),
+        _ => (None, None),
+    };
+    let content = match around.content {
+        Some(seen) => (seen.secret.as_ref() == Some(secret)).then(|| seen.meta.key.clone()),
+        None => content,
+    };
+    let elsewhere = Command::of(["create", "secret", "generic", "NAME", "-n", "NAMESPACE", "--from-literal=KEY=VALUE"]);
+    let point = |content: &Key| {
+        let words = family.words();
+        let (name, namespace) =
+            (format!("{}=NAME", words.secret_name), format!("{}=NAMESPACE", words.secret_namespace));
+        on("annotate", content, &["--overwrite", &name, &namespace])
+    };
+    match (around.is_secret_namespace_active, content) {
+        (Some(false), Some(content)) => (
+            "The Secret's namespace is gone or being deleted. Create the Secret in another, and point the content at it.",
+            vec![elsewhere, point(&content)],
+        ),
+        (Some(false), None) => (
+            "The Secret's namespace does not exist or is being deleted. Create the Secret in another, and name it in \
+             the class.",
+            vec![elsewhere, on("edit", &Key::class(family, class.unwrap_or_else(|| "CLASS".into())), &[])],
+        ),
+        (None, Some(content)) if subject.meta().is_terminating() => (
+            "Create the Secret, or let the sidecar's account read it. If its namespace is being deleted, create it in \
+             another, and point the content at it.",
+            vec![new_secret(secret), elsewhere, point(&content)],
+        ),
+        _ => (
+            "Create the Secret with the keys that the driver needs, or let the sidecar's account read it.",
+            vec![new_secret(secret)],
+        ),
     }
 }
 

@@ -1,6 +1,7 @@
 //! One check for each way in which a restore goes wrong.
 
 use super::{Bytes, Caveat, Refusal, Wish, bytes};
+use crate::api::record::InTreePlugin;
 use crate::api::source::{SourceRecord, VolumeRecord};
 use crate::api::{Claim, Class, Content, Key, Kind, Snapshot, StorageClass, Str, Volume};
 use crate::plan::Sight;
@@ -61,19 +62,33 @@ pub(super) fn class<'a>(
     };
     let of_class = || {
         let class = sight.get::<Class>(&Key::class(snapshot.family, snapshot.class.clone()?)).found()?;
-        Some(&class.driver)
+        Some(&*class.driver)
     };
-    let of_source = || Some(&storage_class(source.storage_class.as_ref()?).found()?.provisioner);
-    match (class, content.map(|content| &content.driver).or_else(of_class).or_else(of_source)) {
-        (Some(class), Some(driver)) if class.provisioner != *driver => {
-            Err(Refusal::OtherDriver { class: key, provisioner: class.provisioner.clone(), driver: driver.clone() })
+    let of_source = || Some(driver_of(storage_class(source.storage_class.as_ref()?).found()?));
+    // external-provisioner compares the class's provisioner with the snapshot's driver, and CSI migration translates
+    // that field for Portworx alone.
+    let in_tree = class.and_then(|class| InTreePlugin::named(&class.provisioner));
+    let in_tree = in_tree.filter(|plugin| *plugin != InTreePlugin::Portworx);
+    match (class, content.map(|content| &*content.driver).or_else(of_class).or_else(of_source)) {
+        (Some(class), Some(driver)) if driver_of(class) != driver => {
+            Err(Refusal::OtherDriver { class: key, provisioner: class.provisioner.clone(), driver: driver.into() })
         }
+        (Some(class), _) if in_tree.is_some() => Err(Refusal::InTreeClass {
+            class: key,
+            provisioner: class.provisioner.clone(),
+            driver: driver_of(class).into(),
+        }),
         (Some(_), Some(_)) => Ok(class),
         _ => {
             caveats.extend((source.storage_class.as_ref() != Some(name)).then_some(Caveat::DriverUnchecked(key)));
             Ok(class)
         }
     }
+}
+
+/// The CSI driver that serves the volumes of `class`.
+fn driver_of(class: &StorageClass) -> &str {
+    InTreePlugin::named(&class.provisioner).map_or(&*class.provisioner, |plugin| plugin.driver())
 }
 
 /// An option's value can be a credential, so only its name is given.

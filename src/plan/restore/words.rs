@@ -30,6 +30,11 @@ pub enum Refusal {
     #[error("{class} is for driver {provisioner}, but the snapshot belongs to driver {driver}")]
     OtherDriver { class: Key, provisioner: Str, driver: Str },
     #[error(
+        "{class} has the in-tree provisioner {provisioner}, which cannot restore snapshots; name a class of driver \
+         {driver} with --storage-class"
+    )]
+    InTreeClass { class: Key, provisioner: Str, driver: Str },
+    #[error(
         "{content} does not allow a change of volume mode from {from} to {to}; an administrator can annotate it with \
          {}=true",
         keys::ALLOW_MODE_CHANGE

@@ -51,10 +51,29 @@ fn bad_arguments_are_refused_on_standard_error() {
         ("create volumesnapshot a --pvc b --from-content c", "cannot be used with"),
         ("create volumesnapshot a --pvc b --timeout 5", "unit"),
         ("create volumegroupsnapshot a --selector=", "empty"),
+        ("create volumesnapshot a --pvc b --pvc c", "'--pvc <CLAIM>' cannot be used multiple times"),
+        ("volumesnapshot create a --pvc b --pvc c", "multiple times"),
+        ("create volumesnapshot a --from-content b --from-content c", "multiple times"),
+        ("create volumesnapshot a --pvc b --class c --class d", "multiple times"),
+        ("create volumegroupsnapshot a -l app=db -l tier=hot", "multiple times"),
+        ("volumesnapshot list -l app=db -l tier=hot", "multiple times"),
+        ("volumesnapshot restore a --to b --to c", "multiple times"),
+        ("volumesnapshot restore a --to b --size 1Gi --size 2Gi", "multiple times"),
     ] {
         let output = run(&world, line);
         assert_eq!(output.stdout, "", "{line}");
         says(&output.failure(), &[cause]);
+    }
+}
+
+#[test]
+fn of_a_repeated_setting_the_last_counts() {
+    let world = World::new();
+    for command in ["create volumesnapshot", "volumesnapshot create"] {
+        let settings = "-n one -n two -o name -o json --dry-run=server --dry-run=client --wait --wait=false \
+                        --timeout 1s --timeout 2s --context a --context b --request-timeout 1s --request-timeout 2s";
+        let printed = super::document(run(&world, &format!("{command} a --pvc b {settings}")));
+        assert_eq!(printed["metadata"]["namespace"], "two");
     }
 }
 

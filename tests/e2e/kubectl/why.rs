@@ -145,3 +145,77 @@ fn another_controllers_error_is_passed_on() {
         says(&output.success(), &[r"it \u{1b}[31mbroke"]);
     }
 }
+
+#[test]
+fn the_chain_has_the_pv_that_was_cut() {
+    let world = with_snapshot(&[]);
+    world.patch(Kind::Claim, "data", json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Claim, "data");
+    world.gone(Kind::Claim, "data");
+    world.pending_claim("data", json!({"spec": {"volumeName": "replacement"}}));
+    world.patch_status(Kind::Claim, "data", json!({"phase": "Bound"}));
+    let volumes = || {
+        let report = document(run(&world, "volumesnapshot why snap -o json"));
+        let volumes = report["chain"].as_array().unwrap().iter().filter(|link| link["kind"] == "PersistentVolume");
+        Value::from_iter(volumes.map(|link| link["name"].clone()))
+    };
+    assert_eq!(volumes(), json!([world.scoped("data")]));
+
+    // Another controller's content has no source record, so the PV is found by its handle.
+    let csi = json!({"driver": world.driver.name(), "volumeHandle": "vol-other"});
+    let spec = json!({"csi": csi, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}});
+    world.create(Kind::Volume, "replacement", json!({"spec": spec}));
+    let content = world.content_name(Kind::Snapshot, "snap");
+    world.patch(Kind::Content, &content, json!({"metadata": {"annotations": {"snapwarden.io/source": null}}}));
+    assert_eq!(volumes(), json!([world.scoped("data")]));
+}
+
+#[test]
+fn a_secret_in_a_terminating_namespace_is_replaced_by_one_elsewhere() {
+    let world = with_snapshot(&[]);
+    let doomed = world.scoped("doomed");
+    world.create(Kind::Namespace, &doomed, json!({}));
+    let secrets = world.within(&doomed);
+    secrets.create(Kind::Secret, "login", json!({}));
+    let parameters = json!({"parameters": {
+        "csi.storage.k8s.io/snapshotter-secret-name": "login",
+        "csi.storage.k8s.io/snapshotter-secret-namespace": doomed,
+    }});
+    world.snapshot("locked", "data", Some(&world.class_with(Kind::Class, "locked", parameters)));
+    world.ready(Kind::Snapshot, "locked");
+    world.delete(Kind::Namespace, &doomed);
+    secrets.delete(Kind::Secret, "login");
+    world.delete(Kind::Snapshot, "locked");
+    says(&both_hear(&world, "locked", "SecretUnreadable")["fix"].to_string(), &["deletion-secret-namespace"]);
+
+    let report = document(run(&world, "volumesnapshot why locked -o json"));
+    for command in report["fix"]["commands"].as_array().unwrap() {
+        let command = command.as_str().unwrap().replace("NAMESPACE", world.namespace()).replace("NAME", "spare");
+        run(&world, command.strip_prefix("kubectl ").unwrap()).success();
+    }
+    world.gone(Kind::Snapshot, "locked");
+}
+
+#[test]
+fn a_group_that_has_lost_a_member_is_incomplete() {
+    let world = with_snapshot(&[]);
+    super::db_claim(&world, "wal");
+    world.group("nightly", "db", None);
+    world.ready(Kind::Group, "nightly");
+    let report = document(run(&world, "volumesnapshot why nightly -o json"));
+    assert_eq!(report["state"], "ready");
+    let member = report["chain"].as_array().unwrap().last().unwrap()["name"].as_str().unwrap();
+    let is_incomplete = || {
+        let report = document(run(&world, "volumesnapshot why nightly -o json"));
+        assert_eq!(report["state"], "incomplete");
+        assert!(!report["fix"].to_string().contains(member), "{report}");
+        let table = run(&world, "volumesnapshot list").success();
+        says(table.lines().find(|row| row.starts_with("vgs/")).unwrap(), &["incomplete", "only 1 of its 2 members"]);
+    };
+    world.delete(Kind::Snapshot, member);
+    both_hear(&world, "nightly", "Incomplete");
+    is_incomplete();
+    world.patch(Kind::Snapshot, member, json!({"metadata": {"finalizers": null}}));
+    world.gone(Kind::Snapshot, member);
+    is_incomplete();
+}

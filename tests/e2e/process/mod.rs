@@ -40,7 +40,7 @@ fn get(program: &Program, path: &str) -> (u16, String) {
 }
 
 #[track_caller]
-fn answers(program: &Program, path: &str, status: u16, saying: &str) {
+pub fn answers(program: &Program, path: &str, status: u16, saying: &str) {
     until(&format!("{path} answers {status} {saying:?}"), || {
         let reply = get(program, path);
         reply.0 == status && reply.1.contains(saying)

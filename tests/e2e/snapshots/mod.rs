@@ -7,3 +7,5 @@ mod drills;
 mod groups;
 mod import;
 mod limits;
+mod migration;
+mod refusals;

@@ -1,0 +1,33 @@
+//! What follows when the API server refuses a write.
+
+use super::Machine;
+use super::results::Errand;
+use super::task::Waiting;
+use crate::api::{Record, Store};
+use crate::engine::Effect;
+use crate::engine::queue::Priority;
+use crate::plan::{self, Wait, Write};
+
+/// At most half an hour. Events expire after an hour, and only the event tells a user of a refusal.
+const SETBACKS_PER_EVENT: u32 = 60;
+
+impl Machine {
+    /// Gives a refusal the name of a wait and an event, and frees the PVCs that were kept for a cut that cannot begin.
+    pub(super) fn refused(&mut self, errand: &Errand, write: &Write, reason: String) {
+        let (wait, now) = (Wait::Refused { purpose: write.purpose.into(), reason: reason.into() }, self.now);
+        let subject = self.cache.get(&errand.subject);
+        let notice = subject.map(|subject| plan::notice_of_refusal(subject, write, &wait));
+        let topics = subject.map(Record::topics).unwrap_or_default();
+        let Some(work) = self.work_of(errand) else { return };
+
+        let is_new = work.memo.refused.replace(write.key.clone()).is_none();
+        let since = work.waiting.as_ref().filter(|waiting| waiting.wait.name() == wait.name()).map(|it| it.since);
+        let is_due = is_new || since.is_none() || (work.setbacks > 0 && work.setbacks % SETBACKS_PER_EVENT == 0);
+        work.waiting = Some(Waiting { wait, since: since.unwrap_or(now), is_announced: true });
+        self.effects.extend(notice.filter(|_| is_due).map(Effect::Notice));
+        if is_new {
+            let readers: Vec<_> = topics.iter().flat_map(|topic| self.readers.keys(topic).cloned()).collect();
+            readers.iter().for_each(|reader| self.wake(reader, Priority::Begun));
+        }
+    }
+}
