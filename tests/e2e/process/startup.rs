@@ -118,3 +118,13 @@ fn sigterm_ends_the_wait_for_the_driver() {
     program.signal("TERM");
     assert!(program.exited().success());
 }
+
+#[test]
+fn a_gate_for_a_feature_that_we_lack_is_a_warning() {
+    let world = World::new();
+    let program = world.start(SNAPWARDEN, Role::Standalone, &["--feature-gates=VolumeSnapshotTopology=true"]);
+    take_snapshot(&world, "snap");
+    let is_warning =
+        |line: &str| line.contains("ignoring this feature gate") && line.contains("VolumeSnapshotTopology");
+    assert!(program.log().lines().any(is_warning), "{}", program.log());
+}

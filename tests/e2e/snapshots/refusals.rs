@@ -23,6 +23,19 @@ fn annotations(world: &World) -> Value {
     world.get(Kind::Snapshot, "snap")["metadata"]["annotations"].take()
 }
 
+/// Has an admission policy deny what meets `condition`. Gives the path to delete in order to lift it.
+fn deny(world: &World, operation: &str, (group, resource): (&str, &str), condition: &str) -> String {
+    let (api, name) = ("/apis/admissionregistration.k8s.io/v1", world.scoped("frozen"));
+    let rule = json!({"apiGroups": [group], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    let check = json!({"expression": format!("!({condition})"), "message": "frozen today"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]});
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    for (kind, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
+        world.request("POST", &format!("{api}/{kind}"), json!({"metadata": {"name": name}, "spec": spec})).unwrap();
+    }
+    format!("{api}/validatingadmissionpolicybindings/{name}")
+}
+
 fn why_says(world: &World, cause: &str) {
     until("why tells of the refusal", || {
         let text = world.kubectl(&["volumesnapshot", "why", "snap"]).success();
@@ -79,16 +92,9 @@ fn a_snapshot_whose_write_is_refused_keeps_no_pvc() {
         let world = World::alone();
         world.claim("data");
         world.snapshot("snap", "data", Some(&world.class("gold")));
-        let (api, name) = ("/apis/admissionregistration.k8s.io/v1", world.scoped("frozen"));
-        let rule = json!({
-            "apiGroups": ["snapshot.storage.k8s.io"], "apiVersions": ["*"], "operations": [operation], "resources": [resource],
-        });
-        let check = json!({"expression": format!("{subject} != '{}'", world.namespace()), "message": "frozen today"});
-        let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]});
-        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-        for (kind, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
-            world.request("POST", &format!("{api}/{kind}"), json!({"metadata": {"name": name}, "spec": spec})).unwrap();
-        }
+        let name = world.scoped("probe");
+        let condition = format!("{subject} == '{}'", world.namespace());
+        let binding = deny(&world, operation, ("snapshot.storage.k8s.io", resource), &condition);
         until("the policy is in force", || {
             let content = json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshotContent", "metadata": {"name": name}, "spec": {
                 "driver": "none", "deletionPolicy": "Retain", "source": {"snapshotHandle": "none"},
@@ -115,7 +121,7 @@ fn a_snapshot_whose_write_is_refused_keeps_no_pvc() {
         assert!(world.get(Kind::Snapshot, "snap")["status"]["error"].is_null());
 
         world.driver.set(|driver| driver.slow = true);
-        world.request("DELETE", &format!("{api}/validatingadmissionpolicybindings/{name}"), json!({})).unwrap();
+        world.request("DELETE", &binding, json!({})).unwrap();
         world.snapshot_handle("snap");
         until("the PVC is kept for the cut", || is_held(&world, "data"));
         world.driver.finish();
@@ -134,4 +140,21 @@ fn a_refused_write_to_the_content_is_a_wait_too() {
     world.snapshot("snap", "data", Some(&world.class("gold")));
     why_says(&world, "forbidden");
     answers(&program, "/metrics", 200, COUNTED);
+}
+
+#[test]
+fn a_group_that_cannot_keep_one_pvc_keeps_none() {
+    let world = World::new();
+    ["data", "wal"].iter().for_each(|claim| _ = world.app_claim(claim, "db"));
+    let condition = format!("object.metadata.namespace == '{}' && object.metadata.name == 'wal'", world.namespace());
+    let binding = deny(&world, "UPDATE", ("", "persistentvolumeclaims"), &condition);
+    until("the policy is in force", || world.try_patch(Kind::Claim, "wal", json!({})).is_err());
+    start(&world, Role::Standalone, &[]);
+    world.group("snap", "db", Some(&world.group_class("gold")));
+    why_says(&world, "frozen today");
+    until("the other PVC is free", || !is_held(&world, "data"));
+    stays("nothing is kept or made", || !is_held(&world, "data") && world.own(Kind::GroupContent).is_empty());
+
+    world.request("DELETE", &binding, json!({})).unwrap();
+    world.ready(Kind::Group, "snap");
 }
