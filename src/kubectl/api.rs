@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use chrono::SubsecRound;
 use http::{Method, header};
 use kube::client::Body;
 use kube::core::Status;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::api::{Family, Key, Kind, Record, Str, names};
+use crate::api::{Family, Key, Kind, Record, Str, Time, names};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -73,7 +74,7 @@ impl Api {
         let uid = percent_encoding::utf8_percent_encode(&meta.uid, percent_encoding::NON_ALPHANUMERIC);
         let path = format!("/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.uid%3D{uid}");
         let events = items(self.send(meta.key.kind, Method::GET, &path, None).await.ok()?);
-        events.into_iter().max_by_key(|event| text(event, "/metadata/resourceVersion")?.parse::<u64>().ok())
+        events.into_iter().max_by_key(recency)
     }
 
     /// Whether a namespace exists and is not being deleted; `None` if that cannot be found out.
@@ -151,6 +152,18 @@ impl Api {
     }
 }
 
+/// When `event` was last raised, to the second.
+pub fn raised_at(event: &Value) -> Option<Time> {
+    let fields = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
+    fields.into_iter().find_map(|field| text(event, field)?.parse::<Time>().ok()).map(|time| time.trunc_subsecs(0))
+}
+
+/// Orders events. A Warning can be stored ahead of Normal events that were raised before it, so it wins a tie.
+fn recency(event: &Value) -> (Option<Time>, bool, Option<u64>) {
+    let version = text(event, "/metadata/resourceVersion").and_then(|version| version.parse().ok());
+    (raised_at(event), text(event, "/type") == Some("Warning"), version)
+}
+
 /// The string at a JSON pointer.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
     object.pointer(pointer)?.as_str()
@@ -185,4 +198,22 @@ fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
         metadata.remove("managedFields");
     }
     Ok(Object { json, record })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_warning_is_not_hidden_by_an_earlier_event_that_was_stored_later() {
+        let event = |kind: &str, second: u32, version: &str| {
+            let time = format!("2026-01-01T00:00:0{second}Z");
+            recency(&json!({"type": kind, "lastTimestamp": time, "metadata": {"resourceVersion": version}}))
+        };
+        let warning = event("Warning", 5, "10");
+        assert!(event("Normal", 4, "11") < warning && event("Normal", 5, "11") < warning);
+        assert!(warning < event("Normal", 6, "11") && warning < event("Warning", 5, "11"));
+    }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use self::report::Report;
 pub use self::report::Waiting;
-use super::api::{Api, Object, text};
+use super::api::{Api, Object, raised_at, text};
 use super::connection::Connection;
 use super::inventory::Inventory;
 use super::output::Output;
@@ -89,12 +89,11 @@ impl Why {
 
 /// The message of the latest event about `object`, unless the object has changed since.
 async fn event_since_last_write(api: &Api, object: &Object) -> Option<String> {
-    let time = |value: &Value, pointer: &str| text(value, pointer)?.parse::<Time>().ok();
     let event = api.last_event(&object.record).await?;
     let managers = object.json.pointer("/metadata/managedFields").and_then(Value::as_array);
-    let written = managers.into_iter().flatten().filter_map(|manager| time(manager, "/time")).max();
-    let raised = time(&event, "/lastTimestamp").or(time(&event, "/metadata/creationTimestamp"));
-    text(&event, "/message").filter(|_| raised >= written).map(String::from)
+    let written =
+        managers.into_iter().flatten().filter_map(|manager| text(manager, "/time")?.parse::<Time>().ok()).max();
+    text(&event, "/message").filter(|_| raised_at(&event) >= written).map(String::from)
 }
 
 fn driver_of(record: &Record) -> Option<&str> {
