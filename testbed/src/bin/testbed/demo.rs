@@ -1,4 +1,4 @@
-//! The life of one snapshot, through the real kubectl. Whatever the story claims is checked.
+//! Takes, restores and deletes one snapshot with the real kubectl, and checks the result of each step.
 
 use std::fs;
 use std::io::{IsTerminal, stdout};
@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use testbed::{Kind, Method, World};
 
-use crate::playground::{CLAIM, Playground};
+use crate::playground::{PVC, Playground};
 
 const SNAPSHOT: &str = "monday";
 const FILE: &str = "ledger.txt";
@@ -19,12 +19,12 @@ pub fn run() -> Result<()> {
     let world = &playground.world;
 
     step("Write a file into a volume");
-    let file = playground.volume(CLAIM).join(FILE);
+    let file = playground.volume_folder(PVC).join(FILE);
     kubectl(world, "get pvc")?;
     write(&file, OLD)?;
 
     step("Ask for a snapshot. There is no snapshot class yet, so it waits, and says why");
-    kubectl(world, &format!("create volumesnapshot {SNAPSHOT} --pvc {CLAIM}"))?;
+    kubectl(world, &format!("create volumesnapshot {SNAPSHOT} --pvc {PVC}"))?;
     world.error(Kind::Snapshot, SNAPSHOT, "default");
     let why = kubectl(world, &format!("volumesnapshot why {SNAPSHOT}"))?;
     ensure!(why.contains("default") && why.contains(world.driver.name()), "`why` does not name the missing class");
@@ -40,7 +40,7 @@ pub fn run() -> Result<()> {
     step("Change the file. The snapshot still has the old bytes");
     write(&file, NEW)?;
     let stored = world.driver.snapshot_folder(&world.snapshot_handle(SNAPSHOT));
-    expect(&stored.join(FILE), OLD)?;
+    expect_file(&stored.join(FILE), OLD)?;
 
     step("Prove that the storage can restore it, with a scratch volume that goes again");
     kubectl(world, &format!("volumesnapshot verify {SNAPSHOT}"))?;
@@ -49,18 +49,18 @@ pub fn run() -> Result<()> {
 
     step("Restore it to a new claim, and read the old bytes from there");
     kubectl(world, &format!("volumesnapshot restore {SNAPSHOT} --to restored --wait"))?;
-    expect(&playground.volume("restored").join(FILE), OLD)?;
+    expect_file(&playground.volume_folder("restored").join(FILE), OLD)?;
 
     step("Delete it. Nothing is left on the cluster or on the storage");
     kubectl(world, &format!("delete volumesnapshot {SNAPSHOT} --timeout=60s"))?;
     world.nothing_left();
     kubectl(world, "get volumesnapshots,volumesnapshotcontents")?;
-    let shelf = stored.parent().unwrap_or(&stored);
-    let left = fs::read_dir(shelf)?.count();
-    println!("$ ls {} | wc -l\n{left}", shelf.display());
+    let snapshots_folder = stored.parent().unwrap_or(&stored);
+    let left = fs::read_dir(snapshots_folder)?.count();
+    println!("$ ls {} | wc -l\n{left}", snapshots_folder.display());
     ensure!(left == 0, "the storage still holds a snapshot");
 
-    step("Every step held. `make playground` keeps such a cluster running for you");
+    step("Every step passed. `make playground` keeps such a cluster running for you");
     Ok(())
 }
 
@@ -84,7 +84,7 @@ fn write(file: &Path, line: &str) -> Result<()> {
     Ok(fs::write(file, format!("{line}\n"))?)
 }
 
-fn expect(file: &Path, line: &str) -> Result<()> {
+fn expect_file(file: &Path, line: &str) -> Result<()> {
     let content = fs::read_to_string(file)?;
     print!("$ cat {}\n{content}", file.display());
     ensure!(content.trim_end() == line, "{} should say {line:?}", file.display());

@@ -1,4 +1,4 @@
-//! A cluster with snapwarden, a driver, a provisioner and one claim.
+//! A cluster with snapwarden, a driver, a provisioner and one PVC.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use testbed::{Kind, Options, Program, Role, World, built, repository};
 
-pub const CLAIM: &str = "data";
+pub const PVC: &str = "data";
 
 pub struct Playground {
     pub world: World,
@@ -23,16 +23,16 @@ impl Playground {
         world.start_provisioner();
         let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
         world.create(Kind::StorageClass, "standard", json!({"metadata": default, "provisioner": world.driver.name()}));
-        world.pending_claim(CLAIM, json!({"spec": {"storageClassName": "standard"}}));
+        world.pending_claim(PVC, json!({"spec": {"storageClassName": "standard"}}));
         Ok(Self { world, snapwarden })
     }
 
-    /// The directory that a pod would have mounted.
-    pub fn volume(&self, claim: &str) -> PathBuf {
-        self.world.driver.volume_folder(&self.world.volume_handle(claim))
+    /// Returns the directory that a pod would have mounted.
+    pub fn volume_folder(&self, pvc: &str) -> PathBuf {
+        self.world.driver.volume_folder(&self.world.volume_handle(pvc))
     }
 
-    /// A manifest of the driver's default VolumeSnapshotClass.
+    /// Returns a manifest of the driver's default VolumeSnapshotClass.
     pub fn default_class(&self) -> String {
         let driver = self.world.driver.name();
         format!(
@@ -65,7 +65,7 @@ The cluster is up, with default classes for the driver {driver}. In another term
   export PATH='{plugins}':\"$PATH\":'{tools}'
 
   echo hello > '{volume}/file.txt'
-  kubectl create volumesnapshot first --pvc {CLAIM} --wait
+  kubectl create volumesnapshot first --pvc {PVC} --wait
   kubectl volumesnapshot list
   kubectl volumesnapshot restore first --to copy --wait
 
@@ -75,7 +75,7 @@ Ctrl-C stops everything and removes it.",
         kubeconfig = world.kubeconfig().display(),
         plugins = built().display(),
         tools = testbed::tool("kubectl").parent().unwrap_or(repository()).display(),
-        volume = playground.volume(CLAIM).display(),
+        volume = playground.volume_folder(PVC).display(),
         folder = world.folder().display(),
     );
     // Ctrl-C needs no handler: the testbed's watchdogs clean up however this process ends.

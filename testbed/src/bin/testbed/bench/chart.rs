@@ -1,7 +1,8 @@
 //! The main figures as bar charts in one SVG. Every scale is linear and starts at zero.
 
+use super::contender::Contender;
 use super::figures::{Figure, Results, round};
-use super::{Contender, Options};
+use super::options::Options;
 
 const PANELS: [(Figure, &str); 6] = [
     (Figure::Creates, "higher"),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::trials::{Figures, Measure};
-use super::{Contender, Options};
+use super::contender::Contender;
+use super::measure::Measure;
+use super::options::Options;
 
-/// In the order of the table.
+/// The table's rows follow the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Figure {
@@ -53,6 +54,9 @@ impl Figure {
     }
 }
 
+/// The result of one trial. A value is `None` if it cannot be measured on this system.
+pub type Figures = Vec<(Figure, Option<f64>)>;
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {
     /// The value of each run.
@@ -61,7 +65,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Returns a line for the log.
+    /// Records a trial's outcome, and returns a line for the log.
     pub fn add(&mut self, contender: Contender, measure: Measure, outcome: anyhow::Result<Figures>) -> String {
         let trial = format!("{}, {measure:?}", contender.label());
         match outcome {
@@ -82,7 +86,7 @@ impl Results {
     }
 
     /// Takes over the earlier runs of whatever was not measured again.
-    pub fn keep(&mut self, earlier: Results) {
+    pub fn merge_earlier(&mut self, earlier: Results) {
         for (figure, mut runs) in earlier.runs {
             let again = self.runs.entry(figure).or_default();
             runs.append(again);
@@ -106,7 +110,7 @@ pub fn median(values: &[f64]) -> Option<f64> {
     Some(sorted.get(sorted.len().checked_sub(1)? / 2)?.midpoint(*sorted.get(sorted.len() / 2)?))
 }
 
-/// About three significant digits, with no trailing zeros.
+/// Formats a value with about three significant digits, with no trailing zeros.
 pub fn round(value: f64) -> String {
     let scale = match value {
         100.0.. => 1.0,
@@ -130,7 +134,7 @@ mod tests {
         let [mut earlier, mut now] = [Results::default(), Results::default()];
         earlier.add(Contender::Floor, Measure::Quiet, Ok(vec![(Figure::Latency, Some(1.0)), (Figure::Cpu, Some(2.0))]));
         now.add(Contender::Floor, Measure::Quiet, Ok(vec![(Figure::Latency, Some(3.0))]));
-        now.keep(earlier);
+        now.merge_earlier(earlier);
         assert_eq!([Figure::Latency, Figure::Cpu].map(|it| now.median(it, Contender::Floor)), [Some(3.0), Some(2.0)]);
     }
 

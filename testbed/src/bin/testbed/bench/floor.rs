@@ -1,4 +1,4 @@
-//! The floor: the eleven writes and two CSI calls that a snapshot's life needs, and nothing else.
+//! The floor: the eleven writes and two CSI calls that creating and deleting a snapshot need, and nothing else.
 //!
 //! It watches snapshots only, derives the rest from names, checks nothing, raises no events and survives no fault.
 //! No controller can do less, so its speed is the API server's limit.
@@ -31,7 +31,7 @@ pub struct Options {
 #[derive(Deserialize)]
 struct List {
     metadata: Metadata,
-    items: Vec<Slim>,
+    items: Vec<PartialObject>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -41,21 +41,22 @@ pub async fn run(options: Options) -> Result<()> {
     let floor = Floor { api: Client::connect(&options.kubeconfig).await?, driver };
 
     let (queue, queued) = futures::channel::mpsc::unbounded();
-    let mut begun = HashSet::new();
-    let mut offer = |snapshot: Slim| {
+    let mut started = HashSet::new();
+    let mut enqueue = |snapshot: PartialObject| {
         let deleting = snapshot.metadata.deletion_timestamp.is_some();
-        if (deleting || !snapshot.status.ready_to_use) && begun.insert((snapshot.metadata.uid.clone(), deleting)) {
+        if (deleting || !snapshot.status.ready_to_use) && started.insert((snapshot.metadata.uid.clone(), deleting)) {
             queue.unbounded_send(snapshot).ok();
         }
     };
     let path = format!("{}?resourceVersion=0", Kind::Snapshot.collection(""));
     let list: List = floor.api.request("GET", &path, &Value::Null).await?;
-    list.items.into_iter().for_each(&mut offer);
+    list.items.into_iter().for_each(&mut enqueue);
 
-    let watch = follow(&floor.api, Kind::Snapshot, list.metadata.resource_version, |event| offer(event.object));
+    let watch =
+        watch_forever(&floor.api, Kind::Snapshot, list.metadata.resource_version, |event| enqueue(event.object));
     tokio::select! {
         error = watch => Err(error),
-        ended = queued.map(Ok).try_for_each_concurrent(options.concurrency, |snapshot| floor.work(snapshot)) => ended,
+        ended = queued.map(Ok).try_for_each_concurrent(options.concurrency, |snapshot| floor.reconcile(snapshot)) => ended,
     }
 }
 
@@ -65,38 +66,40 @@ struct Floor {
 }
 
 impl Floor {
-    async fn work(&self, snapshot: Slim) -> Result<()> {
+    async fn reconcile(&self, snapshot: PartialObject) -> Result<()> {
         match snapshot.metadata.deletion_timestamp {
             None => self.create(&snapshot.metadata, &snapshot.spec.source.persistent_volume_claim_name).await,
             Some(_) => self.delete(&snapshot.metadata).await,
         }
     }
 
-    async fn create(&self, metadata: &Metadata, claim_name: &str) -> Result<()> {
+    async fn create(&self, metadata: &Metadata, pvc_name: &str) -> Result<()> {
         let (snapshot, content_path) = paths(metadata);
-        let claim = Kind::Claim.path(&metadata.namespace, claim_name);
+        let pvc = Kind::Claim.path(&metadata.namespace, pvc_name);
         try_join!(
             self.patch(snapshot.clone(), finalizers(&[SOURCE_FINALIZER, BOUND_FINALIZER])),
-            self.patch(claim.clone(), finalizers(&[CLAIM_FINALIZER])),
+            self.patch(pvc.clone(), finalizers(&[PVC_FINALIZER])),
         )?;
-        let content = merged(content(metadata, claim_name), annotation(BEING_CREATED, Some("yes")));
+        let content = merged(content(metadata, pvc_name), annotation(BEING_CREATED, Some("yes")));
         send(&self.api, "POST", &Kind::Content.collection(""), &content).await?;
 
-        let (name, source_volume_id) = (format!("snapshot-{}", metadata.uid), volume(claim_name));
+        let (name, source_volume_id) = (format!("snapshot-{}", metadata.uid), pv_name(pvc_name));
         let request = CreateSnapshotRequest { name, source_volume_id, ..Default::default() };
-        let cut = self.driver.clone().create_snapshot(request).await?.into_inner().snapshot.context("no snapshot")?;
+        let created =
+            self.driver.clone().create_snapshot(request).await?.into_inner().snapshot.context("no snapshot")?;
 
-        self.patch(format!("{content_path}/status"), content_status(&cut.snapshot_id)).await?;
+        self.patch(format!("{content_path}/status"), content_status(&created.snapshot_id)).await?;
         try_join!(
-            self.patch(format!("{snapshot}/status"), snapshot_status(&metadata.content())),
+            self.patch(format!("{snapshot}/status"), snapshot_status(&metadata.content_name())),
             self.patch(content_path, annotation(BEING_CREATED, None)),
         )?;
-        self.patch(claim, finalizers(&[])).await
+        self.patch(pvc, finalizers(&[])).await
     }
 
     async fn delete(&self, metadata: &Metadata) -> Result<()> {
         let (snapshot, content) = paths(metadata);
-        let marked: Slim = self.api.request("PATCH", &content, &annotation(BEING_DELETED, Some("yes"))).await?;
+        let marked: PartialObject =
+            self.api.request("PATCH", &content, &annotation(BEING_DELETED, Some("yes"))).await?;
         send(&self.api, "DELETE", &content, &Value::Null).await?;
         let request = DeleteSnapshotRequest { snapshot_id: marked.status.snapshot_handle, ..Default::default() };
         self.driver.clone().delete_snapshot(request).await?;
@@ -110,7 +113,7 @@ impl Floor {
 }
 
 fn paths(snapshot: &Metadata) -> (String, String) {
-    (Kind::Snapshot.path(&snapshot.namespace, &snapshot.name), Kind::Content.path("", &snapshot.content()))
+    (Kind::Snapshot.path(&snapshot.namespace, &snapshot.name), Kind::Content.path("", &snapshot.content_name()))
 }
 
 fn finalizers(finalizers: &[&str]) -> Value {

@@ -1,6 +1,6 @@
-//! What snapwarden sets out to reach, held against the medians.
+//! Compares the medians with snapwarden's performance goals.
 
-use super::Contender::{self, *};
+use super::contender::Contender::{self, *};
 use super::figures::Figure::{self, *};
 use super::figures::{Results, round};
 
@@ -11,40 +11,39 @@ enum Bound {
     Under(f64),
 }
 
-/// What a figure is divided by.
 #[derive(Clone, Copy)]
-enum Base {
-    Nothing,
+enum Divisor {
+    One,
     Peer(Contender),
     /// The lower of upstream's two figures, which is the harder to beat.
     BetterUpstream,
     Own(Figure),
 }
 
-const GOALS: &[(&str, Figure, Base, Bound)] = &[
-    ("Creates, against the floor", Creates, Base::Peer(Floor), Bound::AtLeast(0.9)),
-    ("Creates, against tuned upstream", Creates, Base::Peer(UpstreamTuned), Bound::AtLeast(2.0)),
-    ("Creates, against default upstream", Creates, Base::Peer(Upstream), Bound::AtLeast(20.0)),
-    ("Deletes, against the floor", Deletes, Base::Peer(Floor), Bound::AtLeast(0.9)),
-    ("Deletes, against tuned upstream", Deletes, Base::Peer(UpstreamTuned), Bound::AtLeast(2.0)),
-    ("Deletes, against default upstream", Deletes, Base::Peer(Upstream), Bound::AtLeast(20.0)),
-    ("One snapshot, against the floor", Latency, Base::Peer(Floor), Bound::AtMost(1.25)),
-    ("One snapshot, against tuned upstream", Latency, Base::Peer(UpstreamTuned), Bound::AtMost(0.5)),
-    ("Requests", Requests, Base::Nothing, Bound::AtMost(11.0)),
-    ("Refused requests", Refused, Base::Nothing, Bound::AtMost(0.0)),
-    ("CPU, against upstream", Cpu, Base::BetterUpstream, Bound::AtMost(0.2)),
-    ("Idle memory, against upstream", IdleMemory, Base::BetterUpstream, Bound::AtMost(0.25)),
-    ("Peak memory, against upstream", PeakMemory, Base::BetterUpstream, Bound::AtMost(0.25)),
-    ("Writes at a restart", RestartWrites, Base::Nothing, Bound::AtMost(0.0)),
-    ("Restart, against listing in pages", Restart, Base::Own(PagedList), Bound::AtMost(1.5)),
-    ("CPU per create, large cluster against small", CpuWhenLarge, Base::Own(CpuWhenSmall), Bound::Under(1.2)),
-    ("Share ready before another namespace's one (%)", Ahead, Base::Nothing, Bound::Under(20.0)),
+const GOALS: &[(&str, Figure, Divisor, Bound)] = &[
+    ("Creates, against the floor", Creates, Divisor::Peer(Floor), Bound::AtLeast(0.9)),
+    ("Creates, against tuned upstream", Creates, Divisor::Peer(UpstreamTuned), Bound::AtLeast(2.0)),
+    ("Creates, against default upstream", Creates, Divisor::Peer(Upstream), Bound::AtLeast(20.0)),
+    ("Deletes, against the floor", Deletes, Divisor::Peer(Floor), Bound::AtLeast(0.9)),
+    ("Deletes, against tuned upstream", Deletes, Divisor::Peer(UpstreamTuned), Bound::AtLeast(2.0)),
+    ("Deletes, against default upstream", Deletes, Divisor::Peer(Upstream), Bound::AtLeast(20.0)),
+    ("One snapshot, against the floor", Latency, Divisor::Peer(Floor), Bound::AtMost(1.25)),
+    ("One snapshot, against tuned upstream", Latency, Divisor::Peer(UpstreamTuned), Bound::AtMost(0.5)),
+    ("Requests", Requests, Divisor::One, Bound::AtMost(11.0)),
+    ("Refused requests", Refused, Divisor::One, Bound::AtMost(0.0)),
+    ("CPU, against upstream", Cpu, Divisor::BetterUpstream, Bound::AtMost(0.2)),
+    ("Idle memory, against upstream", IdleMemory, Divisor::BetterUpstream, Bound::AtMost(0.25)),
+    ("Peak memory, against upstream", PeakMemory, Divisor::BetterUpstream, Bound::AtMost(0.25)),
+    ("Writes at a restart", RestartWrites, Divisor::One, Bound::AtMost(0.0)),
+    ("Restart, against listing in pages", Restart, Divisor::Own(PagedList), Bound::AtMost(1.5)),
+    ("CPU per create, large cluster against small", CpuWhenLarge, Divisor::Own(CpuWhenSmall), Bound::Under(1.2)),
+    ("Share ready before another namespace's one (%)", Ahead, Divisor::One, Bound::Under(20.0)),
 ];
 
-/// For each goal whose figures were measured: its name and bound, standalone's value and verdict, split's value.
+/// Returns a row for each measured goal: its name and bound, standalone's value and verdict, and the split's value.
 pub fn rows(results: &Results) -> Vec<Vec<String>> {
-    let row = |&(name, figure, base, bound): &(&str, Figure, Base, Bound)| {
-        let value = |contender| Some(results.median(figure, contender)? / base.of(results, figure, contender)?);
+    let row = |&(name, figure, divisor, bound): &(&str, Figure, Divisor, Bound)| {
+        let value = |contender| Some(results.median(figure, contender)? / divisor.of(results, figure, contender)?);
         let ours = value(Standalone)?;
         let (wanted, met) = match bound {
             Bound::AtLeast(limit) => (format!("at least {limit}"), ours >= limit),
@@ -57,10 +56,10 @@ pub fn rows(results: &Results) -> Vec<Vec<String>> {
     GOALS.iter().filter_map(row).collect()
 }
 
-impl Base {
+impl Divisor {
     fn of(self, results: &Results, figure: Figure, contender: Contender) -> Option<f64> {
         match self {
-            Self::Nothing => Some(1.0),
+            Self::One => Some(1.0),
             Self::Peer(peer) => results.median(figure, peer),
             Self::Own(other) => results.median(other, contender),
             Self::BetterUpstream => {
@@ -73,7 +72,7 @@ impl Base {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::trials::Measure;
+    use crate::bench::measure::Measure;
 
     #[test]
     fn a_goal_is_judged_against_the_harder_peer_and_only_if_measured() {

@@ -8,44 +8,44 @@ use testbed::{ApiError, Client, Kind, merged};
 pub const DRIVER: &str = "bench.testbed.example.com";
 pub const CLASS: &str = "bench";
 /// The namespace of the bursts and of the finished snapshots.
-pub const BUSY: &str = "busy";
-/// A second tenant, with one claim.
-pub const OTHER: &str = "other";
+pub const BUSY_NAMESPACE: &str = "busy";
+/// The namespace of a second tenant, which has one PVC.
+pub const OTHER_NAMESPACE: &str = "other";
 pub const SIZE: i64 = 1 << 30;
 
 pub const SOURCE_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection";
 pub const BOUND_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection";
 pub const CONTENT_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
-pub const CLAIM_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+pub const PVC_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 pub const BEING_CREATED: &str = "snapshot.storage.kubernetes.io/volumesnapshot-being-created";
 pub const BEING_DELETED: &str = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted";
 
-/// A snapshot that the user asks for. Claims' names are unique across namespaces, and so are snapshots'.
+/// A snapshot that the user asks for. PVC names are unique across namespaces, and so are snapshots'.
 #[derive(Clone)]
-pub struct Ask {
+pub struct SnapshotRequest {
     pub namespace: &'static str,
     pub name: String,
-    pub claim: String,
+    pub pvc: String,
 }
 
-impl Ask {
-    pub fn busy(series: &str, number: usize, claims: usize) -> Self {
-        Self { namespace: BUSY, name: format!("{series}-{number}"), claim: format!("claim-{}", number % claims) }
+impl SnapshotRequest {
+    pub fn busy(prefix: &str, number: usize, pvcs: usize) -> Self {
+        Self { namespace: BUSY_NAMESPACE, name: format!("{prefix}-{number}"), pvc: format!("claim-{}", number % pvcs) }
     }
 
     pub fn other(name: &str) -> Self {
-        Self { namespace: OTHER, name: name.into(), claim: "other-claim".into() }
+        Self { namespace: OTHER_NAMESPACE, name: name.into(), pvc: "other-claim".into() }
     }
 
     pub fn snapshot(&self) -> Value {
-        let spec = json!({"source": {"persistentVolumeClaimName": self.claim}, "volumeSnapshotClassName": CLASS});
+        let spec = json!({"source": {"persistentVolumeClaimName": self.pvc}, "volumeSnapshotClassName": CLASS});
         object(Kind::Snapshot, &self.name, json!({"spec": spec}))
     }
 }
 
-/// The name of a claim's PersistentVolume, and its handle too.
-pub fn volume(claim: &str) -> String {
-    format!("volume-of-{claim}")
+/// Returns the name of a PVC's PV, which is also its volume handle.
+pub fn pv_name(pvc: &str) -> String {
+    format!("volume-of-{pvc}")
 }
 
 pub fn object(kind: Kind, name: &str, fields: Value) -> Value {
@@ -53,14 +53,14 @@ pub fn object(kind: Kind, name: &str, fields: Value) -> Value {
     merged(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}}), fields)
 }
 
-pub fn content(snapshot: &Metadata, claim: &str) -> Value {
+pub fn content(snapshot: &Metadata, pvc: &str) -> Value {
     let (version, kind) = Kind::Snapshot.type_meta();
     let Metadata { namespace, name, uid, resource_version, .. } = snapshot;
     let spec = json!({
         "driver": DRIVER,
         "deletionPolicy": "Delete",
         "volumeSnapshotClassName": CLASS,
-        "source": {"volumeHandle": volume(claim)},
+        "source": {"volumeHandle": pv_name(pvc)},
         "sourceVolumeMode": "Filesystem",
         "volumeSnapshotRef": {
             "apiVersion": version,
@@ -71,7 +71,11 @@ pub fn content(snapshot: &Metadata, claim: &str) -> Value {
             "resourceVersion": resource_version,
         },
     });
-    object(Kind::Content, &snapshot.content(), json!({"metadata": {"finalizers": [CONTENT_FINALIZER]}, "spec": spec}))
+    object(
+        Kind::Content,
+        &snapshot.content_name(),
+        json!({"metadata": {"finalizers": [CONTENT_FINALIZER]}, "spec": spec}),
+    )
 }
 
 pub fn content_status(handle: &str) -> Value {
@@ -89,15 +93,15 @@ pub fn snapshot_status(content: &str) -> Value {
     }})
 }
 
-/// A request whose reply is of no interest.
+/// Sends a request, and discards the body of the response.
 pub async fn send(client: &Client, method: &str, path: &str, body: &Value) -> Result<(), ApiError> {
     client.request::<IgnoredAny>(method, path, body).await.map(drop)
 }
 
-/// The few fields that are read, of any kind or list, so that measuring takes little of the machine.
+/// Only these fields of an object or list are decoded, so that measuring takes little of the machine.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Slim {
+pub struct PartialObject {
     pub metadata: Metadata,
     pub spec: Spec,
     #[serde(deserialize_with = "status")]
@@ -118,12 +122,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    /// The name of this snapshot's content.
-    pub fn content(&self) -> String {
+    pub fn content_name(&self) -> String {
         format!("snapcontent-{}", self.uid)
     }
 
-    pub fn has(&self, finalizer: &str) -> bool {
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|each| each == finalizer)
     }
 }
@@ -148,27 +151,36 @@ pub struct Status {
     pub snapshot_handle: String,
 }
 
-/// A watch reports its failure as an object whose `status` is a word.
+/// In a watch's ERROR event, the object's `status` is a string.
 fn status<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Status, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
-    enum Either {
+    enum FieldsOrText {
         Fields(Status),
-        Word(IgnoredAny),
+        Text(IgnoredAny),
     }
-    Ok(if let Either::Fields(status) = Either::deserialize(deserializer)? { status } else { Status::default() })
+    Ok(if let FieldsOrText::Fields(status) = FieldsOrText::deserialize(deserializer)? {
+        status
+    } else {
+        Status::default()
+    })
 }
 
 #[derive(Deserialize)]
-pub struct Event {
+pub struct WatchEvent {
     pub r#type: String,
-    pub object: Slim,
+    pub object: PartialObject,
 }
 
-/// Follows a collection from a resource version, across broken connections, until the API server refuses to.
-pub async fn follow(client: &Client, kind: Kind, mut after: String, mut each: impl FnMut(Event)) -> anyhow::Error {
+/// Watches a kind from a resource version, and reconnects until the API server refuses the watch.
+pub async fn watch_forever(
+    client: &Client,
+    kind: Kind,
+    mut after: String,
+    mut each: impl FnMut(WatchEvent),
+) -> anyhow::Error {
     loop {
-        let mut events = match client.watch::<Event>(&kind.collection(""), &after).await {
+        let mut events = match client.watch::<WatchEvent>(&kind.collection(""), &after).await {
             Ok(events) => events,
             Err(error) => return error.into(),
         };

@@ -10,95 +10,98 @@ use testbed::{Client, Kind};
 
 use super::objects::*;
 
-/// When a snapshot was first seen to reach each stage.
+/// The time at which a watch first showed each milestone of a snapshot.
 #[derive(Default)]
-struct Stages {
+struct Milestones {
     ready: Option<Instant>,
-    protected: Option<Instant>,
+    finalizers_added: Option<Instant>,
     content_finished: Option<Instant>,
     gone: Option<Instant>,
     content_gone: Option<Instant>,
 }
 
 #[derive(Default)]
-struct Claim {
-    held: bool,
-    freed: Option<Instant>,
+struct PvcState {
+    has_finalizer: bool,
+    finalizer_removed: Option<Instant>,
 }
 
 #[derive(Default)]
-pub struct Seen {
-    snapshots: HashMap<String, Stages>,
-    claims: HashMap<String, Claim>,
+pub struct Observations {
+    snapshots: HashMap<String, Milestones>,
+    pvcs: HashMap<String, PvcState>,
     pub failure: Option<anyhow::Error>,
 }
 
-impl Seen {
-    pub fn ready(&self, ask: &Ask) -> Option<Instant> {
-        self.snapshots.get(&ask.name)?.ready
+impl Observations {
+    pub fn ready(&self, request: &SnapshotRequest) -> Option<Instant> {
+        self.snapshots.get(&request.name)?.ready
     }
 
-    /// When the last write of the create was seen, which includes the release of a claim that was held after `asked`.
-    pub fn created(&self, ask: &Ask, asked: Instant) -> Option<Instant> {
-        let (stages, claim) = (self.snapshots.get(&ask.name)?, self.claims.get(&ask.claim)?);
-        let freed = claim.freed.filter(|&freed| !claim.held && freed > asked)?;
-        Some(stages.ready?.max(stages.protected?).max(stages.content_finished?).max(freed))
+    /// Returns when the last write of the create was seen. That includes the removal of the PVC's finalizer.
+    pub fn created(&self, request: &SnapshotRequest, requested_at: Instant) -> Option<Instant> {
+        let (milestones, pvc) = (self.snapshots.get(&request.name)?, self.pvcs.get(&request.pvc)?);
+        let removed = pvc.finalizer_removed.filter(|&at| !pvc.has_finalizer && at > requested_at)?;
+        Some(milestones.ready?.max(milestones.finalizers_added?).max(milestones.content_finished?).max(removed))
     }
 
-    pub fn deleted(&self, ask: &Ask) -> Option<Instant> {
-        let stages = self.snapshots.get(&ask.name)?;
-        Some(stages.gone?.max(stages.content_gone?))
+    pub fn deleted(&self, request: &SnapshotRequest) -> Option<Instant> {
+        let milestones = self.snapshots.get(&request.name)?;
+        Some(milestones.gone?.max(milestones.content_gone?))
     }
 
-    fn note(&mut self, kind: Kind, event: Event, now: Instant) {
-        let Slim { metadata, spec, status } = event.object;
+    fn record(&mut self, kind: Kind, event: WatchEvent, now: Instant) {
+        let PartialObject { metadata, spec, status } = event.object;
         let deleted = event.r#type == "DELETED";
-        let reach = |stage: &mut Option<Instant>, reached: bool| *stage = stage.or(reached.then_some(now));
+        let reach = |milestone: &mut Option<Instant>, reached: bool| *milestone = milestone.or(reached.then_some(now));
         match kind {
             Kind::Snapshot => {
-                let protected = metadata.has(SOURCE_FINALIZER) && metadata.has(BOUND_FINALIZER);
-                let stages = self.snapshots.entry(metadata.name).or_default();
-                reach(&mut stages.ready, status.ready_to_use);
-                reach(&mut stages.protected, protected);
-                reach(&mut stages.gone, deleted);
+                let finalizers_added =
+                    metadata.has_finalizer(SOURCE_FINALIZER) && metadata.has_finalizer(BOUND_FINALIZER);
+                let milestones = self.snapshots.entry(metadata.name).or_default();
+                reach(&mut milestones.ready, status.ready_to_use);
+                reach(&mut milestones.finalizers_added, finalizers_added);
+                reach(&mut milestones.gone, deleted);
             }
             Kind::Content => {
-                let settled = metadata.has(CONTENT_FINALIZER) && !metadata.annotations.contains_key(BEING_CREATED);
-                let stages = self.snapshots.entry(spec.volume_snapshot_ref.name).or_default();
-                reach(&mut stages.content_finished, status.ready_to_use && settled);
-                reach(&mut stages.content_gone, deleted);
+                let settled =
+                    metadata.has_finalizer(CONTENT_FINALIZER) && !metadata.annotations.contains_key(BEING_CREATED);
+                let milestones = self.snapshots.entry(spec.volume_snapshot_ref.name).or_default();
+                reach(&mut milestones.content_finished, status.ready_to_use && settled);
+                reach(&mut milestones.content_gone, deleted);
             }
             _ => {
-                let held = metadata.has(CLAIM_FINALIZER);
-                let claim = self.claims.entry(metadata.name).or_default();
-                if claim.held && !held {
-                    claim.freed = Some(now);
+                let has_finalizer = metadata.has_finalizer(PVC_FINALIZER);
+                let pvc = self.pvcs.entry(metadata.name).or_default();
+                if pvc.has_finalizer && !has_finalizer {
+                    pvc.finalizer_removed = Some(now);
                 }
-                claim.held = held;
+                pvc.has_finalizer = has_finalizer;
             }
         }
     }
 }
 
 /// Watches from now on, for as long as the runtime that started it lives.
-pub struct Observer(Arc<Mutex<Seen>>);
+pub struct Observer(Arc<Mutex<Observations>>);
 
 impl Observer {
     pub async fn start(client: &Client) -> Result<Self> {
-        let seen = Arc::<Mutex<Seen>>::default();
+        let seen = Arc::<Mutex<Observations>>::default();
         for kind in [Kind::Snapshot, Kind::Content, Kind::Claim] {
-            let list: Slim = client.request("GET", &format!("{}?limit=1", kind.collection("")), &Value::Null).await?;
+            let list: PartialObject =
+                client.request("GET", &format!("{}?limit=1", kind.collection("")), &Value::Null).await?;
             let (client, seen) = (client.clone(), seen.clone());
             tokio::spawn(async move {
-                let note = |event| seen.lock().unwrap().note(kind, event, Instant::now());
-                let failure = follow(&client, kind, list.metadata.resource_version, note).await;
+                let record = |event| seen.lock().unwrap().record(kind, event, Instant::now());
+                let failure = watch_forever(&client, kind, list.metadata.resource_version, record).await;
                 seen.lock().unwrap().failure = Some(failure);
             });
         }
         Ok(Self(seen))
     }
 
-    pub fn seen(&self) -> MutexGuard<'_, Seen> {
+    pub fn observations(&self) -> MutexGuard<'_, Observations> {
         self.0.lock().unwrap()
     }
 }
@@ -113,8 +116,8 @@ mod tests {
 
     #[test]
     fn a_create_ends_with_its_last_write_and_not_when_it_is_ready() {
-        let (ask, start, mut seen) = (Ask::other("snap"), Instant::now(), Seen::default());
-        let claim = |finalizers: &[&str]| json!({"metadata": {"name": ask.claim, "finalizers": finalizers}});
+        let (request, start, mut seen) = (SnapshotRequest::other("snap"), Instant::now(), Observations::default());
+        let pvc = |finalizers: &[&str]| json!({"metadata": {"name": request.pvc, "finalizers": finalizers}});
         let content = |annotations| {
             let metadata = json!({"finalizers": [CONTENT_FINALIZER], "annotations": annotations});
             let spec = json!({"volumeSnapshotRef": {"name": "snap"}});
@@ -123,18 +126,22 @@ mod tests {
         let metadata = json!({"name": "snap", "finalizers": [SOURCE_FINALIZER, BOUND_FINALIZER]});
         let writes = [
             (Kind::Snapshot, json!({"metadata": metadata, "status": {"readyToUse": true}})),
-            (Kind::Claim, claim(&[])),
+            (Kind::Claim, pvc(&[])),
             (Kind::Content, content(json!({BEING_CREATED: "yes"}))),
             (Kind::Content, content(json!({}))),
-            (Kind::Claim, claim(&[CLAIM_FINALIZER])),
-            (Kind::Claim, claim(&[])),
+            (Kind::Claim, pvc(&[PVC_FINALIZER])),
+            (Kind::Claim, pvc(&[])),
         ];
 
         let at = |second| start + Duration::from_secs(second);
         for (second, (kind, object)) in (1..).zip(writes) {
-            assert_eq!(seen.created(&ask, start), None, "before write {second}");
-            seen.note(kind, serde_json::from_value(json!({"type": "MODIFIED", "object": object})).unwrap(), at(second));
+            assert_eq!(seen.created(&request, start), None, "before write {second}");
+            seen.record(
+                kind,
+                serde_json::from_value(json!({"type": "MODIFIED", "object": object})).unwrap(),
+                at(second),
+            );
         }
-        assert_eq!((seen.ready(&ask), seen.created(&ask, start)), (Some(at(1)), Some(at(6))));
+        assert_eq!((seen.ready(&request), seen.created(&request, start)), (Some(at(1)), Some(at(6))));
     }
 }

@@ -8,11 +8,12 @@ use anyhow::Result;
 use serde_json::json;
 use testbed::{Output, tool};
 
-use super::contender::TUNING;
+use super::command::TUNING;
+use super::environment::USER_CONCURRENCY;
 use super::figures::{Results, round};
-use super::stage::USER_CONCURRENCY;
-use super::trials::COUNTED;
-use super::{Options, chart, goals, usage};
+use super::options::Options;
+use super::trials::AUDITED_SNAPSHOTS;
+use super::{chart, goals, usage};
 
 pub fn write(folder: &Path, options: &Options, results: &Results) -> Result<()> {
     let machine = machine();
@@ -44,7 +45,7 @@ fn tables(options: &Options, results: &Results) -> String {
     parts.join("\n")
 }
 
-/// Padded, so that it reads well in a terminal too.
+/// The cells are padded, so that the table reads well in a terminal too.
 fn table(header: &[&str], mut rows: Vec<Vec<String>>) -> String {
     rows.insert(0, header.iter().map(|&cell| cell.to_owned()).collect());
     let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(4, usize::max);
@@ -86,7 +87,8 @@ fn machine() -> String {
 
 fn method(options: &Options) -> String {
     let Options { burst, throttled_burst, singles, finished, growth_burst, floor_concurrency, .. } = options;
-    let [throttled_burst, growth_burst, counted] = [throttled_burst, growth_burst, &COUNTED].map(|n| n.min(burst));
+    let [throttled_burst, growth_burst, counted] =
+        [throttled_burst, growth_burst, &AUDITED_SNAPSHOTS].map(|n| n.min(burst));
     let (tuning, few) = (TUNING.join(" "), finished / 10);
     format!(
         "\

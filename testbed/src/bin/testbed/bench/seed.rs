@@ -12,65 +12,69 @@ use serde_json::json;
 use testbed::{Client, Cluster, Crds, Kind, merged};
 
 use super::objects::*;
-use super::{Options, bar};
+use super::options::Options;
+use super::progress::bar;
 
 const CONCURRENCY: usize = 32;
 
 /// Folders of etcd data.
 pub struct Seeds {
-    pub claims: usize,
-    /// The class and the bound claims.
-    pub bare: PathBuf,
-    /// The same, with finished snapshots spread over the claims.
+    pub pvcs: usize,
+    /// This seed holds the VolumeSnapshotClass and the bound PVCs.
+    pub pvcs_only: PathBuf,
+    /// This seed and `large` add finished snapshots, spread over the PVCs.
     pub small: PathBuf,
     pub large: PathBuf,
 }
 
 impl Seeds {
-    /// Keeps what an earlier benchmark left in `home`, if it was made from the same inputs.
-    pub fn prepare(home: &Path, options: &Options, with_snapshots: bool, bars: &MultiProgress) -> Result<Self> {
-        let (claims, many) = (options.burst, options.finished);
+    /// Reuses the seeds that an earlier benchmark left in `cache`, if they were made from the same inputs.
+    pub fn prepare(cache: &Path, options: &Options, with_snapshots: bool, bars: &MultiProgress) -> Result<Self> {
+        let (pvcs, many) = (options.burst, options.finished);
         let mut inputs = DefaultHasher::new();
         (Crds::All.read(), testbed::tool("etcd"), testbed::tool("kube-apiserver")).hash(&mut inputs);
         (include_str!("seed.rs"), include_str!("objects.rs")).hash(&mut inputs);
-        let folder = |snapshots: usize| home.join(format!("{claims}-{snapshots}-{:016x}", inputs.finish()));
-        let seeds = Self { claims, bare: folder(0), small: folder(many / 10), large: folder(many) };
+        let folder = |snapshots: usize| cache.join(format!("{pvcs}-{snapshots}-{:016x}", inputs.finish()));
+        let seeds = Self { pvcs, pvcs_only: folder(0), small: folder(many / 10), large: folder(many) };
 
-        let finish = |numbers: Range<usize>| numbers.map(|number| Ask::busy("finished", number, claims)).collect();
-        grow(None, &seeds.bare, seeds.one_ask_per_claim().collect(), bound_claim, bars)?;
+        let finished =
+            |numbers: Range<usize>| numbers.map(|number| SnapshotRequest::busy("finished", number, pvcs)).collect();
+        write_seed(None, &seeds.pvcs_only, seeds.one_request_per_pvc().collect(), create_bound_pvc, bars)?;
         if with_snapshots {
-            grow(Some(&seeds.bare), &seeds.small, finish(0..many / 10), finished_snapshot, bars)?;
-            grow(Some(&seeds.small), &seeds.large, finish(many / 10..many), finished_snapshot, bars)?;
+            write_seed(Some(&seeds.pvcs_only), &seeds.small, finished(0..many / 10), create_finished_snapshot, bars)?;
+            write_seed(Some(&seeds.small), &seeds.large, finished(many / 10..many), create_finished_snapshot, bars)?;
         }
         Ok(seeds)
     }
 
-    pub fn one_ask_per_claim(&self) -> impl Iterator<Item = Ask> {
-        (0..self.claims).map(|number| Ask::busy("", number, self.claims)).chain(iter::once(Ask::other("")))
+    pub fn one_request_per_pvc(&self) -> impl Iterator<Item = SnapshotRequest> {
+        (0..self.pvcs)
+            .map(|number| SnapshotRequest::busy("", number, self.pvcs))
+            .chain(iter::once(SnapshotRequest::other("")))
     }
 }
 
-fn grow(
+fn write_seed(
     from: Option<&Path>,
     to: &Path,
-    asks: Vec<Ask>,
-    write: impl AsyncFn(&Client, &Ask) -> Result<()>,
+    requests: Vec<SnapshotRequest>,
+    write: impl AsyncFn(&Client, &SnapshotRequest) -> Result<()>,
     bars: &MultiProgress,
 ) -> Result<()> {
     if to.exists() {
         return Ok(());
     }
     bars.suspend(|| eprintln!("Seeding {}", to.display()));
-    let progress = bars.add(bar("seeding", asks.len()));
+    let progress = bars.add(bar("seeding", requests.len()));
     let cluster = Cluster::start(testbed::Options { audit: false, saved: from.map(Into::into), ..Default::default() });
     if from.is_none() {
-        cluster.api.create(Kind::Namespace, BUSY, json!({}));
-        cluster.api.create(Kind::Namespace, OTHER, json!({}));
+        cluster.api.create(Kind::Namespace, BUSY_NAMESPACE, json!({}));
+        cluster.api.create(Kind::Namespace, OTHER_NAMESPACE, json!({}));
         cluster.api.create(Kind::Class, CLASS, json!({"driver": DRIVER, "deletionPolicy": "Delete"}));
     }
     tokio::runtime::Runtime::new()?.block_on(async {
         let client = Client::connect(cluster.kubeconfig()).await?;
-        let writes = stream::iter(&asks).map(|ask| write(&client, ask)).buffer_unordered(CONCURRENCY);
+        let writes = stream::iter(&requests).map(|request| write(&client, request)).buffer_unordered(CONCURRENCY);
         writes.inspect_ok(|()| progress.inc(1)).try_collect::<()>().await
     })?;
     progress.finish_and_clear();
@@ -82,30 +86,31 @@ fn grow(
     Ok(fs::rename(partial, to)?)
 }
 
-async fn bound_claim(client: &Client, ask: &Ask) -> Result<()> {
-    let Ask { namespace, claim: name, .. } = ask;
-    let (modes, size, volume) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}), volume(name));
-    let spec = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": volume});
-    let claim = object(Kind::Claim, name, json!({"spec": spec}));
-    let claim: Slim = client.request("POST", &Kind::Claim.collection(namespace), &claim).await?;
+async fn create_bound_pvc(client: &Client, request: &SnapshotRequest) -> Result<()> {
+    let SnapshotRequest { namespace, pvc: name, .. } = request;
+    let (modes, size, pv_name) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}), pv_name(name));
+    let spec = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": pv_name});
+    let pvc = object(Kind::Claim, name, json!({"spec": spec}));
+    let pvc: PartialObject = client.request("POST", &Kind::Claim.collection(namespace), &pvc).await?;
     let spec = json!({
         "accessModes": modes,
         "capacity": size,
-        "claimRef": {"namespace": namespace, "name": name, "uid": claim.metadata.uid},
-        "csi": {"driver": DRIVER, "volumeHandle": volume},
+        "claimRef": {"namespace": namespace, "name": name, "uid": pvc.metadata.uid},
+        "csi": {"driver": DRIVER, "volumeHandle": pv_name},
     });
-    send(client, "POST", &Kind::Volume.collection(""), &object(Kind::Volume, &volume, json!({"spec": spec}))).await?;
+    send(client, "POST", &Kind::Volume.collection(""), &object(Kind::Volume, &pv_name, json!({"spec": spec}))).await?;
     let status = json!({"status": {"phase": "Bound", "accessModes": modes, "capacity": size}});
     Ok(send(client, "PATCH", &format!("{}/status", Kind::Claim.path(namespace, name)), &status).await?)
 }
 
-/// With the fields that every implementation writes, and no annotation of any.
-async fn finished_snapshot(client: &Client, ask: &Ask) -> Result<()> {
-    let snapshot = merged(ask.snapshot(), json!({"metadata": {"finalizers": [SOURCE_FINALIZER, BOUND_FINALIZER]}}));
-    let Slim { metadata, .. } = client.request("POST", &Kind::Snapshot.collection(ask.namespace), &snapshot).await?;
-    send(client, "POST", &Kind::Content.collection(""), &content(&metadata, &ask.claim)).await?;
-    let status = format!("{}/status", Kind::Content.path("", &metadata.content()));
-    send(client, "PATCH", &status, &content_status(&ask.name)).await?;
-    let status = format!("{}/status", Kind::Snapshot.path(ask.namespace, &ask.name));
-    Ok(send(client, "PATCH", &status, &snapshot_status(&metadata.content())).await?)
+/// Writes only the fields that every implementation writes, and no annotations.
+async fn create_finished_snapshot(client: &Client, request: &SnapshotRequest) -> Result<()> {
+    let snapshot = merged(request.snapshot(), json!({"metadata": {"finalizers": [SOURCE_FINALIZER, BOUND_FINALIZER]}}));
+    let PartialObject { metadata, .. } =
+        client.request("POST", &Kind::Snapshot.collection(request.namespace), &snapshot).await?;
+    send(client, "POST", &Kind::Content.collection(""), &content(&metadata, &request.pvc)).await?;
+    let status = format!("{}/status", Kind::Content.path("", &metadata.content_name()));
+    send(client, "PATCH", &status, &content_status(&request.name)).await?;
+    let status = format!("{}/status", Kind::Snapshot.path(request.namespace, &request.name));
+    Ok(send(client, "PATCH", &status, &snapshot_status(&metadata.content_name())).await?)
 }

@@ -7,35 +7,34 @@ use testbed::Program;
 /// The unit of times in /proc is 1/100 s, whatever the kernel's own tick.
 const MILLISECONDS_PER_TICK: f64 = 10.0;
 
-/// User and system time together, in milliseconds.
-pub fn cpu(programs: &[Program]) -> Option<f64> {
+/// Returns the sum of user and system time.
+pub fn cpu_millis(programs: &[Program]) -> Option<f64> {
     sum(programs, "stat", ticks).map(|ticks| ticks * MILLISECONDS_PER_TICK)
 }
 
-/// The CPU time that some processes use from now on.
-pub struct Meter {
+/// Measures the CPU time that some processes use from its start.
+pub struct CpuMeter {
     programs: Vec<Program>,
     before: Option<f64>,
 }
 
-impl Meter {
+impl CpuMeter {
     pub fn start(programs: &[Program]) -> Self {
-        Self { programs: programs.to_vec(), before: cpu(programs) }
+        Self { programs: programs.to_vec(), before: cpu_millis(programs) }
     }
 
-    /// Milliseconds so far, shared among so many snapshots.
-    pub fn each(&self, snapshots: usize) -> Option<f64> {
-        Some((cpu(&self.programs)? - self.before?) / snapshots as f64)
+    /// Returns the milliseconds used so far, divided by the number of snapshots.
+    pub fn per_snapshot(&self, snapshots: usize) -> Option<f64> {
+        Some((cpu_millis(&self.programs)? - self.before?) / snapshots as f64)
     }
 }
 
-/// In MiB.
-pub fn resident(programs: &[Program]) -> Option<f64> {
+pub fn resident_mib(programs: &[Program]) -> Option<f64> {
     sum(programs, "status", |status| mebibytes(status, "VmRSS:"))
 }
 
-/// The sum of each process's own peak, in MiB.
-pub fn peak(programs: &[Program]) -> Option<f64> {
+/// Returns the sum of each process's own peak.
+pub fn peak_mib(programs: &[Program]) -> Option<f64> {
     sum(programs, "status", |status| mebibytes(status, "VmHWM:"))
 }
 

@@ -13,18 +13,22 @@ use serde_json::Value;
 use testbed::{Client, Cluster, Driver, Kind, Program, Role};
 use tokio::runtime::Runtime;
 
+use super::contender::Contender;
 use super::objects::*;
-use super::observer::{Observer, Seen};
-use super::{Contender, Options, Seeds, bar, usage};
+use super::observer::{Observations, Observer};
+use super::options::Options;
+use super::progress::bar;
+use super::seed::Seeds;
+use super::{command, usage};
 
-/// Requests that the user has in flight during a burst: more than any contender, so that the user is never the limit.
+/// The user has more requests in flight during a burst than any contender, so that the user is never the limit.
 pub const USER_CONCURRENCY: usize = 128;
 /// Times come from the observer's watches, so this adds nothing to them.
 const POLL: Duration = Duration::from_millis(50);
 const QUIET: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct TrialConfig<'a> {
     pub options: &'a Options,
     pub seeds: &'a Seeds,
     pub contender: Contender,
@@ -38,8 +42,8 @@ pub enum Audit {
     Off,
 }
 
-pub struct Stage<'a> {
-    setting: Setting<'a>,
+pub struct Environment<'a> {
+    config: TrialConfig<'a>,
     commands: Vec<Command>,
     pub programs: Vec<Program>,
     pub observer: Observer,
@@ -49,19 +53,19 @@ pub struct Stage<'a> {
     pub cluster: Cluster,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Environment<'a> {
     /// Sets up everything but the contender's processes.
-    pub fn new(setting: &Setting<'a>, seed: &Path, audit: Audit) -> Result<Self> {
+    pub fn new(config: &TrialConfig<'a>, seed: &Path, audit: Audit) -> Result<Self> {
         let (audit, saved) = (audit == Audit::On, Some(seed.to_owned()));
         let cluster = Cluster::start(testbed::Options { audit, saved, realistic: true, ..Default::default() });
         let driver = Driver::in_memory(DRIVER, cluster.folder());
-        setting.seeds.one_ask_per_claim().for_each(|ask| driver.add_volume(&volume(&ask.claim)));
+        config.seeds.one_request_per_pvc().for_each(|request| driver.add_volume(&pv_name(&request.pvc)));
 
         let mut commands = Vec::new();
-        for &role in setting.contender.roles() {
+        for &role in config.contender.roles() {
             let user = cluster.service_account("default", role.name());
             cluster.grant(&user, &role.rules());
-            let mut command = setting.contender.command(role, setting.options)?;
+            let mut command = command::build(config.contender, role, config.options)?;
             command.arg(format!("--kubeconfig={}", user.kubeconfig.display()));
             command.args((role != Role::Controller).then(|| format!("--csi-address={}", driver.socket().display())));
             commands.push(command);
@@ -70,73 +74,77 @@ impl<'a> Stage<'a> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let client = runtime.block_on(Client::connect(cluster.kubeconfig()))?;
         let observer = runtime.block_on(Observer::start(&client))?;
-        Ok(Self { setting: *setting, commands, programs: Vec::new(), observer, client, runtime, driver, cluster })
+        Ok(Self { config: *config, commands, programs: Vec::new(), observer, client, runtime, driver, cluster })
     }
 
     /// Starts the contender and asks for a snapshot at once. Returns how long it took to be ready.
-    pub fn launch(&mut self) -> Result<Duration> {
+    pub fn start_contender(&mut self) -> Result<Duration> {
         let started = Instant::now();
         for (number, command) in self.commands.drain(..).enumerate() {
             self.programs.push(Program::start(command, &self.cluster.folder().join(format!("contender-{number}.log"))));
         }
-        let ready = self.single(Ask::other("first"))?.1;
-        self.settle()?;
+        let ready = self.take_snapshot(SnapshotRequest::other("first"))?.1;
+        self.wait_until_idle()?;
         Ok(ready - started)
     }
 
     /// Takes one snapshot. Returns when it was asked for and when it was ready.
-    pub fn single(&self, ask: Ask) -> Result<(Instant, Instant)> {
-        let asks = [ask];
-        let asked = self.ask(&asks)?;
-        self.created(&asks, asked)?;
-        Ok((asked, self.wait("ready", &asks, Seen::ready)?))
+    pub fn take_snapshot(&self, request: SnapshotRequest) -> Result<(Instant, Instant)> {
+        let requests = [request];
+        let requested_at = self.create(&requests)?;
+        self.wait_created(&requests, requested_at)?;
+        Ok((requested_at, self.wait("ready", &requests, Observations::ready)?))
     }
 
     /// Creates the snapshots' objects, and returns when that began.
-    pub fn ask(&self, asks: &[Ask]) -> Result<Instant> {
-        self.send_all("POST", asks.iter().map(|ask| (Kind::Snapshot.collection(ask.namespace), ask.snapshot())))
+    pub fn create(&self, requests: &[SnapshotRequest]) -> Result<Instant> {
+        self.send_all(
+            "POST",
+            requests.iter().map(|request| (Kind::Snapshot.collection(request.namespace), request.snapshot())),
+        )
     }
 
     /// Waits for every write of these creates, and returns how long they took.
-    pub fn created(&self, asks: &[Ask], asked: Instant) -> Result<Duration> {
-        Ok(self.wait("created", asks, |seen, ask| seen.created(ask, asked))? - asked)
+    pub fn wait_created(&self, requests: &[SnapshotRequest], requested_at: Instant) -> Result<Duration> {
+        Ok(self.wait("created", requests, |seen, request| seen.created(request, requested_at))? - requested_at)
     }
 
     /// Deletes the snapshots, and returns how long it took until they and their contents were gone.
-    pub fn delete(&self, asks: &[Ask]) -> Result<Duration> {
+    pub fn delete(&self, requests: &[SnapshotRequest]) -> Result<Duration> {
         let stored = self.driver.snapshots().len();
-        let requests = asks.iter().map(|ask| (Kind::Snapshot.path(ask.namespace, &ask.name), Value::Null));
-        let asked = self.send_all("DELETE", requests)?;
-        let gone = self.wait("deleted", asks, Seen::deleted)?;
+        let deletes =
+            requests.iter().map(|request| (Kind::Snapshot.path(request.namespace, &request.name), Value::Null));
+        let requested_at = self.send_all("DELETE", deletes)?;
+        let gone = self.wait("deleted", requests, Observations::deleted)?;
         let removed = stored - self.driver.snapshots().len();
-        ensure!(removed == asks.len(), "{} snapshots were deleted, and {removed} left the storage", asks.len());
-        Ok(gone - asked)
+        ensure!(removed == requests.len(), "{} snapshots were deleted, and {removed} left the storage", requests.len());
+        Ok(gone - requested_at)
     }
 
-    /// How long it takes to fetch all snapshots, contents, claims and volumes, the four kinds side by side.
+    /// Returns how long it takes to list all snapshots, contents, PVCs and PVs, with the four kinds in parallel.
     pub fn list(&self, query: &str) -> Result<Duration> {
         let pages = async |kind: Kind| {
             let mut token = String::new();
             loop {
                 let path = format!("{}?{query}&continue={token}", kind.collection(""));
-                token = self.client.request::<Slim>("GET", &path, &Value::Null).await?.metadata.r#continue;
+                token = self.client.request::<PartialObject>("GET", &path, &Value::Null).await?.metadata.r#continue;
                 if token.is_empty() {
                     return Ok(());
                 }
             }
         };
         let started = Instant::now();
-        self.in_time(try_join_all([Kind::Snapshot, Kind::Content, Kind::Claim, Kind::Volume].map(pages)))?;
+        self.with_deadline(try_join_all([Kind::Snapshot, Kind::Content, Kind::Claim, Kind::Volume].map(pages)))?;
         Ok(started.elapsed())
     }
 
-    /// Waits until the contender has all but stopped using the CPU, so that work it put off is counted too.
-    pub fn settle(&self) -> Result<()> {
-        self.steady(QUIET, || usage::cpu(&self.programs).unwrap_or_default(), 10.0)
+    /// Waits until the contender uses almost no CPU, so that its deferred work is counted too.
+    pub fn wait_until_idle(&self) -> Result<()> {
+        self.wait_until_steady(QUIET, || usage::cpu_millis(&self.programs).unwrap_or_default(), 10.0)
     }
 
     /// Waits for a period in which a counter grows by no more than `slack`.
-    pub fn steady(&self, period: Duration, counter: impl Fn() -> f64, slack: f64) -> Result<()> {
+    pub fn wait_until_steady(&self, period: Duration, counter: impl Fn() -> f64, slack: f64) -> Result<()> {
         let started = Instant::now();
         loop {
             let before = counter();
@@ -152,39 +160,44 @@ impl<'a> Stage<'a> {
         let started = Instant::now();
         let sends =
             stream::iter(requests).map(async |(path, body)| Ok(send(&self.client, method, &path, &body).await?));
-        self.in_time(sends.buffer_unordered(USER_CONCURRENCY).try_collect::<()>())?;
+        self.with_deadline(sends.buffer_unordered(USER_CONCURRENCY).try_collect::<()>())?;
         Ok(started)
     }
 
-    /// The latest of the times at which the snapshots reached a stage.
-    fn wait(&self, what: &str, asks: &[Ask], stage: impl Fn(&Seen, &Ask) -> Option<Instant>) -> Result<Instant> {
+    /// Waits until every snapshot has reached the milestone, and returns when the last one did.
+    fn wait(
+        &self,
+        what: &str,
+        requests: &[SnapshotRequest],
+        milestone: impl Fn(&Observations, &SnapshotRequest) -> Option<Instant>,
+    ) -> Result<Instant> {
         let started = Instant::now();
-        let progress = bar(&format!("{}: {what}", self.setting.contender.label()), asks.len());
-        let progress = self.setting.bars.add(progress.with_finish(indicatif::ProgressFinish::AndClear));
+        let progress = bar(&format!("{}: {what}", self.config.contender.label()), requests.len());
+        let progress = self.config.bars.add(progress.with_finish(indicatif::ProgressFinish::AndClear));
         loop {
-            let mut seen = self.observer.seen();
+            let mut seen = self.observer.observations();
             if let Some(failure) = seen.failure.take() {
                 return Err(failure);
             }
-            let times: Vec<_> = asks.iter().filter_map(|ask| stage(&seen, ask)).collect();
+            let times: Vec<_> = requests.iter().filter_map(|request| milestone(&seen, request)).collect();
             drop(seen);
             progress.set_position(times.len() as u64);
-            if times.len() == asks.len() {
+            if times.len() == requests.len() {
                 return Ok(times.into_iter().max().unwrap_or(started));
             }
             if started.elapsed() > self.deadline() || !self.programs.iter().all(Program::is_running) {
                 let logs: String = self.programs.iter().map(Program::tail).collect();
-                bail!("{} of {} {what} after {:.0?}\n{logs}", times.len(), asks.len(), started.elapsed());
+                bail!("{} of {} {what} after {:.0?}\n{logs}", times.len(), requests.len(), started.elapsed());
             }
             sleep(POLL);
         }
     }
 
-    fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    fn with_deadline<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.runtime.block_on(async { tokio::time::timeout(self.deadline(), work).await })?
     }
 
     fn deadline(&self) -> Duration {
-        Duration::from_secs(self.setting.options.deadline as u64)
+        Duration::from_secs(self.config.options.deadline as u64)
     }
 }
