@@ -11,14 +11,19 @@ ARGS ?=
 # Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
 SIMULATE = $(CARGO) test --workspace --config profile.test.package.snapwarden.opt-level=2 --test simulator -- --ignored --nocapture
 
-.PHONY: help test demo playground bench placements soak mutants fuzz tools control-plane
+.PHONY: help test upgrade-test demo playground bench placements soak mutants fuzz tools control-plane
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 test: tools ## Run every test
 	$(CARGO) test --workspace
 	$(SIMULATE) two_faults
+
+upgrade-test: tools ## Upgrade from the first release and roll back to it, with work in flight
+	$(CARGO) test --workspace --test e2e --no-run
+	release=$${RELEASE_BIN:-$$(scripts/build-first-release)} && \
+	  RELEASE_BIN=$$release $(CARGO) test --workspace --test e2e -- --ignored upgrade::
 
 demo: control-plane ## Take, explain, verify, restore and delete a snapshot on a throwaway cluster
 playground: control-plane ## Leave that cluster running for your own kubectl

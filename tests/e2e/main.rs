@@ -6,4 +6,5 @@ mod kubectl;
 mod manifests;
 mod process;
 mod snapshots;
+mod upgrade;
 mod webhook;
