@@ -1,4 +1,7 @@
 //! What a restore drill writes down.
+//!
+//! An older version must be able to decode [`Drill`], or it would forget a scratch volume. So fields are only ever
+//! added, and have defaults.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +24,16 @@ pub struct DrillResult {
     pub time: Time,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// The uid of the snapshot. Older versions leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<Str>,
+}
+
+impl DrillResult {
+    /// False for a result that was copied from another snapshot, along with the rest of its YAML.
+    pub fn is_about(&self, snapshot_uid: &Str) -> bool {
+        self.uid.as_ref().is_none_or(|uid| uid == snapshot_uid)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +41,10 @@ pub enum Phase {
     /// Acknowledged: queued or under way.
     Running,
     Passed,
+    /// The driver did not restore the snapshot.
     Failed,
+    /// It could not be tried, which says nothing about the snapshot.
+    Skipped,
 }
 
 /// The value of [`super::keys::DRILL_STATE`] on a content.
@@ -49,9 +65,25 @@ pub struct Drill {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
-    pub passed: bool,
+    passed: bool,
+    #[serde(default)]
+    skipped: bool,
     pub time: Time,
     pub message: String,
+}
+
+impl Verdict {
+    pub fn new(phase: Phase, time: Time, message: String) -> Verdict {
+        Verdict { passed: phase == Phase::Passed, skipped: phase == Phase::Skipped, time, message }
+    }
+
+    pub fn phase(&self) -> Phase {
+        match (self.passed, self.skipped) {
+            (true, _) => Phase::Passed,
+            (false, true) => Phase::Skipped,
+            (false, false) => Phase::Failed,
+        }
+    }
 }
 
 /// All that is needed to make a scratch volume, to find it again after a crash, and to delete it.
@@ -68,4 +100,13 @@ pub struct Scratch {
     /// How many calls have failed in a way that may pass.
     pub failures: u32,
     pub volume: Option<ScratchVolume>,
+    /// Whether the StorageClass was checked when the request was recorded. Older versions do not check it.
+    #[serde(default)]
+    pub checked: bool,
+    /// When CreateVolume first said that it is still at work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy_since: Option<Time>,
+    /// How many CreateVolume calls have failed since one failed in a way that can leave a volume behind, with that one.
+    #[serde(default)]
+    pub searches: u32,
 }

@@ -41,6 +41,8 @@ pub const ABANDON: &str = "snapwarden.io/abandon";
 pub const SOURCE: &str = "snapwarden.io/source";
 /// On a snapshot: any new value asks for a restore drill. On a class: `true` asks for one of each new snapshot.
 pub const DRILL: &str = "snapwarden.io/drill";
+/// On a StorageClass: the name of the StorageClass with which to drill the snapshots of its PVCs.
+pub const DRILL_WITH: &str = "snapwarden.io/drill-with";
 /// On a snapshot: how the last drill went.
 pub const DRILL_RESULT: &str = "snapwarden.io/drill-result";
 /// On a content: the last drill, and the scratch volume that it may have made.

@@ -23,6 +23,17 @@ pub fn content_of_member(snapshot_name: &str) -> Option<Key> {
     (hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| content_of(Family::Single, hash))
 }
 
+/// The name of the scratch volume of a content's drill number `serial`.
+///
+/// Some drivers need the `pvc-<uuid>` that external-provisioner gives, and some keep only its start. This UUID has
+/// version 8 and the API server's have version 4, so it is never that of a real PVC.
+pub fn scratch_volume(content_uid: &str, serial: u32) -> String {
+    let hash = Sha256::digest(format!("snapwarden-drill-{content_uid}-{serial}"));
+    let mut digits = hex::encode(hash).into_bytes().into_iter().map(char::from);
+    let digit = |place| if place == 'x' { digits.next().unwrap_or('0') } else { place };
+    "pvc-xxxxxxxx-xxxx-8xxx-8xxx-xxxxxxxxxxxx".chars().map(digit).collect()
+}
+
 /// How the name that the driver sees is made from a snapshot's uid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Naming {
@@ -95,6 +106,12 @@ mod tests {
         assert_eq!(*content.name, format!("snapcontent-{hash}"));
         assert_eq!(content_of_member(&snapshot.name), Some(content));
         assert_eq!(content_of_member("snapshot-nightly"), None);
+    }
+
+    #[test]
+    fn a_scratch_volume_is_named_like_a_pvcs_but_with_another_uuid_version() {
+        assert_eq!(scratch_volume("uid", 1), "pvc-e86ef8cb-7b33-89dd-805e-7d0311461a1f");
+        assert_ne!(scratch_volume("uid", 1)[..32], scratch_volume("uid", 2)[..32]);
     }
 
     #[test]

@@ -91,7 +91,7 @@ impl Metrics {
             work_time: add(r, s, "workqueue_work_duration_seconds", "How long steps took", queue_times()),
         };
         // A counter that starts at zero lets `increase()` see its first rise.
-        for result in ["passed", "failed"] {
+        for result in ["passed", "failed", "skipped"] {
             metrics.drills.get_or_create(&[("result", result)]).inc_by(0);
         }
         metrics
@@ -110,6 +110,7 @@ impl Metrics {
         let result = match notice.reason.as_str() {
             Notice::DRILL_PASSED => "passed",
             Notice::DRILL_FAILED => "failed",
+            Notice::DRILL_SKIPPED => "skipped",
             _ => return,
         };
         self.drills.get_or_create(&[("result", result)]).inc();

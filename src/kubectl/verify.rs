@@ -25,7 +25,8 @@ const WITHDRAWALS: usize = 5;
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "The driver makes a scratch volume from the snapshot, confirms it and deletes it. No data is read.
-This needs `snapwarden standalone --restore-drills` beside the driver. The exit status is 0 only if the drill passes.
+This needs `snapwarden standalone --restore-drills` beside the driver. The exit status is 0 only if the drill passes,
+and not if it is skipped.
 
 Example:
   kubectl volumesnapshot verify monday --timeout 10m"
@@ -67,6 +68,11 @@ impl Verify {
                 Some(DrillResult { phase: Phase::Failed, message, .. }) => {
                     failures.push(format!("{key} failed its restore drill: {}", terminal::shorten(message, 2000)));
                     terminal::state("failed").to_string()
+                }
+                Some(DrillResult { phase: Phase::Skipped, message, .. }) => {
+                    failures
+                        .push(format!("the restore drill of {key} was skipped: {}", terminal::shorten(message, 2000)));
+                    terminal::state("skipped").to_string()
                 }
                 Some(result) => format!("{}: {}", terminal::state("passed"), terminal::clean(&result.message)),
                 None => format!("drill requested{}", dry_run.suffix()),

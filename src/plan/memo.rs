@@ -29,6 +29,8 @@ pub struct Memo {
     pub overruled: Option<(Str, u64)>,
     /// The claims that this process has held again, and the version of the content that it went by.
     pub retaken: BTreeMap<Key, u64>,
+    /// Whether the snapshot is at the front of the queue of drills.
+    pub is_next_drill: bool,
     /// The object to which the API server has refused a write, until a step of writes succeeds.
     pub refused: Option<Key>,
 }
@@ -96,6 +98,7 @@ impl Memo {
         diagnosis: None,
         overruled: None,
         retaken: BTreeMap::new(),
+        is_next_drill: false,
         refused: None,
     };
 

@@ -152,6 +152,6 @@ fn expand<'a>(
 }
 
 /// Enough of a user's text to recognise it in a message.
-fn excerpt(text: &str) -> Str {
+pub(super) fn excerpt(text: &str) -> Str {
     text.chars().take(300).collect::<String>().into()
 }

@@ -1,5 +1,7 @@
 //! What the flags say about which decisions are this process's to make, and how.
 
+use std::time::Duration;
+
 use crate::api::names::Naming;
 use crate::api::{Family, Str};
 
@@ -55,11 +57,13 @@ pub struct Drills {
     pub concurrency: usize,
     /// The largest scratch volume that may be asked for.
     pub max_bytes: Option<i64>,
+    /// How long CreateVolume may keep saying that it is still at work.
+    pub timeout: Duration,
 }
 
 impl Default for Drills {
     fn default() -> Drills {
-        Drills { concurrency: 2, max_bytes: None }
+        Drills { concurrency: 2, max_bytes: None, timeout: Duration::from_secs(6 * 60 * 60) }
     }
 }
 

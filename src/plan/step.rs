@@ -97,6 +97,8 @@ pub struct Notice {
 impl Notice {
     pub const DRILL_PASSED: &str = "RestoreDrillPassed";
     pub const DRILL_FAILED: &str = "RestoreDrillFailed";
+    pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
+    pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
 
     /// `reason` is a single snapshot's. A group's says `GroupSnapshot` for `Snapshot`, with one exception.
     pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Notice {

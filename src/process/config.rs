@@ -23,6 +23,7 @@ pub struct Tuning {
     pub drill_concurrency: Option<NonZeroU32>,
     /// Zero is no limit.
     pub drill_max_bytes: Option<i64>,
+    pub drill_timeout: Option<Duration>,
 }
 
 type Entry = Option<Spanned<String>>;
@@ -38,6 +39,7 @@ struct File {
     worker_threads: Entry,
     drill_concurrency: Entry,
     drill_max_size: Entry,
+    drill_timeout: Entry,
 }
 
 impl Tuning {
@@ -55,6 +57,7 @@ impl Tuning {
             workers: value("worker-threads", file.worker_threads, values::positive)?,
             drill_concurrency: value("drill-concurrency", file.drill_concurrency, values::positive)?,
             drill_max_bytes: value("drill-max-size", file.drill_max_size, values::bytes)?,
+            drill_timeout: value("drill-timeout", file.drill_timeout, values::period)?,
         })
     }
 
@@ -71,6 +74,7 @@ impl Tuning {
         *workers = self.workers.map_or(*workers, size);
         if let Some(drills) = &mut config.settings.drills {
             drills.concurrency = self.drill_concurrency.map_or(drills.concurrency, size);
+            drills.timeout = self.drill_timeout.unwrap_or(drills.timeout);
             drills.max_bytes = self.drill_max_bytes.or(drills.max_bytes).filter(|bytes| *bytes > 0);
         }
         config
@@ -110,7 +114,10 @@ mod tests {
         let after = tuning.apply(before);
         assert_eq!([after.timeout, after.retry_start, after.retry_max], [120, 2, 60].map(Duration::from_secs));
         assert_eq!((tuning.verbosity, after.max_calls, after.settings.max_create_attempts), (Some(4), 8, Some(3)));
-        assert_eq!(after.settings.drills, Some(Drills { concurrency: 1, max_bytes: Some(10 << 30) }));
+        assert_eq!(
+            after.settings.drills,
+            Some(Drills { concurrency: 1, max_bytes: Some(10 << 30), ..Drills::default() })
+        );
 
         let lifted = Tuning::parse(b"max-create-attempts: 0\ndrill-max-size: 0").unwrap().apply(after).settings;
         assert_eq!((lifted.max_create_attempts, lifted.drills.unwrap().max_bytes), (None, None));

@@ -50,7 +50,7 @@ pub mod csi {
 pub use api::{Api, Recording, merged};
 pub use client::{ApiError, Client};
 pub use cluster::{Cluster, Crds, Options, Output, Request, Role, Rule, User};
-pub use driver::{Call, Driver, Fault, Method, Settings};
+pub use driver::{Call, Driver, Fault, Method, Settings, Validation};
 pub use kind::Kind;
 pub use program::{Program, free_port};
 pub use tonic::Code;

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{DecodeError, Head, Meta, RawMeta};
+use super::{DecodeError, Head, Meta, RawMeta, given};
 use crate::api::source::MountOptions;
 use crate::api::wire::ClassFields;
 use crate::api::{Family, Kind, Parameters, Policy, Str, Topic, keys};
@@ -48,6 +48,10 @@ pub struct StorageClass {
     pub mount_options: MountOptions,
     /// Whether its claims stay Pending until a pod uses them.
     pub waits_for_consumer: bool,
+    /// Whether its reclaim policy is `Retain`.
+    pub retains: bool,
+    /// The StorageClass to drill with in its place.
+    pub drill_with: Option<Str>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +62,7 @@ struct RawStorageClass {
     parameters: Option<Parameters>,
     mount_options: Option<MountOptions>,
     volume_binding_mode: Option<Str>,
+    reclaim_policy: Option<Str>,
 }
 
 impl StorageClass {
@@ -69,6 +74,8 @@ impl StorageClass {
             parameters: raw.parameters.unwrap_or_default(),
             mount_options: raw.mount_options.unwrap_or_default(),
             waits_for_consumer: raw.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+            retains: raw.reclaim_policy.as_deref() == Some("Retain"),
+            drill_with: given(raw.metadata.annotation(keys::DRILL_WITH).map(|name| name.trim().to_lowercase())),
         })
     }
 }

@@ -143,6 +143,7 @@ impl Snapshot {
     fn new(family: Family, mut raw: RawMeta, meta: Meta, source: Source, class: Option<Str>, status: Status) -> Self {
         let owner_references: Box<[Value]> = raw.owner_references.take().unwrap_or_default().into();
         let drill_request = raw.annotation(keys::DRILL);
+        let drill_result = raw.parsed::<Box<DrillResult>>(keys::DRILL_RESULT).filter(|it| it.is_about(&meta.uid));
         Snapshot {
             meta,
             family,
@@ -155,7 +156,7 @@ impl Snapshot {
             retry: raw.has(keys::RETRY),
             drill_request: given(drill_request.map(|text| text.chars().take(MAX_REQUEST_CHARS).collect::<String>())),
             drill_result_bytes: raw.annotation(keys::DRILL_RESULT).map(|text| text.len()),
-            drill_result: raw.parsed(keys::DRILL_RESULT),
+            drill_result,
         }
     }
 }

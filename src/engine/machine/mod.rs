@@ -2,6 +2,7 @@
 //! [`results`] and [`answers`] take in what comes of it.
 
 mod answers;
+mod drills;
 mod refusals;
 mod results;
 mod steps;
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::drills::DrillQueue;
 use self::results::Errand;
 use self::task::{Alarm, Task, Tasks, Waiting, Work};
 use super::metrics::Census;
@@ -42,6 +44,7 @@ pub struct Machine {
     queue: Queue,
     alarms: BTreeSet<(Duration, Key, Alarm)>,
     turns: Turns,
+    drills: DrillQueue,
     /// What is being written, and the tasks that wait for that to end.
     writing: BTreeMap<Topic, Vec<Key>>,
     errands: BTreeMap<Ticket, Errand>,
@@ -74,6 +77,7 @@ impl Machine {
             queue: Queue::default(),
             alarms: BTreeSet::new(),
             turns: Turns::default(),
+            drills: DrillQueue::default(),
             writing: BTreeMap::new(),
             errands: BTreeMap::new(),
             newly_cut: Vec::new(),
@@ -227,7 +231,7 @@ impl Machine {
             }
         }
         for topic in &topics {
-            // Every queued drill reads this topic, and none of them may delay a snapshot.
+            // The next drill reads this topic, and may not delay a snapshot.
             let priority = if *topic == Topic::Drills { Priority::Background } else { priority };
             for reader in self.readers.keys(topic).cloned().collect::<Vec<_>>() {
                 self.wake(&reader, priority);
@@ -256,6 +260,7 @@ impl Machine {
         if let Some(task) = self.tasks.0.remove(key) {
             self.readers.refile(key, &task.reads, &[]);
         }
+        self.end_drill_turn(key);
         self.operations.gone(key, self.clock, &self.metrics);
     }
 

@@ -38,6 +38,7 @@ impl Machine {
         self.readers.refile(key, &task.reads, &reads);
         task.reads = reads.into();
 
+        let is_queued_drill = matches!(step, Step::Wait(Wait::DrillQueued));
         match step {
             Step::Write(writes) => self.write(key, writes),
             Step::Confirm(others) => {
@@ -58,6 +59,7 @@ impl Machine {
             Step::Wait(wait) => self.wait(key, wait),
             Step::Done => self.finish(key),
         }
+        self.queue_drill(key, is_queued_drill);
     }
 
     fn write(&mut self, key: &Key, writes: Vec<Write>) {

@@ -2,10 +2,10 @@
 
 use super::{MAX_FAILURES, volume};
 use crate::api::drill::{Drill, DrillResult, Phase, Verdict};
-use crate::api::{Content, Family, Snapshot, Str, Topic, keys};
+use crate::api::{Content, Family, Snapshot, Str, Time, Topic, keys};
 use crate::plan::patch::{Patch, encode};
 use crate::plan::step::{Flow, first};
-use crate::plan::{Note, Notice, View, Wait, Write, room};
+use crate::plan::{Drills, Note, Notice, View, Wait, Write, room};
 
 /// For a snapshot that is ready.
 pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> Flow {
@@ -21,29 +21,30 @@ pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&C
         Some(Drill { scratch: Some(_), .. }) => return Err(Wait::DrillQueued.into()),
         _ => {}
     }
-    let running = view.find::<Content>(Topic::Drills).into_iter().filter(|other| other.driver == content.driver);
-    if running.filter(|other| other.node == content.node).count() >= drills.concurrency {
-        return Err(Wait::DrillQueued.into());
-    }
     let serial = content.drill.as_ref().map_or(1, |last| last.serial.wrapping_add(1));
-    let scratch = match volume::scratch(view, content, serial, drills) {
-        Ok(scratch) => scratch,
-        Err(obstacle) => {
-            let verdict = Verdict { passed: false, time: view.at.now, message: obstacle.to_string() };
-            return first(publish(snapshot, request, &verdict));
+    let drill =
+        Drill { content: content.meta.uid.clone(), request: request.clone(), serial, verdict: None, scratch: None };
+    let record = |drill: Drill| Patch::of(&content.meta).annotate(keys::DRILL_STATE, encode(&drill));
+    match volume::scratch(view, content, serial, drills) {
+        Ok(scratch) => {
+            wait_for_turn(view, content, drills)?;
+            let start =
+                record(Drill { scratch: Some(scratch), ..drill }).hold(content.family.words().content_finalizer);
+            first(start.to("start a drill").map(|write| write.noting(Note::StartsDrill)))
         }
-    };
-    let drill = Drill {
-        content: content.meta.uid.clone(),
-        request: request.clone(),
-        serial,
-        verdict: None,
-        scratch: Some(scratch),
-    };
-    let start = Patch::of(&content.meta)
-        .hold(content.family.words().content_finalizer)
-        .annotate(keys::DRILL_STATE, encode(&drill));
-    first(start.to("start a drill").map(|write| write.noting(Note::StartsDrill)))
+        // The content records it too. An older version cannot read the phase `Skipped`, and would run the drill.
+        Err(obstacle) => {
+            let verdict = Verdict::new(Phase::Skipped, view.at.now, obstacle.to_string());
+            first(record(Drill { verdict: Some(verdict), ..drill }).to("skip a drill"))
+        }
+    }
+}
+
+/// Only the front of the queue counts the drills that run, so that their progress wakes no other.
+fn wait_for_turn(view: &View, content: &Content, drills: &Drills) -> Result<(), Wait> {
+    let is_rival = |other: &&Content| other.driver == content.driver && other.node == content.node;
+    let running = || view.find::<Content>(Topic::Drills).into_iter().filter(is_rival).count();
+    if view.memo().is_next_drill && running() < drills.concurrency { Ok(()) } else { Err(Wait::DrillQueued) }
 }
 
 /// Tells whoever asked that a drill is on offer, even if the snapshot is not ready for it yet.
@@ -52,9 +53,7 @@ pub(in crate::plan) fn acknowledge(view: &View, snapshot: &Snapshot) -> Option<W
     if snapshot.drill_result.as_ref().is_some_and(|result| result.request == *request) {
         return None;
     }
-    let result =
-        DrillResult { request: request.clone(), phase: Phase::Running, time: view.at.now, message: String::new() };
-    Patch::of(&snapshot.meta).annotate(keys::DRILL_RESULT, encode(&result)).to("acknowledge a drill")
+    show(snapshot, request, Phase::Running, view.at.now, "").to("acknowledge a drill")
 }
 
 /// The request that has no result yet.
@@ -71,12 +70,17 @@ fn final_verdict(drill: &Drill) -> Option<&Verdict> {
 }
 
 fn publish(snapshot: &Snapshot, request: &Str, verdict: &Verdict) -> Option<Write> {
-    let (meta, message) = (&snapshot.meta, verdict.message.clone());
-    let (phase, notice) = match verdict.passed {
-        true => (Phase::Passed, Notice::normal(meta, Notice::DRILL_PASSED, &message)),
-        false => (Phase::Failed, Notice::warning(meta, Notice::DRILL_FAILED, &message)),
+    let (meta, message) = (&snapshot.meta, &verdict.message);
+    let notice = match verdict.phase() {
+        Phase::Passed => Notice::normal(meta, Notice::DRILL_PASSED, message),
+        Phase::Skipped => Notice::normal(meta, Notice::DRILL_SKIPPED, message),
+        Phase::Failed | Phase::Running => Notice::warning(meta, Notice::DRILL_FAILED, message),
     };
-    let result = DrillResult { request: request.clone(), phase, time: verdict.time, message };
-    let result = room::encode_result(snapshot, result);
-    Some(Patch::of(meta).annotate(keys::DRILL_RESULT, result).to("show a drill's result")?.raising([notice]))
+    Some(show(snapshot, request, verdict.phase(), verdict.time, message).to("show a drill's result")?.raising([notice]))
+}
+
+fn show<'s>(snapshot: &'s Snapshot, request: &Str, phase: Phase, time: Time, message: &str) -> Patch<'s> {
+    let uid = Some(snapshot.meta.uid.clone());
+    let result = DrillResult { request: request.clone(), phase, time, message: message.into(), uid };
+    Patch::of(&snapshot.meta).annotate(keys::DRILL_RESULT, encode(&result))
 }

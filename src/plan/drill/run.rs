@@ -5,11 +5,16 @@
 
 use super::{MAX_FAILURES, volume};
 use crate::api::call::{Call, Failure, Reply};
-use crate::api::drill::{Drill, Scratch, Verdict};
+use crate::api::drill::{Drill, Phase, Scratch, Verdict};
 use crate::api::{Content, keys};
 use crate::plan::patch::{Patch, encode};
 use crate::plan::step::{Flow, first};
-use crate::plan::{Attempt, Note, Order, Step, View, Wait, Write, calling, sources};
+use crate::plan::{Attempt, Note, Notice, Order, Step, View, Wait, Write, calling, sources};
+
+/// How often a CreateVolume that may have left a volume behind is repeated to learn that volume's id.
+const REPLAYS: u32 = 3;
+
+const RESTORED: &str = "the driver made a volume from the snapshot";
 
 pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
     let Some(drill) = content.drill.as_deref() else { return Ok(()) };
@@ -24,13 +29,16 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
         };
         first(write.map(|write| write.noting(Note::Records)))?;
     }
+    if let Some(obstacle) = volume::recheck(view, content, scratch) {
+        return first(run().refuse(&obstacle));
+    }
     if content.being_deleted && drill.verdict.is_none() {
-        first(run().conclude(false, "the snapshot was deleted during the drill").save())?;
+        first(run().conclude(Phase::Skipped, "the snapshot was deleted during the drill").save())?;
     }
     match calling::prepare(view, &call, scratch.secret.as_ref()) {
         // A drill's trouble is its result, never the snapshot's error.
         Err(Step::Wait(wait @ Wait::SecretUnreadable { .. })) => {
-            first(run().give_up(wait.to_string()).save())?;
+            first(run().give_up(Phase::Skipped, wait.to_string()).save())?;
             return Err(Wait::Drill.into());
         }
         other => other?,
@@ -73,31 +81,29 @@ impl Run<'_> {
     fn succeed(mut self, reply: &Reply) -> Option<Write> {
         match reply {
             Reply::Volume(volume) => {
-                self.scratch.unsettled = false;
+                (self.scratch.unsettled, self.scratch.searches) = (false, 0);
                 let in_use = self.content.volumes().contains(&volume.handle)
                     || !sources::volumes(self.view, &self.content.driver, &volume.handle).is_empty();
                 if in_use {
-                    return self
-                        .conclude(false, "CreateVolume answered with a volume that is in use, not a new one")
-                        .save();
+                    let fault = "CreateVolume answered with a volume that is in use, not a new one";
+                    return self.conclude(Phase::Failed, fault).save();
                 }
                 self.scratch.volume = Some(volume.clone());
                 match volume::misfit(&self.scratch.request, volume) {
-                    Some(fault) => self.conclude(false, fault).save(),
+                    Some(fault) => self.conclude(Phase::Failed, fault).save(),
                     None => self.save(),
                 }
             }
-            Reply::Validated { confirmed: None, message } => {
-                self.conclude(false, format!("the driver did not confirm the restored volume: {message}")).save()
-            }
-            Reply::Validated { confirmed: Some(confirmed), .. } => {
-                match self.scratch.capabilities.iter().find_map(|wanted| volume::unconfirmed(wanted, confirmed)) {
-                    Some(part) => {
-                        self.conclude(false, format!("the driver confirmed the restored volume without its {part}"))
-                    }
-                    None => self.conclude(true, "the driver made a volume from the snapshot and confirmed it"),
-                }
-                .save()
+            // Many drivers answer this call loosely, so its answer is only a remark.
+            Reply::Validated { confirmed, message } => {
+                let lacking = |all| self.scratch.capabilities.iter().find_map(|it| volume::unconfirmed(it, all));
+                let remark = match confirmed.as_deref().map(lacking) {
+                    Some(None) => " and confirmed it".into(),
+                    Some(Some(part)) => format!(", and confirmed it without its {part}"),
+                    None if message.is_empty() => ", and did not confirm it".into(),
+                    None => format!(", and did not confirm it: {message}"),
+                };
+                self.conclude(Phase::Passed, format!("{RESTORED}{remark}")).save()
             }
             Reply::Deleted => {
                 self.scratch.volume = None;
@@ -108,35 +114,110 @@ impl Run<'_> {
     }
 
     fn fail(mut self, call: &Call, failure: &Failure) -> Option<Write> {
-        let memo = self.view.memo();
-        if self.scratch.volume.is_none() && memo.settles(self.scratch.attempt, failure) {
+        let message = format!("{} failed with {}: {}", call.method(), failure.code, failure.message);
+        match call {
+            Call::CreateVolume { .. } => self.fail_to_create(failure, message),
+            Call::ValidateVolume { .. } if failure.transient && self.try_again() => self.save(),
+            Call::ValidateVolume { .. } => self.conclude(Phase::Passed, format!("{RESTORED}, but {message}")).save(),
+            // Cinder refuses with any code to delete a volume that it is still making.
+            _ if self.scratch.failures >= MAX_FAILURES || self.try_again() => self.save(),
+            _ => {
+                self.scratch.failures = MAX_FAILURES;
+                let remark = format!("{} is not deleted yet, and that is still tried. {message}", self.volume());
+                let warning = self.warn(&remark);
+                Some(self.save()?.raising([warning]))
+            }
+        }
+    }
+
+    fn fail_to_create(mut self, failure: &Failure, message: String) -> Option<Write> {
+        if self.view.memo().settles(self.scratch.attempt, failure) {
             self.scratch.unsettled = false;
         }
-        if failure.transient && self.scratch.failures < MAX_FAILURES - 1 {
-            self.scratch.failures += 1;
-            return self.save();
+        // NFS says `INTERNAL` after it has made the folder.
+        if self.scratch.searches > 0 || matches!(failure.code, "Internal" | "Unknown") {
+            self.scratch.searches = self.scratch.searches.saturating_add(1);
         }
-        self.give_up(format!("{} failed with {}: {}", call.method(), failure.code, failure.message)).save()
+        match failure.code {
+            // CephFS and Azure Files say `ABORTED` for as long as they copy.
+            "Aborted" | "DeadlineExceeded" => {
+                let (now, drills) = (self.view.at.now, self.view.at.settings.drills.clone().unwrap_or_default());
+                let waited = (now - *self.scratch.busy_since.get_or_insert(now)).to_std().unwrap_or_default();
+                if waited < drills.timeout {
+                    return self.save();
+                }
+                let limit = drills.timeout.as_secs();
+                self.give_up(Phase::Failed, format!("no volume after the --drill-timeout of {limit} s. {message}"))
+            }
+            "Unimplemented" => self.give_up(Phase::Skipped, message),
+            "InvalidArgument" if volume::source_class(self.content).is_none() => {
+                self.give_up(Phase::Skipped, format!("the source PVC had no StorageClass to drill with. {message}"))
+            }
+            _ if failure.transient && self.try_again() => self,
+            _ => self.give_up(Phase::Failed, message),
+        }
+        .save()
     }
 
-    /// Fails the drill now. Cleaning up goes on for as long as it takes.
-    fn give_up(mut self, message: String) -> Self {
+    /// Counts a failure, unless it is the last that a drill puts up with.
+    fn try_again(&mut self) -> bool {
+        let may = self.scratch.failures < MAX_FAILURES - 1;
+        self.scratch.failures += u32::from(may);
+        may
+    }
+
+    /// Has the result shown now. Cleaning up goes on.
+    fn give_up(mut self, phase: Phase, message: String) -> Self {
         self.scratch.failures = MAX_FAILURES;
-        self.conclude(false, message)
+        self.conclude(phase, message)
     }
 
-    /// The first failure stands.
-    fn conclude(mut self, passed: bool, message: impl Into<String>) -> Self {
-        if self.verdict.as_ref().is_none_or(|verdict| verdict.passed) {
-            self.verdict = Some(Verdict { passed, time: self.view.at.now, message: message.into() });
-        }
+    /// The first verdict stands.
+    fn conclude(mut self, phase: Phase, message: impl Into<String>) -> Self {
+        self.verdict.get_or_insert_with(|| Verdict::new(phase, self.view.at.now, message.into()));
         self
     }
 
-    /// The record of the scratch volume is dropped only when there is a verdict and nothing can be left.
+    /// Ends a drill that should never have begun, with no further call.
+    fn refuse(mut self, obstacle: &volume::Obstacle) -> Option<Write> {
+        self.verdict = Some(Verdict::new(Phase::Skipped, self.view.at.now, obstacle.to_string()));
+        if self.scratch.attempt == 0 && self.scratch.volume.is_none() {
+            return self.store(None);
+        }
+        self.leave("it is not deleted, because it may be live data. Check that before you delete it")
+    }
+
+    /// Forgets a volume that may exist, and says so.
+    fn leave(mut self, why: &str) -> Option<Write> {
+        let warning = self.warn(&format!("{} may be left on the storage: {why}", self.volume()));
+        Some(self.store(None)?.raising([warning]))
+    }
+
+    /// Adds `remark` to the verdict, and gives the event for it.
+    fn warn(&mut self, remark: &str) -> Notice {
+        if let Some(verdict) = &mut self.verdict {
+            verdict.message = format!("{}. {remark}", verdict.message);
+        }
+        Notice::warning(&self.content.meta, Notice::SCRATCH_LEFT, remark)
+    }
+
+    fn volume(&self) -> String {
+        let id = self.scratch.volume.as_ref().map(|volume| format!(" with id {:?}", volume.handle));
+        format!("The scratch volume {}{}", self.scratch.request.name, id.unwrap_or_default())
+    }
+
+    /// The record of the scratch volume is dropped only when there is a verdict and no call is left to make.
     fn save(self) -> Option<Write> {
         let is_over = self.verdict.is_some() && self.scratch.volume.is_none() && !self.scratch.unsettled;
-        let next = Drill { verdict: self.verdict, scratch: (!is_over).then_some(self.scratch), ..self.drill.clone() };
+        match self.scratch.searches {
+            0 if is_over => self.store(None),
+            searches if is_over && searches > REPLAYS => self.leave("CreateVolume failed each time, and gave no id"),
+            _ => self.store(Some(self.scratch.clone())),
+        }
+    }
+
+    fn store(&self, scratch: Option<Scratch>) -> Option<Write> {
+        let next = Drill { verdict: self.verdict.clone(), scratch, ..self.drill.clone() };
         let patch =
             Patch::of(&self.content.meta).when(next != *self.drill, |it| it.annotate(keys::DRILL_STATE, encode(&next)));
         patch.to("record the drill's progress")

@@ -1,24 +1,32 @@
 //! The scratch volume: what to ask the driver for, and whether what came back is that.
 
+use super::hazard::{self, Hazard};
 use crate::api::call::{Access, AccessMode, Capability, DriverInfo, ScratchVolume, SecretRef, VolumeRequest};
 use crate::api::drill::Scratch;
 use crate::api::record::InTreePlugin;
 use crate::api::source::{SourceRecord, VolumeRecord};
-use crate::api::{Content, Key, Kind, Parameters, StorageClass, Str, quantity};
+use crate::api::{Content, Key, Kind, Parameters, StorageClass, Str, keys, names, quantity};
 use crate::plan::{BadParameters, Drills, View, parameters};
 
-/// Why a drill cannot begin.
+/// Drivers that look up the PVC whose uid is in the volume's name, so that no direct call can work.
+const NEED_A_PVC: [&str; 2] = ["csi.trident.netapp.io", "csi.hpe.com"];
+
+/// Why a drill is skipped.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Obstacle {
     #[error("driver {0} cannot create volumes: it lacks the capability CREATE_DELETE_VOLUME")]
     NoVolumes(Str),
+    #[error("driver {0} makes a volume only for a real PVC: restore the snapshot to one to test it")]
+    NeedsPvc(Str),
     #[error("{0} has no source record, as is so for imports and for snapshots that another controller took")]
     NoRecord(Key),
     #[error("{0} is being deleted, or has no snapshot handle")]
     Unusable(Key),
 
-    #[error("{0}, the class of the source claim, does not exist or cannot be read")]
+    #[error("{0}, the class to drill with, does not exist or cannot be read")]
     StorageClassMissing(Key),
+    #[error("{class} {hazard}. {}", way_on(origin, class, hazard))]
+    Hazard { origin: Key, class: Key, hazard: Hazard },
     #[error("{0} is for driver {1}")]
     WrongDriver(Key, Str),
     #[error("{0} has the in-tree provisioner {1}, whose parameters are not the driver's")]
@@ -31,10 +39,23 @@ pub(super) enum Obstacle {
     TooLarge { needed: i64, limit: i64 },
 }
 
+/// What an admin can do about a hazard in `class`, which stands in for the source PVC's class `origin`, or is that.
+fn way_on(origin: &Key, class: &Key, hazard: &Hazard) -> String {
+    let annotation = keys::DRILL_WITH;
+    let other = format!("To drill with another class of the same driver, annotate {origin} with {annotation}=CLASS");
+    match hazard {
+        Hazard::Retain => format!("{other}. To allow this one, annotate {class} with {annotation}={}", class.name),
+        _ => other,
+    }
+}
+
 pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Drills) -> Result<Scratch, Obstacle> {
     let key = || content.meta.key.clone();
     let driver = view.at.driver.filter(|driver| driver.creates_volumes);
     let driver = driver.ok_or_else(|| Obstacle::NoVolumes(content.driver.clone()))?;
+    if NEED_A_PVC.contains(&&*driver.name) {
+        return Err(Obstacle::NeedsPvc(driver.name.clone()));
+    }
     let handle = content.status.handle.clone().filter(|_| !content.meta.is_terminating());
     let handle = handle.ok_or_else(|| Obstacle::Unusable(key()))?;
     let source =
@@ -51,7 +72,7 @@ pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Dril
         return Err(Obstacle::TooLarge { needed, limit });
     }
     let request = VolumeRequest {
-        name: format!("snapwarden-drill-{}-{serial}", content.meta.uid),
+        name: names::scratch_volume(&content.meta.uid, serial),
         snapshot: handle,
         min_bytes,
         max_bytes: drills.max_bytes,
@@ -60,10 +81,39 @@ pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Dril
     };
     let capabilities =
         capabilities(&source, volume, driver).ok_or_else(|| Obstacle::AccessModes(source.access_modes.clone()))?;
-    Ok(Scratch { request, capabilities, secret, attempt: 0, unsettled: false, failures: 0, volume: None })
+    Ok(Scratch {
+        request,
+        capabilities,
+        secret,
+        attempt: 0,
+        unsettled: false,
+        failures: 0,
+        volume: None,
+        checked: true,
+        busy_since: None,
+        searches: 0,
+    })
 }
 
-/// The parameters and the Secret with which the StorageClass `class` would make `volume` for `claim`.
+/// Why a recorded request must not be sent, nor its volume deleted.
+pub(super) fn recheck(view: &View, content: &Content, scratch: &Scratch) -> Option<Obstacle> {
+    let in_parameters = hazard::of_parameters(&scratch.request.parameters);
+    // A class that changes after it was checked has no bearing on a volume that was asked for before.
+    if scratch.checked && in_parameters.is_none() {
+        return None;
+    }
+    let class = Key::global(Kind::StorageClass, source_class(content).unwrap_or_default());
+    let hazard = in_parameters.or_else(|| hazard::of_policy(view.get(&class)?))?;
+    Some(Obstacle::Hazard { origin: class.clone(), class, hazard })
+}
+
+/// The name of the source PVC's StorageClass.
+pub(super) fn source_class(content: &Content) -> Option<Str> {
+    content.source_record.as_ref()?.read()?.storage_class
+}
+
+/// The parameters and the Secret with which the StorageClass `class`, or the one that it names, would make `volume`
+/// for `claim`.
 fn from_class(
     view: &View,
     content: &Content,
@@ -71,13 +121,18 @@ fn from_class(
     claim: &Str,
     volume: &str,
 ) -> Result<(Parameters, Option<SecretRef>), Obstacle> {
-    let key = Key::global(Kind::StorageClass, class.clone());
-    let class: &StorageClass = view.get(&key).ok_or_else(|| Obstacle::StorageClassMissing(key.clone()))?;
-    if InTreePlugin::named(&class.provisioner).is_some() {
-        return Err(Obstacle::InTree(key, class.provisioner.clone()));
-    }
+    let get = |name: &Str| {
+        let key = Key::global(Kind::StorageClass, name.clone());
+        view.get::<StorageClass>(&key).ok_or(Obstacle::StorageClassMissing(key))
+    };
+    let origin = get(class)?;
+    let class = origin.drill_with.as_ref().map_or(Ok(origin), get)?;
+    let key = class.meta.key.clone();
     if class.provisioner != content.driver {
         return Err(Obstacle::WrongDriver(key, class.provisioner.clone()));
+    }
+    if let Some(hazard) = hazard::of_class(class) {
+        return Err(Obstacle::Hazard { origin: origin.meta.key.clone(), class: key, hazard });
     }
     let claim = Key::claim(content.snapshot.namespace.clone(), claim.clone());
     let secret = parameters::check_size(&class.parameters)

@@ -73,6 +73,7 @@ pub fn snapshots(
         workers: common.worker_threads,
         drill_concurrency: drills.as_ref().map(|flags| flags.drill_concurrency),
         drill_max_bytes: drills.as_ref().map(|flags| flags.drill_max_size),
+        drill_timeout: drills.as_ref().map(|flags| flags.drill_timeout),
     };
 
     let labels = driver.iter().flat_map(|flags| flags.leader_election_labels.concat()).collect();

@@ -125,6 +125,9 @@ pub struct DrillFlags {
     /// The largest scratch volume that a drill may ask for, such as 500Gi; 0 sets no limit
     #[arg(long, value_name = "SIZE", default_value = "0", value_parser = values::bytes)]
     pub drill_max_size: i64,
+    /// How long a drill waits for a CreateVolume that keeps answering ABORTED or timing out
+    #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = values::period)]
+    pub drill_timeout: Duration,
 }
 
 #[derive(Args)]

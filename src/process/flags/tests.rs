@@ -78,7 +78,7 @@ fn flags_reach_the_engine() {
     .engine;
     assert_eq!((engine.max_calls, engine.max_requests), (7, 32));
     assert_eq!(engine.settings.placement, Placement::Node("near".into()));
-    assert_eq!(engine.settings.drills, Some(Drills { concurrency: 2, max_bytes: Some(1 << 30) }));
+    assert_eq!(engine.settings.drills, Some(Drills { concurrency: 2, max_bytes: Some(1 << 30), ..Drills::default() }));
     assert_eq!((engine.settings.record_volume_mode, engine.settings.max_create_attempts), (false, Some(3)));
 
     let engine = options("snapshot-controller --enable-distributed-snapshotting --worker-threads=7").engine;

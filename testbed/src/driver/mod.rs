@@ -21,6 +21,7 @@ use self::faults::Script;
 use self::server::Server;
 use self::storage::Storage;
 pub(crate) use self::storage::copy_folder;
+pub use self::volumes::Validation;
 use crate::{csi, until};
 
 /// What the driver says of itself. A caller usually reads the capabilities only when it connects.
@@ -43,6 +44,9 @@ pub struct Settings {
     pub single_node_multi_writer: bool,
     /// New snapshots and groups stay unready until [`Driver::finish`].
     pub slow: bool,
+    /// CreateVolume refuses a name without `pvc-<hex>`, as vSphere does.
+    pub needs_pvc_names: bool,
+    pub validation: Validation,
 }
 
 impl Default for Settings {
@@ -57,6 +61,8 @@ impl Default for Settings {
             topology: false,
             single_node_multi_writer: false,
             slow: false,
+            needs_pvc_names: false,
+            validation: Validation::Faithful,
         }
     }
 }

@@ -42,7 +42,7 @@ impl Storage {
     }
 
     pub fn folder(&self, shelf: &str, id: &str) -> Option<PathBuf> {
-        Some(self.root.as_ref()?.join(shelf).join(id))
+        Some(self.root.as_ref()?.join(shelf).join(folder_name(id)))
     }
 
     pub fn volume(&self, id: &str) -> Result<&Volume> {
@@ -63,6 +63,7 @@ impl Storage {
 
     pub fn remove_volume(&mut self, id: &str) -> Result<()> {
         let known = self.volumes.remove(id).and_then(|_| self.folder(VOLUMES, id));
+        self.volumes.retain(|other, _| folder_name(other) != folder_name(id));
         Ok(known.map_or(Ok(()), fs::remove_dir_all)?)
     }
 
@@ -97,6 +98,11 @@ impl Storage {
             snapshots,
         })
     }
+}
+
+/// Volumes whose ids differ only after a `#` are one folder.
+fn folder_name(id: &str) -> &str {
+    id.split_once('#').map_or(id, |(folder, _)| folder)
 }
 
 pub(crate) fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

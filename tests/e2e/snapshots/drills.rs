@@ -2,18 +2,23 @@
 
 use serde_json::{Value, json};
 use testbed::csi::volume_capability::AccessType;
-use testbed::csi::{
-    CreateVolumeRequest, CreateVolumeResponse, DeleteVolumeRequest, ValidateVolumeCapabilitiesRequest,
-    ValidateVolumeCapabilitiesResponse,
-};
+use testbed::csi::{CreateVolumeRequest, CreateVolumeResponse, DeleteVolumeRequest, ValidateVolumeCapabilitiesRequest};
 use testbed::{Code, Fault, Kind, Method, Program, Role, World, stays, until};
 
 use crate::common::{annotate, start, text};
+
+mod habits;
+mod hazards;
 
 const DRILL: &str = "snapwarden.io/drill";
 
 /// A world with the ready snapshot `snap`, of a claim with everything that a drill must carry over.
 fn ready() -> (World, Program) {
+    ready_with(json!({}), &[])
+}
+
+/// `fields` are patched into the StorageClass `fast`.
+fn ready_with(fields: Value, flags: &[&str]) -> (World, Program) {
     let world = World::new();
     world.driver.set(|settings| settings.topology = true);
     world.secret("for-data", &[("token", "provisioning")]);
@@ -23,13 +28,14 @@ fn ready() -> (World, Program) {
         "csi.storage.k8s.io/provisioner-secret-name": "for-${pvc.name}",
         "csi.storage.k8s.io/provisioner-secret-namespace": "${pvc.namespace}",
     });
-    let class =
-        world.storage_class("fast", json!({"parameters": parameters, "volumeBindingMode": "WaitForFirstConsumer"}));
+    let mut class = json!({"parameters": parameters, "volumeBindingMode": "WaitForFirstConsumer"});
+    json_patch::merge(&mut class, &fields);
+    let class = world.storage_class("fast", class);
     let zone =
         json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}]});
     let volume = json!({"spec": {"csi": {"fsType": "xfs"}, "mountOptions": ["password=hunter22"], "nodeAffinity": {"required": zone}}});
     world.claim_with("data", json!({"spec": {"storageClassName": class}}), volume);
-    let program = start(&world, Role::Standalone, &["--restore-drills", "--v=5"]);
+    let program = start(&world, Role::Standalone, &[&["--restore-drills", "--v=5"], flags].concat());
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.ready(Kind::Snapshot, "snap");
     (world, program)
@@ -52,7 +58,12 @@ fn drill(world: &World, request: &str) -> Value {
 
 #[track_caller]
 fn assert_failed(result: &Value, saying: &str) {
-    assert!(result["phase"] == "Failed" && text(&result["message"]).contains(saying), "{result}");
+    assert_ended(result, "Failed", saying);
+}
+
+#[track_caller]
+fn assert_ended(result: &Value, phase: &str, saying: &str) {
+    assert!(result["phase"] == phase && text(&result["message"]).contains(saying), "{result}");
 }
 
 fn only_the_source_is_left(world: &World) {
@@ -99,14 +110,6 @@ fn a_drill_asks_for_a_volume_like_the_source_whatever_the_tenant_writes() {
 #[test]
 fn a_volume_that_is_not_as_asked_fails_the_drill_and_is_deleted() {
     let (world, _) = ready();
-    world.driver.tamper(|reply: &mut ValidateVolumeCapabilitiesResponse| {
-        let Some(AccessType::Mount(mount)) = &mut reply.confirmed.as_mut().unwrap().volume_capabilities[0].access_type
-        else {
-            return;
-        };
-        mount.mount_flags.clear();
-    });
-    assert_failed(&drill(&world, "1"), "without its mount options");
     world.driver.tamper(|reply: &mut CreateVolumeResponse| reply.volume.as_mut().unwrap().capacity_bytes = 512);
     assert_failed(&drill(&world, "2"), "512 bytes, which is less than the snapshot's 1073741824");
     only_the_source_is_left(&world);
@@ -129,7 +132,7 @@ fn only_passing_trouble_is_retried_and_only_so_often() {
     assert_eq!(drill(&world, "1")["phase"], "Passed");
 
     world.driver.forget_calls();
-    world.driver.inject(Method::CreateVolume, Fault::fail(Code::Internal, "snapshot is corrupt").times(1));
+    world.driver.inject(Method::CreateVolume, Fault::fail(Code::DataLoss, "snapshot is corrupt").times(1));
     assert_failed(&drill(&world, "2"), "snapshot is corrupt");
     assert_eq!(world.driver.count(Method::CreateVolume), 1);
 
@@ -171,11 +174,26 @@ fn a_class_drills_each_new_snapshot_two_at_a_time_and_delays_none() {
 }
 
 #[test]
-fn an_import_fails_its_drill_for_want_of_a_source_record() {
+fn an_import_skips_its_drill_for_want_of_a_source_record() {
     let (world, _) = ready();
     world.import("old", &world.driver.add_snapshot("old"));
     annotate(&world, Kind::Snapshot, "old", DRILL, "now");
-    assert_failed(&result(&world, "old", "now"), "no source record");
+    assert_ended(&result(&world, "old", "now"), "Skipped", "no source record");
+    world.event(Kind::Snapshot, "old", "RestoreDrillSkipped");
+}
+
+#[test]
+fn a_result_that_is_copied_to_another_snapshot_is_not_believed() {
+    let (world, _) = ready();
+    assert_eq!(drill(&world, "now")["uid"], world.get(Kind::Snapshot, "snap")["metadata"]["uid"]);
+    let metadata = json!({"annotations": world.get(Kind::Snapshot, "snap")["metadata"]["annotations"]});
+    let spec = json!({"source": {"volumeSnapshotContentName": "missing"}});
+    let copy = world.create(Kind::Snapshot, "copy", json!({"metadata": metadata, "spec": spec}));
+    until("the copy waits for a drill of its own", || {
+        let shown = world.get(Kind::Snapshot, "copy")["metadata"]["annotations"]["snapwarden.io/drill-result"].take();
+        let shown: Value = serde_json::from_str(text(&shown)).unwrap();
+        shown["phase"] == "Running" && shown["uid"] == copy["metadata"]["uid"]
+    });
 }
 
 #[test]

@@ -126,7 +126,8 @@ impl World<'_> {
         let Some(request) = snapshot.annotation(keys::DRILL) else { return false };
         let result: serde_json::Value =
             serde_json::from_str(snapshot.annotation(keys::DRILL_RESULT).unwrap_or_default()).unwrap_or_default();
-        let is_answered = result["request"] == request && (result["phase"] == "Passed" || result["phase"] == "Failed");
+        let is_answered =
+            result["request"] == request && ["Passed", "Failed", "Skipped"].iter().any(|it| result["phase"] == *it);
         let content = self.api.content_of(snapshot);
         let is_on_offer =
             self.processes.iter().any(|it| it.offers_drills && content.is_none_or(|content| it.site.has(content)));
