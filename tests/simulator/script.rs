@@ -22,6 +22,8 @@ pub enum Trait {
     Drills,
     /// The classes ask for a drill of every snapshot.
     DrillingClass,
+    /// The StorageClasses pin the folder of their volumes, so a drill would restore over live data.
+    PinningClass,
     RetainingClass,
     /// The classes name a Secret.
     Secrets,

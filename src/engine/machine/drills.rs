@@ -13,11 +13,17 @@ pub(super) struct DrillQueue {
     behind: Queue,
     /// The keys in `behind`.
     members: BTreeSet<Key>,
+    #[cfg(test)]
+    plans: usize,
 }
 
 impl Machine {
     /// Follows each plan of `key`. `is_queued` says whether that plan waits for a drill's turn.
     pub(super) fn queue_drill(&mut self, key: &Key, is_queued: bool) {
+        #[cfg(test)]
+        {
+            self.drills.plans += 1;
+        }
         let Some(task) = self.tasks.0.get(key) else { return };
         if self.drills.front.as_ref() == Some(key) {
             // Sending the write that starts the drill uses up the turn, so one that keeps failing holds up nobody.
@@ -52,3 +58,6 @@ impl Machine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

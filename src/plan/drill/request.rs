@@ -82,5 +82,5 @@ fn publish(snapshot: &Snapshot, request: &Str, verdict: &Verdict) -> Option<Writ
 fn show<'s>(snapshot: &'s Snapshot, request: &Str, phase: Phase, time: Time, message: &str) -> Patch<'s> {
     let uid = Some(snapshot.meta.uid.clone());
     let result = DrillResult { request: request.clone(), phase, time, message: message.into(), uid };
-    Patch::of(&snapshot.meta).annotate(keys::DRILL_RESULT, encode(&result))
+    Patch::of(&snapshot.meta).annotate(keys::DRILL_RESULT, room::encode_result(snapshot, result))
 }

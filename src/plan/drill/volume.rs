@@ -128,6 +128,9 @@ fn from_class(
     let origin = get(class)?;
     let class = origin.drill_with.as_ref().map_or(Ok(origin), get)?;
     let key = class.meta.key.clone();
+    if InTreePlugin::named(&class.provisioner).is_some() {
+        return Err(Obstacle::InTree(key, class.provisioner.clone()));
+    }
     if class.provisioner != content.driver {
         return Err(Obstacle::WrongDriver(key, class.provisioner.clone()));
     }

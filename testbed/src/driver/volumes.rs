@@ -25,7 +25,7 @@ pub enum Validation {
     Empty,
     /// Ceph RBD confirms no other access mode.
     OnlySingleNodeWriter,
-    /// GCE PD refuses a request that carries secrets.
+    /// GCE PD confirms nothing for a request that carries secrets, and quotes them.
     RefusesSecrets,
 }
 
@@ -99,7 +99,8 @@ impl State {
             Validation::Empty => return Ok(ValidateVolumeCapabilitiesResponse::default()),
             Validation::OnlySingleNodeWriter if is_shared => return Ok(ValidateVolumeCapabilitiesResponse::default()),
             Validation::RefusesSecrets if !request.secrets.is_empty() => {
-                return Err(Status::invalid_argument("secrets are not supported"));
+                let message = format!("secrets are not supported: {:?}", request.secrets);
+                return Ok(ValidateVolumeCapabilitiesResponse { confirmed: None, message });
             }
             Validation::Faithful | Validation::OnlySingleNodeWriter | Validation::RefusesSecrets => {}
         }

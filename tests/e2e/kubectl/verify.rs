@@ -15,6 +15,13 @@ fn each_run_reports_a_drill_of_its_own() {
 }
 
 #[test]
+fn a_skipped_drill_is_no_success() {
+    let world = with_snapshot(&["--restore-drills", "--drill-max-size=1Mi"]);
+    says(&run(&world, "volumesnapshot verify snap").failure(), &["was skipped", "at most 1048576"]);
+    says(&run(&world, "volumesnapshot list").success(), &["skipped"]);
+}
+
+#[test]
 fn a_group_is_verified_member_by_member() {
     let world = with_snapshot(&["--restore-drills"]);
     run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();

@@ -149,7 +149,10 @@ impl World<'_> {
             Call::DeleteVolume { volume } => {
                 ensure!(volume.starts_with(SCRATCH), "no loss", "the volume {volume}, which no drill made, is deleted");
             }
-            Call::Inspect(_) | Call::CreateVolume { .. } | Call::ValidateVolume { .. } => {}
+            Call::CreateVolume { request, .. } => {
+                ensure!(!request.parameters.contains_key("subDir"), "no loss", "a drill restores over a live folder");
+            }
+            Call::Inspect(_) | Call::ValidateVolume { .. } => {}
         }
         self.check_storage()
     }

@@ -90,7 +90,10 @@ impl World<'_> {
     }
 
     pub(super) fn add_storage_class(&mut self, site: Site) {
-        let class = json!({"provisioner": site.driver, "parameters": self.parameters("provisioner-secret")});
+        let mut class = json!({"provisioner": site.driver, "parameters": self.parameters("provisioner-secret")});
+        if self.case.has(Trait::PinningClass) {
+            class["parameters"]["subDir"] = "live".into();
+        }
         self.add(&site.storage_class(), class);
     }
 

@@ -12,7 +12,7 @@ use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
 type Sort = fn(&mut Rng) -> Move;
 
 /// Each with how often it is there, in percent.
-const TRAITS: [(Trait, u8); 13] = [
+const TRAITS: [(Trait, u8); 14] = [
     (Trait::Split, 35),
     (Trait::Groups, 25),
     (Trait::Drills, 30),
@@ -26,6 +26,7 @@ const TRAITS: [(Trait, u8); 13] = [
     (Trait::TwoNamespaces, 25),
     (Trait::TwoDrivers, 12),
     (Trait::PerNode, 12),
+    (Trait::PinningClass, 10),
 ];
 
 const FAULTS: [Sort; 14] = [

@@ -18,6 +18,10 @@ fn an_odd_validation_is_a_remark() {
         world.driver.set(|settings| settings.validation = validation);
         assert_ended(&drill(&world, remark), "Passed", remark);
     }
+    assert!(!world.get(Kind::Snapshot, "snap").to_string().contains("provisioning"), "the secret is shown");
+    world.driver.inject(Method::ValidateVolumeCapabilities, Fault::fail(Code::Unimplemented, "no such call").times(1));
+    assert_ended(&drill(&world, "refused"), "Passed", "no such call");
+
     world.driver.set(|settings| settings.validation = Validation::OnlySingleNodeWriter);
     world.claim_with("shared", json!({"spec": {"accessModes": ["ReadWriteMany"]}}), json!({}));
     world.snapshot("shared", "shared", Some(&world.scoped("gold")));
