@@ -4,14 +4,16 @@
 //! sides race, and the rules here keep either from turning an object back or bringing a deleted one to life.
 
 mod index;
+pub(crate) mod outages;
+pub(crate) mod split;
 pub(crate) mod watch;
+pub(crate) mod whole;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 pub use index::Index;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use crate::api::record::{DecodeError, Variant};
 use crate::api::{Key, Kind, Meta, Record, Snapshot, Store, Str, Topic};
@@ -24,7 +26,7 @@ pub struct Cache {
     records: HashMap<Key, Entry>,
     index: Index,
     tables: BTreeMap<Kind, Table>,
-    /// Whether claims are also kept whole, to be updated without losing a field that we do not know.
+    /// Whether PVCs of ordinary size are also kept whole, to be updated without losing a field that we do not know.
     whole_claims: bool,
     /// The uids of the last snapshots that slipped away. No memo can hold that: the content may not have arrived yet.
     slipped: VecDeque<Str>,
@@ -234,17 +236,10 @@ impl Cache {
     fn decode(&self, kind: Kind, json: &str) -> Result<Record, DecodeError> {
         let mut record = Record::decode(kind, json)?;
         if let Record::Claim(claim) = &mut record {
-            claim.whole = self.whole_claims.then(|| without_managed_fields(json)).flatten();
+            claim.whole = self.whole_claims.then(|| whole::keep(json)).flatten();
         }
         Ok(record)
     }
-}
-
-/// `managedFields` is most of a claim's size, and an update that leaves it out keeps it.
-fn without_managed_fields(json: &str) -> Option<Box<str>> {
-    let mut object: Map<String, Value> = serde_json::from_str(json).ok()?;
-    object.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
-    Some(Value::from(object).to_string().into())
 }
 
 impl Store for Cache {

@@ -10,9 +10,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{ApiError, Request};
-use crate::api::Key;
 use crate::api::call::{SecretRef, Secrets};
-use crate::plan::{Action, Selection};
+use crate::api::{Key, Kind};
+use crate::cache::split::Objects;
+use crate::cache::whole;
+use crate::plan::{Action, Role, Selection};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -20,14 +22,18 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 const WRITE_OPTIONS: &str = "?fieldManager=snapwarden&fieldValidation=Ignore";
 
 /// Gives the object as JSON. `version` is the API version of the request's kind.
-pub(super) async fn send(client: &Client, request: Request, version: &str) -> Result<String, ApiError> {
-    let (key, action, mut body) = match request {
+pub(super) async fn send(client: &Client, request: Request, version: &str, role: Role) -> Result<String, ApiError> {
+    let (key, mut action, mut body) = match request {
         Request::Get(key) => (key, None, Value::Null),
         Request::Write { key, action, body } => (key, Some(action), body),
         Request::ListClaims(selection) => return list_claims(client, selection).await,
     };
     if !key.is_valid() {
         return Err(ApiError::Refused(format!("{key} is not a valid name")));
+    }
+    // The controller may not patch a PVC. It plans a patch only for one that was too large to keep whole.
+    if (role, key.kind, action) == (Role::Controller, Kind::Claim, Some(Action::Patch)) {
+        (action, body) = (Some(Action::Replace), as_update(client, &key, &body).await?);
     }
     let (all, name) = (collection(&key, version), &key.name);
     let (method, path, media) = match action {
@@ -48,7 +54,30 @@ pub(super) async fn send(client: &Client, request: Request, version: &str) -> Re
 async fn list_claims(client: &Client, Selection { namespace, labels }: Selection) -> Result<String, ApiError> {
     let all = collection(&Key::claim(namespace, ""), "v1");
     let path = format!("{all}?labelSelector={}", utf8_percent_encode(&labels, NON_ALPHANUMERIC));
-    exchange(client, Method::GET, &path, JSON, String::new(), "").await
+    let mut items = Objects::of_list(open(client, Method::GET, &path, JSON, String::new(), "").await?);
+    let mut trimmed = Vec::new();
+    while let Some(item) = items.next().await.map_err(unavailable)? {
+        trimmed.push(whole::trim(item));
+    }
+    // A list that was cut short would leave PVCs out of a group.
+    serde_json::from_slice::<Value>(items.envelope()).map_err(unavailable)?;
+    Ok(format!(r#"{{"items":[{}]}}"#, trimmed.join(",")))
+}
+
+/// Reads a PVC and gives it the finalizers of `patch`, provided that it is the version that the patch was planned on.
+async fn as_update(client: &Client, key: &Key, patch: &Value) -> Result<Value, ApiError> {
+    // A list, because the controller's role need not have `get` on PVCs.
+    let path = format!("{}?fieldSelector=metadata.name%3D{}", collection(key, "v1"), key.name);
+    let list = exchange(client, Method::GET, &path, JSON, String::new(), "").await?;
+    let mut list: Value = serde_json::from_str(&list).map_err(unavailable)?;
+    let mut claim = list.pointer_mut("/items/0").map(Value::take).ok_or(ApiError::Conflict)?;
+    let planned = &patch["metadata"];
+    let metadata = claim.get_mut("metadata").and_then(Value::as_object_mut);
+    let metadata = metadata.filter(|it| ["uid", "resourceVersion"].iter().all(|&key| it.get(key) == planned.get(key)));
+    let metadata = metadata.ok_or(ApiError::Conflict)?;
+    metadata.remove("managedFields");
+    metadata.insert("finalizers".into(), planned["finalizers"].clone());
+    Ok(claim)
 }
 
 /// The plan has checked that `secret` is a valid name.
@@ -87,17 +116,31 @@ async fn exchange(
     body: String,
     name: &str,
 ) -> Result<String, ApiError> {
-    fn unavailable(error: impl ToString) -> ApiError {
-        ApiError::Unavailable(error.to_string())
-    }
+    let body = open(client, method, path, media, body, name).await?;
+    String::from_utf8(body.collect_bytes().await.map_err(unavailable)?.into()).map_err(unavailable)
+}
+
+fn unavailable(error: impl ToString) -> ApiError {
+    ApiError::Unavailable(error.to_string())
+}
+
+/// Sends a request, and gives the body of a successful response unread.
+async fn open(
+    client: &Client,
+    method: Method,
+    path: &str,
+    media: &str,
+    body: String,
+    name: &str,
+) -> Result<Body, ApiError> {
     let body = Body::from(body.into_bytes());
     let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, media).body(body);
     let response = client.send(request.map_err(unavailable)?).await.map_err(unavailable)?;
     let code = response.status();
-    let bytes = response.into_body().collect_bytes().await.map_err(unavailable)?;
     if code.is_success() {
-        return String::from_utf8(bytes.into()).map_err(unavailable);
+        return Ok(response.into_body());
     }
+    let bytes = response.into_body().collect_bytes().await.map_err(unavailable)?;
     Err(classify(code, serde_json::from_slice(&bytes).ok(), name))
 }
 

@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::events::{Event, Outbox};
 use super::{ApiError, Config, Effect, Machine, Metrics, Ticket, nap, rest, watches};
 use crate::api::call::{Outcome, Secrets};
-use crate::cache::watch::Report;
+use crate::cache::outages::Outages;
+use crate::cache::watch::{Report, Watcher};
 use crate::csi::Driver;
 
 /// How long work that has begun may go on after the signal to stop.
@@ -32,6 +33,7 @@ pub struct Parts {
     pub metrics: Metrics,
     /// Set once every kind has been listed.
     pub synced: watch::Sender<bool>,
+    pub outages: Outages,
     pub stop: CancellationToken,
 }
 
@@ -54,10 +56,10 @@ struct Runner {
 }
 
 /// Runs until `stop`, and then for as long as it takes to record what is in flight, within a grace period.
-pub async fn run(Parts { client, driver, mut config, metrics, synced, stop }: Parts) {
+pub async fn run(Parts { client, driver, mut config, metrics, synced, outages, stop }: Parts) {
     let first = config.borrow_and_update().clone();
     let (sender, mut reports) = mpsc::channel(REPORTS);
-    let (kinds, mut watches) = watches::start(&client, &first, &sender);
+    let (kinds, mut watches) = watches::start(&Watcher::new(client.clone(), sender, outages), &first);
     // Without a driver, this is a channel that never changes.
     let (_unused, never) = watch::channel(false);
     let mut connected = driver.as_ref().map_or(never, Driver::connected);
@@ -127,7 +129,7 @@ impl Runner {
 
     fn observe(&mut self, reports: impl Iterator<Item = Report>) {
         self.tick();
-        for Report { kind, version, sighting } in reports {
+        for Report { kind, version, sighting, .. } in reports {
             self.machine.observe(kind, version, sighting);
         }
     }
@@ -159,9 +161,9 @@ impl Runner {
         let client = self.client.clone();
         match effect {
             Effect::Request(ticket, request) => {
-                let version = self.machine.version_of(request.kind());
+                let (version, role) = (self.machine.version_of(request.kind()), self.config.settings.role);
                 self.running.push(
-                    async move { Finished::Request(ticket, rest::send(&client, request, version).await) }.boxed(),
+                    async move { Finished::Request(ticket, rest::send(&client, request, version, role).await) }.boxed(),
                 );
             }
             Effect::ReadSecret(ticket, secret) => {

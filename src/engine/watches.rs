@@ -1,16 +1,14 @@
 //! Which kinds each role follows.
 
-use kube::Client;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::Config;
 use crate::api::{Family, Kind, keys};
-use crate::cache::watch::{self as feeds, Feed, Report};
+use crate::cache::watch::{Feed, Watcher};
 use crate::plan::{Placement, Role};
 
 /// Starts the watches that the role needs. They end when the set is dropped.
-pub(super) fn start(client: &Client, config: &Config, reports: &mpsc::Sender<Report>) -> (Vec<Kind>, JoinSet<()>) {
+pub(super) fn start(watcher: &Watcher, config: &Config) -> (Vec<Kind>, JoinSet<()>) {
     let (role, placement) = (config.settings.role, &config.settings.placement);
     let feed = |kind: Kind| {
         let (labels, fields) = match (kind, placement) {
@@ -39,10 +37,10 @@ pub(super) fn start(client: &Client, config: &Config, reports: &mpsc::Sender<Rep
     let kinds = required.iter().chain(optional.iter().flat_map(|(_, kinds)| kinds)).copied().collect();
     let mut watches = JoinSet::new();
     for kind in required {
-        watches.spawn(feeds::required(client.clone(), feed(kind), reports.clone()));
+        watches.spawn(watcher.clone().required(feed(kind)));
     }
     for (feature, kinds) in optional {
-        watches.spawn(feeds::optional(client.clone(), feature, kinds.into_iter().map(feed).collect(), reports.clone()));
+        watches.spawn(watcher.clone().optional(feature, kinds.into_iter().map(feed).collect()));
     }
     (kinds, watches)
 }

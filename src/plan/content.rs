@@ -2,14 +2,15 @@
 
 use super::patch::Patch;
 use super::step::{Flow, first};
-use super::{Placement, View, Wait, answer, cut, delete, drill, erase, inspect, ownership, sources};
+use super::{View, Wait, answer, cut, delete, drill, erase, inspect, node_label, ownership};
 use crate::api::record::content::Source;
-use crate::api::{Content, Policy, Snapshot, keys};
+use crate::api::{Content, Policy, Snapshot};
 
 pub(super) fn plan(view: &View, content: &Content) -> Flow {
     let role = view.at.settings.role;
+    node_label::plan(view, content)?;
     if !ownership::owns_content(view, content) {
-        return adopt(view, content);
+        return Ok(());
     }
     if content.meta.is_terminating() && !content.has_finalizer() {
         return Ok(());
@@ -73,17 +74,4 @@ fn realise(view: &View, content: &Content) -> Flow {
         Source::Member { group, .. } => inspect::member(view, content, group),
         Source::Import { .. } => inspect::plan(view, content),
     }
-}
-
-/// Labels a content of this node's volumes that a controller without per-node labels has made.
-fn adopt(view: &View, content: &Content) -> Flow {
-    let settings = view.at.settings;
-    let per_node = settings.role.binds() && matches!(settings.placement, Placement::Node(_));
-    if !per_node || content.node.is_some() || !ownership::is_our_driver(view, &content.driver) {
-        return Ok(());
-    }
-    let node = ownership::node_for(view, &sources::volumes_of(view, content)).ok().flatten();
-    let patch =
-        Patch::of(&content.meta).with(node, |it, node| it.set(&["metadata", "labels", keys::NODE_LABEL], &*node));
-    first(patch.to("label the content with its node"))
 }

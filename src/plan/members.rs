@@ -64,9 +64,9 @@ pub(super) fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Conten
     let group = contents
         .filter(|group| group.driver == content.driver && group.snapshot.namespace == snapshot.meta.key.namespace)
         .find_map(|of_group| view.get::<Snapshot>(&of_group.snapshot).filter(|group| of_group.is_for(group)));
-    if let Some(group) = group.filter(|group| !group.meta.is_terminating()) {
-        let owners: Vec<Value> =
-            snapshot.owner_references.iter().cloned().chain([owner_reference(view, group)]).collect();
+    let owners = snapshot.owner_references.as_ref().and_then(|json| serde_json::from_str::<Vec<Value>>(json).ok());
+    if let Some((group, mut owners)) = group.filter(|group| !group.meta.is_terminating()).zip(owners) {
+        owners.push(owner_reference(view, group));
         first(Patch::of(&snapshot.meta).set(&["metadata", "ownerReferences"], owners).to("join the group"))?;
     }
     Ok(None)

@@ -25,6 +25,7 @@ mod inspect;
 mod members;
 mod memo;
 mod mirror;
+mod node_label;
 mod ownership;
 mod parameters;
 mod patch;

@@ -165,6 +165,6 @@ pub(super) fn pending(view: &View, content: &Content) -> Option<Wait> {
         _ if content.status.handle.is_some() => Wait::Readiness { content: key, driver },
         content::Source::Member { .. } => Wait::Group(key),
         content::Source::Volumes(_) if content.being_created => Wait::Cut { content: key, driver },
-        _ => Wait::Sidecar { content: key, driver },
+        _ => super::node_label::wait(view, content).unwrap_or(Wait::Sidecar { content: key, driver }),
     }))
 }

@@ -75,6 +75,8 @@ pub enum Wait {
     Refused { purpose: Str, reason: Str },
 
     // The driver
+    #[error("waiting for a node that matches the node affinity of the volumes of {0}")]
+    NoNode(Key),
     #[error("waiting for the sidecar of driver {driver} to take up {content}")]
     Sidecar { content: Key, driver: Str },
     #[error("waiting for driver {0} to come back: its socket does not answer")]
@@ -172,7 +174,7 @@ impl Wait {
             ContentTerminating(_) => Shown::Error("SnapshotBindFailed"),
             GaveUp { .. } => Shown::Error("SnapshotCreationFailed"),
             Orphaned(_) => Shown::Warning("SnapshotContentOrphaned"),
-            Sidecar { .. } | DriverDown(_) | Cut { .. } | Readiness { .. } | Members(_) | Group(_) => {
+            NoNode(_) | Sidecar { .. } | DriverDown(_) | Cut { .. } | Readiness { .. } | Members(_) | Group(_) => {
                 Shown::Normal("SnapshotPending")
             }
             Restore(_)

@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::cache::outages::Outages;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     WaitingForDriver,
@@ -18,6 +20,7 @@ pub enum Phase {
 pub struct Health {
     pub phase: watch::Sender<Phase>,
     pub synced: watch::Sender<bool>,
+    pub outages: Outages,
     pub driver_connected: OnceLock<watch::Receiver<bool>>,
     /// While we lead: when the next renewal is so late that the process must be stuck.
     pub renewal_overdue: watch::Sender<Option<Instant>>,
@@ -28,12 +31,21 @@ impl Health {
         Health {
             phase: watch::Sender::new(phase),
             synced: watch::Sender::new(false),
+            outages: Outages::default(),
             driver_connected: OnceLock::new(),
             renewal_overdue: watch::Sender::new(None),
         }
     }
 
-    pub fn readiness(&self) -> Result<(), &'static str> {
+    pub fn readiness(&self) -> Result<(), String> {
+        match (self.progress(), self.outages.reason()) {
+            (Err(missing), Some(outage)) => Err(format!("{missing}; {outage}")),
+            (Err(missing), None) => Err(missing.into()),
+            (Ok(()), outage) => outage.map_or(Ok(()), Err),
+        }
+    }
+
+    fn progress(&self) -> Result<(), &'static str> {
         let driver_away = self.driver_connected.get().is_some_and(|connected| !*connected.borrow());
         match *self.phase.borrow() {
             Phase::Stopping => Err("shutting down"),

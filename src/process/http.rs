@@ -120,7 +120,10 @@ impl Routes {
             "/healthz" | "/healthz/leader-election" => {
                 probe(self.health.leadership(), StatusCode::INTERNAL_SERVER_ERROR)
             }
-            "/readyz" => probe(self.health.readiness(), StatusCode::SERVICE_UNAVAILABLE),
+            "/readyz" => probe(
+                self.health.readiness().as_ref().copied().map_err(String::as_str),
+                StatusCode::SERVICE_UNAVAILABLE,
+            ),
             _ => plain(StatusCode::NOT_FOUND, "not found"),
         })
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::election::{self, Candidate};
@@ -18,7 +18,7 @@ use super::health::{Health, Phase};
 use super::logging::Verbosity;
 use super::reload::Reloader;
 use super::{client, crds, http, metrics};
-use crate::{csi, engine};
+use crate::{cache, csi, engine};
 
 pub async fn run(
     mut options: Options,
@@ -41,12 +41,14 @@ pub async fn run(
     });
     let election = options.election.map(|options| (options, election::Metrics::register(&mut registry)));
     let health = Arc::new(Health::new(if driver.is_some() { Phase::WaitingForDriver } else { Phase::WaitingForCrds }));
+    health.outages.register(&mut registry);
     let mut parts = engine::Parts {
         client: client::connect(&options.client).await.map_err(Exit::failure)?,
         driver: None,
         config: config.subscribe(),
         metrics: engine::Metrics::register(&mut registry, options.engine.settings.role),
         synced: health.synced.clone(),
+        outages: health.outages.clone(),
         stop: stop.clone(),
     };
     // Before any wait, so that probes can say what is being waited for.
@@ -90,8 +92,16 @@ async fn work_as_leader(
     let mut candidate = Candidate::new(parts.client.clone(), options, info.as_ref().map(|info| &*info.name), metrics);
     loop {
         health.phase.send_replace(Phase::Standby);
+        let election = async {
+            // A replica that gave up the Lease because it cannot list lets the others try first.
+            if health.outages.reason().is_some() {
+                sleep(patience).await;
+            }
+            cache::watch::recovery(&parts.client, &health.outages).await;
+            candidate.win(connected.clone()).await
+        };
         let mut leader = tokio::select! {
-            leader = candidate.win(connected.clone()) => leader,
+            leader = election => leader,
             exit = &mut trouble => return Err(exit),
             () = parts.stop.cancelled() => return Ok(()),
         };
@@ -101,6 +111,10 @@ async fn work_as_leader(
             tokio::select! {
                 exit = &mut trouble => return exit,
                 () = driver_stays_away(connected.clone(), patience) => step_down.cancel(),
+                () = health.outages.last_for(patience) => {
+                    tracing::warn!(reason = health.outages.reason(), "stepping down: a list or watch keeps failing");
+                    step_down.cancel();
+                }
             }
             pending().await
         };

@@ -1,5 +1,6 @@
 //! `snapwarden webhook`: the HTTPS server that the API server asks to convert VolumeGroupSnapshotContents.
 
+mod budget;
 mod certificate;
 mod convert;
 mod review;
@@ -31,6 +32,8 @@ const IDLE_LIMIT: Duration = Duration::from_secs(15);
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(300);
 /// An API server has at most 600 requests in flight by default. Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 1000;
+/// What one connection may buffer outside the memory budget, and so the limit on the head of a request.
+const READ_BUFFER: usize = 16 << 10;
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// `accept` fails again at once while the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -107,7 +110,7 @@ async fn connection(
     stream.set_nodelay(true)?;
     let stream = timeout(TIME_LIMIT, tls.accept(stream)).await??;
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(READ_BUFFER);
     let mut served = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
     tokio::select! {
         ended = served.as_mut() => return Ok(ended?),

@@ -27,6 +27,15 @@ spec:
           annotations:
             summary: A snapshot has waited for a long time.
             description: 'A {{ `{{ $labels.kind }} has waited {{ $value | humanizeDuration }} ({{ $labels.reason }})` }}. See `kubectl volumesnapshot why`.'
+        - alert: SnapwardenWatchFailing
+          # A replica that has given up its Lease may try again, so the gauge can drop to 0 for a moment.
+          expr: max by (namespace, pod) (max_over_time(snapwarden_failing_watches[2m])) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: snapwarden cannot list or watch a kind that it needs.
+            description: 'Pod {{ `{{ $labels.namespace }}/{{ $labels.pod }}` }} has stopped work or sees no changes. Its `/readyz` and its log say why.'
         - alert: SnapwardenOrphanedContents
           expr: max(snapwarden_orphaned_contents) > 0
           for: 1h

@@ -23,7 +23,7 @@ pub struct Claim {
     pub restores: Option<Key>,
     /// Whether a pod that uses it has been given a node.
     pub has_consumer: bool,
-    /// The whole object as JSON, for a role that may update claims but not patch them.
+    /// The whole object as JSON, for a role that may update PVCs but not patch them. A large one is not kept.
     pub whole: Option<Box<str>>,
 }
 

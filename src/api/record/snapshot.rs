@@ -9,6 +9,9 @@ use crate::api::source::StoredSource;
 use crate::api::wire::{StatusError, group, single};
 use crate::api::{Family, Key, Kind, Str, Time, Topic, keys};
 
+/// The most bytes that are kept of the owner references, or of the source record. A tenant can write both.
+const MAX_KEPT: usize = 8 << 10;
+
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub meta: Meta,
@@ -18,8 +21,8 @@ pub struct Snapshot {
     pub status: Status,
     /// The group that owns it.
     pub owner: Option<Owner>,
-    /// All owner references, since a patch can only replace the whole list.
-    pub owner_references: Box<[Value]>,
+    /// All owner references of an import as JSON, since it may join a group and a patch can only replace the whole list.
+    pub owner_references: Option<Box<str>>,
     pub source_record: Option<StoredSource>,
     /// Whether the user has asked for a creation that was given up to start again.
     pub retry: bool,
@@ -141,7 +144,8 @@ impl Snapshot {
     }
 
     fn new(family: Family, mut raw: RawMeta, meta: Meta, source: Source, class: Option<Str>, status: Status) -> Self {
-        let owner_references: Box<[Value]> = raw.owner_references.take().unwrap_or_default().into();
+        let owners = raw.owner_references.take().unwrap_or_default();
+        let owner_references = matches!(source, Source::Import(_)).then(|| serde_json::json!(owners).to_string());
         let drill_request = raw.annotation(keys::DRILL);
         let drill_result = raw.parsed::<Box<DrillResult>>(keys::DRILL_RESULT).filter(|it| it.is_about(&meta.uid));
         Snapshot {
@@ -150,9 +154,9 @@ impl Snapshot {
             source,
             class: given(class),
             status,
-            owner: owner_references.iter().find_map(Owner::from_reference).filter(|_| family == Family::Single),
-            owner_references,
-            source_record: raw.annotation(keys::SOURCE).map(StoredSource),
+            owner: owners.iter().find_map(Owner::from_reference).filter(|_| family == Family::Single),
+            owner_references: owner_references.filter(|json| json.len() <= MAX_KEPT).map(Box::from),
+            source_record: raw.annotation(keys::SOURCE).filter(|json| json.len() <= MAX_KEPT).map(StoredSource),
             retry: raw.has(keys::RETRY),
             drill_request: given(drill_request.map(|text| text.chars().take(MAX_REQUEST_CHARS).collect::<String>())),
             drill_result_bytes: raw.annotation(keys::DRILL_RESULT).map(|text| text.len()),

@@ -31,7 +31,7 @@ impl Machine {
                 self.set_alarm(&errand.subject, Alarm::Secret, pause);
             }
             Err(error) => {
-                tracing::warn!(%secret, %error, "cannot read; trying again");
+                self.read_failed(&errand, &format!("read {secret}"), &error);
                 return self.conclude(&errand, false);
             }
         }

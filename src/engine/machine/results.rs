@@ -17,7 +17,7 @@ use crate::plan::{Diagnosis, Evidence, Note, SecretState, Write};
 const FIRST_SETBACK: Duration = Duration::from_millis(100);
 const LONGEST_SETBACK: Duration = Duration::from_secs(30);
 /// Some 13 s. After that, a failure such as that of an admission webhook that is down is shown like a refusal.
-const SETBACKS_IN_SILENCE: u32 = 7;
+pub(super) const SETBACKS_IN_SILENCE: u32 = 7;
 
 /// An effect whose result is yet to come.
 #[derive(Debug)]
@@ -114,10 +114,9 @@ impl Machine {
             && epoch.is_none()
             && (!self.config.groups || matches!(reply, Err(ApiError::NotFound | ApiError::Refused(_))));
         if !self.take_in(key, uid, epoch, &reply) && !is_hidden_group {
-            reply
-                .err()
-                .into_iter()
-                .for_each(|error| tracing::warn!(object = %key, %error, "cannot read; trying again"));
+            if let Err(error) = &reply {
+                self.read_failed(errand, &format!("read {key}"), error);
+            }
             return false;
         }
         let is_unchanged = self.cache.get(&errand.subject).is_some_and(|it| it.meta().version == errand.version);
@@ -128,7 +127,7 @@ impl Machine {
     }
 
     fn listed_claims(&mut self, errand: &Errand, epoch: Option<Epoch>, reply: Result<&str, ApiError>) -> bool {
-        let reply = reply.inspect_err(|error| tracing::warn!(%error, "cannot list claims; trying again")).ok();
+        let reply = reply.inspect_err(|error| self.read_failed(errand, "list PVCs", error)).ok();
         let reply = reply.filter(|_| epoch.is_some() && epoch == self.cache.epoch(Kind::Claim));
         let Some(changes) = reply.and_then(|json| self.cache.absorb_list(Kind::Claim, json)) else { return false };
         changes.into_iter().for_each(|change| self.absorb(change, Priority::Begun));

@@ -55,6 +55,7 @@ fn waits() -> Vec<(Kind, Wait)> {
         Unreadable { object: content(), reason: "it does not have exactly one source".into() },
         Refused { purpose: "make the content".into(), reason: "exceeded quota".into() },
         Sidecar { content: content(), driver: driver() },
+        NoNode(content()),
         DriverDown(driver()),
         Cut { content: content(), driver: driver() },
         Readiness { content: content(), driver: driver() },

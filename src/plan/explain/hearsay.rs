@@ -45,6 +45,7 @@ const SHAPES: &[Shape] = &[
     |it| Wait::Unreadable { object: it.class(), reason: it.text().to_string() },
     |it| Wait::Refused { purpose: it.text(), reason: it.text() },
     |it| Wait::Sidecar { driver: it.text(), content: it.content() },
+    |it| Wait::NoNode(it.content()),
     |it| Wait::DriverDown(it.text()),
     |it| Wait::Cut { driver: it.text(), content: it.content() },
     |it| Wait::Readiness { content: it.content(), driver: it.text() },

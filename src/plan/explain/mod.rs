@@ -90,7 +90,9 @@ pub fn explain(sight: &Sight, subject: &Record, event: Option<&str>) -> Finding 
     Finding::Wait(match (&wait, told) {
         // The sidecar's own waits reach the other half as the content's error.
         (Wait::Failed { message, .. }, _) => recognise(subject.key(), message).unwrap_or(wait),
-        (_, Some(cause @ (Wait::DriverDown(_) | Wait::Refused { .. }))) if is_for_driver(&wait) => cause,
+        (_, Some(cause @ (Wait::DriverDown(_) | Wait::NoNode(_) | Wait::Refused { .. }))) if is_for_driver(&wait) => {
+            cause
+        }
         _ => wait,
     })
 }

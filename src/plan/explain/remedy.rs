@@ -149,6 +149,7 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             vec![describe(ours)],
         ),
 
+        NoNode(content) => ("Bring back the node that has the volume, or correct its labels.", vec![describe(content)]),
         Sidecar { .. } => ("If this lasts, check that the driver's pod and its sidecar are running.", vec![pods()]),
         DriverDown(_) => ("Find out why the driver's container is not running.", vec![pods()]),
         Cut { content, .. } | Readiness { content, .. } => {

@@ -30,6 +30,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A burst opens many connections, and each holds its buffers until it is closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Without a limit, one large object leaves its connection with a buffer of 400 KiB.
+const READ_BUFFER: usize = 64 << 10;
 /// A watch is silent by nature, so only TCP can tell that its server has vanished. Three probes make that a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
@@ -87,6 +89,7 @@ where
     let pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
+        .http1_max_buf_size(READ_BUFFER)
         .build(connector);
     let shared = Arc::new((pool, pace));
     let send = move |request: Request<Body>| {

@@ -3,27 +3,33 @@
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use axum::Router;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::budget::{Budget, Charged};
 use super::{TIME_LIMIT, review};
 
 /// The API server may send a whole list in one review. This is 10,000 contents of 6 KiB, or 40 of the largest objects
 /// that etcd stores.
 const MAX_BODY: usize = 64 << 20;
+/// For the bodies of all requests together: the largest, and room for ordinary ones beside it.
+const BUDGET: usize = MAX_BODY + (16 << 20);
 
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";
 
 pub fn router() -> Router {
-    Router::new().route("/readyz", get("ok")).route("/convert", post(convert))
+    Router::new().route("/readyz", get("ok")).route("/convert", post(convert)).with_state(Budget::new(BUDGET))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +40,8 @@ enum Refusal {
     Accept,
     #[error("the body is larger than {} MiB", MAX_BODY >> 20)]
     TooLarge,
+    #[error("the requests in progress take up all {} MiB; try again", BUDGET >> 20)]
+    Busy,
     #[error("the body took longer than {TIME_LIMIT:?} to arrive")]
     TooSlow,
     #[error("cannot read the body: {0}")]
@@ -49,6 +57,7 @@ impl IntoResponse for Refusal {
         let code = match self {
             Self::ContentType | Self::Accept | Self::Unreadable(_) | Self::Review(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Unwritable(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
@@ -58,23 +67,29 @@ impl IntoResponse for Refusal {
     }
 }
 
-async fn convert(headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+async fn convert(State(budget): State<Budget>, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
     let (sent, wanted) = (Format::sent(&headers)?, Format::wanted(&headers)?);
-    let json = sent.to_json(read(body).await?).map_err(Refusal::Unreadable)?;
-    wanted.respond(&review::answer(&json)?).map_err(Refusal::Unwritable)
+    let request = timeout(TIME_LIMIT, read(body, &budget)).await.map_err(|_| Refusal::TooSlow)??;
+    // Nothing is awaited from here on, so only one request at a time has the copies that converting takes.
+    let answer = review::answer(&sent.to_json(request.as_ref()).map_err(Refusal::Unreadable)?)?;
+    let (media_type, text) = wanted.write(&answer).map_err(Refusal::Unwritable)?;
+    Ok(([(CONTENT_TYPE, media_type)], request.replace(text)).into_response())
 }
 
-async fn read(body: Body) -> Result<Bytes, Refusal> {
+async fn read(mut body: Body, budget: &Budget) -> Result<Charged, Refusal> {
     // A declared length is refused before any of the body is read.
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(Refusal::TooLarge);
     }
-    match timeout(TIME_LIMIT, Limited::new(body, MAX_BODY).collect()).await {
-        Ok(Ok(whole)) => Ok(whole.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
-        Ok(Err(error)) => Err(Refusal::Unreadable(error)),
-        Err(_) => Err(Refusal::TooSlow),
+    let mut whole = Charged::default();
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(|error| Refusal::Unreadable(error.into()))?.into_data().unwrap_or_default();
+        if whole.as_ref().len() + data.len() > MAX_BODY {
+            return Err(Refusal::TooLarge);
+        }
+        budget.append(&mut whole, &data).ok_or(Refusal::Busy)?;
     }
+    Ok(whole)
 }
 
 #[derive(Clone, Copy)]
@@ -102,20 +117,19 @@ impl Format {
         if headers.contains_key(ACCEPT) { format.ok_or(Refusal::Accept) } else { Ok(Format::Json) }
     }
 
-    fn to_json(self, body: Bytes) -> Result<Bytes, axum::BoxError> {
+    fn to_json(self, body: &[u8]) -> Result<Cow<'_, [u8]>, axum::BoxError> {
         Ok(match self {
-            Format::Json => body,
-            Format::Yaml => serde_saphyr::from_slice::<Value>(&body)?.to_string().into(),
+            Format::Json => body.into(),
+            Format::Yaml => serde_saphyr::from_slice::<Value>(body)?.to_string().into_bytes().into(),
         })
     }
 
-    fn respond(self, answer: &review::Answer) -> Result<Response, axum::BoxError> {
+    fn write(self, answer: &review::Answer) -> Result<(&'static str, String), axum::BoxError> {
         let json = serde_json::to_string(answer)?;
-        let (media_type, text) = match self {
+        Ok(match self {
             Format::Json => (JSON, json),
             Format::Yaml => (YAML, serde_saphyr::to_string(&serde_json::from_str::<Value>(&json)?)?),
-        };
-        Ok(([(CONTENT_TYPE, media_type)], text).into_response())
+        })
     }
 }
 

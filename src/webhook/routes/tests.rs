@@ -1,5 +1,6 @@
 use std::convert::Infallible;
 
+use axum::body::Bytes;
 use futures::stream;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -91,6 +92,18 @@ fn a_body_past_the_limit_is_refused_whether_or_not_its_length_is_declared() {
     assert_eq!(send(JSON, JSON, vec![b' '; MAX_BODY + 1]), refusal);
     let endless = stream::repeat(Ok::<_, Infallible>(Bytes::from(vec![b' '; 1 << 20])));
     assert_eq!(send(JSON, JSON, Body::from_stream(endless)), refusal);
+}
+
+#[tokio::test]
+async fn requests_share_one_budget_until_their_answers_have_been_read() {
+    let body = review(&[]).to_string();
+    let budget = Budget::new(body.len() * 2);
+    let headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON.parse().unwrap())]);
+    let ask = async || convert(State(budget.clone()), headers.clone(), body.clone().into()).await.into_response();
+    let unread = [ask().await, ask().await, ask().await];
+    assert_eq!(unread.each_ref().map(|response| response.status().as_u16()), [200, 200, 503]);
+    drop(unread);
+    assert_eq!(ask().await.status(), 200);
 }
 
 proptest! {

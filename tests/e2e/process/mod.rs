@@ -3,6 +3,8 @@
 mod calls;
 mod driver;
 mod election;
+mod memory;
+mod outages;
 mod probes;
 mod proxy;
 mod reload;

@@ -1,0 +1,70 @@
+//! The kinds that cannot be listed or watched at present, for the probes, the metrics and leader election.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::watch::Feed;
+use crate::api::Kind;
+
+/// Failures that end sooner than this are not reported.
+const TOLERATED: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default)]
+pub struct Outages {
+    kinds: watch::Sender<BTreeMap<Kind, Outage>>,
+    gauge: Gauge,
+}
+
+#[derive(Clone)]
+pub(super) struct Outage {
+    pub feed: Feed,
+    pub version: &'static str,
+    since: Instant,
+    /// From the first failure to the latest, so that a slow list that succeeds does not count.
+    length: Duration,
+    reason: String,
+}
+
+impl Outages {
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("snapwarden_failing_watches", "Kinds whose list or watch keeps failing", self.gauge.clone());
+    }
+
+    /// What keeps failing, and why.
+    pub fn reason(&self) -> Option<String> {
+        let kinds = self.kinds.borrow();
+        let (kind, outage) = kinds.iter().find(|(_, outage)| outage.length >= TOLERATED)?;
+        Some(format!("cannot list or watch {}: {}", kind.plural(), outage.reason))
+    }
+
+    /// Returns once some kind has kept failing for `patience`.
+    pub async fn last_for(&self, patience: Duration) {
+        let is_long = |outage: &Outage| outage.length >= patience.max(TOLERATED);
+        _ = self.kinds.subscribe().wait_for(|kinds| kinds.values().any(is_long)).await;
+    }
+
+    pub(super) fn any(&self) -> Option<Outage> {
+        self.kinds.borrow().values().next().cloned()
+    }
+
+    pub(super) fn failed(&self, feed: &Feed, version: &'static str, reason: String) {
+        self.change(|kinds| {
+            let since = kinds.get(&feed.kind).map_or_else(Instant::now, |outage| outage.since);
+            kinds.insert(feed.kind, Outage { feed: feed.clone(), version, since, length: since.elapsed(), reason });
+        });
+    }
+
+    pub(super) fn end(&self, kind: Kind) {
+        self.change(|kinds| _ = kinds.remove(&kind));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut BTreeMap<Kind, Outage>)) {
+        self.kinds.send_modify(change);
+        self.gauge.set(self.kinds.borrow().values().map(|outage| i64::from(outage.length >= TOLERATED)).sum());
+    }
+}

@@ -1,0 +1,49 @@
+//! What is kept of a PVC's JSON. An update replaces the whole object, so a PVC is kept either whole or not at all.
+
+use serde_json::{Map, Value, json};
+
+use crate::api::keys;
+
+/// The largest PVC that is kept whole. An ordinary one has 1 to 2 KiB.
+const MAX_WHOLE: usize = 8 << 10;
+/// A field that no PVC has, which marks one that has been trimmed.
+const TRIMMED: &str = "snapwarden.io/trimmed";
+
+/// The PVC as the body of an update, unless it is large or has been trimmed.
+///
+/// `managedFields` is most of an ordinary PVC's size, and an update that leaves it out keeps it.
+pub(super) fn keep(json: &str) -> Option<Box<str>> {
+    let mut object: Map<String, Value> = serde_json::from_str(json).ok()?;
+    object.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
+    let whole = (!object.contains_key(TRIMMED)).then(|| Value::from(object).to_string());
+    whole.filter(|whole| whole.len() <= MAX_WHOLE).map(Box::from)
+}
+
+/// Drops from a large PVC the metadata that no decision reads.
+pub fn trim(json: String) -> String {
+    let trimmed = || {
+        let mut object: Map<String, Value> = serde_json::from_str(&json).ok()?;
+        let metadata = object.get_mut("metadata")?.as_object_mut()?;
+        metadata.retain(|field, _| !matches!(field.as_str(), "managedFields" | "ownerReferences"));
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.retain(|key, _| key == keys::SELECTED_NODE);
+        }
+        object.insert(TRIMMED.into(), json!(true));
+        Some(Value::from(object).to_string())
+    };
+    (json.len() > MAX_WHOLE).then(trimmed).flatten().unwrap_or(json)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_or_trimmed_pvc_is_never_kept_for_an_update() {
+        let pvc = |size| json!({"metadata": {"annotations": {"note": "x".repeat(size)}}}).to_string();
+        assert_eq!(keep(&trim(pvc(100))), Some(pvc(100).into()));
+        let trimmed = trim(pvc(MAX_WHOLE));
+        assert!(trimmed.len() < 100);
+        assert_eq!([keep(&pvc(MAX_WHOLE)), keep(&trimmed)], [None, None]);
+    }
+}

@@ -1,0 +1,43 @@
+//! Other people's annotations cost no memory, and are never lost.
+
+use serde_json::json;
+use testbed::{Kind, Role, World, until};
+
+use crate::common::{is_held, start};
+
+#[test]
+fn the_controller_updates_a_large_pvc_without_losing_its_annotations() {
+    let world = World::alone();
+    let note = "x".repeat(250 << 10);
+    world.claim_with("data", json!({"metadata": {"labels": {"app": "db"}, "annotations": {"note": note}}}), json!({}));
+    start(&world, Role::Controller, &[]);
+    world.group("group", "db", Some(&world.group_class("gold")));
+    until("the PVC has our finalizer", || is_held(&world, "data"));
+    start(&world, Role::Sidecar, &[]);
+    world.ready(Kind::Group, "group");
+    until("the PVC is free", || !is_held(&world, "data"));
+    assert!(world.get(Kind::Claim, "data")["metadata"]["annotations"]["note"] == note);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_does_not_follow_the_annotations_of_pvcs() {
+    let world = World::private(testbed::Options::default());
+    let peak_mib = |role| {
+        let program = start(&world, role, &[]);
+        let status = std::fs::read_to_string(format!("/proc/{}/status", program.pid())).unwrap();
+        program.kill();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
+    };
+    let roles = [Role::Standalone, Role::Controller];
+    let idle = roles.map(peak_mib);
+    let fields = json!({"metadata": {"annotations": {"note": "x".repeat(250 << 10)}}});
+    for number in 0..100 {
+        world.pending_claim(&format!("data-{number}"), fields.clone());
+    }
+    for (role, idle) in roles.into_iter().zip(idle) {
+        let peak = peak_mib(role);
+        assert!(peak <= idle + 8, "{role:?} took {peak} MiB, against {idle} MiB without the PVCs");
+    }
+}
