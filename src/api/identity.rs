@@ -139,16 +139,17 @@ pub enum Topic {
     Object(Key),
     /// The default classes of a driver.
     DefaultClasses(Family, Str),
-    /// The snapshots of this claim that name no content yet.
+    /// The snapshots of this claim that are about to be bound: they name no content yet, and show no reason why not.
     Requests(Key),
-    /// The group snapshots in this namespace that have a selector and name no content yet.
+    /// The group snapshots in this namespace that have a selector and are about to be bound.
     GroupRequests(Str),
     /// The unready contents that are being cut from the volume with this handle.
     Cutting(Str),
     /// The Pending claims that restore from this snapshot.
     Restores(Key),
-    /// The snapshots that the group with this uid owns.
-    Members(Str),
+    /// The snapshots that the group with this uid owns. Anyone can write any uid into an owner reference, so only
+    /// those in the group's namespace count.
+    Members { namespace: Str, uid: Str },
     /// The contents whose status has this handle.
     Handle(Family, Str),
     /// The volumes with this CSI handle.

@@ -17,6 +17,9 @@ pub const MEMBER_OF: &str = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHan
 pub const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 /// On a claim: the scheduler has picked a node for its first consumer.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// On a PVC, under its present and its beta name: the driver whose external-provisioner is to make its volume.
+pub const STORAGE_PROVISIONER: [&str; 2] =
+    ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
 /// On a PV with an in-tree source: the CSI driver that serves it.
 pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
 /// On an in-tree Azure File PV: the resource group of its storage account.

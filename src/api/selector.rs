@@ -1,9 +1,17 @@
 //! Label selectors and node affinity, which are both lists of requirements on labels.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Str, names};
+
+/// The most requirements in a label selector, and the most values in all of them. The CRD sets no limit.
+const MAX_REQUIREMENTS: usize = 100;
+const MAX_VALUES: usize = 2000;
+/// No label's key is longer, so a message quotes no more.
+const MAX_QUOTED_CHARS: usize = 317;
 
 /// An object's labels.
 pub type Labels = Box<[(Str, Str)]>;
@@ -18,6 +26,7 @@ pub struct Requirement {
     pub test: Test,
 }
 
+/// Values are a set: sorted, and without repeats.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Test {
     In(Vec<Str>),
@@ -28,16 +37,19 @@ pub enum Test {
     Below(i64),
 }
 
-/// A requirement that Kubernetes would refuse. The CRD checks none, so a typo must not widen the selection.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "the expression on label {label:?} has operator {operator:?} with {values} value(s); \
-     In and NotIn take at least one, Exists and DoesNotExist take none"
-)]
-pub struct BadRequirement {
-    label: String,
-    operator: String,
-    values: usize,
+pub enum BadRequirement {
+    /// Kubernetes would refuse it. The CRD checks none, so a typo must not widen the selection.
+    #[error(
+        "the expression on label {label:?} has operator {operator:?} with {values} value(s); \
+         In and NotIn take at least one, Exists and DoesNotExist take none"
+    )]
+    Malformed { label: String, operator: String, values: usize },
+    #[error(
+        "it has {requirements} requirement(s) with {values} value(s), and may have at most {MAX_REQUIREMENTS} \
+         with {MAX_VALUES} in all"
+    )]
+    TooMany { requirements: usize, values: usize },
 }
 
 /// Nodes are given this label, under which node affinity's only field, their name, is matched like any other.
@@ -45,11 +57,17 @@ pub const NODE_NAME: &str = "<name>";
 
 impl Selector {
     pub fn from_labels(selector: LabelSelector) -> Result<Selector, BadRequirement> {
-        let exact = selector.match_labels.into_iter().flatten();
-        let exact = exact.map(|(label, value)| Requirement::new(label, "In", vec![value]));
-        let expressions = selector.match_expressions.into_iter().flatten();
-        let expressions =
-            expressions.map(|each| Requirement::new(each.key, &each.operator, each.values.unwrap_or_default()));
+        let (exact, expressions) =
+            (selector.match_labels.unwrap_or_default(), selector.match_expressions.unwrap_or_default());
+        let listed: usize = expressions.iter().flat_map(|each| &each.values).map(Vec::len).sum();
+        let (requirements, values) = (exact.len() + expressions.len(), exact.len() + listed);
+        if requirements > MAX_REQUIREMENTS || values > MAX_VALUES {
+            return Err(BadRequirement::TooMany { requirements, values });
+        }
+        let exact = exact.into_iter().map(|(label, value)| Requirement::new(label, "In", vec![value]));
+        let expressions = expressions
+            .into_iter()
+            .map(|each| Requirement::new(each.key, &each.operator, each.values.unwrap_or_default()));
         exact.chain(expressions).collect::<Result<_, _>>().map(Selector)
     }
 
@@ -74,8 +92,8 @@ impl Selector {
             let value = labels.iter().find(|(name, _)| name == label).map(|(_, value)| value);
             let number = || value?.parse::<i64>().ok();
             match test {
-                Test::In(values) => value.is_some_and(|value| values.contains(value)),
-                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                Test::In(values) => value.is_some_and(|value| values.binary_search(value).is_ok()),
+                Test::NotIn(values) => value.is_none_or(|value| values.binary_search(value).is_err()),
                 Test::Exists => value.is_some(),
                 Test::DoesNotExist => value.is_none(),
                 Test::Above(bound) => number().is_some_and(|number| number > *bound),
@@ -109,13 +127,17 @@ impl Selector {
 
 impl Requirement {
     fn new(label: String, operator: &str, values: Vec<String>) -> Result<Requirement, BadRequirement> {
-        let values: Vec<Str> = values.into_iter().map(Str::from).collect();
-        let test = match (operator, values.len()) {
+        let count = values.len();
+        let values = Vec::from_iter(values.into_iter().map(Str::from).collect::<BTreeSet<_>>());
+        let quote = |text: &str| text.chars().take(MAX_QUOTED_CHARS).collect();
+        let test = match (operator, count) {
             ("In", 1..) => Test::In(values),
             ("NotIn", 1..) => Test::NotIn(values),
             ("Exists", 0) => Test::Exists,
             ("DoesNotExist", 0) => Test::DoesNotExist,
-            (_, values) => return Err(BadRequirement { label, operator: operator.into(), values }),
+            (_, values) => {
+                return Err(BadRequirement::Malformed { label: quote(&label), operator: quote(operator), values });
+            }
         };
         Ok(Requirement { label: label.into(), test })
     }
@@ -189,5 +211,16 @@ mod tests {
             let parsed = Selector::from_node_term(from_value(term.clone()).unwrap());
             assert_eq!(parsed.is_some_and(|parsed| parsed.matches(&labels())), expected, "{term}");
         }
+    }
+
+    #[test]
+    fn repeated_values_count_once_and_a_selector_past_the_limits_is_refused() {
+        let parse = |selector: Value| Selector::from_labels(from_value(selector).unwrap());
+        assert_eq!(parse(expression("app", "In", &["db"; MAX_VALUES])).unwrap().query(), "app in (db)");
+        let too_many = parse(expression("app", "In", &["db"; MAX_VALUES + 1]));
+        assert_eq!(too_many, Err(BadRequirement::TooMany { requirements: 1, values: MAX_VALUES + 1 }));
+        let exists = |count| json!({"matchExpressions": vec![json!({"key": "a", "operator": "Exists"}); count]});
+        assert!(parse(exists(MAX_REQUIREMENTS)).is_ok() && parse(exists(MAX_REQUIREMENTS + 1)).is_err());
+        assert!(parse(expression(&"k".repeat(100_000), "in", &[])).unwrap_err().to_string().len() < 1000);
     }
 }

@@ -251,6 +251,13 @@ impl Store for Cache {
         self.records.get(key).map(|entry| &entry.record)
     }
 
+    fn find_first(&self, topic: &Topic, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
+        match topic {
+            Topic::Object(key) => self.get(key).filter(|record| test(record)),
+            _ => self.index.keys(topic).filter_map(|key| self.get(key)).find(|record| test(record)),
+        }
+    }
+
     fn find(&self, topic: &Topic) -> Vec<&Record> {
         match topic {
             Topic::Object(key) => self.get(key).into_iter().collect(),

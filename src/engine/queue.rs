@@ -12,55 +12,76 @@ pub(super) enum Priority {
     Begun,
 }
 
-/// The caller keeps a key from being queued twice at one priority.
-#[derive(Debug, Default)]
-pub(super) struct Queue {
-    lanes: BTreeMap<Str, Lane>,
+/// The caller keeps an item from being queued twice at one priority.
+#[derive(Debug)]
+pub(super) struct Queue<T = Key> {
+    lanes: BTreeMap<Str, Lane<T>>,
     /// The namespaces that have a lane, the next one first.
     rota: VecDeque<Str>,
-    background: VecDeque<Key>,
+    background: VecDeque<T>,
+    len: usize,
 }
 
-#[derive(Debug, Default)]
-struct Lane {
-    begun: VecDeque<Key>,
-    new: VecDeque<Key>,
+#[derive(Debug)]
+struct Lane<T> {
+    begun: VecDeque<T>,
+    new: VecDeque<T>,
 }
 
-impl Queue {
-    pub fn push(&mut self, key: Key, namespace: &Str, priority: Priority) {
+impl<T> Lane<T> {
+    fn len(&self) -> usize {
+        self.begun.len() + self.new.len()
+    }
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Queue { lanes: BTreeMap::new(), rota: VecDeque::new(), background: VecDeque::new(), len: 0 }
+    }
+}
+
+impl<T> Queue<T> {
+    pub fn push(&mut self, item: T, namespace: &Str, priority: Priority) {
+        self.len += 1;
         if priority == Priority::Background {
-            return self.background.push_back(key);
+            return self.background.push_back(item);
         }
         let lane = self.lanes.entry(namespace.clone()).or_insert_with(|| {
             self.rota.push_back(namespace.clone());
-            Lane::default()
+            Lane { begun: VecDeque::new(), new: VecDeque::new() }
         });
-        if priority == Priority::Begun { lane.begun.push_back(key) } else { lane.new.push_back(key) }
+        if priority == Priority::Begun { lane.begun.push_back(item) } else { lane.new.push_back(item) }
     }
 
-    pub fn pop(&mut self) -> Option<Key> {
-        self.pop_if(|_| true).or_else(|| self.background.pop_front())
+    pub fn pop(&mut self) -> Option<T> {
+        self.pop_if(|_| true).or_else(|| self.background.pop_front().inspect(|_| self.len -= 1))
     }
 
-    /// The next key that `can_go`, background work aside.
-    pub fn pop_if(&mut self, mut can_go: impl FnMut(&Key) -> bool) -> Option<Key> {
-        let (place, key) = self.rota.iter().enumerate().find_map(|(place, namespace)| {
-            let Lane { begun, new } = self.lanes.get_mut(namespace)?;
-            let key = [begun, new].into_iter().find_map(|keys| keys.remove(keys.iter().position(&mut can_go)?))?;
-            Some((place, key))
-        })?;
-        let namespace = self.rota.remove(place)?;
-        if self.lanes.get(&namespace).is_some_and(|lane| lane.begun.is_empty() && lane.new.is_empty()) {
+    /// The next item of the next namespace that `may_go`, background work aside.
+    pub fn pop_if(&mut self, may_go: impl FnMut(&Str) -> bool) -> Option<T> {
+        let namespace = self.rota.remove(self.rota.iter().position(may_go)?)?;
+        let lane = self.lanes.get_mut(&namespace)?;
+        let item = lane.begun.pop_front().or_else(|| lane.new.pop_front())?;
+        if lane.len() == 0 {
             self.lanes.remove(&namespace);
         } else {
             self.rota.push_back(namespace);
         }
-        Some(key)
+        self.len -= 1;
+        Some(item)
+    }
+
+    /// How many items the namespace with the most has, and which that is.
+    pub fn longest(&self) -> Option<(usize, Str)> {
+        self.lanes.iter().map(|(namespace, lane)| (lane.len(), namespace)).max().map(|(len, it)| (len, it.clone()))
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rota.is_empty() && self.background.is_empty()
+        self.len == 0
     }
 }
 

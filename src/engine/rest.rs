@@ -99,6 +99,11 @@ pub(super) async fn create_event(client: &Client, namespace: &str, event: String
     exchange(client, Method::POST, &path, JSON, event, "").await.map(drop)
 }
 
+pub(super) async fn patch_event(client: &Client, namespace: &str, name: &str, patch: String) -> Result<(), ApiError> {
+    let path = format!("/api/v1/namespaces/{namespace}/events/{name}{WRITE_OPTIONS}");
+    exchange(client, Method::PATCH, &path, MERGE_PATCH, patch, name).await.map(drop)
+}
+
 fn collection(key: &Key, version: &str) -> String {
     let root = if key.kind.api_group().is_empty() { "api" } else { "apis" };
     let (api, plural) = (key.kind.api_version(version), key.kind.plural());

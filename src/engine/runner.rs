@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::events::{Event, Outbox};
+use super::events::{Delivery, Outbox};
 use super::{ApiError, Config, Effect, Machine, Metrics, Ticket, nap, rest, watches};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::outages::Outages;
@@ -41,7 +41,7 @@ enum Finished {
     Request(Ticket, Result<String, ApiError>),
     Secret(Ticket, Result<Secrets, ApiError>),
     Call(Ticket, Outcome),
-    Event(Result<(), ApiError>),
+    Event(Delivery),
 }
 
 struct Runner {
@@ -150,10 +150,8 @@ impl Runner {
         if self.machine.requests_in_flight() > 0 {
             self.outbox.yield_until_after(clock);
         }
-        while let Some(Event { namespace, body }) = self.outbox.pop(clock) {
-            let client = self.client.clone();
-            self.running
-                .push(async move { Finished::Event(rest::create_event(&client, &namespace, body).await) }.boxed());
+        while let Some(event) = self.outbox.pop(clock) {
+            self.running.push(event.send(self.client.clone()).map(Finished::Event).boxed());
         }
     }
 
@@ -187,7 +185,8 @@ impl Runner {
                 }
                 let driver = self.driver.as_ref().map(Driver::info);
                 let version = self.machine.version_of(notice.about.kind);
-                if !self.outbox.push(&notice, version, driver.as_ref().map(|driver| &*driver.name), clock) {
+                let lane = self.machine.lane_of(&notice.about);
+                if !self.outbox.push(&notice, lane, version, driver.as_ref().map(|driver| &*driver.name), clock) {
                     self.metrics.event_dropped();
                 }
             }
@@ -203,9 +202,9 @@ impl Runner {
             }
             Finished::Secret(ticket, result) => self.machine.secret_read(ticket, result),
             Finished::Call(ticket, outcome) => self.machine.answered(ticket, outcome),
-            Finished::Event(result) => {
-                self.outbox.delivered();
-                if let Err(error) = result {
+            Finished::Event(delivery) => {
+                self.outbox.delivered(&delivery, clock);
+                if let Some(error) = delivery.error {
                     tracing::debug!(%error, "cannot raise an event");
                     self.metrics.event_dropped();
                 }

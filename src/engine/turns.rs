@@ -1,81 +1,195 @@
-//! Turns at the driver: a bounded number of calls at once, and one at a time for each volume.
+//! Turns at the driver: a bounded number of calls at once, one at a time for each volume, and never all of them for one
+//! namespace.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::queue::{Priority, Queue};
 use crate::api::{Key, Str};
 
-/// The right to make one call on these volumes. It must be given back.
+/// One slot in so many is kept for namespaces that have no call in flight.
+const RESERVE_ONE_IN: usize = 8;
+
+/// The right to make one call for this namespace on these volumes. It must be given back.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Turn(Vec<Str>);
+pub(super) struct Turn(Scope);
 
 impl Turn {
     pub fn covers(&self, volumes: &[Str]) -> bool {
-        self.0 == volumes
+        self.0.volumes == volumes
     }
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Scope {
+    namespace: Str,
+    volumes: Vec<Str>,
+}
+
+type Waiter = (Key, Scope);
 
 #[derive(Debug, Default)]
 pub(super) struct Turns {
     out: usize,
+    out_by_namespace: BTreeMap<Str, usize>,
     busy: BTreeSet<Str>,
-    line: Queue,
-    wanted: BTreeMap<Key, Vec<Str>>,
+    /// Every waiter. Each is either in `line` or in `parked`.
+    waiting: BTreeSet<Waiter>,
+    /// Those that wait for a slot.
+    line: Queue<Waiter>,
+    /// Those that wait for a volume, by volume and namespace. They are not looked at until that volume is free.
+    parked: BTreeMap<Str, BTreeMap<Str, VecDeque<Waiter>>>,
+    #[cfg(test)]
+    examined: usize,
 }
 
 impl Turns {
     /// A turn now, or else a place in the line for `key`.
     pub fn take(&mut self, key: &Key, namespace: &Str, volumes: Vec<Str>, limit: usize) -> Option<Turn> {
-        if self.out < limit && !volumes.iter().any(|volume| self.busy.contains(volume)) {
-            return Some(self.issue(volumes));
+        let wanted = Scope { namespace: namespace.clone(), volumes };
+        let has_slot = self.out < slots(limit, self.out_by_namespace.contains_key(namespace));
+        if has_slot && self.busy_volume(&wanted).is_none() {
+            return Some(self.issue(wanted));
         }
-        if self.wanted.insert(key.clone(), volumes).is_none() {
-            self.line.push(key.clone(), namespace, Priority::New);
+        let waiter = (key.clone(), wanted);
+        if self.waiting.insert(waiter.clone()) {
+            self.line.push(waiter, namespace, Priority::New);
         }
         None
     }
 
-    pub fn give_back(&mut self, turn: Turn) {
+    pub fn give_back(&mut self, Turn(Scope { namespace, volumes }): Turn) {
         self.out -= 1;
-        for volume in &turn.0 {
+        match self.out_by_namespace.get_mut(&namespace) {
+            Some(out) if *out > 1 => *out -= 1,
+            _ => _ = self.out_by_namespace.remove(&namespace),
+        }
+        for volume in &volumes {
             self.busy.remove(volume);
         }
+        self.unpark(&volumes);
     }
 
     /// The next in line whose turn it can be now.
     pub fn grant(&mut self, limit: usize) -> Option<(Key, Turn)> {
-        if self.out >= limit {
-            return None;
+        while self.out < limit {
+            // Only namespaces with a call in flight are passed over, so this looks at no more than `limit` of them.
+            let has_slot = |namespace: &Str| self.out < slots(limit, self.out_by_namespace.contains_key(namespace));
+            let waiter = self.line.pop_if(has_slot)?;
+            #[cfg(test)]
+            (self.examined += 1);
+            let Some(volume) = self.busy_volume(&waiter.1).cloned() else {
+                self.waiting.remove(&waiter);
+                return Some((waiter.0, self.issue(waiter.1)));
+            };
+            // It may have been the one in line for another of its volumes, which must not stay unused.
+            self.unpark(&waiter.1.volumes);
+            self.parked.entry(volume).or_default().entry(waiter.1.namespace.clone()).or_default().push_back(waiter);
         }
-        let is_free = |volumes: &Vec<Str>| !volumes.iter().any(|volume| self.busy.contains(volume));
-        let key = self.line.pop_if(|key| self.wanted.get(key).is_some_and(is_free))?;
-        let volumes = self.wanted.remove(&key)?;
-        Some((key, self.issue(volumes)))
+        None
     }
 
-    fn issue(&mut self, volumes: Vec<Str>) -> Turn {
-        self.out += 1;
-        self.busy.extend(volumes.iter().cloned());
-        Turn(volumes)
+    /// For each of `volumes` that is free, puts the first waiter of each namespace back in line.
+    fn unpark(&mut self, volumes: &[Str]) {
+        for volume in volumes.iter().filter(|volume| !self.busy.contains(*volume)) {
+            let Some(namespaces) = self.parked.get_mut(volume) else { continue };
+            namespaces.retain(|namespace, waiters| {
+                waiters.pop_front().into_iter().for_each(|first| self.line.push(first, namespace, Priority::New));
+                !waiters.is_empty()
+            });
+            if namespaces.is_empty() {
+                self.parked.remove(volume);
+            }
+        }
     }
+
+    fn busy_volume<'w>(&self, wanted: &'w Scope) -> Option<&'w Str> {
+        wanted.volumes.iter().find(|volume| self.busy.contains(*volume))
+    }
+
+    fn issue(&mut self, wanted: Scope) -> Turn {
+        self.out += 1;
+        *self.out_by_namespace.entry(wanted.namespace.clone()).or_default() += 1;
+        self.busy.extend(wanted.volumes.iter().cloned());
+        Turn(wanted)
+    }
+}
+
+/// How many of `limit` slots a namespace may fill up to. A single slot cannot be shared, so namespaces take turns at it.
+fn slots(limit: usize, has_call_in_flight: bool) -> usize {
+    if has_call_in_flight { limit - limit.div_ceil(RESERVE_ONE_IN) } else { limit }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn take(turns: &mut Turns, namespace: &str, name: impl ToString, volumes: &[&str], limit: usize) -> Option<Turn> {
+        let volumes = volumes.iter().map(|volume| Str::from(*volume)).collect();
+        turns.take(&Key::claim(namespace, name.to_string()), &namespace.into(), volumes, limit)
+    }
+
     #[test]
     fn a_busy_volume_holds_up_only_its_own_calls() {
         let mut turns = Turns::default();
-        let mut take =
-            |name: &str, volume: &str| turns.take(&Key::claim("n", name), &"n".into(), vec![volume.into()], 2);
-        let (first, second, third, fourth) = (take("1", "a"), take("2", "a"), take("3", "b"), take("4", "c"));
+        let [first, second, third, fourth] =
+            [(1, "a"), (2, "a"), (3, "b"), (4, "c")].map(|(name, volume)| take(&mut turns, "n", name, &[volume], 3));
         assert!(second.is_none() && fourth.is_none());
 
         turns.give_back(third.unwrap());
-        assert_eq!(turns.grant(2).unwrap().0, Key::claim("n", "4"));
-        assert!(turns.grant(2).is_none());
+        assert_eq!(turns.grant(3).unwrap().0, Key::claim("n", "4"));
+        assert!(turns.grant(3).is_none());
         turns.give_back(first.unwrap());
-        assert_eq!(turns.grant(2).unwrap().0, Key::claim("n", "2"));
+        assert_eq!(turns.grant(3).unwrap().0, Key::claim("n", "2"));
+    }
+
+    #[test]
+    fn one_namespace_leaves_slots_for_others_and_the_limit_holds() {
+        for (limit, for_one) in [(1, 1), (2, 1), (3, 2), (16, 14), (64, 56)] {
+            let mut turns = Turns::default();
+            let hung = (0..100).filter_map(|name| take(&mut turns, "hung", name, &[], limit)).count();
+            assert!(turns.grant(limit).is_none());
+            let others = (0..100).filter_map(|other| take(&mut turns, &other.to_string(), 0, &[], limit)).count();
+            assert_eq!((hung, others), (for_one, limit - for_one));
+            assert!(turns.grant(limit).is_none());
+        }
+    }
+
+    #[test]
+    fn namespaces_take_turns_at_a_single_slot() {
+        let mut turns = Turns::default();
+        let mut turn = take(&mut turns, "big", 0, &[], 1).unwrap();
+        for (namespace, name) in [("big", 1), ("big", 2), ("big", 3), ("small", 4)] {
+            assert!(take(&mut turns, namespace, name, &[], 1).is_none());
+        }
+        for expected in ["1", "4", "2", "3"] {
+            turns.give_back(turn);
+            let key;
+            (key, turn) = turns.grant(1).unwrap();
+            assert_eq!(&*key.name, expected);
+        }
+    }
+
+    #[test]
+    fn a_group_that_waits_for_one_volume_does_not_keep_another_unused() {
+        let mut turns = Turns::default();
+        let [a, _b] = ["a", "b"].map(|volume| take(&mut turns, "n", volume, &[volume], 8).unwrap());
+        assert!(take(&mut turns, "n", "group", &["a", "b"], 8).is_none());
+        assert!(take(&mut turns, "n", "single", &["a"], 8).is_none() && turns.grant(8).is_none());
+        turns.give_back(a);
+        assert_eq!(turns.grant(8).unwrap().0, Key::claim("n", "single"));
+    }
+
+    #[test]
+    fn each_of_many_calls_on_one_volume_is_examined_at_most_twice() {
+        let mut turns = Turns::default();
+        let mut turn = (0..1000).filter_map(|name| take(&mut turns, "n", name, &["a"], 64)).last();
+        let mut served = 0;
+        while let Some(ended) = turn {
+            assert!(turns.grant(64).is_none());
+            turns.give_back(ended);
+            (turn, served) = (turns.grant(64).map(|(_, turn)| turn), served + 1);
+        }
+        assert_eq!(served, 1000);
+        assert!(turns.examined <= 2000 && turns.waiting.is_empty() && turns.parked.is_empty());
     }
 }

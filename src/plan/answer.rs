@@ -1,5 +1,7 @@
 //! What the driver's answer puts into a content's status.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::patch::{Patch, seconds};
@@ -69,8 +71,9 @@ fn members(content: &Content, cut: &Cut, created: Time) -> Option<Vec<MemberInfo
     if content.is_import() || content.status.ready || cut.members.len() < known.len() {
         return None;
     }
+    let known: BTreeMap<_, _> = known.iter().map(|info| (info.snapshot_handle.as_ref(), info)).collect();
     let info = |member: &Cut| {
-        let before = known.iter().find(|info| info.snapshot_handle.as_ref() == Some(&member.handle));
+        let before = known.get(&Some(&member.handle));
         let time = before.and_then(|info| info.creation_time);
         MemberInfo {
             volume_handle: Some(member.volume.clone()),
@@ -81,5 +84,5 @@ fn members(content: &Content, cut: &Cut, created: Time) -> Option<Vec<MemberInfo
         }
     };
     let members: Vec<MemberInfo> = cut.members.iter().map(info).collect();
-    (!members.iter().all(|member| known.contains(member))).then_some(members)
+    (!members.iter().all(|member| known.get(&member.snapshot_handle.as_ref()) == Some(&member))).then_some(members)
 }

@@ -51,5 +51,5 @@ pub(super) fn order(content: &Content, call: Call, secret: Option<&SecretRef>) -
         Call::Inspect(stored) | Call::Delete(stored) if content.is_import() => vec![stored.handle.clone()],
         _ => content.volumes().to_vec(),
     };
-    Step::Call(Box::new(Order { call, secret: secret.cloned(), volumes: Some(volumes) }))
+    Step::Call(Box::new(Order { call, secret: secret.cloned(), volumes }))
 }

@@ -6,7 +6,6 @@ use super::patch::Patch;
 use super::sources::{self, Bound};
 use super::step::{Flow, first};
 use super::{Note, View, Write, ownership, snapshot};
-use crate::api::record::content::Source;
 use crate::api::{Claim, Content, Snapshot, Topic, keys};
 
 pub(super) fn plan(view: &View, claim: &Claim) -> Flow {
@@ -29,14 +28,14 @@ pub(super) fn hold(claim: &Claim) -> Option<Write> {
 ///
 /// Once for each version of the content, since a controller that does not see groups would free the claim for ever.
 pub(super) fn retake(view: &View, content: &Content) -> Flow {
-    if !needs_its_volumes(content) {
+    if !content.needs_its_volumes() {
         return Ok(());
     }
     let (retaken, version) = (&view.memo().retaken, content.meta.version);
     let claims = sources::volumes_of(view, content)
         .into_iter()
+        .filter(|volume| volume.claim.as_ref().is_some_and(|claim| claim.namespace == content.snapshot.namespace))
         .filter_map(|volume| Some(Bound::of_volume(view, volume)?.claim))
-        .filter(|claim| claim.meta.key.namespace == content.snapshot.namespace)
         .filter(|claim| retaken.get(&claim.meta.key) != Some(&version));
     first(claims.filter_map(hold).map(|write| write.noting(Note::Retakes(version))))
 }
@@ -48,29 +47,16 @@ fn write(claim: &Claim, patch: Patch, purpose: &'static str) -> Option<Write> {
     }
 }
 
-/// A content that nobody wants any more still needs them to settle a call whose outcome is unknown.
-fn needs_its_volumes(content: &Content) -> bool {
-    let wanted = !content.being_deleted && content.gave_up.is_none();
-    matches!(content.source, Source::Volumes(_)) && !content.status.ready && (wanted || content.being_created)
-}
-
 fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
-    view.find::<Content>(Topic::Cutting(csi.handle.clone())).into_iter().any(|content| {
-        content.driver == csi.driver
-            && content.snapshot.namespace == claim.meta.key.namespace
-            && needs_its_volumes(content)
+    view.any(Topic::Cutting(csi.handle.clone()), |content: &Content| {
+        content.driver == csi.driver && content.snapshot.namespace == claim.meta.key.namespace
     })
 }
 
 /// Whether some snapshot of `claim` is about to be bound: it names no content yet, and nothing stands in its way.
 fn is_asked_for(view: &View, claim: &Claim) -> bool {
-    let singles = view.find::<Snapshot>(Topic::Requests(claim.meta.key.clone()));
-    let groups = view.find::<Snapshot>(Topic::GroupRequests(claim.meta.key.namespace.clone()));
-    let groups = groups.into_iter().filter(|group| group.selector().is_some_and(|it| it.matches(&claim.labels)));
-    singles.into_iter().chain(groups).any(|snapshot| {
-        !snapshot.meta.is_terminating()
-            && snapshot.status.error.is_none()
-            && !snapshot::is_member(snapshot)
-            && !view.is_refused(&snapshot.meta.key)
-    })
+    let can_go_on = |snapshot: &Snapshot| !snapshot::is_member(snapshot) && !view.is_refused(&snapshot.meta.key);
+    let selects = |group: &Snapshot| group.selector().is_some_and(|selector| selector.matches(&claim.labels));
+    view.any(Topic::Requests(claim.meta.key.clone()), can_go_on)
+        || view.any(Topic::GroupRequests(claim.meta.key.namespace.clone()), |group| selects(group) && can_go_on(group))
 }

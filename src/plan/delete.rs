@@ -2,8 +2,8 @@
 
 use super::patch::{self, Patch};
 use super::step::{Flow, first};
-use super::{View, Wait, Write, erase, members, mirror, ownership};
-use crate::api::{Claim, Content, Family, Key, Policy, Snapshot, Topic, keys};
+use super::{View, Wait, Write, erase, members, mirror, ownership, restores};
+use crate::api::{Content, Family, Key, Policy, Snapshot, keys};
 
 /// `found` is whatever the cache holds under `key`, the name of the snapshot's content.
 pub(super) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&Content>) -> Flow {
@@ -19,7 +19,7 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&C
     wait_for_group(view, snapshot)?;
     let members = match snapshot.family {
         Family::Single => Vec::new(),
-        Family::Group => view.find::<Snapshot>(Topic::Members(snapshot.meta.uid.clone())),
+        Family::Group => view.find::<Snapshot>(snapshot.members()),
     };
 
     let Some(content) = content else {
@@ -34,7 +34,7 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&C
 
     if !(content.being_deleted && content.meta.is_terminating()) {
         let unjoined = members::unjoined(view, content);
-        wait_for_restores(view, members.iter().chain(&unjoined).copied().chain([snapshot]))?;
+        restores::wait(view, snapshot, members.iter().chain(&unjoined).copied())?;
     }
     members::dismiss(view, snapshot, &members, Some(content))?;
     first(self::content(content))?;
@@ -68,18 +68,6 @@ pub(super) fn wait_for_group(view: &View, member: &Snapshot) -> Flow {
         Some(group) if holds(group) => Err(Wait::InGroup(key).into()),
         Some(_) => Ok(()),
         None => view.confirm_others([key]),
-    }
-}
-
-pub(super) fn wait_for_restores<'s>(view: &View, snapshots: impl Iterator<Item = &'s Snapshot> + Clone) -> Flow {
-    let restores = |snapshot: &Snapshot| view.find::<Claim>(Topic::Restores(snapshot.meta.key.clone()));
-    let claims: Vec<Key> = snapshots.clone().flat_map(restores).map(|claim| claim.meta.key.clone()).collect();
-    if !claims.is_empty() {
-        return Err(Wait::Restore(claims).into());
-    }
-    match { snapshots }.find(|snapshot| snapshot.meta.has_finalizer(keys::PROVISIONER_FINALIZER)) {
-        Some(snapshot) => Err(Wait::Provisioner(snapshot.meta.key.clone()).into()),
-        None => Ok(()),
     }
 }
 

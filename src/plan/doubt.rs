@@ -36,11 +36,12 @@ fn check(view: &View, content: &Content, call: &Call, cut: &Cut, unrecorded: &[(
         return Err(format!("but this one is {expected}"));
     }
     let Source::Volumes(volumes) = &content.source else { return Ok(()) };
+    let asked = BTreeSet::from_iter(volumes);
     let is_foreign = |volume: &&Str| {
-        !volume.is_empty() && !volumes.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
+        !volume.is_empty() && !asked.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
     };
     if let Some(volume) = std::iter::once(cut).chain(&cut.members).map(|each| &each.volume).find(is_foreign) {
-        return Err(format!("which is of another volume, {volume}"));
+        return Err(format!("which is of another volume{}", volume_suffix(view, content, volume)));
     }
     if content.family == Family::Group {
         check_members(content, volumes, cut)?;
@@ -54,7 +55,7 @@ fn check(view: &View, content: &Content, call: &Call, cut: &Cut, unrecorded: &[(
         let recorded = view.find::<Content>(Topic::Handle(family, handle.clone())).into_iter().filter(is_rival);
         let given = unrecorded.iter().filter(|(key, other)| handles(key, other).any(|it| it == (family, handle)));
         let mut holders = recorded.map(|other| &other.meta.key).chain(given.map(|(key, _)| *key));
-        holders.find(|key| **key != content.meta.key).cloned()
+        holders.find(|key| **key != content.meta.key).map(|key| holder_name(view, content, key))
     };
     if let Some(other) = holder(content.family, &cut.handle).filter(|_| expected.is_none()) {
         return Err(format!("which belongs to {other}"));
@@ -62,6 +63,24 @@ fn check(view: &View, content: &Content, call: &Call, cut: &Cut, unrecorded: &[(
     match cut.members.iter().find_map(|member| Some((member, holder(Family::Single, &member.handle)?))) {
         Some((member, other)) => Err(format!("whose member {} belongs to {other}", member.handle)),
         None => Ok(()),
+    }
+}
+
+/// The error is shown on the snapshot of `content`, so it names no content of another namespace.
+fn holder_name(view: &View, content: &Content, holder: &Key) -> String {
+    match view.get::<Content>(holder) {
+        Some(other) if other.snapshot.namespace != content.snapshot.namespace => format!("another {}", holder.kind),
+        _ => holder.to_string(),
+    }
+}
+
+/// Some drivers make a volume's handle from its PVC's namespace and name, so only the namespace's own are quoted.
+fn volume_suffix(view: &View, content: &Content, handle: &Str) -> String {
+    let mut claims = super::sources::volumes(view, &content.driver, handle).into_iter().flat_map(|pv| &pv.claim);
+    if claims.any(|claim| claim.namespace == content.snapshot.namespace) {
+        format!(", {handle}")
+    } else {
+        String::new()
     }
 }
 

@@ -84,7 +84,11 @@ pub(super) fn unjoined<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Snapsh
     handles
         .flat_map(|handle| view.find::<Content>(Topic::Handle(Family::Single, handle)))
         .filter(|part| part.is_import() && part.driver == content.driver)
-        .filter_map(|part| view.get::<Snapshot>(&part.snapshot).filter(|snapshot| part.is_for(snapshot)))
+        .filter_map(|part| {
+            let is_local = part.snapshot.namespace == content.snapshot.namespace;
+            let snapshot = if is_local { view.get(&part.snapshot) } else { view.get_foreign(&part.snapshot) };
+            snapshot.filter(|snapshot| part.is_for(snapshot))
+        })
         .filter(|snapshot| snapshot.owner.is_none() && snapshot.status.group.is_none())
         .collect()
 }

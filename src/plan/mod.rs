@@ -7,7 +7,7 @@
 //! |---|---|
 //! | a snapshot gets no content | [`sources`], [`classes`], [`start`] |
 //! | a snapshot is not ready | [`snapshot`], [`cut`], [`doubt`], [`inspect`], [`members`] |
-//! | a snapshot is not deleted | [`delete`], then [`erase`] |
+//! | a snapshot is not deleted | [`delete`] and [`restores`], then [`erase`] |
 //! | a claim is held | [`claim`] |
 
 mod answer;
@@ -31,6 +31,7 @@ mod parameters;
 mod patch;
 mod report;
 pub(crate) mod restore;
+mod restores;
 mod room;
 mod settings;
 mod sight;

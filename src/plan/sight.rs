@@ -91,7 +91,7 @@ pub fn kind_of(topic: &Topic) -> Kind {
     match topic {
         Topic::Object(Key { kind, .. }) | Topic::Labelled { kind, .. } | Topic::All { kind, .. } => *kind,
         Topic::DefaultClasses(family, _) => Kind::Class(*family),
-        Topic::Requests(_) | Topic::Members(_) => Kind::Snapshot(Family::Single),
+        Topic::Requests(_) | Topic::Members { .. } => Kind::Snapshot(Family::Single),
         Topic::GroupRequests(_) => Kind::Snapshot(Family::Group),
         Topic::Cutting(_) | Topic::Drills => Kind::Content(Family::Single),
         Topic::Handle(family, _) => Kind::Content(*family),

@@ -6,8 +6,9 @@ use super::{Attempt, Wait};
 use crate::api::call::{Call, SecretRef};
 use crate::api::{Family, Key, Meta, Str};
 
-/// The most requests in one step, so that a large group leaves room for others. The rest wait for the next round.
-pub(super) const MAX_REQUESTS: usize = 8;
+/// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
+/// enough that the largest group needs only a few plans.
+pub(super) const MAX_REQUESTS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -38,8 +39,8 @@ pub struct Selection {
 pub struct Order {
     pub call: Call,
     pub secret: Option<SecretRef>,
-    /// The volumes on which no other call may run meanwhile. `None` for a drill, which takes no turn from a snapshot.
-    pub volumes: Option<Vec<Str>>,
+    /// The volumes on which no other call may run meanwhile. A drill has none.
+    pub volumes: Vec<Str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

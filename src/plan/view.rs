@@ -1,7 +1,7 @@
 //! All that a decision may look at. The view notes what is read, and a change to any of that plans the subject again,
 //! so no rule has to say what wakes it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use super::step::{Flow, MAX_REQUESTS};
 use super::{Evidence, Memo, Memos, Selection, Settings, Step, Wait};
@@ -19,7 +19,7 @@ pub struct Situation<'a> {
     pub connected: bool,
     /// The version in which the cluster serves the group kinds.
     pub group_version: &'a str,
-    /// The time to write into errors and results. Nothing is decided by it.
+    /// The time to write into errors and results. A rule that depends on it asks [`View::is_before`].
     pub now: Time,
 }
 
@@ -31,6 +31,8 @@ pub struct View<'a> {
     others: Option<&'a dyn Memos>,
     reads: RefCell<Vec<Topic>>,
     unreadable: RefCell<Option<Wait>>,
+    lookups: Cell<usize>,
+    deadline: Cell<Option<Time>>,
 }
 
 impl<'a> View<'a> {
@@ -41,7 +43,16 @@ impl<'a> View<'a> {
 
     /// A view of records that have just been read, and need no confirming.
     pub fn fresh(at: Situation<'a>, store: &'a dyn Store) -> View<'a> {
-        View { at, store, memo: None, others: None, reads: RefCell::default(), unreadable: RefCell::default() }
+        View {
+            at,
+            store,
+            memo: None,
+            others: None,
+            reads: RefCell::default(),
+            unreadable: RefCell::default(),
+            lookups: Cell::new(0),
+            deadline: Cell::new(None),
+        }
     }
 
     /// Adds what this process knows about objects other than the subject.
@@ -57,6 +68,41 @@ impl<'a> View<'a> {
         reads
     }
 
+    /// What the plan has cost: one for each question, and one for each record that an index has given.
+    pub fn lookups(&self) -> usize {
+        self.lookups.get() + self.reads.borrow().len()
+    }
+
+    /// When the plan may come out differently although nothing has changed.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline.get()
+    }
+
+    /// Whether `time` is yet to come. If so, the subject is planned again then.
+    pub(super) fn is_before(&self, time: Time) -> bool {
+        let is_before = self.at.now < time;
+        if is_before {
+            self.deadline.set(Some(self.deadline.get().map_or(time, |earlier| earlier.min(time))));
+        }
+        is_before
+    }
+
+    /// Like [`View::get`], for an object of another namespace: one that does not decode is neither waited for nor named.
+    pub(super) fn get_foreign<T: Variant>(&self, key: &Key) -> Option<&'a T> {
+        self.reads.borrow_mut().push(Topic::Object(key.clone()));
+        T::of(self.store.get(key)?)
+    }
+
+    /// Whether some answer to `topic` passes `test`. It stops at the first, and then only a change to that one matters.
+    pub(super) fn any<T: Variant>(&self, topic: Topic, test: impl Fn(&T) -> bool) -> bool {
+        let found = self.store.find_first(&topic, &|record| {
+            self.lookups.set(self.lookups.get() + 1);
+            T::of(record).is_some_and(&test)
+        });
+        self.reads.borrow_mut().push(found.map_or(topic, |record| Topic::Object(record.key().clone())));
+        found.is_some()
+    }
+
     pub(super) fn get<T: Variant>(&self, key: &Key) -> Option<&'a T> {
         self.reads.borrow_mut().push(Topic::Object(key.clone()));
         let record = self.store.get(key)?;
@@ -67,7 +113,8 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn find<T: Variant>(&self, topic: Topic) -> Vec<&'a T> {
-        let found = self.store.find(&topic).into_iter().filter_map(T::of).collect();
+        let found: Vec<_> = self.store.find(&topic).into_iter().filter_map(T::of).collect();
+        self.lookups.set(self.lookups.get() + found.len());
         self.reads.borrow_mut().push(topic);
         found
     }

@@ -104,6 +104,11 @@ pub enum Wait {
     // Deletion
     #[error("deletion waits until these Pending claims, which restore from it, are bound or deleted: {}", some_of(.0))]
     Restore(Vec<Key>),
+    #[error(
+        "deletion waits, for at most {} minutes, for a restore that may be under way in another namespace",
+        super::restores::FOREIGN_RESTORE_LIMIT.num_minutes()
+    )]
+    CrossNamespaceRestore,
     #[error("deletion waits for external-provisioner to finish a restore and take its finalizer from {0}")]
     Provisioner(Key),
     #[error("deletion waits for {0}: a member goes only with its group")]
@@ -178,6 +183,7 @@ impl Wait {
                 Shown::Normal("SnapshotPending")
             }
             Restore(_)
+            | CrossNamespaceRestore
             | Provisioner(_)
             | InGroup(_)
             | Deletion { .. }

@@ -21,6 +21,8 @@ pub struct Claim {
     pub size: Option<Str>,
     /// The VolumeSnapshot that fills it, which may be in another namespace.
     pub restores: Option<Key>,
+    /// The driver that Kubernetes has asked to provision it. Kept only for a Pending restore.
+    pub provisioner: Option<Str>,
     /// Whether a pod that uses it has been given a node.
     pub has_consumer: bool,
     /// The whole object as JSON, for a role that may update PVCs but not patch them. A large one is not kept.
@@ -87,7 +89,9 @@ impl Claim {
         let source = spec.data_source_ref.or(spec.data_source).filter(|source| {
             source.api_group.as_deref() == Some(snapshot.api_group()) && *source.kind == *snapshot.name()
         });
+        let provisioner = keys::STORAGE_PROVISIONER.into_iter().find_map(|key| metadata.annotation(key));
         Ok(Claim {
+            provisioner: provisioner.filter(|_| source.is_some() && &*phase == "Pending"),
             labels: metadata.take_labels(),
             volume: given(spec.volume_name).filter(|_| &*phase == "Bound").map(|name| Key::global(Kind::Volume, name)),
             phase,

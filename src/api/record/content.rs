@@ -109,6 +109,12 @@ impl Content {
         }
     }
 
+    /// Whether it is being cut. One that nobody wants any more still needs its volumes to settle an unknown outcome.
+    pub fn needs_its_volumes(&self) -> bool {
+        let wanted = !self.being_deleted && self.gave_up.is_none();
+        matches!(self.source, Source::Volumes(_)) && !self.status.ready && (wanted || self.being_created)
+    }
+
     /// The handle of the group that it is a member of, whether cut with it or imported.
     pub fn group(&self) -> Option<&Str> {
         match &self.source {
@@ -119,7 +125,9 @@ impl Content {
 
     pub(super) fn topics(&self) -> Vec<Topic> {
         let mut topics: Vec<Topic> = match &self.source {
-            Source::Volumes(volumes) if !self.status.ready => volumes.iter().cloned().map(Topic::Cutting).collect(),
+            Source::Volumes(volumes) if self.needs_its_volumes() => {
+                volumes.iter().cloned().map(Topic::Cutting).collect()
+            }
             _ => Vec::new(),
         };
         topics.extend(self.status.handle.clone().map(|handle| Topic::Handle(self.family, handle)));

@@ -106,6 +106,10 @@ pub trait Store {
     fn get(&self, key: &Key) -> Option<&Record>;
     /// The answers to `topic`, in the order of their keys.
     fn find(&self, topic: &Topic) -> Vec<&Record>;
+    /// The first of them that passes `test`.
+    fn find_first(&self, topic: &Topic, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
+        self.find(topic).into_iter().find(|record| test(record))
+    }
     /// Whether the snapshot with this uid was seen to [slip away](Snapshot::has_slipped_away).
     fn saw_slip_away(&self, _uid: &Str) -> bool {
         false

@@ -85,16 +85,25 @@ impl Snapshot {
     }
 
     pub fn is_owned_by(&self, group: &Snapshot) -> bool {
-        self.owner.as_ref().is_some_and(|owner| owner.uid == group.meta.uid)
+        self.meta.key.namespace == group.meta.key.namespace
+            && self.owner.as_ref().is_some_and(|owner| owner.uid == group.meta.uid)
+    }
+
+    /// Where to look up the members of this group.
+    pub fn members(&self) -> Topic {
+        Topic::Members { namespace: self.meta.key.namespace.clone(), uid: self.meta.uid.clone() }
     }
 
     pub(super) fn topics(&self) -> Vec<Topic> {
         let request = match (&self.source, &self.status.content) {
+            _ if self.meta.is_terminating() || self.status.error.is_some() => None,
             (Source::Claim(claim), None) => Some(Topic::Requests(claim.clone())),
             (Source::Selector(_), None) => Some(Topic::GroupRequests(self.meta.key.namespace.clone())),
             _ => None,
         };
-        request.into_iter().chain(self.owner.iter().map(|owner| Topic::Members(owner.uid.clone()))).collect()
+        let member =
+            |owner: &Owner| Topic::Members { namespace: self.meta.key.namespace.clone(), uid: owner.uid.clone() };
+        request.into_iter().chain(self.owner.iter().map(member)).collect()
     }
 
     pub(super) fn decode(family: Family, json: &str) -> Result<Snapshot, DecodeError> {

@@ -3,10 +3,13 @@
 
 mod answers;
 mod drills;
+mod pacing;
 mod refusals;
 mod results;
 mod steps;
 mod task;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,7 +24,7 @@ use super::queue::{Priority, Queue};
 use super::turns::Turns;
 use super::{Config, Effect, Metrics, Ticket};
 use crate::api::call::DriverInfo;
-use crate::api::{Family, Key, Kind, Record, Store, Time, Topic};
+use crate::api::{Family, Key, Kind, Record, Store, Str, Time, Topic};
 use crate::cache::{Cache, Cause, Change, Index, Sighting};
 use crate::plan::{self, Evidence, Memo, Role, SecretState, Situation, View};
 
@@ -175,6 +178,11 @@ impl Machine {
         if kind.family() == Some(Family::Group) { self.group_version } else { "v1" }
     }
 
+    /// The namespace in whose turn `key` is served. For a content, that is its snapshot's.
+    pub(super) fn lane_of<'a>(&'a self, key: &'a Key) -> &'a Str {
+        self.tasks.0.get(key).map_or(&key.namespace, |task| &task.lane)
+    }
+
     pub(super) fn census(&self) -> Census {
         let mut census = Census::default();
         for (key, task) in &self.tasks.0 {
@@ -221,6 +229,7 @@ impl Machine {
                     (work.waiting, work.memo.overdue) = (None, None);
                 }
             }
+            self.plan_afresh(&key);
             self.wake(&key, priority);
         }
         if cause == Cause::Deletion {
@@ -234,6 +243,9 @@ impl Machine {
             // The next drill reads this topic, and may not delay a snapshot.
             let priority = if *topic == Topic::Drills { Priority::Background } else { priority };
             for reader in self.readers.keys(topic).cloned().collect::<Vec<_>>() {
+                if pacing::overtakes_plan(&key, topic) {
+                    self.plan_afresh(&reader);
+                }
                 self.wake(&reader, priority);
             }
         }
@@ -278,6 +290,7 @@ impl Machine {
             if let Some(work) = self.tasks.work(&key).filter(|work| ends_pause(work)) {
                 work.memo.resting = None;
             }
+            self.plan_afresh(&key);
             self.wake(&key, Priority::New);
         }
         self.give_back(None);
@@ -296,7 +309,7 @@ impl Machine {
         let Some(work) = self.tasks.work(key) else { return };
         work.alarms.remove(&alarm);
         match alarm {
-            Alarm::Setback => {}
+            Alarm::Setback | Alarm::Deadline | Alarm::CoolDown => {}
             Alarm::Rest => work.memo.resting = None,
             Alarm::Patience => work.memo.overdue = work.waiting.as_ref().map(|waiting| waiting.wait.clone()),
             Alarm::Secret => {

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::results::{Errand, SETBACKS_IN_SILENCE};
 use super::task::Waiting;
-use crate::api::{Record, Store};
+use crate::api::{Record, Store, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::{ApiError, Effect};
 use crate::plan::{self, Wait, Write};
@@ -17,7 +17,8 @@ impl Machine {
         let (wait, now) = (Wait::Refused { purpose: write.purpose.into(), reason: reason.into() }, self.now);
         let subject = self.cache.get(&errand.subject);
         let notice = subject.map(|subject| plan::notice_of_refusal(subject, write, &wait));
-        let topics = subject.map(Record::topics).unwrap_or_default();
+        let mut topics = subject.map(Record::topics).unwrap_or_default();
+        topics.push(Topic::Object(errand.subject.clone()));
         let Some(work) = self.work_of(errand) else { return };
 
         let is_new = work.memo.refused.replace(write.key.clone()).is_none();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Machine;
+use super::pacing::{BATCH, Unsent};
 use super::results::{Errand, Purpose};
 use super::task::{Alarm, Running, Waiting};
 use crate::api::call::Call;
@@ -16,10 +17,19 @@ use crate::plan::{self, Action, Diagnosis, Note, Order, Shown, Step, Wait, Write
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
 const LONGEST_GRACE: Duration = Duration::from_secs(5);
 
+#[cfg(test)]
+thread_local! {
+    /// How many look-ups all plans have made.
+    pub(super) static LOOKUPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 impl Machine {
     pub(super) fn advance(&mut self, key: &Key) {
         let itself = Topic::Object(key.clone());
         if self.wait_for_writes(key, [&itself]) {
+            return;
+        }
+        if self.continue_step(key) || self.is_cooling_down(key) {
             return;
         }
         let Some(subject) = self.cache.get(key) else { return };
@@ -27,6 +37,9 @@ impl Machine {
         let step = plan::next(&view, subject);
         let ours = plan::our_snapshot(&view, subject);
 
+        let (lookups, deadline) = (view.lookups(), view.deadline());
+        #[cfg(test)]
+        LOOKUPS.set(LOOKUPS.get() + lookups);
         let mut reads = view.into_reads();
         reads.retain(|topic| *topic != itself);
 
@@ -41,13 +54,7 @@ impl Machine {
         let is_queued_drill = matches!(step, Step::Wait(Wait::DrillQueued));
         match step {
             Step::Write(writes) => self.write(key, writes),
-            Step::Confirm(others) => {
-                for other in others {
-                    let uid = self.cache.get(&other).map(|record| record.meta().uid.clone());
-                    let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
-                    self.send(key, purpose, |ticket| Effect::Request(ticket, Request::Get(other)));
-                }
-            }
+            Step::Confirm(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
             Step::ListClaims(selection) => {
                 let purpose = Purpose::ListClaims { epoch: self.cache.epoch(Kind::Claim) };
                 self.send(key, purpose, |ticket| Effect::Request(ticket, Request::ListClaims(selection)));
@@ -60,10 +67,14 @@ impl Machine {
             Step::Done => self.finish(key),
         }
         self.queue_drill(key, is_queued_drill);
+        self.cool_down(key, lookups);
+        if let Some(deadline) = deadline {
+            self.set_alarm(key, Alarm::Deadline, (deadline - self.now).to_std().unwrap_or_default());
+        }
     }
 
     fn write(&mut self, key: &Key, writes: Vec<Write>) {
-        let mut needed: Vec<Topic> = writes.iter().flat_map(locks).collect();
+        let mut needed: Vec<Topic> = writes.iter().take(BATCH).flat_map(locks).collect();
         // A create has no precondition, so it also waits until nothing that it was planned on is being changed.
         if writes.iter().any(|write| write.action == Action::Create) {
             needed.extend(self.tasks.0.get(key).into_iter().flat_map(|task| task.reads.iter().cloned()));
@@ -71,22 +82,31 @@ impl Machine {
         if self.wait_for_writes(key, &needed) {
             return;
         }
-        for mut write in writes {
-            tracing::debug!(object = %write.key, "writing to {}", write.purpose);
-            self.writing.extend(locks(&write).map(|topic| (topic, Vec::new())));
-            if let Some(work) = self.tasks.work(key) {
-                // If the reply is lost, the cache may not show what this write has done.
-                work.memo.evidence.remove(&write.key);
-            }
-            // Unless this write succeeds, it may mean that what was confirmed of its object is no longer so.
-            if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
-                written.memo.confirmed = None;
-            }
-            let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
-            let version = self.cache.get(&write.key).map(|record| record.meta().version);
-            let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
-            self.send(key, purpose, |ticket| Effect::Request(ticket, request));
+        let unsent = writes.into_iter().map(|write| Unsent::Write(self.version(&write.key), Box::new(write)));
+        self.begin_step(key, unsent.collect());
+    }
+
+    pub(super) fn send_get(&mut self, key: &Key, other: Key) {
+        let uid = self.cache.get(&other).map(|record| record.meta().uid.clone());
+        let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
+        self.send(key, purpose, |ticket| Effect::Request(ticket, Request::Get(other)));
+    }
+
+    pub(super) fn send_write(&mut self, key: &Key, mut write: Write) {
+        tracing::debug!(object = %write.key, "writing to {}", write.purpose);
+        self.writing.extend(locks(&write).map(|topic| (topic, Vec::new())));
+        if let Some(work) = self.tasks.work(key) {
+            // If the reply is lost, the cache may not show what this write has done.
+            work.memo.evidence.remove(&write.key);
         }
+        // Unless this write succeeds, it may mean that what was confirmed of its object is no longer so.
+        if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
+            written.memo.confirmed = None;
+        }
+        let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
+        let version = self.cache.get(&write.key).map(|record| record.meta().version);
+        let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
+        self.send(key, purpose, |ticket| Effect::Request(ticket, request));
     }
 
     /// Whether one of `topics` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.
@@ -98,18 +118,17 @@ impl Machine {
     fn call(&mut self, key: &Key, Order { call, secret, volumes }: Order) {
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         let work = task.work.get_or_insert_default();
-        let turn = match (volumes, work.turn.take()) {
-            (Some(volumes), Some(granted)) if granted.covers(&volumes) => Some(granted),
-            (_, unfit @ Some(_)) => {
+        let turn = match work.turn.take() {
+            Some(granted) if granted.covers(&volumes) => Some(granted),
+            unfit @ Some(_) => {
                 self.give_back(unfit);
                 return self.wake(key, Priority::Begun);
             }
-            (Some(volumes), None) => match self.turns.take(key, &task.lane, volumes, self.config.max_calls) {
+            None => match self.turns.take(key, &task.lane, volumes, self.config.max_calls) {
                 // By the time its turn comes, what was confirmed and read for this call is old.
                 None => return work.go_stale(),
                 turn => turn,
             },
-            (None, None) => None,
         };
         let secrets = secret.and_then(|secret| work.secrets.remove(&secret)).unwrap_or_default();
         work.go_stale();

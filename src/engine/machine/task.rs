@@ -1,9 +1,10 @@
 //! What the machine keeps for each object that it plans.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::pacing::Unsent;
 use crate::api::call::{Certainty, SecretRef, Secrets};
 use crate::api::{Key, Str, Time, Topic};
 use crate::engine::queue::Priority;
@@ -36,6 +37,10 @@ pub(super) struct Work {
     /// The data of the Secrets that the memo lists as read.
     pub secrets: BTreeMap<SecretRef, Arc<Secrets>>,
     pub step: Option<Running>,
+    /// The requests of a large step that are yet to be sent.
+    pub unsent: VecDeque<Unsent>,
+    /// After a costly plan that led to nothing, the next one waits until then.
+    pub cools_until: Duration,
     pub turn: Option<Turn>,
     pub waiting: Option<Waiting>,
     /// Steps in a row that the API server has failed.
@@ -78,6 +83,10 @@ pub(super) enum Alarm {
     Secret,
     /// The wait has lasted long enough to be shown.
     Patience,
+    /// A time that the last plan compared with has come.
+    Deadline,
+    /// The pause after a costly plan is over.
+    CoolDown,
 }
 
 impl Work {
@@ -86,6 +95,7 @@ impl Work {
         (self.memo.confirmed, self.memo.has_listed_claims) = (None, false);
         self.memo.secrets.retain(|_, state| *state != SecretState::Read);
         self.secrets.clear();
+        self.unsent = VecDeque::new();
     }
 
     /// Whether its call has ended with no verdict time after time, and so may be what brings the driver down.

@@ -64,6 +64,7 @@ fn waits() -> Vec<(Kind, Wait)> {
         Pause("CreateSnapshot"),
         Group(content()),
         Restore(vec![Key::claim("team", "copy")]),
+        CrossNamespaceRestore,
         Provisioner(snapshot()),
         InGroup(Key::snapshot(group, "team", "nightly")),
         Deletion { content: content(), driver: driver() },

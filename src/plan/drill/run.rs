@@ -51,7 +51,7 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
         }
         view.confirm(&content.meta)?;
     }
-    Err(Step::Call(Box::new(Order { call, secret: scratch.secret.clone(), volumes: None })))
+    Err(Step::Call(Box::new(Order { call, secret: scratch.secret.clone(), volumes: Vec::new() })))
 }
 
 fn next_call(drill: &Drill, scratch: &Scratch) -> Call {

@@ -2,7 +2,7 @@
 
 use crate::api::record::Migration;
 use crate::api::record::snapshot::Source;
-use crate::api::{Claim, Content, Family, Key, Kind, Record, Snapshot, Topic, Volume};
+use crate::api::{Claim, Content, Family, Key, Kind, Record, Snapshot, Volume};
 use crate::plan::sight::Seen;
 use crate::plan::{Sight, classes, content_key, sources, state};
 
@@ -35,7 +35,7 @@ pub fn chain(sight: &Sight, subject: &Record) -> Vec<Link> {
 pub(in crate::plan) fn members<'a>(sight: &Sight<'a>, group: &Snapshot) -> Vec<&'a Snapshot> {
     match group.family {
         Family::Single => Vec::new(),
-        Family::Group => sight.find(&Topic::Members(group.meta.uid.clone())),
+        Family::Group => sight.find(&group.members()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! A group that has lost members. Its status stays ready, although it can no longer be restored as a whole.
 
 use super::Finding;
-use crate::api::{Content, Family, Key, Snapshot, Topic};
+use crate::api::{Content, Family, Key, Snapshot};
 use crate::plan::{Sight, State, content_key, state};
 
 /// The finding for a ready group with a member that is gone or being deleted.
@@ -10,7 +10,7 @@ pub fn incomplete(sight: &Sight, group: &Snapshot) -> Option<Finding> {
         return None;
     }
     let (members, unseen) = sight.ask(|view| {
-        let members = view.find::<Snapshot>(Topic::Members(group.meta.uid.clone())).into_iter();
+        let members = view.find::<Snapshot>(group.members()).into_iter();
         members.map(|member| (member.meta.key.clone(), member.meta.is_terminating())).collect::<Vec<_>>()
     });
     if !unseen.is_empty() {

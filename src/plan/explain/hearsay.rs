@@ -49,6 +49,7 @@ const SHAPES: &[Shape] = &[
     |it| Wait::DriverDown(it.text()),
     |it| Wait::Cut { driver: it.text(), content: it.content() },
     |it| Wait::Readiness { content: it.content(), driver: it.text() },
+    |_| Wait::CrossNamespaceRestore,
     |it| Wait::Deletion { driver: it.text(), content: it.content() },
     |it| Wait::MemberIds { driver: it.text(), content: it.content() },
     |it| Wait::Finalizers { content: it.content(), finalizers: it.list() },

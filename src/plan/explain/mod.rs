@@ -196,7 +196,7 @@ fn by_status(sight: &Sight, snapshot: &Snapshot, content: Key, event: Option<&st
 fn obstacle(sight: &Sight, snapshot: &Snapshot) -> Option<Wait> {
     let members: Vec<&Snapshot> = chain::members(sight, snapshot);
     let group = sight.ask(|view| delete::wait_for_group(view, snapshot)).0;
-    let restores = || sight.ask(|view| delete::wait_for_restores(view, members.iter().copied().chain([snapshot]))).0;
+    let restores = || sight.ask(|view| super::restores::wait(view, snapshot, members.iter().copied())).0;
     match group.and_then(|()| restores()) {
         Err(Step::Wait(wait)) => Some(wait),
         _ => None,

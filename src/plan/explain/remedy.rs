@@ -192,6 +192,7 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             "Let each claim bind, which may take a pod that uses it. Or give the restore up, and delete the claim.",
             claims.iter().take(MOST).flat_map(|claim| [describe(claim), delete(claim)]).collect(),
         ),
+        CrossNamespaceRestore => ("The deletion goes on by itself.", vec![why(ours)]),
         Provisioner(_) => ("If this lasts, check that the driver's external-provisioner is running.", vec![pods()]),
         InGroup(group) => ("Delete the group. That deletes all of its members.", vec![delete(group)]),
         Deletion { content, .. } | MemberIds { content, .. } | Scratch { content, .. } => (

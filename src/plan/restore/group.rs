@@ -2,13 +2,13 @@
 
 use super::{Refusal, checks, content};
 use crate::api::record::snapshot::Source;
-use crate::api::{Key, Snapshot, Topic, record};
+use crate::api::{Key, Snapshot, record};
 use crate::plan::Sight;
 
 /// The members of a group that is ready and whole.
 pub fn members(sight: &Sight, group: &Snapshot) -> Result<Vec<Snapshot>, Refusal> {
     checks::usable(group)?;
-    let members: Vec<&Snapshot> = sight.find(&Topic::Members(group.meta.uid.clone()));
+    let members: Vec<&Snapshot> = sight.find(&group.members());
     let expected = content(sight, group).map_or(0, |content| match &content.source {
         record::content::Source::Import { members, .. } => members.len(),
         _ => content.status.members.len(),

@@ -6,6 +6,7 @@ mod lives;
 mod replies;
 mod takeover;
 mod templates;
+mod tenants;
 
 use std::collections::BTreeMap;
 

@@ -87,3 +87,13 @@ fn a_member_is_not_taken_to_be_ready_because_its_group_is_out_of_sight() {
     scene.driver.lists_snapshots = false;
     assert_eq!(scene.decide(&key), Step::Done);
 }
+
+#[test]
+fn a_doubt_names_no_content_or_volume_of_another_namespace() {
+    let (mut scene, key) = bound(Family::Single, Role::Standalone, json!({}));
+    let (source, reference) = (json!({"volumeHandle": "rival-db"}), json!({"namespace": "rival", "name": "db"}));
+    let spec = json!({"driver": DRIVER, "deletionPolicy": "Delete", "source": source, "volumeSnapshotRef": reference});
+    scene.put(&Key::content(Family::Single, "rival-db"), json!({"spec": spec, "status": {"snapshotHandle": "1"}}));
+    assert!(doubt(&scene, &key, cut("1", "vol"), &[]).ends_with("belongs to another VolumeSnapshotContent"));
+    assert!(doubt(&scene, &key, cut("2", "rival-db"), &[]).ends_with("which is of another volume"));
+}

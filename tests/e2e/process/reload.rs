@@ -31,7 +31,7 @@ fn a_new_file_governs_new_calls_and_drops_none_in_flight() {
     ask_for_snapshot(&world, "first");
     world.driver.called(Method::CreateSnapshot, 1);
 
-    publish(world.folder(), "worker-threads: 2\ntimeout: 200ms\nlog-level: trace\n");
+    publish(world.folder(), "worker-threads: 3\ntimeout: 200ms\nlog-level: trace\n");
     program.logs("reloaded the configuration");
     ask_for_snapshot(&world, "second");
     world.error(Kind::Snapshot, "second", "deadline exceeded");

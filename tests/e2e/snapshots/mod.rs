@@ -4,6 +4,7 @@ mod cost;
 mod create;
 mod delete;
 mod drills;
+mod events;
 mod groups;
 mod import;
 mod limits;

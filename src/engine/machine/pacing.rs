@@ -1,0 +1,97 @@
+//! Keeps the cost of a large group linear, and leaves room for others meanwhile.
+//!
+//! One plan of a group looks at every member, so it must not be repeated for each write or for each member's change.
+//! The requests of one plan are sent in batches with no plan in between, and changes that find the group waiting are
+//! taken together.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Machine;
+use super::steps::locks;
+use super::task::Alarm;
+use crate::api::{Family, Key, Store, Topic};
+use crate::plan::Write;
+
+/// The most requests that one object has in flight. For the next batch it queues again.
+pub(super) const BATCH: usize = 8;
+/// A plan with more look-ups than this is followed by a pause, of so long for each of them.
+const CHEAP_LOOKUPS: usize = 64;
+const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
+
+#[derive(Debug)]
+pub(super) enum Unsent {
+    Get(Key),
+    /// With the version of its object that it was planned on.
+    Write(Option<u64>, Box<Write>),
+}
+
+/// Whether a change to `changed`, read through `topic`, may alter what a group wants for all of its members.
+pub(super) fn overtakes_plan(changed: &Key, topic: &Topic) -> bool {
+    changed.kind.family() == Some(Family::Group) || matches!(topic, Topic::Restores(_))
+}
+
+impl Machine {
+    pub(super) fn begin_step(&mut self, key: &Key, requests: VecDeque<Unsent>) {
+        if let Some(work) = self.tasks.work(key) {
+            work.unsent = requests;
+        }
+        self.continue_step(key);
+    }
+
+    /// Sends the next batch, and says whether there was one. A write whose object has moved on is left to the next plan.
+    pub(super) fn continue_step(&mut self, key: &Key) -> bool {
+        let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return false };
+        let (mut unsent, mut sent) = (std::mem::take(&mut work.unsent), 0);
+        while sent < BATCH {
+            match unsent.pop_front() {
+                None => break,
+                Some(Unsent::Get(other)) => self.send_get(key, other),
+                Some(Unsent::Write(version, write)) => {
+                    let is_locked = locks(&write).any(|topic| self.writing.contains_key(&topic));
+                    if is_locked || self.version(&write.key) != version {
+                        continue;
+                    }
+                    self.send_write(key, *write);
+                }
+            }
+            sent += 1;
+        }
+        if let Some(work) = self.tasks.work(key).filter(|_| !unsent.is_empty()) {
+            work.unsent = unsent;
+        }
+        sent > 0
+    }
+
+    /// Starts a pause if the plan that has just been made was costly and sent nothing.
+    pub(super) fn cool_down(&mut self, key: &Key, lookups: usize) {
+        if lookups <= CHEAP_LOOKUPS {
+            return;
+        }
+        let pause = PAUSE_PER_LOOKUP.saturating_mul(lookups.try_into().unwrap_or(u32::MAX));
+        if let Some(work) = self.tasks.work(key).filter(|work| work.step.is_none()) {
+            work.cools_until = self.clock.saturating_add(pause);
+        }
+    }
+
+    /// Whether `key` is in such a pause. If so, it is woken at the end.
+    pub(super) fn is_cooling_down(&mut self, key: &Key) -> bool {
+        let work = self.tasks.0.get(key).and_then(|task| task.work.as_ref());
+        let left = work.map_or(Duration::ZERO, |work| work.cools_until.saturating_sub(self.clock));
+        if !left.is_zero() {
+            self.set_alarm(key, Alarm::CoolDown, left);
+        }
+        !left.is_zero()
+    }
+
+    /// Drops what is left of the last plan of `key`: its unsent requests and its pause.
+    pub(super) fn plan_afresh(&mut self, key: &Key) {
+        if let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) {
+            (work.unsent, work.cools_until) = (VecDeque::new(), Duration::ZERO);
+        }
+    }
+
+    pub(super) fn version(&self, key: &Key) -> Option<u64> {
+        self.cache.get(key).map(|record| record.meta().version)
+    }
+}
