@@ -187,6 +187,8 @@ pub struct Failure {
     pub certainty: Certainty,
     /// Whether the same call may well succeed later with nothing changed.
     pub transient: bool,
+    /// Whether the driver answered. It did not if the call timed out or the connection broke.
+    pub answered: bool,
 }
 
 /// What a failed create says about the storage.
@@ -194,6 +196,8 @@ pub struct Failure {
 pub enum Certainty {
     /// The call may have taken effect, or may yet.
     Unknown,
+    /// This call has ended, but drivers are known to fail in this way after they have made the snapshot or volume.
+    MayExist,
     /// This call made nothing. An earlier one may have.
     Refused,
     /// No call under this name has made anything.
@@ -203,6 +207,6 @@ pub enum Certainty {
 impl Failure {
     /// A reply that cannot be believed. The driver may have done the work all the same.
     pub fn malformed(message: impl Into<String>) -> Failure {
-        Failure { code: "OK", message: message.into(), certainty: Certainty::Unknown, transient: false }
+        Failure { code: "OK", message: message.into(), certainty: Certainty::Unknown, transient: false, answered: true }
     }
 }

@@ -150,7 +150,7 @@ pub enum Topic {
     /// The snapshots that the group with this uid owns. Anyone can write any uid into an owner reference, so only
     /// those in the group's namespace count.
     Members { namespace: Str, uid: Str },
-    /// The contents whose status has this handle.
+    /// The contents that have this snapshot handle.
     Handle(Family, Str),
     /// The volumes with this CSI handle.
     Volumes(Str),

@@ -32,6 +32,10 @@ pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
 
 /// On a content: the create call as it was sent, so that it can be replayed.
 pub const CREATE_REQUEST: &str = "snapwarden.io/create-request";
+/// On a content that has never been ready: when we made it.
+pub const CREATED_AT: &str = "snapwarden.io/created-at";
+/// On a content: the driver's own spelling of its handle, where that differs from the one in its status.
+pub const DRIVER_HANDLE: &str = "snapwarden.io/driver-handle";
 /// On a content: how many create calls the driver has refused in a row, when there is a limit.
 pub const REFUSALS: &str = "snapwarden.io/refusals";
 /// On a content: the limit of refusals was reached. Holds the last one.

@@ -6,6 +6,7 @@ pub mod call;
 pub(crate) mod crds;
 pub mod drill;
 pub mod family;
+pub(crate) mod handle;
 pub mod identity;
 pub mod keys;
 pub(crate) mod names;

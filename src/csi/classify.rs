@@ -12,20 +12,18 @@ pub fn classify(status: &Status) -> Failure {
         _ if status.source().is_some() => (Certainty::Unknown, true),
         Code::Cancelled | Code::DeadlineExceeded | Code::Aborted | Code::Unavailable => (Certainty::Unknown, true),
         Code::Ok => (Certainty::Unknown, false),
-        // A driver that had already cut a snapshot of this name would have returned it instead of these.
-        Code::ResourceExhausted => (Certainty::Settled, true),
-        Code::InvalidArgument
-        | Code::NotFound
-        | Code::AlreadyExists
-        | Code::FailedPrecondition
-        | Code::OutOfRange
-        | Code::Unimplemented => (Certainty::Settled, false),
-        // These can come before the driver has looked the name up.
-        Code::Unknown | Code::Internal | Code::DataLoss | Code::PermissionDenied | Code::Unauthenticated => {
-            (Certainty::Refused, false)
+        // Drivers say these when a wait or a read-back fails after the work is done.
+        Code::Unknown | Code::Internal | Code::DataLoss | Code::NotFound => (Certainty::MayExist, false),
+        // Drivers check credentials and limits before they look the name up.
+        Code::PermissionDenied | Code::Unauthenticated | Code::FailedPrecondition => (Certainty::Refused, false),
+        Code::ResourceExhausted => (Certainty::Refused, true),
+        // These are about the request itself, so every earlier attempt would have ended in them too.
+        Code::InvalidArgument | Code::AlreadyExists | Code::OutOfRange | Code::Unimplemented => {
+            (Certainty::Settled, false)
         }
     };
-    Failure { code: spelling(status.code()), message: status.message().to_owned(), certainty, transient }
+    let (code, message) = (spelling(status.code()), status.message().to_owned());
+    Failure { code, message, certainty, transient, answered: status.source().is_none() }
 }
 
 /// The name that Go gives a code, which is what dashboards and alerts match on.
@@ -66,8 +64,9 @@ mod tests {
         assert_eq!(codes_where(|f| f.certainty == Certainty::Unknown), "Canceled DeadlineExceeded Aborted Unavailable");
         assert_eq!(
             codes_where(|f| f.certainty == Certainty::Settled),
-            "InvalidArgument NotFound AlreadyExists ResourceExhausted FailedPrecondition OutOfRange Unimplemented"
+            "InvalidArgument AlreadyExists OutOfRange Unimplemented"
         );
+        assert_eq!(codes_where(|f| f.certainty == Certainty::MayExist), "Unknown NotFound Internal DataLoss");
         assert_eq!(codes_where(|f| f.transient), "Canceled DeadlineExceeded ResourceExhausted Aborted Unavailable");
     }
 

@@ -81,6 +81,7 @@ impl Driver {
                 message: format!("CSI driver {} is not connected", link.info.name),
                 certainty: Certainty::Refused,
                 transient: true,
+                answered: false,
             });
         }
         trace!(method = call.method(), request = ?call, "CSI request");

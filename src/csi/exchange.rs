@@ -82,13 +82,11 @@ impl<'a> Exchange<'a> {
         result
     }
 
-    /// The driver's gRPC library has our deadline too, and may end the call an instant before our own timer does.
+    /// The driver's gRPC library has our deadline too, and may end the call an instant before our own timer does. Many
+    /// drivers wrap that in `INTERNAL`, so the code says nothing then.
     fn explain(&self, status: Status) -> Status {
         let due = Instant::now() + Duration::from_millis(5) >= self.deadline;
-        match status.code() {
-            Code::Cancelled | Code::DeadlineExceeded | Code::Unavailable if due => self.timed_out(),
-            _ => status,
-        }
+        if due { self.timed_out() } else { status }
     }
 
     fn timed_out(&self) -> Status {

@@ -11,6 +11,7 @@ use super::{classify, proto, reply};
 use crate::api::call::{
     Access, AccessMode, Call, Capability, DriverInfo, Failure, Outcome, Reply, Secrets, Stored, VolumeRequest,
 };
+use crate::api::handle::is_respelling;
 use crate::api::{Family, Parameters, Str};
 
 /// How far a list is followed for a driver that ignores the filter by id.
@@ -70,7 +71,7 @@ async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Resu
                 secrets,
             };
             match reply::group(exchange.send(request).await?.group_snapshot) {
-                Ok(cut) if cut.handle != *handle => {
+                Ok(cut) if !is_respelling(&cut.handle, handle, "") => {
                     Err(Failure::malformed(format!("asked for group {handle}, the driver described {}", cut.handle)))
                 }
                 other => other.map(Reply::Cut),
@@ -113,7 +114,11 @@ async fn find(exchange: &Exchange<'_>, handle: &str, secrets: Parameters) -> Res
     let mut request = proto::ListSnapshotsRequest { snapshot_id: handle.to_owned(), secrets, ..Default::default() };
     for _ in 0..MAX_PAGES {
         let page = exchange.send(request.clone()).await?;
-        let found = page.entries.into_iter().filter_map(|entry| entry.snapshot).find(|s| s.snapshot_id == handle);
+        // Among the entries of a driver that ignores the filter, only the very same id counts.
+        let is_only = page.entries.len() == 1 && request.starting_token.is_empty() && page.next_token.is_empty();
+        let found = page.entries.into_iter().filter_map(|entry| entry.snapshot).find(|it| {
+            it.snapshot_id == handle || (is_only && is_respelling(&it.snapshot_id, handle, &it.source_volume_id))
+        });
         if found.is_some() {
             return Ok(reply::snapshot(found).map(Reply::Cut));
         }

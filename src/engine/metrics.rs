@@ -40,6 +40,7 @@ pub struct Metrics {
     oldest_wait: Labelled<Labels<2>, Seconds>,
     orphans: Gauge,
     drills: Labelled<Labels<1>, Counter>,
+    unsettled: Counter,
     dropped_events: Counter,
     depth: Labelled<Labels<1>, Gauge>,
     adds: Labelled<Labels<1>, Counter>,
@@ -81,6 +82,7 @@ impl Metrics {
             oldest_wait: add(r, c, "snapwarden_oldest_wait_seconds", "Age of the oldest wait", <_>::default()),
             orphans: add(r, c, "snapwarden_orphaned_contents", "Contents whose snapshot is gone", <_>::default()),
             drills: add(r, c && s, "snapwarden_restore_drills", "Restore drills by result", <_>::default()),
+            unsettled: add(r, s, "snapwarden_unsettled_deletions", "Deletions that may have left data", <_>::default()),
             dropped_events: add(r, true, "snapwarden_events_dropped", "Events that were not delivered", <_>::default()),
             depth: add(r, s, "workqueue_depth", "Contents that are due to be planned", <_>::default()),
             adds: add(r, s, "workqueue_adds", "Times that a content became due", <_>::default()),
@@ -107,6 +109,7 @@ impl Metrics {
     }
 
     pub(super) fn noticed(&self, notice: &Notice) {
+        self.unsettled.inc_by((notice.reason == Notice::UNSETTLED).into());
         let result = match notice.reason.as_str() {
             Notice::DRILL_PASSED => "passed",
             Notice::DRILL_FAILED => "failed",

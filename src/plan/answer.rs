@@ -8,7 +8,7 @@ use super::patch::{Patch, seconds};
 use super::{Note, Notice, View, Write, content::is_released, cut, report};
 use crate::api::call::{Call, Certainty, Cut, Failure, Reply};
 use crate::api::wire::group::MemberInfo;
-use crate::api::{Content, Family, Time};
+use crate::api::{Content, Family, Time, keys};
 
 /// Puts the last answer into the status, unless it says nothing new.
 pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
@@ -16,6 +16,12 @@ pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
     // Once the next attempt is announced, the mark is that one's, and says nothing about the last.
     let last = memo.unrecorded().filter(|last| last.outcome.is_ok() || memo.armed(cut::latest(content)).is_none())?;
     let write = match (&last.call, &last.outcome) {
+        // A copy may be imported under either spelling, so both are recorded, and this one before the content is ready.
+        (_, Ok(Reply::Cut(cut))) if is_new_spelling(content, cut) => {
+            return Patch::of(&content.meta)
+                .annotate(keys::DRIVER_HANDLE, &*cut.handle)
+                .to("record the driver's handle");
+        }
         (_, Ok(Reply::Cut(cut))) => status(content, cut, last.time).to("record the snapshot")?,
         (Call::Inspect(_), Err(_)) if is_released(content) => return None,
         (Call::Create { .. } | Call::Inspect(_), Err(_)) if content.status.ready || content.gave_up.is_some() => {
@@ -36,6 +42,10 @@ pub(super) fn record(view: &View, content: &Content) -> Option<Write> {
     Some(write.noting(Note::Records))
 }
 
+fn is_new_spelling(content: &Content, cut: &Cut) -> bool {
+    content.handles().next().is_some() && !content.handles().any(|known| *known == cut.handle)
+}
+
 /// Database operators read these words: `Retriable: true` and the driver's own text tell them to keep waiting.
 pub(super) fn message(content: &Content, call: &Call, failure: &Failure, in_doubt: bool) -> String {
     let Failure { code, message, certainty, .. } = failure;
@@ -54,9 +64,9 @@ pub(super) fn status<'a>(content: &'a Content, cut: &Cut, now: Time) -> Patch<'a
         Family::Group => seconds(created).into(),
     };
     let group = cut.group.as_deref().filter(|_| content.is_import() && have.group.is_none());
-    let members = members(content, cut, created);
+    let (handle, members) = (content.handles().next().unwrap_or(&cut.handle), members(content, cut, created));
     Patch::of(&content.meta)
-        .when(have.handle.is_none(), |it| it.status(content.family.words().handle_field, &*cut.handle))
+        .when(have.handle.is_none(), |it| it.status(content.family.words().handle_field, &**handle))
         .when(have.created.is_none(), |it| it.status("creationTime", time))
         .when(!have.ready && (cut.ready || have.handle.is_none()), |it| it.status("readyToUse", cut.ready))
         .when(have.error.is_some(), |it| it.status("error", Value::Null))

@@ -52,6 +52,10 @@ fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
         first(delete::content(content))?;
     }
     view.confirm_by_asking(&content.snapshot)?;
+    // A restart forgets such a deletion, but nobody can be relying on a snapshot that has never been ready.
+    if content.is_ours && !content.status.ready {
+        first(delete::content(content))?;
+    }
     if meta.is_terminating() {
         first(Patch::of(meta).annotate(words.being_deleted, "yes").to("mark an orphan as no longer needed"))?;
     }

@@ -3,13 +3,18 @@
 //! Before each call, the content says durably that one may be under way (`being-created`) and what it asks for. That
 //! mark comes off only when the handle is recorded or the driver has proved that there is nothing. Until then the
 //! content cannot go, and the same call is replayed, whatever has become of the class and the flags.
+//!
+//! After a failure such as `INTERNAL` the call has ended, but the snapshot may exist. The mark comes off, the recorded
+//! request says so instead, and a deletion replays it a few times. [`settle`](super::settle) has the limits.
 
 use serde_json::Value;
 
 use super::patch::{Patch, encode};
 use super::step::{Flow, first};
-use super::{Answer, Attempt, Memo, Note, View, Wait, answer, calling, classes, inspect, parameters, report};
-use crate::api::call::Call;
+use super::{
+    Answer, Attempt, Memo, Note, View, Wait, Write, answer, calling, classes, inspect, parameters, report, settle,
+};
+use crate::api::call::{Call, Certainty};
 use crate::api::record::content::{CreateRequest, Source};
 use crate::api::{Content, Family, Key, Parameters, Snapshot, Str, keys};
 
@@ -17,7 +22,7 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     if content.status.handle.is_some() {
         return poll(view, content, volumes);
     }
-    if !content.being_created {
+    if !content.being_created && !content.is_replayed() {
         if content.being_deleted {
             return Ok(());
         }
@@ -28,6 +33,11 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     calling::check_family(view, content.family)?;
     let request = match &content.request {
         Some(recorded) if content.being_created => (**recorded).clone(),
+        Some(recorded) if recorded.may_exist && content.being_deleted => (**recorded).clone(),
+        // A corrected class takes effect, but only the same name can find what an earlier call has left.
+        Some(recorded) if recorded.may_exist => {
+            CreateRequest { parameters: from_class(view, content)?.parameters, ..(**recorded).clone() }
+        }
         _ => from_class(view, content)?,
     };
     let call = call(content, &request, volumes);
@@ -53,7 +63,8 @@ pub(super) fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
 pub(super) fn settle(view: &View, content: &Content) -> Flow {
     let memo = view.memo();
     if !content.being_created {
-        return remark(content, memo);
+        first(note_replacement(content, memo))?;
+        return remark(view, content, memo);
     }
     let unmark = Patch::of(&content.meta).unannotate(content.family.words().being_created);
     // On an import or a member, the mark is a leftover that a backup tool has restored.
@@ -63,14 +74,23 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
         return Ok(());
     }
     if on_record || never_sent {
-        return first(unmark.when(content.refusals > 0, |it| it.unannotate(keys::REFUSALS)).to("end the creation"));
+        let is_found = content.status.handle.is_some() && content.unsettled_request().is_some();
+        let ended = unmark
+            .when(content.refusals > 0, |it| it.unannotate(keys::REFUSALS))
+            .when(content.is_ours && content.status.ready, |it| it.unannotate(keys::CREATED_AT))
+            .when(is_found, |it| record_may_exist(it, content, false));
+        return first(ended.to("end the creation"));
     }
     let Some(Answer { call: call @ Call::Create { .. }, outcome: Err(failure), .. }) = &memo.answer else {
         return Ok(());
     };
     if !memo.settles(latest(content), failure) {
+        if settle::has_timed_out(view) {
+            first(record_may_exist(unmark, content, true).to("stop waiting for the outcome of the create call"))?;
+        }
         return Ok(());
     }
+    let unmark = unmark.when(failure.certainty == Certainty::MayExist, |it| record_may_exist(it, content, true));
     let refusals = content.refusals.saturating_add(1);
     let counted = match view.at.settings.max_create_attempts {
         None => unmark,
@@ -82,6 +102,22 @@ pub(super) fn settle(view: &View, content: &Content) -> Flow {
     first(counted.to("end a refused attempt"))
 }
 
+fn record_may_exist<'a>(patch: Patch<'a>, content: &Content, may_exist: bool) -> Patch<'a> {
+    let changed = content.request.as_deref().filter(|request| request.may_exist != may_exist);
+    patch.with(changed, |it, request| {
+        it.annotate(keys::CREATE_REQUEST, encode(&CreateRequest { may_exist, ..request.clone() }))
+    })
+}
+
+/// Some drivers discard a snapshot that is in error, and answer the next poll by cutting another. That one is never
+/// shown, since it is of a later moment, but a deletion has to find it.
+fn note_replacement(content: &Content, memo: &Memo) -> Option<Write> {
+    let Some(Answer { call: Call::Create { .. }, outcome: Err(failure), .. }) = &memo.answer else { return None };
+    let is_replaced =
+        content.status.handle.is_some() && failure.code == "OK" && failure.certainty == Certainty::MayExist;
+    Patch::of(&content.meta).when(is_replaced, |it| record_may_exist(it, content, true)).to("record a second snapshot")
+}
+
 /// Whether its snapshot has yet to show it. Someone is waiting for that write, so tidying up does not compete with it.
 fn is_awaited(view: &View, content: &Content) -> bool {
     let snapshot = view.at.settings.role.binds().then(|| view.get::<Snapshot>(&content.snapshot)).flatten();
@@ -91,14 +127,14 @@ fn is_awaited(view: &View, content: &Content) -> bool {
 
 /// Puts the mark back if it has gone while our call's outcome is unknown. Upstream's controller replaces all of a
 /// content's annotations from its cache, and can wipe it.
-fn remark(content: &Content, memo: &Memo) -> Flow {
+fn remark(view: &View, content: &Content, memo: &Memo) -> Flow {
     let (Some(attempt), Some(Answer { call: Call::Create { .. }, outcome: Err(failure), .. })) =
         (memo.attempt, &memo.answer)
     else {
         return Ok(());
     };
     let is_last = attempt.sent && attempt.number >= latest(content) && content.status.handle.is_none();
-    let in_doubt = is_last && !memo.settles(attempt.number, failure);
+    let in_doubt = is_last && !memo.settles(attempt.number, failure) && !settle::has_timed_out(view);
     let mark = content.family.words().being_created;
     first(Patch::of(&content.meta).when(in_doubt, |it| it.annotate(mark, "yes")).to("mark the unknown outcome again"))
 }
@@ -111,7 +147,7 @@ pub(super) fn request(view: &View, snapshot: &Key, uid: &str, content: &Key, of_
     if settings.extra_metadata {
         parameters.extend(parameters::metadata(family, snapshot, content));
     }
-    CreateRequest { name: settings.naming(family).name(uid), parameters, attempt: 0 }
+    CreateRequest { name: settings.naming(family).name(uid), parameters, attempt: 0, may_exist: false }
 }
 
 /// Repeats the create until the snapshot is ready. Unlike a listing, that can report a failed upload.

@@ -38,7 +38,8 @@ pub(super) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&C
     }
     members::dismiss(view, snapshot, &members, Some(content))?;
     first(self::content(content))?;
-    if content.policy == Policy::Retain {
+    // A content that waits for its copies can do so alone, and the namespace need not wait with it.
+    if content.policy == Policy::Retain || erase::waits_for_copies(view, content).is_some() {
         return first(release);
     }
     first(mirror::error(view, snapshot, content))?;
@@ -78,6 +79,9 @@ pub(super) fn wait_for_content(view: &View, content: &Content) -> Wait {
     }
     if let Some(scratch) = content.drill.as_ref().and_then(|drill| drill.scratch.as_ref()) {
         return Wait::Scratch { content: key, volume: scratch.request.name.as_str().into() };
+    }
+    if let Some(wait) = erase::waits_for_copies(view, content) {
+        return wait;
     }
     let driver = content.driver.clone();
     mirror::trouble(view, content).unwrap_or(match erase::lacks_member_ids(content) {

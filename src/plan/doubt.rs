@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::View;
 use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply};
+use crate::api::handle::is_respelling;
 use crate::api::record::content::Source;
 use crate::api::{Content, Family, Key, Str, Topic};
 
@@ -17,24 +18,25 @@ pub fn judge(view: &View, content: &Content, call: &Call, outcome: Outcome, unre
             message: format!("the storage has no snapshot with handle {}", stored.handle),
             certainty: Certainty::Refused,
             transient: false,
+            answered: true,
         }),
-        (_, Reply::Cut(cut)) => match check(view, content, call, &cut, unrecorded) {
-            Ok(()) => Ok(Reply::Cut(cut)),
-            Err(doubt) => Err(Failure::malformed(format!("the driver answered with snapshot {}, {doubt}", cut.handle))),
-        },
+        (_, Reply::Cut(mut cut)) => {
+            let doubt = |doubt: String| format!("the driver answered with snapshot {}, {doubt}", cut.handle);
+            check(view, content, &cut, unrecorded).map_err(|it| Failure::malformed(doubt(it)))?;
+            let first = content.handles().next();
+            if let Some(first) = first.filter(|first| !is_respelling(first, &cut.handle, &cut.volume)) {
+                let failure = Failure::malformed(doubt(format!("but this one is {first}")));
+                return Err(Failure { certainty: Certainty::MayExist, ..failure });
+            }
+            keep_first_spellings(content, &mut cut.members);
+            Ok(Reply::Cut(cut))
+        }
         (_, reply) => Ok(reply),
     }
 }
 
 /// The error continues the sentence "the driver answered with snapshot X,".
-fn check(view: &View, content: &Content, call: &Call, cut: &Cut, unrecorded: &[(&Key, &Cut)]) -> Result<(), String> {
-    let expected = match call {
-        Call::Inspect(stored) => Some(&stored.handle),
-        _ => content.status.handle.as_ref(),
-    };
-    if let Some(expected) = expected.filter(|expected| **expected != cut.handle) {
-        return Err(format!("but this one is {expected}"));
-    }
+fn check(view: &View, content: &Content, cut: &Cut, unrecorded: &[(&Key, &Cut)]) -> Result<(), String> {
     let Source::Volumes(volumes) = &content.source else { return Ok(()) };
     let asked = BTreeSet::from_iter(volumes);
     let is_foreign = |volume: &&Str| {
@@ -57,7 +59,9 @@ fn check(view: &View, content: &Content, call: &Call, cut: &Cut, unrecorded: &[(
         let mut holders = recorded.map(|other| &other.meta.key).chain(given.map(|(key, _)| *key));
         holders.find(|key| **key != content.meta.key).map(|key| holder_name(view, content, key))
     };
-    if let Some(other) = holder(content.family, &cut.handle).filter(|_| expected.is_none()) {
+    if let Some(other) =
+        holder(content.family, &cut.handle).filter(|_| content.status.handle.as_ref() != Some(&cut.handle))
+    {
         return Err(format!("which belongs to {other}"));
     }
     match cut.members.iter().find_map(|member| Some((member, holder(Family::Single, &member.handle)?))) {
@@ -97,7 +101,7 @@ fn check_members(content: &Content, volumes: &[Str], cut: &Cut) -> Result<(), St
     }
     let known = content.status.members.iter();
     for (volume, before) in known.filter_map(|info| info.volume_handle.as_ref().zip(info.snapshot_handle.as_ref())) {
-        if let Some(now) = by_volume.get(volume).filter(|now| **now != before) {
+        if let Some(now) = by_volume.get(volume).filter(|now| !is_respelling(now, before, volume)) {
             return Err(format!("whose member of volume {volume} was {before} and is now {now}"));
         }
     }
@@ -106,6 +110,16 @@ fn check_members(content: &Content, volumes: &[Str], cut: &Cut) -> Result<(), St
         return Err(format!("which it calls ready with members for {found} of {wanted} volumes"));
     }
     Ok(())
+}
+
+/// Gives each member the handle that is recorded for its volume. [`check_members`] has found them to be the same.
+fn keep_first_spellings(content: &Content, members: &mut [Cut]) {
+    let known = content.status.members.iter();
+    let known: BTreeMap<&Str, &Str> =
+        known.filter_map(|info| info.volume_handle.as_ref().zip(info.snapshot_handle.as_ref())).collect();
+    for member in members {
+        member.handle = known.get(&member.volume).map_or(member.handle.clone(), |first| Str::clone(first));
+    }
 }
 
 /// Every handle in the answer for `content`, with the family of what it names.

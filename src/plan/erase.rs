@@ -3,22 +3,46 @@
 use serde_json::Value;
 
 use super::patch::Patch;
+use super::sharing::{self, Sharing};
 use super::step::{Flow, first};
-use super::{Notice, Step, View, calling, cut, inspect};
+use super::{Notice, Step, View, Wait, calling, cut, inspect, settle};
 use crate::api::call::{Call, Stored};
 use crate::api::{Content, Family, Policy};
 
 pub(super) fn plan(view: &View, content: &Content) -> Flow {
-    // A member goes with its group, and must never be deleted alone.
-    let doomed = inspect::stored(content).filter(|_| content.policy == Policy::Delete && content.group().is_none());
-    if let Some(stored) = doomed {
-        delete(view, content, stored)?;
-        // Someone else's finalizer will keep the content, so it must stop offering a snapshot that is gone.
-        if content.status.handle.is_some() && content.meta.finalizers.len() > 1 {
-            first(clear_status(content).to("show that the snapshot is gone"))?;
+    if content.is_replayed() && !settle::is_out_of_replays(view) {
+        return cut::plan(view, content, content.volumes());
+    }
+    let unsettled = content.unsettled_request();
+    let mut notice = unsettled.map(|request| settle::warning(content, &format!("a snapshot named {}", request.name)));
+    if let Some(stored) = doomed(content) {
+        match delete(view, content, stored)? {
+            Some(other) => {
+                let message = format!("the snapshot stays on the storage, because {} still uses it", other.meta.key);
+                notice = Some(Notice::normal(&content.meta, "SnapshotHandleShared", message));
+            }
+            // Someone else's finalizer will keep the content, so it must stop offering a snapshot that is gone. And
+            // with no handle, the create call is replayed to find the snapshot that has replaced this one.
+            None if content.status.handle.is_some() && (content.meta.finalizers.len() > 1 || unsettled.is_some()) => {
+                first(clear_status(content).to("show that the snapshot is gone"))?;
+            }
+            None => {}
         }
     }
-    first(release(content).to("let the content go"))
+    first(release(content).to("let the content go").map(|write| write.raising(notice)))
+}
+
+/// What is to be deleted with `content`. A member goes with its group, and must never be deleted alone.
+fn doomed(content: &Content) -> Option<Stored> {
+    inspect::stored(content).filter(|_| content.policy == Policy::Delete && content.group().is_none())
+}
+
+/// Whether the delete call for `content` has to wait for other contents, which may be for months.
+pub(super) fn waits_for_copies(view: &View, content: &Content) -> Option<Wait> {
+    match doomed(content).map(|_| sharing::of(view, content))? {
+        Sharing::InUseBy(contents) => Some(Wait::SharedHandle(contents)),
+        Sharing::LeftTo(_) | Sharing::Unshared(_) => None,
+    }
 }
 
 /// Lets a content go without the driver, because someone who may edit contents has said so.
@@ -35,15 +59,20 @@ pub(super) fn abandon(content: &Content) -> Flow {
     first(release(content).to("abandon the content").map(|write| write.raising([notice])))
 }
 
-/// Goes on once the driver has deleted `stored`.
-fn delete(view: &View, content: &Content, stored: Stored) -> Flow {
+/// Goes on once the driver has deleted `stored`, or with the other content that it is left to.
+fn delete<'a>(view: &View<'a>, content: &Content, stored: Stored) -> Flow<Option<&'a Content>> {
     let last = view.memo().answer.as_ref();
     let call = Call::Delete(stored.clone());
     if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
-        return Ok(());
+        return Ok(None);
+    }
+    match sharing::of(view, content) {
+        Sharing::LeftTo(other) => return view.confirm_by_asking(&other.meta.key).map(|()| Some(other)),
+        Sharing::InUseBy(contents) => return Err(Wait::SharedHandle(contents).into()),
+        Sharing::Unshared(contents) => view.confirm_others(contents)?,
     }
     calling::check_family(view, content.family)?;
-    if lacks_member_ids(content) {
+    if lacks_member_ids(content) && !settle::has_timed_out(view) {
         cut::poll(view, content, content.volumes())?;
     }
     calling::rest(view, &call)?;

@@ -23,7 +23,8 @@ pub(super) fn plan(view: &View, content: &Content) -> Flow {
 pub(super) fn member(view: &View, content: &Content, group: &Str) -> Flow {
     let Some(handle) = &content.status.handle else { return Ok(()) };
     let groups = view.find::<Content>(Topic::Handle(Family::Group, group.clone()));
-    let Some(group) = groups.into_iter().find(|group| group.driver == content.driver) else {
+    let Some(group) = groups.into_iter().find(|group| group.driver == content.driver && group.status.handle.is_some())
+    else {
         // The group may only be hidden from us, so nothing is assumed of a member that cannot be asked after.
         return if is_possible(view, content) { plan(view, content) } else { Ok(()) };
     };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Wait;
+use super::{Settling, Wait};
 use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply, SecretRef};
 use crate::api::{Key, Str, Time};
 
@@ -21,6 +21,8 @@ pub struct Memo {
     pub answer: Option<Answer>,
     /// A call that is not to be repeated yet.
     pub resting: Option<Call>,
+    /// Present once the content's deletion has begun.
+    pub settling: Option<Settling>,
     /// The wait that has outlasted its patience.
     pub overdue: Option<Wait>,
     /// The error that this process last found to be true.
@@ -94,6 +96,7 @@ impl Memo {
         secrets: BTreeMap::new(),
         answer: None,
         resting: None,
+        settling: None,
         overdue: None,
         diagnosis: None,
         overruled: None,
@@ -107,11 +110,13 @@ impl Memo {
         self.attempt.filter(|attempt| attempt.number == latest && !attempt.sent)
     }
 
-    /// Whether `failure` of our last attempt proves that no attempt up to number `latest` has made anything.
+    /// Whether `failure` of our last attempt proves that every attempt up to number `latest` has ended. None of them
+    /// has made anything, unless the failure is one after which that [may exist](Certainty::MayExist).
     pub(super) fn settles(&self, latest: u32, failure: &Failure) -> bool {
         self.attempt.is_some_and(|attempt| {
             let proof = match failure.certainty {
                 Certainty::Unknown => false,
+                Certainty::MayExist => attempt.alone,
                 Certainty::Refused => attempt.alone,
                 Certainty::Settled => true,
             };

@@ -47,6 +47,8 @@ pub struct Settings {
     pub extra_metadata: bool,
     /// Give up on a creation after this many refusals in a row.
     pub max_create_attempts: Option<u32>,
+    /// For how long a deletion tries to settle an unknown outcome while the driver keeps refusing. `None` is no limit.
+    pub settle_timeout: Option<Duration>,
     /// `None` unless restore drills are on offer.
     pub drills: Option<Drills>,
 }
@@ -78,6 +80,7 @@ impl Settings {
             group_naming: Naming::standard(Family::Group),
             extra_metadata: false,
             max_create_attempts: None,
+            settle_timeout: Some(Duration::from_secs(3600)),
             drills: None,
         }
     }

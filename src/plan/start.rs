@@ -7,7 +7,7 @@
 
 use serde_json::{Value, json};
 
-use super::patch::{Draft, Patch, encode};
+use super::patch::{Draft, Patch, encode, seconds};
 use super::sources::{self, Bound};
 use super::step::{Flow, first};
 use super::{Attempt, Note, Notice, View, Wait, Write, calling, claim, classes, cut, ownership, parameters, room};
@@ -134,6 +134,7 @@ fn create(view: &View, snapshot: &Snapshot, request: &Request, announced: bool) 
     });
     let write = content_draft(&request.content, family, request.node.as_ref(), request.secret.as_ref())
         .annotate(keys::SOURCE, only.map(|source| encode(&source.full_record())))
+        .annotate(keys::CREATED_AT, seconds(view.at.now))
         .annotate(words.being_created, announced.then_some("yes"))
         .annotate(keys::CREATE_REQUEST, call.as_ref().map(encode))
         .set(&["spec", words.reference_field], reference)

@@ -96,6 +96,7 @@ pub struct Notice {
 }
 
 impl Notice {
+    pub const UNSETTLED: &str = "DeletionUnsettled";
     pub const DRILL_PASSED: &str = "RestoreDrillPassed";
     pub const DRILL_FAILED: &str = "RestoreDrillFailed";
     pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";

@@ -125,6 +125,8 @@ pub enum Wait {
     Peer,
     #[error("deletion waits for {0}, which still uses it")]
     InUse(Key),
+    #[error("deletion waits for these contents, which use the same snapshot on the storage: {}", some_of(.0))]
+    SharedHandle(Vec<Key>),
     #[error("{0}, which it was bound to, is gone; it is left alone until it is deleted")]
     Orphaned(Key),
 
@@ -190,6 +192,7 @@ impl Wait {
             | MemberIds { .. }
             | Finalizers { .. }
             | Scratch { .. }
+            | SharedHandle(_)
             | InUse(_) => Shown::Normal("SnapshotDeletePending"),
             DrillQueued => Shown::Normal("RestoreDrillQueued"),
             Failed { .. } | Refused { .. } | Pause(_) | Peer | Drill => Shown::Elsewhere,

@@ -19,6 +19,8 @@ pub struct Tuning {
     pub retry_max: Option<Duration>,
     /// Zero is no limit.
     pub max_create_attempts: Option<u32>,
+    /// Zero is no limit.
+    pub settle_timeout: Option<Duration>,
     pub workers: Option<NonZeroU32>,
     pub drill_concurrency: Option<NonZeroU32>,
     /// Zero is no limit.
@@ -36,6 +38,7 @@ struct File {
     retry_interval_start: Entry,
     retry_interval_max: Entry,
     max_create_attempts: Entry,
+    settle_timeout: Entry,
     worker_threads: Entry,
     drill_concurrency: Entry,
     drill_max_size: Entry,
@@ -54,6 +57,7 @@ impl Tuning {
             retry_start: value("retry-interval-start", file.retry_interval_start, values::period)?,
             retry_max: value("retry-interval-max", file.retry_interval_max, values::period)?,
             max_create_attempts: value("max-create-attempts", file.max_create_attempts, values::count)?,
+            settle_timeout: value("settle-timeout", file.settle_timeout, values::duration)?,
             workers: value("worker-threads", file.worker_threads, values::positive)?,
             drill_concurrency: value("drill-concurrency", file.drill_concurrency, values::positive)?,
             drill_max_bytes: value("drill-max-size", file.drill_max_size, values::bytes)?,
@@ -70,6 +74,8 @@ impl Tuning {
         if let Some(attempts) = self.max_create_attempts {
             config.settings.max_create_attempts = (attempts > 0).then_some(attempts);
         }
+        config.settings.settle_timeout =
+            self.settle_timeout.or(config.settings.settle_timeout).filter(|it| !it.is_zero());
         let workers = if config.settings.role.calls() { &mut config.max_calls } else { &mut config.max_requests };
         *workers = self.workers.map_or(*workers, size);
         if let Some(drills) = &mut config.settings.drills {
@@ -104,7 +110,7 @@ mod tests {
 
     const FULL: &str = "log-level: debug\ntimeout: 2m\nretry-interval-start: 2s\nretry-interval-max: \"1m\"\n\
                         max-create-attempts: 3 # then ask a human\nworker-threads: 8\ndrill-concurrency: 1\n\
-                        drill-max-size: 10Gi\n";
+                        drill-max-size: 10Gi\nsettle-timeout: 20m\n";
 
     #[test]
     fn every_key_reaches_the_engine() {
@@ -118,8 +124,13 @@ mod tests {
             after.settings.drills,
             Some(Drills { concurrency: 1, max_bytes: Some(10 << 30), ..Drills::default() })
         );
+        assert_eq!(after.settings.settle_timeout, Some(Duration::from_secs(1200)));
 
-        let lifted = Tuning::parse(b"max-create-attempts: 0\ndrill-max-size: 0").unwrap().apply(after).settings;
+        let lifted = Tuning::parse(b"settle-timeout: 0\nmax-create-attempts: 0\ndrill-max-size: 0")
+            .unwrap()
+            .apply(after)
+            .settings;
+        assert_eq!(lifted.settle_timeout, None);
         assert_eq!((lifted.max_create_attempts, lifted.drills.unwrap().max_bytes), (None, None));
     }
 

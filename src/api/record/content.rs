@@ -1,5 +1,6 @@
 //! A VolumeSnapshotContent or a VolumeGroupSnapshotContent.
 
+use chrono::TimeDelta;
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,9 @@ use crate::api::source::StoredSource;
 use crate::api::wire::group::MemberInfo;
 use crate::api::wire::{StatusError, group, single};
 use crate::api::{Family, Key, Kind, Parameters, Policy, Str, Time, Topic, keys};
+
+/// How far our clock and the API server's may differ.
+const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug)]
 pub struct Content {
@@ -33,8 +37,12 @@ pub struct Content {
     pub being_created: bool,
     /// Its snapshot no longer needs it.
     pub being_deleted: bool,
-    /// Dropped once the content is ready, when nothing is replayed any more.
+    /// Dropped once the content is ready and nothing is left to replay.
     pub request: Option<Box<CreateRequest>>,
+    /// Whether we made this very object. A copy that a backup tool has restored is younger than its annotation says.
+    pub is_ours: bool,
+    /// The driver's own spelling of the handle, where that differs.
+    pub driver_handle: Option<Str>,
     pub refusals: u32,
     /// The last refusal, once there have been too many.
     pub gave_up: Option<Str>,
@@ -74,6 +82,9 @@ pub struct CreateRequest {
     /// Raised before every call, so that a process can tell whether anyone has called since it did.
     #[serde(default)]
     pub attempt: u32,
+    /// Whether a call that has ended may have left a snapshot under this name whose handle is not recorded.
+    #[serde(default, rename = "mayExist", skip_serializing_if = "std::ops::Not::not")]
+    pub may_exist: bool,
 }
 
 /// The fields that the two families spell differently.
@@ -112,7 +123,27 @@ impl Content {
     /// Whether it is being cut. One that nobody wants any more still needs its volumes to settle an unknown outcome.
     pub fn needs_its_volumes(&self) -> bool {
         let wanted = !self.being_deleted && self.gave_up.is_none();
-        matches!(self.source, Source::Volumes(_)) && !self.status.ready && (wanted || self.being_created)
+        matches!(self.source, Source::Volumes(_)) && !self.status.ready && (wanted || self.being_created || self.is_replayed())
+    }
+
+    /// Every spelling of its handle that is known: from its status, an import's spec, and the driver.
+    pub fn handles(&self) -> impl Iterator<Item = &Str> {
+        let imported = match &self.source {
+            Source::Import { handle, .. } if self.status.handle.as_ref() != Some(handle) => Some(handle),
+            _ => None,
+        };
+        self.status.handle.iter().chain(imported).chain(&self.driver_handle)
+    }
+
+    /// The create call that may have left a snapshot whose handle is not recorded, although no call is under way.
+    pub fn unsettled_request(&self) -> Option<&CreateRequest> {
+        self.request.as_deref().filter(|request| request.may_exist && matches!(self.source, Source::Volumes(_)))
+    }
+
+    /// Whether its deletion has to repeat the create call, to learn of a snapshot that may exist.
+    pub fn is_replayed(&self) -> bool {
+        let is_deleted = self.meta.is_terminating() && self.being_deleted && self.policy == Policy::Delete;
+        is_deleted && self.status.handle.is_none() && self.unsettled_request().is_some()
     }
 
     /// The handle of the group that it is a member of, whether cut with it or imported.
@@ -130,7 +161,7 @@ impl Content {
             }
             _ => Vec::new(),
         };
-        topics.extend(self.status.handle.clone().map(|handle| Topic::Handle(self.family, handle)));
+        topics.extend(self.handles().map(|handle| Topic::Handle(self.family, handle.clone())));
         topics.extend(self.drill.iter().filter(|drill| drill.scratch.is_some()).map(|_| Topic::Drills));
         topics
     }
@@ -207,7 +238,10 @@ impl Content {
         let (words, meta) = (family.words(), raw.reduce(Kind::Content(family))?);
         let ObjectReference { namespace, name, uid, .. } = spec.reference;
         let secret = raw.annotation(words.secret_namespace).zip(raw.annotation(words.secret_name));
+        let made = raw.annotation(keys::CREATED_AT).and_then(|text| text.parse::<Time>().ok());
         Ok(Content {
+            is_ours: made.zip(meta.created).is_some_and(|(made, created)| (created - made).abs() <= CLOCK_SKEW),
+            driver_handle: given(raw.annotation(keys::DRIVER_HANDLE)),
             family,
             driver: spec.driver,
             policy: spec.policy,
@@ -220,7 +254,7 @@ impl Content {
             secret: secret.map(|(namespace, name)| SecretRef { namespace, name }),
             being_created: raw.has(words.being_created),
             being_deleted: raw.has(words.being_deleted),
-            request: if status.ready { None } else { raw.parsed(keys::CREATE_REQUEST) },
+            request: raw.parsed::<Box<CreateRequest>>(keys::CREATE_REQUEST).filter(|it| !status.ready || it.may_exist),
             refusals: raw.parsed(keys::REFUSALS).unwrap_or(0),
             gave_up: raw.annotation(keys::GAVE_UP),
             abandoned: raw.is_true(keys::ABANDON),

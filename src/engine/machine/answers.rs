@@ -11,7 +11,7 @@ use crate::api::{Key, Record, Store};
 use crate::engine::{ApiError, Ticket};
 use crate::plan::{self, Answer, Memo, SecretState};
 
-/// Readiness and missing Secrets are polled at least this often.
+/// Missing Secrets are polled at least this often.
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 impl Machine {
@@ -44,11 +44,12 @@ impl Machine {
         self.give_back(turn.take());
         let (call, key) = ((**call).clone(), &errand.subject);
         let outcome = self.judge(key, &call, outcome);
-        let (time, first, longest) = (self.now, self.config.retry_start, self.config.retry_max);
+        let (clock, time, first, longest) = (self.clock, self.now, self.config.retry_start, self.config.retry_max);
         let Some(work) = self.work_of(&errand) else {
             return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
         };
-        let pause = match &outcome {
+        work.memo.settling.iter_mut().for_each(|settling| settling.count(&call, &outcome, clock));
+        let backoff = match &outcome {
             Err(failure) => {
                 tracing::warn!(object = %key, code = failure.code, error = failure.message, "{} failed", call.method());
                 Some(work.pause(call.method(), first, longest))
@@ -56,9 +57,14 @@ impl Machine {
             Ok(reply) => {
                 work.pauses.remove(call.method());
                 let is_unready = matches!(reply, Reply::Cut(Cut { ready: false, .. }));
-                is_unready.then(|| work.pause("readiness", first, longest.min(LONGEST_POLL)))
+                is_unready.then(|| work.pause("readiness", first, longest))
             }
         };
+        let pause = backoff.map(|backoff| match self.cache.get(key) {
+            Some(Record::Content(it)) => plan::pause(&self.view(key), it, (&call, &outcome), backoff, longest),
+            _ => backoff,
+        });
+        let Some(work) = self.work_of(&errand) else { return };
         work.memo.resting = pause.map(|_| call.clone());
         work.memo.answer = Some(Answer { call, outcome, time, recorded: false });
         if let Some(pause) = pause {

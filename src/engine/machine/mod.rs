@@ -26,7 +26,7 @@ use super::{Config, Effect, Metrics, Ticket};
 use crate::api::call::DriverInfo;
 use crate::api::{Family, Key, Kind, Record, Store, Str, Time, Topic};
 use crate::cache::{Cache, Cause, Change, Index, Sighting};
-use crate::plan::{self, Evidence, Memo, Role, SecretState, Situation, View};
+use crate::plan::{self, Evidence, Memo, Role, SecretState, Settling, Situation, View};
 
 /// How many objects are planned before the caller gets to look at the world again.
 const PLANS_PER_POLL: usize = 256;
@@ -108,6 +108,8 @@ impl Machine {
     pub fn set_driver(&mut self, driver: Arc<DriverInfo>, connected: bool) {
         let is_new = self.driver.as_ref() != Some(&driver);
         (self.driver, self.connected) = (Some(driver), connected);
+        let works = self.tasks.0.values_mut().filter_map(|task| task.work.as_mut());
+        works.filter_map(|work| work.memo.settling.as_mut()).for_each(Settling::interrupt);
         self.start_afresh(|work| is_new || !work.keeps_breaking());
     }
 
@@ -214,6 +216,7 @@ impl Machine {
             (record.meta().uid.clone(), lane.namespace.clone())
         });
         let is_abandoned = matches!(subject, Some(Record::Content(content)) if plan::is_abandoned(content));
+        let is_deleting = matches!(subject, Some(Record::Content(content)) if plan::deletion_has_begun(content));
         let is_over = |task: &Task| is_abandoned || identity.as_ref().is_none_or(|(uid, _)| *uid != task.uid);
         if self.tasks.0.get(&key).is_some_and(is_over) {
             self.retire(&key);
@@ -224,6 +227,11 @@ impl Machine {
                 Task { id: self.last_id, uid, lane, reads: Box::default(), queued: None, state: None, work: None };
             if let Some(work) = &mut self.tasks.0.entry(key.clone()).or_insert(new).work {
                 work.memo.evidence.clear();
+                // A deletion does not sit out the back-off that the creation has run up.
+                if is_deleting && work.memo.settling.is_none() {
+                    (work.memo.settling, work.memo.resting) = (Some(Settling::default()), None);
+                    work.pauses.clear();
+                }
                 // Another controller may have taken our error away. It gets a moment to act before the error returns.
                 if work.waiting.as_ref().is_some_and(Waiting::is_shown_as_error) {
                     (work.waiting, work.memo.overdue) = (None, None);

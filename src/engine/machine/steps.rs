@@ -7,7 +7,7 @@ use super::pacing::{BATCH, Unsent};
 use super::results::{Errand, Purpose};
 use super::task::{Alarm, Running, Waiting};
 use crate::api::call::Call;
-use crate::api::{Key, Kind, Store, Str, Topic};
+use crate::api::{Key, Kind, Record, Store, Str, Topic};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{Effect, Request, Ticket};
@@ -116,6 +116,7 @@ impl Machine {
     }
 
     fn call(&mut self, key: &Key, Order { call, secret, volumes }: Order) {
+        let is_deleting = matches!(self.cache.get(key), Some(Record::Content(it)) if plan::deletion_has_begun(it));
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         let work = task.work.get_or_insert_default();
         let turn = match work.turn.take() {
@@ -133,6 +134,9 @@ impl Machine {
         let secrets = secret.and_then(|secret| work.secrets.remove(&secret)).unwrap_or_default();
         work.go_stale();
         work.memo.answer = None;
+        if is_deleting {
+            work.memo.settling.get_or_insert_default();
+        }
         // What stood in the way of this call is news again if it comes back.
         work.memo.diagnosis = None;
         if let (Call::Create { .. } | Call::CreateVolume { .. }, Some(attempt)) = (&call, &mut work.memo.attempt) {

@@ -83,7 +83,12 @@ fn waits() -> Vec<(Kind, Wait)> {
         NoGroupSupport(driver()),
         Members(2),
     ];
-    let of_contents = [ContentUnbound(content()), InUse(snapshot()), Orphaned(snapshot())];
+    let of_contents = [
+        ContentUnbound(content()),
+        InUse(snapshot()),
+        SharedHandle(vec![Key::content(single, "copy")]),
+        Orphaned(snapshot()),
+    ];
     (of_snapshots.into_iter().map(|wait| (Kind::Snapshot(single), wait)))
         .chain(of_groups.map(|wait| (Kind::Snapshot(group), wait)))
         .chain(of_contents.map(|wait| (Kind::Content(single), wait)))

@@ -205,6 +205,10 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
         }
         Peer => ("This ends within seconds.", vec![why(ours)]),
         InUse(snapshot) => ("Delete the snapshot, if it is no longer needed.", vec![delete(snapshot)]),
+        SharedHandle(contents) => (
+            "The snapshot is deleted from the storage when the last of these contents is no longer in use.",
+            contents.iter().take(MOST).map(describe).collect(),
+        ),
         Orphaned(_) => (
             "Delete the content if it is no longer needed. With the policy Delete, that deletes the data too.",
             vec![delete(ours)],

@@ -104,7 +104,13 @@ impl Play {
     fn answer(&mut self, call: &Call) -> Outcome {
         if let Some(certainty) = self.failures.pop() {
             let code = if certainty == Certainty::Unknown { "Aborted" } else { "Internal" };
-            return Err(Failure { code, message: "the driver's words".into(), certainty, transient: false });
+            return Err(Failure {
+                code,
+                message: "the driver's words".into(),
+                certainty,
+                transient: false,
+                answered: true,
+            });
         }
         let created = Time::from_timestamp(1_700_000_000, 5);
         let cut = Cut {

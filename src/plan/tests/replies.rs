@@ -63,7 +63,13 @@ fn a_refusal_is_not_called_retriable_because_the_next_attempt_is_announced() {
     let annotations = json!({Family::Single.words().being_created: "yes", keys::CREATE_REQUEST: request});
     let content = json!({"metadata": {"annotations": annotations}, "status": {"error": {"message": "no"}}});
     let (mut scene, key) = bound(Family::Single, Role::Sidecar, content);
-    let refusal = Failure { code: "Internal", message: "no".into(), certainty: Certainty::Refused, transient: false };
+    let refusal = Failure {
+        code: "Internal",
+        message: "no".into(),
+        certainty: Certainty::Refused,
+        transient: false,
+        answered: true,
+    };
     let answer = Answer { call: create(Family::Single), outcome: Err(refusal), time: Time::default(), recorded: false };
     let attempt = Some(Attempt { number: 2, alone: true, sent: false });
     scene.memos.insert(key.clone(), Memo { attempt, answer: Some(answer), confirmed: Some(2), ..Memo::default() });

@@ -70,6 +70,7 @@ pub fn snapshots(
         retry_start: Some(common.retry_interval_start),
         retry_max: Some(common.retry_interval_max),
         max_create_attempts: driver.as_ref().map(|flags| flags.max_create_attempts),
+        settle_timeout: driver.as_ref().map(|flags| flags.settle_timeout),
         workers: common.worker_threads,
         drill_concurrency: drills.as_ref().map(|flags| flags.drill_concurrency),
         drill_max_bytes: drills.as_ref().map(|flags| flags.drill_max_size),

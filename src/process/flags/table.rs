@@ -73,6 +73,9 @@ pub struct DriverFlags {
     /// Give up on a snapshot once the driver has refused it this often in a row; 0 never does
     #[arg(long, value_name = "N", default_value = "0", value_parser = values::count)]
     pub max_create_attempts: u32,
+    /// How long a deletion tries to learn what a create call has made while the driver keeps refusing; 0 is no limit
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = values::duration)]
+    pub settle_timeout: Duration,
     /// What the names of snapshots on the storage start with
     #[arg(long, value_name = "PREFIX", default_value = "snapshot", value_parser = prefix)]
     pub snapshot_name_prefix: String,
