@@ -9,7 +9,7 @@ use crate::api::drill::{Drill, Phase, Scratch, Verdict};
 use crate::api::{Content, keys};
 use crate::plan::patch::{Patch, encode};
 use crate::plan::step::{Flow, first};
-use crate::plan::{Attempt, Note, Notice, Order, Step, View, Wait, Write, calling, sources};
+use crate::plan::{Attempt, Note, Notice, Order, Step, View, Wait, Write, calling, settle, sources};
 
 /// How often a CreateVolume that may have left a volume behind is repeated to learn that volume's id.
 const REPLAYS: u32 = 3;
@@ -34,6 +34,11 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
     }
     if content.being_deleted && drill.verdict.is_none() {
         first(run().conclude(Phase::Skipped, "the snapshot was deleted during the drill").save())?;
+    }
+    // A call that has yet to fail is still made, so that a volume that is found at the last moment is deleted.
+    if settle::has_timed_out(view) && memo.answer.as_ref().is_some_and(|it| it.call == call && it.outcome.is_err()) {
+        let unsettled = settle::warning(content, &format!("the scratch volume {}", scratch.request.name));
+        return first(run().store(None).map(|write| write.raising([unsettled])));
     }
     match calling::prepare(view, &call, scratch.secret.as_ref()) {
         // A drill's trouble is its result, never the snapshot's error.

@@ -72,3 +72,18 @@ fn a_volume_that_cannot_be_deleted_for_a_while_does_not_fail_the_drill() {
     world.driver.heal(Method::DeleteVolume);
     only_the_source_is_left(&world);
 }
+
+#[test]
+fn a_drill_holds_up_a_deletion_no_longer_than_the_settle_timeout() {
+    for method in [Method::CreateVolume, Method::DeleteVolume] {
+        let (world, _) = ready_with(json!({}), &[QUICK, &["--settle-timeout=300ms"]].concat());
+        let content = world.get(Kind::Snapshot, "snap")["status"]["boundVolumeSnapshotContentName"].take();
+        world.driver.inject(method, Fault::fail(Code::Aborted, "busy"));
+        annotate(&world, Kind::Snapshot, "snap", DRILL, "now");
+        world.driver.called(method, 1);
+        world.delete(Kind::Snapshot, "snap");
+        world.nothing_left();
+        let warning = world.event(Kind::Content, text(&content), "DeletionUnsettled").to_string();
+        assert!(warning.contains(&world.driver.requests::<CreateVolumeRequest>()[0].name), "{warning}");
+    }
+}
