@@ -102,6 +102,12 @@ impl Notice {
     pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
     pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
 
+    /// Whether it is the last record of something that may be left on the storage. Such an event is raised as its write
+    /// is sent, because after a lost reply or a crash no object is left to raise it again.
+    pub fn names_a_leftover(&self) -> bool {
+        [Notice::UNSETTLED, Notice::SCRATCH_LEFT].contains(&&*self.reason)
+    }
+
     /// `reason` is a single snapshot's. A group's says `GroupSnapshot` for `Snapshot`, with one exception.
     pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Notice {
         let reason = match about.key.kind.family() {

@@ -153,7 +153,8 @@ impl Machine {
                 self.refused(errand, write, "it takes the write and changes nothing".into());
             }
             Ok(_) => {
-                self.effects.extend(write.notices.iter().cloned().map(Effect::Notice));
+                self.effects
+                    .extend(write.notices.iter().filter(|it| !it.names_a_leftover()).cloned().map(Effect::Notice));
                 write.notices.iter().for_each(|notice| self.metrics.noticed(notice));
                 write.note.iter().for_each(|note| self.remember(errand, &write.key, note));
                 return is_taken_in;

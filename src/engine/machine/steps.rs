@@ -103,6 +103,7 @@ impl Machine {
         if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
             written.memo.confirmed = None;
         }
+        self.effects.extend(write.notices.iter().filter(|it| it.names_a_leftover()).cloned().map(Effect::Notice));
         let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
         let version = self.cache.get(&write.key).map(|record| record.meta().version);
         let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
