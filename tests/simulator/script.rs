@@ -41,6 +41,8 @@ pub enum Trait {
     TwoDrivers,
     /// Each of two nodes has its own storage and processes, and a third claim is on the second node.
     PerNode,
+    /// Only the answer that makes a snapshot has its id as it is. Later ones spell it in another way, as LINSTOR does.
+    RespellingDriver,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +80,8 @@ pub enum Move {
     Relist(u8, Kind),
     /// The driver is away for two seconds. Calls in flight may yet land.
     RestartDriver,
+    /// Likewise, for longer than `--settle-timeout`.
+    StopDriver,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,6 +104,13 @@ pub enum Mishap {
     Hangup,
     /// We give up on the call, which may yet land.
     Timeout,
+    /// It carries out a create, and answers that call and this many repeats with the code.
+    Repeatedly(Code, u8),
+    /// Likewise for every repeat, even once faults have stopped.
+    Forever(Code),
+    /// It deletes the snapshot that a create names, if that is not ready, and says `INTERNAL`. So does Manila, where the
+    /// next repeat makes another with a new id.
+    Discard,
 }
 
 /// What users and other programs do.
@@ -124,6 +135,8 @@ pub enum Act {
     /// Deletes the class or, if it is gone, makes it again with other parameters.
     ToggleClass(Family),
     ToggleClaim(u8),
+    /// Deletes a Node or brings it back. All are back once faults have stopped.
+    ToggleNode(u8),
     ToggleSecret,
     ToggleStorageClass,
     /// Someone's own finalizer on a content.
@@ -138,6 +151,10 @@ pub enum Act {
     Restore(u8),
     /// The same with a provisioner that holds nothing.
     RestoreUnheld(u8),
+    /// A Pending claim names a snapshot in another namespace, and Kubernetes hands it to the driver.
+    RestoreAcross(u8),
+    /// The same with a claim that no provisioner takes up.
+    PretendRestore(u8),
     EndRestore,
     /// Velero sets `Retain`, deletes the content and deletes the snapshot, with no pause.
     EndBackup(u8),
@@ -149,6 +166,9 @@ pub enum Act {
     Expire,
     /// Velero's data mover makes a second pair for the handle of a ready snapshot.
     Share(u8),
+    /// A user copies a ready snapshot, to the other namespace if there is one, by importing its handle. The bits pick
+    /// the original, the copy's name and its policy.
+    Copy(u8),
     /// Velero takes the members out of the ready group, and deletes it with `Retain`.
     Detach,
 }

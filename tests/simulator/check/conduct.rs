@@ -5,13 +5,13 @@ use snapwarden::api::call::Call;
 use snapwarden::api::{Kind, Str, keys};
 use snapwarden::engine::{Effect, Request};
 
-use super::{API_TROUBLE, MOUNT_OPTION, SECRET_VALUE, Verdict, ensure};
+use super::{API_TROUBLE, FOREIGN_CLAIM, MOUNT_OPTION, SECRET_VALUE, Verdict, ensure};
 use crate::model::api::{Change, Refusal, Response};
 use crate::model::object::Object;
 use crate::model::rbac;
 use crate::people::FOREIGN_FINALIZER;
 use crate::script::Trait;
-use crate::world::{Load, World};
+use crate::world::{Flight, Load, World};
 
 impl World<'_> {
     /// At the moment at which a process asks for something.
@@ -50,10 +50,15 @@ impl World<'_> {
                     });
                     ensure!(!overlaps, "polite", "{process} makes two calls at once on one of {volumes:?}");
                 }
+                let is_call =
+                    |it: &Flight| it.sender == process.id && matches!(it.load, Load::Call(..) | Load::Answer(..));
+                let has_slot = !self.case.has(Trait::Narrow) || !self.flights.iter().any(is_call);
+                ensure!(has_slot, "polite", "{process} makes more calls at once than --worker-threads allows");
                 self.check_call(place, call)
             }
             Effect::Notice(notice) => {
                 ensure!(!is_indiscreet(&notice.message), "polite", "an event says {:?}", notice.message);
+                self.ledger.warnings.extend(notice.warning.then(|| notice.message.clone()));
                 Ok(())
             }
         }
@@ -90,14 +95,15 @@ impl World<'_> {
 }
 
 fn is_indiscreet(text: &str) -> bool {
-    text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION)
+    text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION) || text.contains(FOREIGN_CLAIM)
 }
 
 /// What others have put on `object`.
-fn of_others(object: &Object) -> ([&Value; 4], Vec<&str>) {
+fn of_others(object: &Object) -> ([&Value; 3], Vec<(&String, &Value)>, Vec<&str>) {
     let theirs = [FOREIGN_FINALIZER, keys::PROVISIONER_FINALIZER, "foregroundDeletion", "orphan"];
     let spec = if object.key.kind == Kind::Claim { &object.value["spec"] } else { object.spec("source") };
     let annotation = &object.meta("annotations")["example.com/backup"];
-    let fields = [object.meta("labels"), annotation, spec, object.spec("deletionPolicy")];
-    (fields, object.finalizers().filter(|name| theirs.contains(name)).collect())
+    let labels = object.meta("labels").as_object().into_iter().flatten().filter(|(key, _)| *key != keys::NODE_LABEL);
+    let fields = [annotation, spec, object.spec("deletionPolicy")];
+    (fields, labels.collect(), object.finalizers().filter(|name| theirs.contains(name)).collect())
 }

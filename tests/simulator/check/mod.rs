@@ -3,12 +3,16 @@
 mod conduct;
 mod rest;
 mod safety;
+mod settling;
+mod sharing;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Texts that must not turn up where users look.
 pub const API_TROUBLE: &str = "etcd is unwell";
 pub const SECRET_VALUE: &str = "hunter2";
+/// The name of a claim that restores from another namespace.
+pub const FOREIGN_CLAIM: &str = "merger-plans";
 pub const MOUNT_OPTION: &str = "password=swordfish";
 
 #[derive(Debug)]
@@ -32,8 +36,21 @@ pub(crate) use ensure;
 /// What the checks remember of the past.
 #[derive(Default)]
 pub struct Ledger {
-    /// The names of snapshots and scratch volumes that may stay: they were retained or abandoned.
+    /// The names of snapshots and scratch volumes that may stay: they were retained, abandoned or given up on.
     pub released: BTreeSet<String>,
+    /// The names whose outcome a deletion has stopped trying to learn.
+    given_up: BTreeSet<String>,
+    /// The names of snapshots that a content with a say over them has chosen to keep.
+    retained_heirs: BTreeSet<String>,
+    /// The names for which a create has ended in a way that may hide a snapshot.
+    hidden: BTreeSet<String>,
+    /// The names whose snapshot the driver has discarded after it had given out its handle.
+    replaced: BTreeSet<String>,
+    /// The names and handles that a create has answered with.
+    told: BTreeSet<String>,
+    failures: BTreeMap<String, settling::Failures>,
+    /// The messages of all Warning events.
+    warnings: Vec<String>,
     /// The uids of the snapshots and contents that have had their cut.
     cut: BTreeSet<String>,
     /// The uids of the members that a backup tool has taken out of their group.

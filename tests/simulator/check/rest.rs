@@ -23,6 +23,7 @@ impl World<'_> {
             ensure!(false, "never stuck", "{} cannot be deleted: {}", left.key, left.text);
         }
         self.check_waits()?;
+        self.check_warnings()?;
         self.check_storage()
     }
 
@@ -38,7 +39,9 @@ impl World<'_> {
         }
         for content in self.api.contents().filter(|_| self.has_secret) {
             let is_free = content.is_terminating() && content.is_protected() && self.api.snapshot_of(content).is_none();
-            let is_open = content.is_being_created() && content.is_protected();
+            let is_free = is_free && !self.waits_for_imports(content);
+            let is_tried_in_vain = self.is_hopeless(content) && !content.is_doomed();
+            let is_open = content.is_being_created() && content.is_protected() && !is_tried_in_vain;
             ensure!(
                 !is_free && !is_open,
                 "never stuck",
@@ -49,7 +52,7 @@ impl World<'_> {
         }
         for claim in self.api.all(Kind::Claim).filter(|claim| claim.has_finalizer(keys::CLAIM_FINALIZER)) {
             let is_wanted = |it: &Object| !it.is_being_deleted() && it.annotation(keys::GAVE_UP).is_none();
-            let is_pending = |it: &Object| !it.is_ready() && (is_wanted(it) || it.is_being_created());
+            let is_pending = |it: &Object| !it.is_ready() && (is_wanted(it) || it.is_unsettled());
             let is_needed = self.api.contents().any(|it| self.is_cut_from(it, claim) && is_pending(it));
             ensure!(is_needed, "never stuck", "{} is held, and no cut of it is pending", claim.key);
         }
@@ -89,7 +92,12 @@ impl World<'_> {
                 let class = Key::class(content.family(), text(content.spec(content.words().class_field)));
                 let lacks_class = content.handle().is_none() && self.api.get(&class).is_none();
                 let has_given_up = content.annotation(keys::GAVE_UP).is_some();
-                !self.has_secret || is_gone || lacks_class || has_given_up || !content.is_protected()
+                !self.has_secret
+                    || is_gone
+                    || lacks_class
+                    || has_given_up
+                    || self.is_hopeless(content)
+                    || !content.is_protected()
             }
             // A rival's create can make a member whose content has been deleted meanwhile.
             None if is_member && self.ledger.had_rivals => true,
@@ -152,8 +160,8 @@ impl World<'_> {
     fn clean_up(&mut self) -> Verdict {
         note!(self, "users delete every snapshot");
         self.has_secret = true;
-        // A claim in each namespace, and then the finalizers.
-        (0..3).try_for_each(|_| self.end_restore())?;
+        // Two claims in each namespace, and then the finalizers.
+        (0..5).try_for_each(|_| self.end_restore())?;
         let held: Vec<_> = self.api.contents().filter(|it| it.has_finalizer(FOREIGN_FINALIZER)).cloned().collect();
         held.iter().try_for_each(|content| self.set_finalizer(content, FOREIGN_FINALIZER, false))?;
         let snapshots: Vec<_> =
@@ -166,7 +174,9 @@ impl World<'_> {
         let contents: Vec<_> = self.api.contents().cloned().collect();
         for content in &contents {
             let is_meant = content.is_retained() || content.imported_handle().is_some();
-            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with || may_have_missed_slip;
+            // Someone may rely on a ready snapshot, so only a process that has seen the deletion may act on it.
+            let is_kept = may_have_missed_slip && content.is_ready();
+            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with || is_kept;
             ensure!(is_meant || is_excused, "no leak", "{} outlives its snapshot: {}", content.key, content.text);
         }
         note!(self, "users delete every content");

@@ -1,6 +1,7 @@
 //! No leak and no loss.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use snapwarden::api::call::{Call, Stored};
 use snapwarden::api::{Family, Key, Kind, keys};
@@ -8,25 +9,33 @@ use snapwarden::plan::Action;
 
 use super::{Verdict, ensure};
 use crate::model::api::Change;
-use crate::model::driver::{SCRATCH, Snapshot};
+use crate::model::driver::{SCRATCH, Snapshot, canonical};
 use crate::model::layout::Site;
 use crate::model::object::Object;
+use crate::people::PROVISIONER_ANNOTATION;
 use crate::world::{Load, World};
+
+/// For how long a claim in another namespace holds up a deletion.
+const FOREIGN_RESTORE_LIMIT: Duration = Duration::from_secs(600);
 
 impl Object {
     /// Whether a process that knew only this content could find `snapshot` on the storage.
     pub fn stands_for(&self, snapshot: &Snapshot) -> bool {
-        (self.handle() == Some(&snapshot.handle) || self.announces(&snapshot.name)) && snapshot.site.has(self)
+        (self.handle().map(canonical) == Some(&snapshot.handle) || self.announces(&snapshot.name))
+            && snapshot.site.has(self)
     }
 
     fn announces(&self, name: &str) -> bool {
-        self.is_being_created() && self.records(keys::CREATE_REQUEST, name)
+        self.is_unsettled() && self.records(keys::CREATE_REQUEST, name)
     }
 
     /// Whether it restores from the snapshot with this key, and is not done yet.
     pub fn restores(&self, snapshot: &Key) -> bool {
         let is_single = snapshot.kind == Kind::Snapshot(Family::Single);
-        let names_it = self.key.namespace == snapshot.namespace && self.spec("dataSource")["name"] == *snapshot.name;
+        let (local, foreign) = (self.spec("dataSource"), self.spec("dataSourceRef"));
+        let is_taken_up = self.annotation(PROVISIONER_ANNOTATION).is_some();
+        let names_it = (self.key.namespace == snapshot.namespace && local["name"] == *snapshot.name)
+            || (is_taken_up && foreign["namespace"] == *snapshot.namespace && foreign["name"] == *snapshot.name);
         is_single && names_it && self.status("phase") == "Pending"
     }
 }
@@ -35,7 +44,9 @@ impl World<'_> {
     /// Whatever is on the storage, or may yet come to be, has a protected content that stands for it.
     pub fn check_storage(&self) -> Verdict {
         let is_kept = |name: &str, stands: &dyn Fn(&Object) -> bool| {
-            self.ledger.released.contains(name) || self.api.contents().any(|it| stands(it) && it.is_protected())
+            self.ledger.released.contains(name)
+                || self.ledger.replaced.contains(name)
+                || self.api.contents().any(|it| stands(it) && it.is_protected())
         };
         for snapshot in self.cuts().filter(|snapshot| snapshot.exists) {
             let Snapshot { name, handle, .. } = snapshot;
@@ -70,28 +81,41 @@ impl World<'_> {
         if before.is_none() && object.is_content() && self.ledger.had_rivals {
             self.excuse_revival(object);
         }
-        let is_let_go = |before: &&_| Object::is_protected(before) && (*is_deletion || !object.is_protected());
-        let Some(content) = before.as_deref().filter(|_| object.is_content()).filter(is_let_go) else { return Ok(()) };
-        let recorded =
-            |annotation: &str| serde_json::from_str::<serde_json::Value>(content.annotation(annotation)?).ok();
+        if object.is_content() {
+            self.note_settling(object);
+            self.note_policy(before.as_deref(), object, *is_deletion);
+        }
+        let Some(before) = before.as_deref().filter(|it| it.is_content() && it.is_protected()) else { return Ok(()) };
+        let is_let_go = *is_deletion || !object.is_protected();
+        self.note_giving_up(
+            before,
+            before.scratch_name().filter(|name| is_let_go || !object.records(keys::DRILL_STATE, name)),
+        );
+        if is_let_go {
+            return self.check_release(before);
+        }
+        Ok(())
+    }
+
+    fn check_release(&mut self, content: &Object) -> Verdict {
         let stored = self.cuts().find(|snapshot| snapshot.exists && content.stands_for(snapshot));
-        let stored = stored.map(|snapshot| (snapshot.name.clone(), snapshot.handle.clone()));
+        let stored = stored.map(|it| (it.name.clone(), it.handle.clone(), self.has_heir(content, it)));
         if content.is_abandoned() {
-            let names = [
-                recorded(keys::CREATE_REQUEST).map(|request| request["name"].clone()),
-                recorded(keys::DRILL_STATE).map(|drill| drill["scratch"]["request"]["name"].clone()),
-            ];
-            self.ledger.released.extend(names.iter().flatten().filter_map(|name| name.as_str().map(String::from)));
+            self.ledger.released.extend(content.requested_name().into_iter().chain(content.scratch_name()));
             // Nobody has been told of what this content cut, so its snapshot may start afresh.
             let is_unbound = |it: &&Rc<Object>| it.status(it.words().bound_field).is_null();
             if let Some(snapshot) = self.api.snapshot_of(content).filter(is_unbound) {
                 self.ledger.cut.remove(snapshot.uid());
             }
         }
-        if let Some((name, handle)) = stored {
-            let may_stay = content.is_retained() || content.is_abandoned();
-            ensure!(may_stay, "no leak", "{} has the policy Delete and was let go, but {handle} exists", content.key);
+        let gives_up = content.is_unsettled() && self.note_giving_up(content, content.requested_name());
+        let Some((name, handle, has_heir)) = stored else { return Ok(()) };
+        if content.is_retained() || content.is_abandoned() {
             self.ledger.released.insert(name);
+        } else {
+            // The heir may have been set to `Retain` since the API server confirmed it.
+            let is_left = gives_up || has_heir || self.ledger.retained_heirs.contains(&name);
+            ensure!(is_left, "no leak", "{} has the policy Delete and was let go, but {handle} exists", content.key);
         }
         Ok(())
     }
@@ -112,6 +136,9 @@ impl World<'_> {
         if self.ledger.released.contains(&cut.name) && !self.api.contents().any(|content| content.stands_for(cut)) {
             return Ok(());
         }
+        if self.driver(site).has_discarded(&cut.name) {
+            return Ok(());
+        }
         let name = cut.name.clone();
         let uid = name.rsplit('-').next();
         let snapshot = self.api.snapshots().filter(|it| Some(it.uid()) == uid && !it.is_terminating());
@@ -128,9 +155,11 @@ impl World<'_> {
         match call {
             Call::Create { name, volumes, parameters, .. } => {
                 let is_same = |it: &Snapshot| it.volumes == *volumes && it.parameters == *parameters;
-                // The name of an abandoned call is free for the next content of the same snapshot.
+                // The name of an abandoned call is free for the next content of the same snapshot, and a corrected class
+                // takes effect once a call has ended.
+                let is_free = self.ledger.released.contains(name) || self.ledger.hidden.contains(name);
                 ensure!(
-                    self.driver(site).named(name).is_none_or(is_same) || self.ledger.released.contains(name),
+                    self.driver(site).named(name).is_none_or(is_same) || is_free,
                     "no leak",
                     "{name} is replayed as another request"
                 );
@@ -145,6 +174,7 @@ impl World<'_> {
                 confirmed.retain(|_, content| !asks(content));
                 let exists = self.driver(site).holding(handle).is_some_and(|snapshot| snapshot.exists);
                 ensure!(is_asked || !exists, "no loss", "{handle} is deleted, and no content asks for that");
+                self.check_holders(place, handle)?;
             }
             Call::DeleteVolume { volume } => {
                 ensure!(volume.starts_with(SCRATCH), "no loss", "the volume {volume}, which no drill made, is deleted");
@@ -172,8 +202,13 @@ impl World<'_> {
         };
         for source in self.members_of(snapshot).iter().chain([snapshot]) {
             let is_seen =
-                |claim: &Object| self.processes[place].claims.get(&claim.key).is_some_and(|it| it.uid() == claim.uid());
-            let is_restored = self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key) && is_seen(claim));
+                |claim: &Object| self.processes[place].seen.get(&claim.key).is_some_and(|it| it.uid() == claim.uid());
+            // A claim in another namespace that was meant for an earlier snapshot of this name does not count.
+            let is_recent =
+                |claim: &Object| claim.meta("labels")["of"] == source.uid() && self.clock < FOREIGN_RESTORE_LIMIT;
+            let counts = |claim: &Object| claim.key.namespace == snapshot.key.namespace || is_recent(claim);
+            let is_restored =
+                self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key) && is_seen(claim) && counts(claim));
             let is_held = source.has_finalizer(keys::PROVISIONER_FINALIZER);
             ensure!(!is_restored && !is_held, "no loss", "{key} is given up during a restore from {}", source.key);
         }

@@ -5,19 +5,17 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
-use snapwarden::api::{Family, Key, Kind};
+use snapwarden::api::{Family, Key, Kind, Time};
 use snapwarden::engine::Request;
 use snapwarden::plan::Action;
 
 use super::object::{Object, list, text};
 
-/// Nothing is decided by an object's times, so all have the same.
-const TIME: &str = "2030-01-01T00:00:00Z";
-
 #[derive(Default)]
 pub struct Api {
     objects: BTreeMap<Key, Rc<Object>>,
     version: u64,
+    pub now: Time,
     /// The uids of objects that a deletion has found without finalizers, and has yet to remove.
     doomed: Vec<String>,
     /// What has happened since someone last took it.
@@ -127,7 +125,7 @@ impl Api {
     fn create(&mut self, key: &Key, mut value: Value) -> Reply {
         put(&mut value, "status", if key.kind == Kind::Claim { json!({"phase": "Pending"}) } else { Value::Null });
         value["metadata"]["uid"] = format!("u{}x", self.version + 1).into();
-        value["metadata"]["creationTimestamp"] = TIME.into();
+        value["metadata"]["creationTimestamp"] = self.timestamp();
         self.store(key, None, value)
     }
 
@@ -186,7 +184,7 @@ impl Api {
         }
         let mut new = old.value.clone();
         new["metadata"]["finalizers"] = finalizers.into();
-        new["metadata"]["deletionTimestamp"] = TIME.into();
+        new["metadata"]["deletionTimestamp"] = self.timestamp();
         Ok(self.store(&old.key.clone(), Some(old), new))
     }
 
@@ -202,6 +200,10 @@ impl Api {
         let object = self.stamp(&old.key, old.value.clone());
         self.changes.push(Change { before: Some(old), object: object.clone(), is_deletion: true });
         object
+    }
+
+    fn timestamp(&self) -> Value {
+        self.now.format("%Y-%m-%dT%H:%M:%SZ").to_string().into()
     }
 
     fn stamp(&mut self, key: &Key, mut value: Value) -> Rc<Object> {

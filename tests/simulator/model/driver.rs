@@ -25,12 +25,17 @@ pub struct Snapshot {
     /// How many more answers say that it is not ready.
     unready: u8,
     pub was_ready: bool,
+    /// Whether the driver has deleted it unasked.
+    pub was_discarded: bool,
 }
 
 pub struct Driver {
     pub site: Site,
     /// How many answers about a new snapshot say that it is not ready.
     slowness: u8,
+    respells: bool,
+    /// The names whose creates fail after their work, each with its code and how many more do, if that is limited.
+    failing: BTreeMap<String, (Code, Option<u8>)>,
     pub snapshots: Vec<Snapshot>,
     /// The names of the volumes that CreateVolume has made and nobody has deleted.
     pub scratch: Vec<String>,
@@ -61,6 +66,14 @@ impl Snapshot {
 /// The handle of the scratch volume with this name is this prefix and the name.
 pub const SCRATCH: &str = "scratch/";
 
+/// What a driver that respells ids puts in front of them.
+const OTHER_SPELLING: &str = "s3:";
+
+/// The one spelling of `handle` that the storage keeps.
+pub fn canonical(handle: &str) -> &str {
+    handle.strip_prefix(OTHER_SPELLING).unwrap_or(handle)
+}
+
 /// A status that our own gRPC library makes up.
 pub fn broken_connection() -> Outcome {
     Err(classify(&Status::from_error(Box::new(io::Error::other("the connection broke")))))
@@ -70,21 +83,30 @@ fn refuse(code: Code) -> Outcome {
     Err(classify(&Status::new(code, "the driver's words")))
 }
 
-/// The codes after which a driver may still be at work. The model has its own list, to judge `classify` by.
-fn is_final(code: Code) -> bool {
-    !matches!(code, Code::Cancelled | Code::DeadlineExceeded | Code::Aborted | Code::Unavailable)
+/// The codes that a driver may give for a create that has made something, or still will. The model has its own lists,
+/// to judge `classify` by.
+fn may_follow_work(code: Code) -> bool {
+    use Code::*;
+    matches!(code, Cancelled | DeadlineExceeded | Aborted | Unavailable) || may_hide_snapshot(code)
+}
+
+/// The codes with which drivers end a create whose wait or read-back has failed.
+fn may_hide_snapshot(code: Code) -> bool {
+    matches!(code, Code::Internal | Code::Unknown | Code::DataLoss | Code::NotFound)
 }
 
 /// The codes that a driver gives only once it has looked the name up, and found nothing made or in the making.
 fn is_after_lookup(code: Code) -> bool {
     use Code::*;
-    is_final(code) && !matches!(code, Unknown | Internal | DataLoss | PermissionDenied | Unauthenticated)
+    matches!(code, InvalidArgument | AlreadyExists | OutOfRange | Unimplemented)
 }
 
 impl Driver {
     pub fn new(site: Site, case: &Case) -> Driver {
         let slowness = if case.has(Trait::SlowDriver) { 2 } else { 0 };
-        Driver { site, slowness, snapshots: Vec::new(), scratch: Vec::new(), finished: BTreeMap::new() }
+        let respells = case.has(Trait::RespellingDriver);
+        let (failing, finished) = Default::default();
+        Driver { site, slowness, respells, failing, snapshots: Vec::new(), scratch: Vec::new(), finished }
     }
 
     pub fn named(&self, name: &str) -> Option<&Snapshot> {
@@ -93,8 +115,17 @@ impl Driver {
 
     /// The snapshot with this handle or, for a member's, its group.
     pub fn holding(&self, handle: &str) -> Option<&Snapshot> {
-        let handle = handle.split('/').next()?;
+        let handle = canonical(handle).split('/').next()?;
         self.snapshots.iter().find(|snapshot| *snapshot.handle == *handle)
+    }
+
+    /// The names for which every create fails from here on.
+    pub fn failing_names(&self) -> impl Iterator<Item = &String> {
+        self.failing.iter().filter(|(_, (_, repeats))| repeats.is_none()).map(|(name, _)| name)
+    }
+
+    pub fn has_discarded(&self, name: &str) -> bool {
+        self.snapshots.iter().any(|snapshot| snapshot.was_discarded && snapshot.name == name)
     }
 
     /// Whether a later call for the same name has made sure that call `number` takes no effect.
@@ -109,17 +140,37 @@ impl Driver {
         }
         let is_create = matches!(call, Call::Create { .. } | Call::CreateVolume { .. });
         let deletes_volume = matches!(call, Call::DeleteVolume { .. });
+        let name = self.name_in(call).unwrap_or_default().to_owned();
+        if let Some(code) = is_create.then(|| self.next_failure(&name)).flatten() {
+            return self.perform(number, call).and(refuse(code));
+        }
         match mishap {
+            Some(Mishap::Repeatedly(code, _) | Mishap::Forever(code)) if matches!(call, Call::Create { .. }) => {
+                let repeats = if let Some(Mishap::Repeatedly(_, repeats)) = mishap { Some(repeats) } else { None };
+                self.failing.insert(name, (code, repeats));
+                self.perform(number, call).and(if may_follow_work(code) { refuse(code) } else { broken_connection() })
+            }
+            Some(Mishap::Discard) if matches!(call, Call::Create { family: Family::Single, .. }) => {
+                let Some(unready) = self.snapshots.iter_mut().find(|it| it.exists && it.name == name && !it.was_ready)
+                else {
+                    return self.perform(number, call);
+                };
+                (unready.exists, unready.was_discarded) = (false, true);
+                self.finish(number, call);
+                refuse(Code::Internal)
+            }
+            Some(Mishap::After(code)) if is_create && may_follow_work(code) => {
+                self.perform(number, call).and(refuse(code))
+            }
             Some(Mishap::Before(code) | Mishap::After(code)) if is_create && is_after_lookup(code) => {
-                let name = self.name_in(call).unwrap_or_default();
-                if !is_known && (self.named(name).is_some() || self.scratch.iter().any(|each| each == name)) {
+                if !is_known && (self.named(&name).is_some() || self.scratch.contains(&name)) {
                     return self.perform(number, call);
                 }
                 self.finish(number, call);
                 refuse(code)
             }
             // It takes back what it has made before it refuses for good.
-            Some(Mishap::After(code)) if is_create && is_final(code) => refuse(code),
+            Some(Mishap::After(code)) if is_create => refuse(code),
             // For the deletion of a volume, that is the word for success.
             Some(Mishap::Before(Code::NotFound) | Mishap::After(Code::NotFound)) if deletes_volume => {
                 self.perform(number, call)
@@ -128,8 +179,23 @@ impl Driver {
             Some(Mishap::After(code)) => self.perform(number, call).and(refuse(code)),
             Some(Mishap::Hangup) => self.perform(number, call).and(broken_connection()),
             Some(Mishap::Timeout) => broken_connection(),
-            None => self.perform(number, call),
+            Some(Mishap::Repeatedly(..) | Mishap::Forever(_) | Mishap::Discard) | None => self.perform(number, call),
         }
+    }
+
+    fn next_failure(&mut self, name: &str) -> Option<Code> {
+        let (code, repeats) = self.failing.get_mut(name)?;
+        if let Some(repeats) = repeats {
+            *repeats = repeats.checked_sub(1)?;
+        }
+        Some(*code)
+    }
+
+    fn respelled(&self, mut cut: Cut) -> Cut {
+        if self.respells && cut.members.is_empty() && cut.group.is_none() {
+            cut.handle = format!("{OTHER_SPELLING}{}", cut.handle).into();
+        }
+        cut
     }
 
     fn name_in<'a>(&'a self, call: &'a Call) -> Option<&'a str> {
@@ -152,20 +218,32 @@ impl Driver {
         self.finish(number, call);
         match call {
             Call::Create { family, name, volumes, parameters } => {
-                if self.named(name).is_none() {
+                let is_new = self.named(name).is_none();
+                if is_new {
                     self.cut(*family, name, volumes, parameters);
                 }
                 let snapshot = self.snapshots.iter_mut().rfind(|snapshot| snapshot.name == *name).unwrap();
-                Ok(Reply::Cut(snapshot.describe()))
+                let cut = snapshot.describe();
+                Ok(Reply::Cut(if is_new { cut } else { self.respelled(cut) }))
             }
             Call::Inspect(Stored { handle, .. }) => {
                 let whole = self.holding(handle).map(|snapshot| snapshot.handle.clone());
                 let found = self.snapshots.iter_mut().find(|it| it.exists && Some(&it.handle) == whole.as_ref());
                 let Some(cut) = found.map(Snapshot::describe) else { return Ok(Reply::Missing) };
-                Ok(Reply::Cut(cut.members.iter().find(|member| member.handle == *handle).cloned().unwrap_or(cut)))
+                Ok(Reply::Cut(
+                    cut.members
+                        .iter()
+                        .find(|member| member.handle == *handle)
+                        .cloned()
+                        .unwrap_or_else(|| self.respelled(cut)),
+                ))
             }
             Call::Delete(Stored { handle, members, .. }) => {
-                match self.snapshots.iter_mut().find(|snapshot| snapshot.exists && snapshot.handle == *handle) {
+                match self
+                    .snapshots
+                    .iter_mut()
+                    .find(|snapshot| snapshot.exists && *snapshot.handle == *canonical(handle))
+                {
                     Some(snapshot) if snapshot.members() != *members => return refuse(Code::InvalidArgument),
                     Some(snapshot) => snapshot.exists = false,
                     None => {}
@@ -210,6 +288,7 @@ impl Driver {
             exists: true,
             unready: self.slowness,
             was_ready: false,
+            was_discarded: false,
         });
     }
 }

@@ -68,11 +68,18 @@ impl World<'_> {
                 self.add_storage_class(site);
             }
             if let Some(node) = site.node {
-                self.add(&Key::global(Kind::Node, node), json!({"metadata": {"labels": {HOST_LABEL: node}}}));
+                self.add_missing_node(node);
             }
         }
         self.layout.disks.clone().iter().for_each(|disk| self.add_claim(disk));
         self.api.changes.clear();
+    }
+
+    pub fn add_missing_node(&mut self, name: &str) {
+        let key = Key::global(Kind::Node, name);
+        if self.api.get(&key).is_none() {
+            self.add(&key, json!({"metadata": {"labels": {HOST_LABEL: name}}}));
+        }
     }
 
     pub(super) fn add_class(&mut self, site: Site, family: Family) {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use snapwarden::api::Key;
 use snapwarden::plan::Action;
 
+pub use self::neighbours::PROVISIONER_ANNOTATION;
 pub use self::users::FOREIGN_FINALIZER;
 use crate::check::Verdict;
 use crate::model::object::Object;

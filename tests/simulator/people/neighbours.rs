@@ -8,13 +8,16 @@ use snapwarden::plan::Action;
 
 use super::fixtures::{self, group_key};
 use super::users::forged_drill;
-use crate::check::Verdict;
+use crate::check::{FOREIGN_CLAIM, Verdict};
 use crate::model::driver::Snapshot;
 use crate::model::layout::{NAMESPACE, Site};
 use crate::model::object::Object;
 use crate::script::pick;
 use crate::trace::note;
 use crate::world::World;
+
+/// With this, Kubernetes hands a Pending claim to a driver.
+pub const PROVISIONER_ANNOTATION: &str = "volume.kubernetes.io/storage-provisioner";
 
 impl World<'_> {
     pub(super) fn restore(&mut self, snapshot: &Object, holds: bool) -> Verdict {
@@ -27,9 +30,28 @@ impl World<'_> {
         Ok(())
     }
 
+    /// The claim is handed to the driver only if `is_real` and the snapshot is usable.
+    pub(super) fn restore_across(&mut self, snapshot: &Object, is_real: bool) -> Verdict {
+        let Key { namespace, name, .. } = &snapshot.key;
+        let key = Key::claim(self.layout.other_namespace(namespace), FOREIGN_CLAIM);
+        let source = json!({
+            "apiGroup": snapshot.words().api_group,
+            "kind": "VolumeSnapshot",
+            "namespace": namespace,
+            "name": name,
+        });
+        let mut claim = json!({"spec": {"dataSourceRef": source}});
+        let content =
+            self.api.content_of(snapshot).filter(|_| is_real && snapshot.is_ready() && !snapshot.is_terminating());
+        if let Some(content) = content {
+            claim["metadata"] = json!({"annotations": {PROVISIONER_ANNOTATION: content.spec("driver")}, "labels": {"of": snapshot.uid()}});
+        }
+        if key.namespace == *namespace { Ok(()) } else { self.create(&key, claim) }
+    }
+
     /// In two halves, since the claim and the finalizer do not go at the same moment.
     pub fn end_restore(&mut self) -> Verdict {
-        let claim = self.api.all(Kind::Claim).find(|claim| &*claim.key.name == "restored").cloned();
+        let claim = self.api.all(Kind::Claim).find(|claim| claim.status("phase") == "Pending").cloned();
         if let Some(claim) = claim {
             return self.delete(&claim.key);
         }
@@ -140,7 +162,7 @@ impl World<'_> {
         pick(spare.filter(|it| !self.api.contents().any(|content| content.stands_for(it))), 0)
     }
 
-    fn create_pair(&mut self, snapshot: &Key, content: Value, content_first: bool) -> Verdict {
+    pub(super) fn create_pair(&mut self, snapshot: &Key, content: Value, content_first: bool) -> Verdict {
         let family = snapshot.kind.family().unwrap();
         let key = Key::content(family, format!("import-{}-{}", snapshot.namespace, snapshot.name));
         let field =

@@ -1,5 +1,7 @@
 //! What people do with kubectl.
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
@@ -41,6 +43,10 @@ impl World<'_> {
                 self.toggle(&disk.claim, |world| world.add_claim(&disk))
             }
             Act::ToggleStorageClass => self.toggle(&first.storage_class(), |world| world.add_storage_class(first)),
+            Act::ToggleNode(number) => match pick(&self.layout.sites, number).and_then(|site| site.node) {
+                Some(node) => self.toggle(&Key::global(Kind::Node, node), |world| world.add_missing_node(node)),
+                None => Ok(()),
+            },
             Act::ToggleSecret => {
                 self.has_secret ^= self.case.has(Trait::Secrets);
                 Ok(())
@@ -53,6 +59,7 @@ impl World<'_> {
             }
             Act::EndRestore => self.end_restore(),
             Act::Import(bits) => self.import(bits),
+            Act::Copy(bits) => self.copy(bits),
             Act::Expire => self.expire(),
             Act::Detach => self.detach(),
             Act::DeleteContent(number)
@@ -68,6 +75,8 @@ impl World<'_> {
             | Act::ForgeDrill(number)
             | Act::Restore(number)
             | Act::RestoreUnheld(number)
+            | Act::RestoreAcross(number)
+            | Act::PretendRestore(number)
             | Act::EndBackup(number)
             | Act::Share(number) => self.a_snapshot(number).map_or(Ok(()), |it| self.act_on_snapshot(act, &it)),
         }
@@ -100,6 +109,8 @@ impl World<'_> {
             }
             Act::Restore(_) => self.restore(snapshot, true),
             Act::RestoreUnheld(_) => self.restore(snapshot, false),
+            Act::RestoreAcross(_) => self.restore_across(snapshot, true),
+            Act::PretendRestore(_) => self.restore_across(snapshot, false),
             Act::Share(_) => self.share(snapshot),
             _ => unreachable!("{act:?} is not about a snapshot"),
         }
@@ -121,6 +132,18 @@ impl World<'_> {
             }
             _ => unreachable!("{act:?} is not about a content"),
         }
+    }
+
+    fn copy(&mut self, bits: u8) -> Verdict {
+        let is_usable = |it: &&Rc<Object>| it.is_ready() && !it.is_terminating() && it.owner().is_none();
+        let originals = self.api.all(Kind::Snapshot(Family::Single)).filter(is_usable);
+        let Some(content) = pick(originals, bits >> 2).and_then(|it| self.api.content_of(it)) else { return Ok(()) };
+        let handle = content.handle().filter(|handle| !handle.contains('/'));
+        let Some((cut, handle)) = self.cut_of(content).zip(handle) else { return Ok(()) };
+        let name = ["copy", "double"][usize::from(bits >> 1 & 1)];
+        let key = fixtures::snapshot_key(self.layout.other_namespace(&content.snapshot_key().namespace), name);
+        let policy = if bits & 1 == 0 { "Delete" } else { "Retain" };
+        self.create_pair(&key, fixtures::import(cut.site, &key, json!({"snapshotHandle": handle}), policy), true)
     }
 
     /// The snapshot names the class of `class_of`, if that is given.

@@ -14,6 +14,8 @@ use crate::world::{Load, World};
 /// One code of each certainty. The machine treats the others alike, as the single faults show with all of them.
 const TYPICAL_CODES: [Code; 3] = [Code::Unavailable, Code::Internal, Code::InvalidArgument];
 
+const RACE: Move = Move::User(Act::DeleteInARace(0));
+
 /// A snapshot is asked for and, once all has settled, deleted.
 pub struct Life {
     traits: Vec<Trait>,
@@ -124,6 +126,8 @@ impl Life {
         faults.extend(places.flat_map(|(_, place)| [Move::Crash(place), Move::Twin(place)]));
         faults.extend((0..world.late.len() as u8).map(Move::Land));
         faults.extend((!here.is_deleted).then(|| self.deletion()));
+        let is_bare = world.api.snapshots().any(|it| it.family() == self.family && it.finalizers().next().is_none());
+        faults.extend((is_bare && !here.moves.contains(&RACE)).then_some(RACE));
         faults
     }
 }

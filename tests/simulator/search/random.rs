@@ -12,7 +12,7 @@ use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
 type Sort = fn(&mut Rng) -> Move;
 
 /// Each with how often it is there, in percent.
-const TRAITS: [(Trait, u8); 14] = [
+const TRAITS: [(Trait, u8); 15] = [
     (Trait::Split, 35),
     (Trait::Groups, 25),
     (Trait::Drills, 30),
@@ -27,9 +27,10 @@ const TRAITS: [(Trait, u8); 14] = [
     (Trait::TwoDrivers, 12),
     (Trait::PerNode, 12),
     (Trait::PinningClass, 10),
+    (Trait::RespellingDriver, 15),
 ];
 
-const FAULTS: [Sort; 14] = [
+const FAULTS: [Sort; 17] = [
     |rng| Move::Lose(rng.choice([Loss::Request, Loss::LateRequest]).unwrap()),
     |_| Move::Lose(Loss::Reply),
     |_| Move::Lose(Loss::SlowReply),
@@ -42,11 +43,14 @@ const FAULTS: [Sort; 14] = [
     |rng| Move::Stall(rng.u8(..4), kind(rng)),
     |rng| Move::Stall(rng.u8(..4), Kind::Content(family(rng))),
     |rng| Move::Relist(rng.u8(..4), kind(rng)),
-    |_| Move::RestartDriver,
+    |rng| rng.choice([Move::RestartDriver, Move::RestartDriver, Move::StopDriver]).unwrap(),
+    |rng| Move::Spoil(Mishap::Repeatedly(habit(rng), rng.u8(1..6))),
+    |rng| Move::Spoil(Mishap::Forever(habit(rng))),
+    |_| Move::Spoil(Mishap::Discard),
     |_| Move::Wait,
 ];
 
-const ACTS: [fn(u8) -> Act; 22] = [
+const ACTS: [fn(u8) -> Act; 23] = [
     Act::Take,
     Act::Delete,
     Act::DeleteInARace,
@@ -69,6 +73,7 @@ const ACTS: [fn(u8) -> Act; 22] = [
     Act::Import,
     |_| Act::Expire,
     Act::Share,
+    Act::Copy,
 ];
 
 const GROUP_ACTS: [fn(u8) -> Act; 7] = [
@@ -92,6 +97,9 @@ pub fn case(seed: u64) -> Case {
 
     let has_third_claim = Layout::of(&Case { traits: traits.clone(), moves: Vec::new() }).disks.len() > 2;
     acts.extend(has_third_claim.then_some(Act::Take as fn(u8) -> Act));
+    let across: [fn(u8) -> Act; 3] = [Act::RestoreAcross, Act::PretendRestore, Act::Copy];
+    acts.extend(rng.choice(across).filter(|_| traits.contains(&Trait::TwoNamespaces)));
+    acts.extend((traits.contains(&Trait::PerNode) && rng.bool()).then_some(Act::ToggleNode as fn(u8) -> Act));
 
     let opening = match (has_groups, rng.u8(..8) == 0) {
         (false, false) => Act::Take,
@@ -126,12 +134,23 @@ fn prelude(rng: &mut Rng, traits: &[Trait]) -> Vec<Move> {
         0 => vec![claim, Move::CatchUp, Move::Stall(0, Kind::Claim), claim],
         1 => vec![Move::Twin(0), Move::Stall(twin, Kind::Snapshot(family))],
         2 => vec![Move::Twin(0), Move::Stall(twin, Kind::Content(family))],
+        // A copy needs a ready snapshot, and most seeds are over before they have one.
+        3..6 => {
+            let copies = [Act::Take(rng.u8(..16)), Act::Copy(rng.u8(..16)), Act::Copy(rng.u8(..16))];
+            copies.into_iter().flat_map(|act| [Move::User(act), Move::Run(rng.u8(8..16))]).collect()
+        }
         _ => Vec::new(),
     }
 }
 
 fn code(rng: &mut Rng) -> tonic::Code {
     codes().nth(rng.usize(..16)).unwrap()
+}
+
+/// A code that production drivers repeat although the snapshot exists.
+fn habit(rng: &mut Rng) -> tonic::Code {
+    use tonic::Code::*;
+    rng.choice([Internal, Internal, Unknown, Aborted, NotFound, FailedPrecondition, ResourceExhausted]).unwrap()
 }
 
 fn family(rng: &mut Rng) -> Family {

@@ -11,7 +11,8 @@ use crate::script::{Move, pick};
 use crate::trace::{self, note};
 
 const STALL: Duration = Duration::from_secs(5);
-const DRIVER_ABSENCE: Duration = Duration::from_secs(2);
+const DRIVER_RESTART: Duration = Duration::from_secs(2);
+const DRIVER_OUTAGE: Duration = Duration::from_secs(25);
 
 impl World<'_> {
     pub(super) fn inflict(&mut self, fault: Move) -> Verdict {
@@ -36,7 +37,8 @@ impl World<'_> {
                     watch.list(&self.api);
                 }
             }
-            Move::RestartDriver => return self.restart_driver(),
+            Move::RestartDriver => return self.stop_driver(DRIVER_RESTART),
+            Move::StopDriver => return self.stop_driver(DRIVER_OUTAGE),
             other => unreachable!("{other:?} is no fault"),
         }
         Ok(())
@@ -47,6 +49,8 @@ impl World<'_> {
         note!(self, "faults stop");
         self.losses.clear();
         self.mishaps.clear();
+        self.layout.sites.clone().iter().filter_map(|site| site.node).for_each(|node| self.add_missing_node(node));
+        self.publish()?;
         self.settle()?;
         while !self.late.is_empty() {
             self.land(0)?;
@@ -78,14 +82,14 @@ impl World<'_> {
         self.flights.retain(|flight| flight.sender != id);
     }
 
-    fn restart_driver(&mut self) -> Verdict {
+    fn stop_driver(&mut self, absence: Duration) -> Verdict {
         for flight in &mut self.flights {
             if let Load::Call(_, call) = flight.load.clone() {
                 self.late.push(flight.clone());
                 flight.load = Load::Answer(call, broken_connection());
             }
         }
-        self.driver_returns = Some(self.clock + DRIVER_ABSENCE);
+        self.driver_returns = Some(self.clock + absence);
         for place in 0..self.processes.len() {
             self.processes[place].set_driver(self.case, false);
             self.poll(place)?;

@@ -23,6 +23,8 @@ use crate::trace::{Trace, note};
 
 /// Longer than any pause that the processes make, so a cluster that has been still for this long stays so.
 const STILLNESS: Duration = Duration::from_secs(35);
+/// `--settle-timeout`. With the longest pause it is shorter than [`STILLNESS`].
+pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_STEPS: usize = 2000;
 /// Work takes time too, or a stalled watch would never recover while the processes are busy.
 const STEPS_PER_SECOND: usize = 64;
@@ -46,6 +48,8 @@ pub struct World<'c> {
     /// Those that have yet to be reached, in order.
     pub milestones: &'c [Milestone],
     pub clock: Duration,
+    /// For how much of that time the drivers have been up.
+    pub uptime: Duration,
     /// When a process last asked for a write, or for a call that changes something.
     last_deed: Duration,
     busy_steps: usize,
@@ -73,6 +77,7 @@ impl<'c> World<'c> {
             trace,
             milestones: &[],
             clock: Duration::ZERO,
+            uptime: Duration::ZERO,
             last_deed: Duration::ZERO,
             busy_steps: 0,
             losses: VecDeque::new(),
@@ -81,6 +86,7 @@ impl<'c> World<'c> {
             starts: 0,
             calls: 0,
         };
+        world.api.now = time_of_day(world.clock);
         world.furnish();
         let sites = world.layout.sites.clone();
         let controller = case.has(Trait::Split).then_some((Role::Controller, sites[0]));
@@ -250,7 +256,9 @@ impl<'c> World<'c> {
     }
 
     fn pass_time(&mut self, until: Duration) -> Verdict {
+        self.uptime += until.saturating_sub(self.clock.max(self.driver_returns.unwrap_or_default()));
         self.clock = self.clock.max(until);
+        self.api.now = time_of_day(self.clock);
         let driver_is_back = self.driver_returns.take_if(|at| *at <= until).is_some();
         for place in 0..self.processes.len() {
             self.processes[place].machine.set_time(self.clock, time_of_day(self.clock));
@@ -264,5 +272,5 @@ impl<'c> World<'c> {
 }
 
 fn time_of_day(clock: Duration) -> Time {
-    Time::from_timestamp_nanos(1 << 61) + clock
+    Time::from_timestamp_nanos(2_000_000_000 * 1_000_000_000) + clock
 }

@@ -12,6 +12,7 @@ use snapwarden::cache::Sighting;
 use snapwarden::engine::{Config, Machine, Metrics};
 use snapwarden::plan::{Drills, Placement, Role};
 
+use super::SETTLE_TIMEOUT;
 use crate::model::api::Api;
 use crate::model::layout::Site;
 use crate::model::object::Object;
@@ -32,8 +33,8 @@ pub struct Process {
     pub offers_drills: bool,
     pub machine: Machine,
     pub watches: Vec<Watch>,
-    /// The claims as its watch has shown them.
-    pub claims: BTreeMap<Key, Rc<Object>>,
+    /// The claims and contents as its watches have shown them.
+    pub seen: BTreeMap<Key, Rc<Object>>,
     /// The contents as the replies to its requests have shown them, since its last call for each.
     pub confirmed: BTreeMap<Key, Rc<Object>>,
 }
@@ -67,6 +68,7 @@ impl Process {
             Some(node) if role.calls() => Placement::Node(node.into()),
             Some(_) => Placement::Distributed,
         };
+        settings.settle_timeout = Some(SETTLE_TIMEOUT);
         settings.max_create_attempts = case.has(Trait::GivesUp).then_some(1);
         settings.drills =
             (role == Role::Standalone && case.has(Trait::Drills) != is_reconfigured).then(Drills::default);
@@ -100,7 +102,7 @@ impl Process {
             offers_drills: config.settings.drills.is_some(),
             watches: kinds.iter().map(watch).collect(),
             machine: Machine::new(config, kinds, METRICS.with(Metrics::clone)),
-            claims: BTreeMap::new(),
+            seen: BTreeMap::new(),
             confirmed: BTreeMap::new(),
         }
     }
@@ -124,9 +126,9 @@ impl Process {
 
     pub fn observe(&mut self, kind: Kind, event: Event) {
         match (&event, kind) {
-            (Event::ListBegins, Kind::Claim) => self.claims.clear(),
-            (Event::Listed(claim) | Event::Applied(claim), Kind::Claim) => {
-                self.claims.insert(claim.key.clone(), claim.clone());
+            (Event::ListBegins, _) => self.seen.retain(|key, _| key.kind != kind),
+            (Event::Listed(object) | Event::Applied(object), Kind::Claim | Kind::Content(_)) => {
+                self.seen.insert(object.key.clone(), object.clone());
             }
             _ => {}
         }

@@ -1,13 +1,15 @@
 //! Carries what the processes ask for to the API server and the driver, and the results back.
 
 use snapwarden::api::call::{Call, Outcome, Secrets};
-use snapwarden::api::{Key, Kind};
+use snapwarden::api::{Key, Kind, keys};
 use snapwarden::engine::{ApiError, Effect, Request, Ticket};
 
 use super::World;
 use crate::check::{API_TROUBLE, SECRET_VALUE, Verdict};
 use crate::model::api::{Refusal, Reply, Response};
+use crate::model::driver::canonical;
 use crate::model::layout::Site;
+use crate::model::object::text;
 use crate::script::{Loss, Mishap};
 use crate::trace::{self, note};
 
@@ -56,12 +58,29 @@ impl World<'_> {
             Effect::Notice(notice) => return note!(self, "{process} raises {}: {}", notice.reason, notice.message),
         };
         note!(self, "{process} sends {}", trace::load(&load));
-        let is_call = matches!(&load, Load::Call(_, call) if !matches!(**call, Call::Inspect(_)));
-        if is_call || matches!(load, Load::Request(Request::Write { .. })) {
+        if self.is_deed(&load) {
             self.last_deed = self.clock;
             self.ledger.deeds += 1;
         }
         self.flights.push_back(Flight { sender: process.id, site: process.site, ticket, load });
+    }
+
+    /// Whether `load` is meant to change something. Retries of a create that fails for ever do not count, or the
+    /// cluster would never be at rest.
+    fn is_deed(&self, load: &Load) -> bool {
+        match load {
+            Load::Request(Request::Write { key, body, .. }) => {
+                !(body["metadata"]["annotations"][keys::CREATE_REQUEST].is_string()
+                    && self.api.get(key).is_some_and(|it| self.is_hopeless(it)))
+            }
+            Load::Call(_, call) => match &**call {
+                Call::Create { name, .. } => {
+                    !self.api.contents().any(|it| it.records(keys::CREATE_REQUEST, name) && self.is_hopeless(it))
+                }
+                other => !matches!(other, Call::Inspect(_)),
+            },
+            _ => false,
+        }
     }
 
     pub(super) fn serve(&mut self, flight: usize) -> Verdict {
@@ -90,6 +109,7 @@ impl World<'_> {
             }
             Load::Answer(call, outcome) => {
                 note!(self, "{} hears of {}: {}", self.processes[place], call.method(), trace::outcome(&outcome));
+                self.note_answer(&call, &outcome);
                 self.processes[place].machine.answered(ticket, outcome);
             }
         }
@@ -164,15 +184,16 @@ impl World<'_> {
     ) -> Verdict<Outcome> {
         let existing = if let Call::Create { name, .. } = call { self.driver(site).named(name) } else { None };
         let is_known = existing.is_some_and(|it| {
-            self.api
-                .contents()
-                .filter(|each| site.has(each))
-                .any(|each| each.status(each.words().handle_field) == &*it.handle && each.imported_handle().is_none())
+            self.api.contents().filter(|each| site.has(each)).any(|each| {
+                canonical(text(each.status(each.words().handle_field))) == &*it.handle
+                    && each.imported_handle().is_none()
+            })
         });
         let driver = self.drivers.iter_mut().find(|driver| driver.site == site).unwrap();
         let cuts = driver.snapshots.len();
         let outcome = driver.serve(number, call, mishap, is_known);
         note!(self, "the driver serves call {number}, {}: {}", call.method(), trace::outcome(&outcome));
+        self.note_served(site, call, &outcome);
         if self.driver(site).snapshots.len() > cuts {
             self.check_new_cut(site)?;
         }
