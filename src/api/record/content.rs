@@ -123,7 +123,9 @@ impl Content {
     /// Whether it is being cut. One that nobody wants any more still needs its volumes to settle an unknown outcome.
     pub fn needs_its_volumes(&self) -> bool {
         let wanted = !self.being_deleted && self.gave_up.is_none();
-        matches!(self.source, Source::Volumes(_)) && !self.status.ready && (wanted || self.being_created || self.is_replayed())
+        matches!(self.source, Source::Volumes(_))
+            && !self.status.ready
+            && (wanted || self.being_created || self.is_replayed())
     }
 
     /// Every spelling of its handle that is known: from its status, an import's spec, and the driver.
