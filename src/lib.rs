@@ -9,6 +9,7 @@ pub mod api;
 pub mod cache;
 #[doc(hidden)]
 pub mod csi;
+mod diagnose;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]

@@ -17,7 +17,7 @@ pub struct DriverInfo {
     /// `LIST_SNAPSHOTS`.
     pub lists_snapshots: bool,
     /// `CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT`.
-    pub cuts_groups: bool,
+    pub supports_groups: bool,
     /// `CREATE_DELETE_VOLUME`.
     pub creates_volumes: bool,
     /// `VOLUME_ACCESSIBILITY_CONSTRAINTS`.
@@ -27,11 +27,11 @@ pub struct DriverInfo {
 }
 
 impl DriverInfo {
-    /// Whether it takes a [`Call::Inspect`] for this family.
-    pub fn can_inspect(&self, family: Family) -> bool {
+    /// Whether it takes a [`Call::ListSnapshots`] for this family.
+    pub fn can_list(&self, family: Family) -> bool {
         match family {
             Family::Single => self.lists_snapshots,
-            Family::Group => self.cuts_groups,
+            Family::Group => self.supports_groups,
         }
     }
 }
@@ -54,16 +54,21 @@ pub type Secrets = BTreeMap<String, SecretString>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Call {
-    /// CreateSnapshot, with one volume, or CreateVolumeGroupSnapshot. Answered by [`Reply::Cut`].
-    Create { family: Family, name: String, volumes: Vec<Str>, parameters: Parameters },
-    /// ListSnapshots by id, or GetVolumeGroupSnapshot. Answered by [`Reply::Cut`] or [`Reply::Missing`].
-    Inspect(Stored),
+    /// CreateSnapshot, with one volume, or CreateVolumeGroupSnapshot. Answered by [`Reply::Snapshot`].
+    CreateSnapshot { family: Family, name: String, volumes: Vec<Str>, parameters: Parameters },
+    /// ListSnapshots by id, or GetVolumeGroupSnapshot. Answered by [`Reply::Snapshot`] or [`Reply::Missing`].
+    ListSnapshots(SnapshotIds),
     /// DeleteSnapshot or DeleteVolumeGroupSnapshot. Answered by [`Reply::Deleted`].
-    Delete(Stored),
+    DeleteSnapshot(SnapshotIds),
     /// CreateVolume from a snapshot. Answered by [`Reply::Volume`].
     CreateVolume { request: VolumeRequest, capabilities: Vec<Capability> },
     /// ValidateVolumeCapabilities. Answered by [`Reply::Validated`].
-    ValidateVolume { volume: Str, context: Parameters, parameters: Parameters, capabilities: Vec<Capability> },
+    ValidateVolumeCapabilities {
+        volume: Str,
+        context: Parameters,
+        parameters: Parameters,
+        capabilities: Vec<Capability>,
+    },
     /// DeleteVolume. Answered by [`Reply::Deleted`].
     DeleteVolume { volume: Str },
 }
@@ -72,14 +77,14 @@ impl Call {
     /// The name of the gRPC method.
     pub fn method(&self) -> &'static str {
         match self {
-            Call::Create { family: Family::Single, .. } => "CreateSnapshot",
-            Call::Create { family: Family::Group, .. } => "CreateVolumeGroupSnapshot",
-            Call::Inspect(Stored { family: Family::Single, .. }) => "ListSnapshots",
-            Call::Inspect(Stored { family: Family::Group, .. }) => "GetVolumeGroupSnapshot",
-            Call::Delete(Stored { family: Family::Single, .. }) => "DeleteSnapshot",
-            Call::Delete(Stored { family: Family::Group, .. }) => "DeleteVolumeGroupSnapshot",
+            Call::CreateSnapshot { family: Family::Single, .. } => "CreateSnapshot",
+            Call::CreateSnapshot { family: Family::Group, .. } => "CreateVolumeGroupSnapshot",
+            Call::ListSnapshots(SnapshotIds { family: Family::Single, .. }) => "ListSnapshots",
+            Call::ListSnapshots(SnapshotIds { family: Family::Group, .. }) => "GetVolumeGroupSnapshot",
+            Call::DeleteSnapshot(SnapshotIds { family: Family::Single, .. }) => "DeleteSnapshot",
+            Call::DeleteSnapshot(SnapshotIds { family: Family::Group, .. }) => "DeleteVolumeGroupSnapshot",
             Call::CreateVolume { .. } => "CreateVolume",
-            Call::ValidateVolume { .. } => "ValidateVolumeCapabilities",
+            Call::ValidateVolumeCapabilities { .. } => "ValidateVolumeCapabilities",
             Call::DeleteVolume { .. } => "DeleteVolume",
         }
     }
@@ -87,7 +92,7 @@ impl Call {
 
 /// A snapshot or a group on the storage.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stored {
+pub struct SnapshotIds {
     pub family: Family,
     pub handle: Str,
     /// The handles of a group's members.
@@ -138,7 +143,7 @@ pub type Outcome = Result<Reply, Failure>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
-    Cut(Cut),
+    Snapshot(CsiSnapshot),
     /// The storage has no snapshot with the handle that was asked for.
     Missing,
     Deleted,
@@ -152,7 +157,7 @@ pub enum Reply {
 
 /// A snapshot or a group as the driver describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Cut {
+pub struct CsiSnapshot {
     /// Never empty.
     pub handle: Str,
     /// The handle of the source volume. Empty for a group, and where the driver left it out.
@@ -164,7 +169,7 @@ pub struct Cut {
     pub size: Option<i64>,
     /// The handle of the group that this is a member of.
     pub group: Option<Str>,
-    pub members: Vec<Cut>,
+    pub members: Vec<CsiSnapshot>,
 }
 
 /// A volume that CreateVolume returned.

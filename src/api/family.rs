@@ -12,7 +12,7 @@ pub enum Family {
 impl Family {
     pub const ALL: [Family; 2] = [Family::Single, Family::Group];
 
-    pub const fn words(self) -> &'static Words {
+    pub const fn names(self) -> &'static Names {
         match self {
             Family::Single => &SINGLE,
             Family::Group => &GROUP,
@@ -22,7 +22,7 @@ impl Family {
 
 /// What one family calls the things that both have.
 #[derive(Debug)]
-pub struct Words {
+pub struct Names {
     pub api_group: &'static str,
     pub content_prefix: &'static str,
 
@@ -44,12 +44,12 @@ pub struct Words {
     /// The stem of the parameters that name the Secret for creating and deleting.
     pub secret_parameter: &'static str,
     /// The stem of the parameters that name the Secret for looking a snapshot up.
-    pub inspect_secret_parameter: &'static str,
+    pub list_secret_parameter: &'static str,
     /// How templates and extra metadata spell the snapshot. Its content is the same with `content` appended.
     pub token: &'static str,
 }
 
-const SINGLE: Words = Words {
+const SINGLE: Names = Names {
     api_group: "snapshot.storage.k8s.io",
     content_prefix: "snapcontent-",
     snapshot_finalizer: "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection",
@@ -64,11 +64,11 @@ const SINGLE: Words = Words {
     bound_field: "boundVolumeSnapshotContentName",
     handle_field: "snapshotHandle",
     secret_parameter: "snapshotter-secret",
-    inspect_secret_parameter: "snapshotter-list-secret",
+    list_secret_parameter: "snapshotter-list-secret",
     token: "volumesnapshot",
 };
 
-const GROUP: Words = Words {
+const GROUP: Names = Names {
     api_group: "groupsnapshot.storage.k8s.io",
     content_prefix: "groupsnapcontent-",
     snapshot_finalizer: "groupsnapshot.storage.kubernetes.io/volumegroupsnapshot-bound-protection",
@@ -83,6 +83,6 @@ const GROUP: Words = Words {
     bound_field: "boundVolumeGroupSnapshotContentName",
     handle_field: "volumeGroupSnapshotHandle",
     secret_parameter: "group-snapshotter-secret",
-    inspect_secret_parameter: "group-snapshotter-get-secret",
+    list_secret_parameter: "group-snapshotter-get-secret",
     token: "volumegroupsnapshot",
 };

@@ -1,4 +1,4 @@
-//! How objects are addressed: one by its [`Key`], several by a [`Topic`].
+//! How objects are addressed: one by its [`Key`], several by a [`IndexKey`].
 
 use std::fmt;
 
@@ -10,8 +10,8 @@ pub enum Kind {
     Snapshot(Family),
     Content(Family),
     Class(Family),
-    Claim,
-    Volume,
+    Pvc,
+    Pv,
     StorageClass,
     Node,
 }
@@ -35,8 +35,8 @@ impl Kind {
             Kind::Snapshot(Family::Group) => ("VolumeGroupSnapshot", "volumegroupsnapshots"),
             Kind::Content(Family::Group) => ("VolumeGroupSnapshotContent", "volumegroupsnapshotcontents"),
             Kind::Class(Family::Group) => ("VolumeGroupSnapshotClass", "volumegroupsnapshotclasses"),
-            Kind::Claim => ("PersistentVolumeClaim", "persistentvolumeclaims"),
-            Kind::Volume => ("PersistentVolume", "persistentvolumes"),
+            Kind::Pvc => ("PersistentVolumeClaim", "persistentvolumeclaims"),
+            Kind::Pv => ("PersistentVolume", "persistentvolumes"),
             Kind::StorageClass => ("StorageClass", "storageclasses"),
             Kind::Node => ("Node", "nodes"),
         }
@@ -45,14 +45,14 @@ impl Kind {
     pub const fn family(self) -> Option<Family> {
         match self {
             Kind::Snapshot(family) | Kind::Content(family) | Kind::Class(family) => Some(family),
-            Kind::Claim | Kind::Volume | Kind::StorageClass | Kind::Node => None,
+            Kind::Pvc | Kind::Pv | Kind::StorageClass | Kind::Node => None,
         }
     }
 
     /// The API group; empty for the core one.
     pub const fn api_group(self) -> &'static str {
         match (self.family(), self) {
-            (Some(family), _) => family.words().api_group,
+            (Some(family), _) => family.names().api_group,
             (None, Kind::StorageClass) => "storage.k8s.io",
             (None, _) => "",
         }
@@ -75,7 +75,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        matches!(self, Kind::Snapshot(_) | Kind::Claim)
+        matches!(self, Kind::Snapshot(_) | Kind::Pvc)
     }
 }
 
@@ -112,7 +112,7 @@ impl Key {
     }
 
     pub fn claim(namespace: impl Into<Str>, name: impl Into<Str>) -> Key {
-        Key { kind: Kind::Claim, namespace: namespace.into(), name: name.into() }
+        Key { kind: Kind::Pvc, namespace: namespace.into(), name: name.into() }
     }
 
     /// Whether an object could have this address. References are free text, and only a valid one may go into a path.
@@ -134,26 +134,26 @@ impl fmt::Display for Key {
 /// A question of the form "which objects…?". The cache has an index for each, and a change to any of its
 /// answers wakes whoever asked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Topic {
+pub enum IndexKey {
     /// The object with this key.
     Object(Key),
     /// The default classes of a driver.
     DefaultClasses(Family, Str),
     /// The snapshots of this claim that are about to be bound: they name no content yet, and show no reason why not.
-    Requests(Key),
+    PendingSnapshots(Key),
     /// The group snapshots in this namespace that have a selector and are about to be bound.
-    GroupRequests(Str),
+    PendingGroups(Str),
     /// The unready contents that are being cut from the volume with this handle.
-    Cutting(Str),
+    BeingCreated(Str),
     /// The Pending claims that restore from this snapshot.
     Restores(Key),
     /// The snapshots that the group with this uid owns. Anyone can write any uid into an owner reference, so only
     /// those in the group's namespace count.
     Members { namespace: Str, uid: Str },
     /// The contents that have this snapshot handle.
-    Handle(Family, Str),
+    SnapshotHandle(Family, Str),
     /// The volumes with this CSI handle.
-    Volumes(Str),
+    VolumeHandle(Str),
     /// The objects of a kind, in a namespace, that have a label with a value.
     Labelled { kind: Kind, namespace: Str, label: Str, value: Str },
     /// All claims of a namespace, or all nodes: for a selector that only excludes.

@@ -18,8 +18,8 @@ pub(crate) mod text;
 pub mod wire;
 
 pub use family::Family;
-pub use identity::{Key, Kind, Topic};
-pub use record::{Claim, Class, Content, Meta, Node, Record, Snapshot, StorageClass, Store, Volume};
+pub use identity::{IndexKey, Key, Kind};
+pub use record::{Class, Content, Meta, Node, Pv, Pvc, Record, Snapshot, StorageClass, Store};
 pub use wire::Policy;
 
 /// Text that records, keys and indexes share instead of copying.

@@ -8,7 +8,7 @@ const MEMBER_PREFIX: &str = "snapshot-";
 
 /// The content that is made for the snapshot with this uid.
 pub fn content_of(family: Family, snapshot_uid: &str) -> Key {
-    Key::content(family, format!("{}{snapshot_uid}", family.words().content_prefix))
+    Key::content(family, format!("{}{snapshot_uid}", family.names().content_prefix))
 }
 
 /// The VolumeSnapshot and the content that stand for one volume of a group.

@@ -2,26 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{Family, Key, Str, Topic};
+use crate::api::{Family, IndexKey, Key, Str};
 
 /// One ordered set of pairs. Most topics have one key, so a set for each would take several times the memory.
 #[derive(Debug, Default)]
-pub struct Index(BTreeSet<(Topic, Key)>);
+pub struct Index(BTreeSet<(IndexKey, Key)>);
 
 impl Index {
     /// Moves `key` from the topics `before` to the topics `after`.
-    pub fn refile(&mut self, key: &Key, before: &[Topic], after: &[Topic]) {
+    pub fn refile(&mut self, key: &Key, before: &[IndexKey], after: &[IndexKey]) {
         if before == after {
             return;
         }
-        for topic in before {
-            self.0.remove(&(topic.clone(), key.clone()));
+        for index_key in before {
+            self.0.remove(&(index_key.clone(), key.clone()));
         }
-        self.0.extend(after.iter().map(|topic| (topic.clone(), key.clone())));
+        self.0.extend(after.iter().map(|index_key| (index_key.clone(), key.clone())));
     }
 
-    pub fn keys<'a>(&'a self, topic: &'a Topic) -> impl Iterator<Item = &'a Key> {
+    pub fn keys<'a>(&'a self, index_key: &'a IndexKey) -> impl Iterator<Item = &'a Key> {
         let least = Key::snapshot(Family::Single, Str::default(), Str::default());
-        self.0.range((topic.clone(), least)..).take_while(move |(each, _)| each == topic).map(|(_, key)| key)
+        self.0.range((index_key.clone(), least)..).take_while(move |(each, _)| each == index_key).map(|(_, key)| key)
     }
 }

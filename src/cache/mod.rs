@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::api::record::{DecodeError, Variant};
-use crate::api::{Key, Kind, Meta, Record, Snapshot, Store, Str, Topic};
+use crate::api::{IndexKey, Key, Kind, Meta, Record, Snapshot, Store, Str};
 
 /// How many snapshots that slipped away are remembered. The content of each is dealt with within moments.
 const SLIPS: usize = 1024;
@@ -62,7 +62,7 @@ enum Phase {
 
 /// What a watch reports. Objects are JSON.
 #[derive(Clone, Debug)]
-pub enum Sighting {
+pub enum WatchEvent {
     ListBegins,
     Listed(Box<str>),
     ListEnds,
@@ -77,7 +77,7 @@ pub enum Sighting {
 pub struct Change {
     pub key: Key,
     /// The topics that it was or is an answer to, its own key among them.
-    pub topics: Vec<Topic>,
+    pub index_keys: Vec<IndexKey>,
     pub cause: Cause,
 }
 
@@ -105,27 +105,27 @@ impl Cache {
         self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
     }
 
-    pub fn observe(&mut self, kind: Kind, sighting: Sighting) -> Vec<Change> {
-        let record = match &sighting {
-            Sighting::Listed(json) | Sighting::Applied(json) | Sighting::Deleted(json) => {
+    pub fn observe(&mut self, kind: Kind, watch_event: WatchEvent) -> Vec<Change> {
+        let record = match &watch_event {
+            WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => {
                 self.decode(kind, json).inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()
             }
-            Sighting::ListBegins | Sighting::ListEnds | Sighting::Unavailable => None,
+            WatchEvent::ListBegins | WatchEvent::ListEnds | WatchEvent::Unavailable => None,
         };
         let table = self.tables.entry(kind).or_default();
         table.shown = table.shown.max(record.as_ref().map_or(0, |record| record.meta().version));
-        let change = match (sighting, record) {
-            (Sighting::ListBegins, _) => return self.begin(kind, Phase::Listing),
-            (Sighting::Unavailable, _) => return self.begin(kind, Phase::Off),
-            (Sighting::ListEnds, _) => {
+        let change = match (watch_event, record) {
+            (WatchEvent::ListBegins, _) => return self.begin(kind, Phase::Listing),
+            (WatchEvent::Unavailable, _) => return self.begin(kind, Phase::Off),
+            (WatchEvent::ListEnds, _) => {
                 table.phase = Phase::Live;
                 return self.sweep(kind);
             }
             (_, None) => None,
             // A listing is believed even if it is older than what we hold, as it is after etcd has been restored.
-            (Sighting::Listed(_), Some(record)) => self.put(record, Cause::Listing),
-            (Sighting::Applied(_), Some(record)) => self.advance(record),
-            (Sighting::Deleted(_), Some(record)) => {
+            (WatchEvent::Listed(_), Some(record)) => self.put(record, Cause::Listing),
+            (WatchEvent::Applied(_), Some(record)) => self.advance(record),
+            (WatchEvent::Deleted(_), Some(record)) => {
                 let Meta { key, uid, .. } = record.meta();
                 if table.tombstones.get(key).is_some_and(|(buried, _)| buried == uid) {
                     table.tombstones.remove(key);
@@ -195,7 +195,7 @@ impl Cache {
         let Meta { key, uid, .. } = &Snapshot::of(last).filter(|snapshot| snapshot.has_slipped_away())?.meta;
         self.slipped.truncate(SLIPS - 1);
         self.slipped.push_front(uid.clone());
-        Some(Change { key: key.clone(), topics: vec![Topic::Object(key.clone())], cause: Cause::Update })
+        Some(Change { key: key.clone(), index_keys: vec![IndexKey::Object(key.clone())], cause: Cause::Update })
     }
 
     fn holds(&self, key: &Key, uid: &Str) -> bool {
@@ -213,29 +213,29 @@ impl Cache {
 
     fn put(&mut self, record: Record, cause: Cause) -> Option<Change> {
         let (key, version) = (record.key().clone(), record.meta().version);
-        let (epoch, after) = (self.tables.get(&key.kind)?.epoch, record.topics());
+        let (epoch, after) = (self.tables.get(&key.kind)?.epoch, record.index_keys());
         let before = self.records.insert(key.clone(), Entry { record, epoch }).map(|entry| entry.record);
         if before.as_ref().is_some_and(|before| before.meta().version == version) {
             return None;
         }
-        Some(self.refile(key, before.map(|before| before.topics()).unwrap_or_default(), after, cause))
+        Some(self.refile(key, before.map(|before| before.index_keys()).unwrap_or_default(), after, cause))
     }
 
     fn remove(&mut self, key: &Key, cause: Cause) -> Option<Change> {
-        let before = self.records.remove(key)?.record.topics();
+        let before = self.records.remove(key)?.record.index_keys();
         Some(self.refile(key.clone(), before, Vec::new(), cause))
     }
 
-    fn refile(&mut self, key: Key, before: Vec<Topic>, after: Vec<Topic>, cause: Cause) -> Change {
+    fn refile(&mut self, key: Key, before: Vec<IndexKey>, after: Vec<IndexKey>, cause: Cause) -> Change {
         self.index.refile(&key, &before, &after);
-        let mut topics = if before == after { after } else { [before, after].concat() };
-        topics.push(Topic::Object(key.clone()));
-        Change { key, topics, cause }
+        let mut index_keys = if before == after { after } else { [before, after].concat() };
+        index_keys.push(IndexKey::Object(key.clone()));
+        Change { key, index_keys, cause }
     }
 
     fn decode(&self, kind: Kind, json: &str) -> Result<Record, DecodeError> {
         let mut record = Record::decode(kind, json)?;
-        if let Record::Claim(claim) = &mut record {
+        if let Record::Pvc(claim) = &mut record {
             claim.whole = self.whole_claims.then(|| whole::keep(json)).flatten();
         }
         Ok(record)
@@ -243,7 +243,7 @@ impl Cache {
 }
 
 impl Store for Cache {
-    fn saw_slip_away(&self, uid: &Str) -> bool {
+    fn saw_deleted_unprotected(&self, uid: &Str) -> bool {
         self.slipped.contains(uid)
     }
 
@@ -251,17 +251,17 @@ impl Store for Cache {
         self.records.get(key).map(|entry| &entry.record)
     }
 
-    fn find_first(&self, topic: &Topic, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
-        match topic {
-            Topic::Object(key) => self.get(key).filter(|record| test(record)),
-            _ => self.index.keys(topic).filter_map(|key| self.get(key)).find(|record| test(record)),
+    fn find_first(&self, index_key: &IndexKey, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
+        match index_key {
+            IndexKey::Object(key) => self.get(key).filter(|record| test(record)),
+            _ => self.index.keys(index_key).filter_map(|key| self.get(key)).find(|record| test(record)),
         }
     }
 
-    fn find(&self, topic: &Topic) -> Vec<&Record> {
-        match topic {
-            Topic::Object(key) => self.get(key).into_iter().collect(),
-            _ => self.index.keys(topic).filter_map(|key| self.get(key)).collect(),
+    fn find(&self, index_key: &IndexKey) -> Vec<&Record> {
+        match index_key {
+            IndexKey::Object(key) => self.get(key).into_iter().collect(),
+            _ => self.index.keys(index_key).filter_map(|key| self.get(key)).collect(),
         }
     }
 }

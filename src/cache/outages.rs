@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::watch::Feed;
+use super::watch::Watch;
 use crate::api::Kind;
 
 /// Failures that end sooner than this are not reported.
@@ -22,7 +22,7 @@ pub struct Outages {
 
 #[derive(Clone)]
 pub(super) struct Outage {
-    pub feed: Feed,
+    pub feed: Watch,
     pub version: &'static str,
     since: Instant,
     /// From the first failure to the latest, so that a slow list that succeeds does not count.
@@ -42,9 +42,9 @@ impl Outages {
         Some(format!("cannot list or watch {}: {}", kind.plural(), outage.reason))
     }
 
-    /// Returns once some kind has kept failing for `patience`.
-    pub async fn last_for(&self, patience: Duration) {
-        let is_long = |outage: &Outage| outage.length >= patience.max(TOLERATED);
+    /// Returns once some kind has kept failing for `grace_period`.
+    pub async fn last_for(&self, grace_period: Duration) {
+        let is_long = |outage: &Outage| outage.length >= grace_period.max(TOLERATED);
         _ = self.kinds.subscribe().wait_for(|kinds| kinds.values().any(is_long)).await;
     }
 
@@ -52,7 +52,7 @@ impl Outages {
         self.kinds.borrow().values().next().cloned()
     }
 
-    pub(super) fn failed(&self, feed: &Feed, version: &'static str, reason: String) {
+    pub(super) fn failed(&self, feed: &Watch, version: &'static str, reason: String) {
         self.change(|kinds| {
             let since = kinds.get(&feed.kind).map_or_else(Instant::now, |outage| outage.since);
             kinds.insert(feed.kind, Outage { feed: feed.clone(), version, since, length: since.elapsed(), reason });

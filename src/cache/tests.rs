@@ -25,12 +25,12 @@ fn listed(objects: &[Box<str>]) -> Cache {
 }
 
 fn relist(cache: &mut Cache, objects: &[Box<str>]) {
-    cache.observe(KIND, Sighting::ListBegins);
+    cache.observe(KIND, WatchEvent::ListBegins);
     for object in objects {
-        cache.observe(KIND, Sighting::Listed(object.clone()));
+        cache.observe(KIND, WatchEvent::Listed(object.clone()));
     }
     assert!(!cache.is_synced());
-    cache.observe(KIND, Sighting::ListEnds);
+    cache.observe(KIND, WatchEvent::ListEnds);
 }
 
 fn held(cache: &Cache) -> Option<(&str, u64)> {
@@ -41,14 +41,14 @@ fn held(cache: &Cache) -> Option<(&str, u64)> {
 fn a_late_watch_does_not_undo_a_reply() {
     let mut cache = listed(&[snapshot("a", 1)]);
     cache.absorb(&key(), None, &snapshot("a", 3));
-    assert!(cache.observe(KIND, Sighting::Applied(snapshot("a", 2))).is_empty());
+    assert!(cache.observe(KIND, WatchEvent::Applied(snapshot("a", 2))).is_empty());
     assert_eq!(held(&cache), Some(("a", 3)));
 }
 
 #[test]
 fn a_late_reply_does_not_revive_what_the_watch_saw_go() {
     let mut cache = listed(&[snapshot("a", 1)]);
-    cache.observe(KIND, Sighting::Deleted(snapshot("a", 3)));
+    cache.observe(KIND, WatchEvent::Deleted(snapshot("a", 3)));
     cache.absorb(&key(), None, &snapshot("a", 2));
     assert_eq!(held(&cache), None);
 }
@@ -57,10 +57,10 @@ fn a_late_reply_does_not_revive_what_the_watch_saw_go() {
 fn a_late_watch_does_not_revive_what_a_reply_saw_go() {
     let mut cache = listed(&[snapshot("a", 1)]);
     cache.bury(&key(), &"a".into());
-    cache.observe(KIND, Sighting::Applied(snapshot("a", 2)));
+    cache.observe(KIND, WatchEvent::Applied(snapshot("a", 2)));
     assert_eq!(held(&cache), None);
-    cache.observe(KIND, Sighting::Deleted(snapshot("a", 3)));
-    cache.observe(KIND, Sighting::Applied(snapshot("b", 4)));
+    cache.observe(KIND, WatchEvent::Deleted(snapshot("a", 3)));
+    cache.observe(KIND, WatchEvent::Applied(snapshot("b", 4)));
     assert_eq!(held(&cache), Some(("b", 4)));
 }
 
@@ -68,13 +68,13 @@ fn a_late_watch_does_not_revive_what_a_reply_saw_go() {
 fn the_deletion_of_an_earlier_namesake_leaves_the_later_one() {
     let mut cache = listed(&[snapshot("a", 1)]);
     cache.absorb(&key(), None, &snapshot("b", 3));
-    cache.observe(KIND, Sighting::Deleted(snapshot("a", 2)));
+    cache.observe(KIND, WatchEvent::Deleted(snapshot("a", 2)));
     assert_eq!(held(&cache), Some(("b", 3)));
 }
 
 #[test]
 fn a_relist_drops_what_went_unseen_and_follows_a_restored_etcd() {
-    let requests = Topic::Requests(Key::claim("team", "data"));
+    let requests = IndexKey::PendingSnapshots(Key::claim("team", "data"));
     let mut cache = listed(&[snapshot("a", 9)]);
     relist(&mut cache, &[snapshot("a", 2)]);
     assert_eq!((held(&cache), cache.find(&requests).len()), (Some(("a", 2)), 1));

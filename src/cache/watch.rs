@@ -1,4 +1,4 @@
-//! Turns the API server's lists and watches into [`Sighting`]s, for as long as it takes.
+//! Turns the API server's lists and watches into [`WatchEvent`]s, for as long as it takes.
 //!
 //! kube's watcher is not used, because it holds a whole page of a list in memory, and does not list again when the
 //! request for a watch is answered with 410.
@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Sighting;
+use super::WatchEvent;
 use super::outages::Outages;
 use super::split::{self, Objects};
 use crate::api::Kind;
@@ -37,7 +37,7 @@ const BACKLOG_BYTES: u32 = 1 << 20;
 
 /// One kind to follow, perhaps only in part.
 #[derive(Clone, Debug)]
-pub struct Feed {
+pub struct Watch {
     pub kind: Kind,
     pub labels: Option<String>,
     pub fields: Option<String>,
@@ -48,7 +48,7 @@ pub struct Report {
     pub kind: Kind,
     /// The API version in which the kind is being read.
     pub version: &'static str,
-    pub sighting: Sighting,
+    pub watch_event: WatchEvent,
     /// Its share of the backlog.
     _room: Option<OwnedSemaphorePermit>,
 }
@@ -92,7 +92,7 @@ struct Position {
 }
 
 #[derive(Deserialize)]
-struct WatchEvent<'a> {
+struct RawEvent<'a> {
     r#type: String,
     #[serde(borrow)]
     object: &'a RawValue,
@@ -113,12 +113,12 @@ impl Watcher {
     }
 
     /// Follows a kind that there is no working without.
-    pub async fn required(self, feed: Feed) {
+    pub async fn required(self, feed: Watch) {
         self.follow(&feed, "v1", false).await;
     }
 
     /// Follows kinds that are only of use together, whenever the cluster has them all and lets us see them.
-    pub async fn optional(self, feature: &'static str, feeds: Vec<Feed>) {
+    pub async fn optional(self, feature: &'static str, feeds: Vec<Watch>) {
         let mut is_off = false;
         loop {
             let error = match served_version(&self.client, &feeds).await {
@@ -130,7 +130,7 @@ impl Watcher {
                     let began = Instant::now();
                     // All begin at once, so that nothing is decided on one kind while another is still empty.
                     for feed in &feeds {
-                        self.report(feed, version, Sighting::ListBegins).await;
+                        self.report(feed, version, WatchEvent::ListBegins).await;
                     }
                     let (error, ..) =
                         select_all(feeds.iter().map(|feed| Box::pin(self.follow(feed, version, true)))).await;
@@ -143,14 +143,14 @@ impl Watcher {
             }
             for feed in &feeds {
                 self.outages.end(feed.kind);
-                self.report(feed, "v1", Sighting::Unavailable).await;
+                self.report(feed, "v1", WatchEvent::Unavailable).await;
             }
             sleep(PROBE_PERIOD).await;
         }
     }
 
     /// Lists and watches, with a growing pause after each error. Only an optional kind is ever given up.
-    async fn follow(&self, feed: &Feed, version: &'static str, is_optional: bool) -> Error {
+    async fn follow(&self, feed: &Watch, version: &'static str, is_optional: bool) -> Error {
         let (mut position, mut pause) = (None, None::<(Instant, Duration)>);
         loop {
             let Err(error) = self.list_and_watch(feed, version, &mut position).await;
@@ -175,7 +175,7 @@ impl Watcher {
     /// `position` is the resourceVersion up to which all has been reported. Without one, the kind is listed first.
     async fn list_and_watch(
         &self,
-        feed: &Feed,
+        feed: &Watch,
         version: &'static str,
         position: &mut Option<String>,
     ) -> Result<Infallible, Error> {
@@ -192,26 +192,26 @@ impl Watcher {
     }
 
     /// Gives the resourceVersion of the list.
-    async fn list(&self, feed: &Feed, version: &'static str) -> Result<String, Error> {
-        self.report(feed, version, Sighting::ListBegins).await;
+    async fn list(&self, feed: &Watch, version: &'static str) -> Result<String, Error> {
+        self.report(feed, version, WatchEvent::ListBegins).await;
         let mut token = String::new();
         loop {
             let query = [("limit", PAGE_SIZE), ("continue", &token)];
             let mut items = Objects::of_list(get(&self.client, feed, version, &query).await?);
             while let Some(item) = items.next().await? {
-                self.report(feed, version, Sighting::Listed(item.into())).await;
+                self.report(feed, version, WatchEvent::Listed(item.into())).await;
             }
             let Head { metadata } = serde_json::from_slice(items.envelope())?;
             token = metadata.r#continue.unwrap_or_default();
             if token.is_empty() {
-                self.report(feed, version, Sighting::ListEnds).await;
+                self.report(feed, version, WatchEvent::ListEnds).await;
                 self.outages.end(feed.kind);
                 return Ok(metadata.resource_version);
             }
         }
     }
 
-    async fn watch(&self, feed: &Feed, version: &'static str, position: &mut String) -> Result<(), Error> {
+    async fn watch(&self, feed: &Watch, version: &'static str, position: &mut String) -> Result<(), Error> {
         let query = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -221,10 +221,10 @@ impl Watcher {
         let mut events = Objects::of_watch(get(&self.client, feed, version, &query).await?);
         self.outages.end(feed.kind);
         while let Some(event) = timeout(LONGEST_SILENCE, events.next()).await.unwrap_or(Ok(None))? {
-            let WatchEvent { r#type, object } = serde_json::from_str(&event)?;
+            let RawEvent { r#type, object } = serde_json::from_str(&event)?;
             match r#type.as_str() {
-                "ADDED" | "MODIFIED" => self.report(feed, version, Sighting::Applied(object.get().into())).await,
-                "DELETED" => self.report(feed, version, Sighting::Deleted(object.get().into())).await,
+                "ADDED" | "MODIFIED" => self.report(feed, version, WatchEvent::Applied(object.get().into())).await,
+                "DELETED" => self.report(feed, version, WatchEvent::Deleted(object.get().into())).await,
                 "ERROR" => {
                     let Status { code, message, .. } = serde_json::from_str(object.get())?;
                     return Err(Error::Api { code, message });
@@ -238,15 +238,15 @@ impl Watcher {
         Ok(())
     }
 
-    async fn report(&self, feed: &Feed, version: &'static str, sighting: Sighting) {
-        let size = match &sighting {
-            Sighting::Listed(json) | Sighting::Applied(json) | Sighting::Deleted(json) => json.len(),
+    async fn report(&self, feed: &Watch, version: &'static str, watch_event: WatchEvent) {
+        let size = match &watch_event {
+            WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => json.len(),
             _ => 0,
         };
         let share = u32::try_from(size).unwrap_or(u32::MAX).min(BACKLOG_BYTES);
         let _room = self.backlog.clone().acquire_many_owned(share).await.ok();
         // Whoever stops listening drops the watches too.
-        _ = self.reports.send(Report { kind: feed.kind, version, sighting, _room }).await;
+        _ = self.reports.send(Report { kind: feed.kind, version, watch_event, _room }).await;
     }
 }
 
@@ -264,7 +264,7 @@ pub async fn recovery(client: &Client, outages: &Outages) {
 }
 
 /// The first version in which every kind can be listed, or else why the preferred one cannot.
-async fn served_version(client: &Client, feeds: &[Feed]) -> Result<&'static str, Error> {
+async fn served_version(client: &Client, feeds: &[Watch]) -> Result<&'static str, Error> {
     let mut found = probe(client, feeds, "v1").await;
     for fallback in feeds.first().map_or(&[][..], |feed| feed.kind.versions()).iter().skip(1) {
         if found.as_ref().is_err_and(|error| error.code() == Some(404)) {
@@ -274,7 +274,7 @@ async fn served_version(client: &Client, feeds: &[Feed]) -> Result<&'static str,
     found
 }
 
-async fn probe(client: &Client, feeds: &[Feed], version: &'static str) -> Result<&'static str, Error> {
+async fn probe(client: &Client, feeds: &[Watch], version: &'static str) -> Result<&'static str, Error> {
     for feed in feeds {
         // The API server answers 429 while it fills the cache of a kind that nobody has asked for yet.
         let mut tries = 1..10;
@@ -289,7 +289,7 @@ async fn probe(client: &Client, feeds: &[Feed], version: &'static str) -> Result
 }
 
 /// Asks for the objects of `feed` in all namespaces. Parameters without a value are left out.
-async fn get(client: &Client, feed: &Feed, version: &str, query: &[(&str, &str)]) -> Result<Body, Error> {
+async fn get(client: &Client, feed: &Watch, version: &str, query: &[(&str, &str)]) -> Result<Body, Error> {
     let selectors = [("labelSelector", &feed.labels), ("fieldSelector", &feed.fields)];
     let selectors = selectors.map(|(name, value)| (name, value.as_deref().unwrap_or_default()));
     let given = query.iter().chain(&selectors).filter(|(_, value)| !value.is_empty());
@@ -322,10 +322,10 @@ mod tests {
             };
             let (sender, mut reports) = mpsc::channel(1);
             let watcher = Watcher::new(Client::new(tower::service_fn(answer), "default"), sender, Outages::default());
-            let task = tokio::spawn(watcher.required(Feed { kind: Kind::Claim, labels: None, fields: None }));
+            let task = tokio::spawn(watcher.required(Watch { kind: Kind::Pvc, labels: None, fields: None }));
             for expected in ["ListBegins", "ListEnds", "ListBegins", "ListEnds"] {
                 let report = timeout(HEALTHY_AFTER, reports.recv()).await.unwrap().unwrap();
-                assert_eq!(format!("{:?}", report.sighting), expected);
+                assert_eq!(format!("{:?}", report.watch_event), expected);
             }
             task.abort();
         }

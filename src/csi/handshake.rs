@@ -66,7 +66,7 @@ pub async fn greet(transport: &Transport, metrics: &Metrics, timeout: Duration) 
         name: name.as_str().into(),
         version: version.into(),
         lists_snapshots: rpcs.contains(&Rpc::ListSnapshots),
-        cuts_groups: group_rpcs.contains(&GroupRpc::CreateDeleteGetVolumeGroupSnapshot),
+        supports_groups: group_rpcs.contains(&GroupRpc::CreateDeleteGetVolumeGroupSnapshot),
         creates_volumes: rpcs.contains(&Rpc::CreateDeleteVolume),
         has_topology: services.contains(&Service::VolumeAccessibilityConstraints),
         counts_writers: rpcs.contains(&Rpc::SingleNodeMultiWriter),

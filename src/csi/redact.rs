@@ -23,7 +23,7 @@ pub fn outcome(mut outcome: Outcome, call: &Call, secrets: &Secrets) -> Outcome 
 
 fn sensitive<'a>(call: &'a Call, secrets: &'a Secrets) -> Vec<&'a str> {
     let mut values: Vec<_> = secrets.values().map(ExposeSecret::expose_secret).collect();
-    if let Call::CreateVolume { capabilities, .. } | Call::ValidateVolume { capabilities, .. } = call {
+    if let Call::CreateVolume { capabilities, .. } | Call::ValidateVolumeCapabilities { capabilities, .. } = call {
         for capability in capabilities {
             let Access::Mount { options, .. } = &capability.access else { continue };
             for option in options.0.iter().flat_map(|options| options.split(',')) {
@@ -77,7 +77,7 @@ mod tests {
         let options = MountOptions(options.iter().map(|option| option.to_string()).collect());
         let capability =
             Capability { access: Access::Mount { fs_type: "".into(), options }, mode: AccessMode::SingleNodeWriter };
-        let call = Call::ValidateVolume {
+        let call = Call::ValidateVolumeCapabilities {
             volume: "v".into(),
             context: Default::default(),
             parameters: Default::default(),

@@ -2,16 +2,16 @@
 
 use super::proto;
 use super::proto::volume_capability::{AccessType, access_mode::Mode};
-use crate::api::call::{Access, AccessMode, Capability, Cut, Failure, Reply, ScratchVolume};
+use crate::api::call::{Access, AccessMode, Capability, CsiSnapshot, Failure, Reply, ScratchVolume};
 use crate::api::source::MountOptions;
 use crate::api::{Str, Time};
 
 /// CSI allows an id 128 bytes. Drivers exceed that, but an id has to fit into an object many times over.
 const MAX_ID_BYTES: usize = 4096;
 
-pub fn snapshot(snapshot: Option<proto::Snapshot>) -> Result<Cut, Failure> {
+pub fn snapshot(snapshot: Option<proto::Snapshot>) -> Result<CsiSnapshot, Failure> {
     let snapshot = snapshot.ok_or_else(|| Failure::malformed("the driver's reply holds no snapshot"))?;
-    Ok(Cut {
+    Ok(CsiSnapshot {
         handle: required_id("snapshot_id", snapshot.snapshot_id)?,
         volume: id("source_volume_id", snapshot.source_volume_id)?.unwrap_or_default(),
         created: snapshot.creation_time.and_then(time),
@@ -22,7 +22,7 @@ pub fn snapshot(snapshot: Option<proto::Snapshot>) -> Result<Cut, Failure> {
     })
 }
 
-pub fn group(group: Option<proto::VolumeGroupSnapshot>) -> Result<Cut, Failure> {
+pub fn group(group: Option<proto::VolumeGroupSnapshot>) -> Result<CsiSnapshot, Failure> {
     let group = group.ok_or_else(|| Failure::malformed("the driver's reply holds no group snapshot"))?;
     let handle = required_id("group_snapshot_id", group.group_snapshot_id)?;
     let members = group.snapshots.into_iter().map(member);
@@ -32,16 +32,16 @@ pub fn group(group: Option<proto::VolumeGroupSnapshot>) -> Result<Cut, Failure> 
     if group.ready_to_use && members.is_empty() {
         return Err(Failure::malformed(format!("the driver calls group {handle} ready but names no snapshot in it")));
     }
-    Ok(Cut {
+    Ok(CsiSnapshot {
         handle,
         created: group.creation_time.and_then(time),
         ready: group.ready_to_use,
         members,
-        ..Cut::default()
+        ..CsiSnapshot::default()
     })
 }
 
-fn member(member: proto::Snapshot) -> Result<Cut, Failure> {
+fn member(member: proto::Snapshot) -> Result<CsiSnapshot, Failure> {
     let cut = snapshot(Some(member))?;
     if cut.volume.is_empty() {
         return Err(Failure::malformed(format!("the driver's reply has no source_volume_id for {}", cut.handle)));
@@ -113,7 +113,7 @@ mod tests {
         proto::Snapshot { snapshot_id: id.into(), source_volume_id: volume.into(), ..Default::default() }
     }
 
-    fn group_of(snapshots: Vec<proto::Snapshot>, ready_to_use: bool) -> Result<Cut, Failure> {
+    fn group_of(snapshots: Vec<proto::Snapshot>, ready_to_use: bool) -> Result<CsiSnapshot, Failure> {
         group(Some(proto::VolumeGroupSnapshot {
             group_snapshot_id: "g".into(),
             snapshots,

@@ -9,7 +9,7 @@ use super::exchange::Exchange;
 use super::proto::volume_capability::{self, AccessType, access_mode::Mode};
 use super::{classify, proto, reply};
 use crate::api::call::{
-    Access, AccessMode, Call, Capability, DriverInfo, Failure, Outcome, Reply, Secrets, Stored, VolumeRequest,
+    Access, AccessMode, Call, Capability, DriverInfo, Failure, Outcome, Reply, Secrets, SnapshotIds, VolumeRequest,
 };
 use crate::api::handle::is_respelling;
 use crate::api::{Family, Parameters, Str};
@@ -21,15 +21,15 @@ pub async fn perform(exchange: &Exchange<'_>, driver: &DriverInfo, call: &Call, 
     let attempt = async |call: &Call| {
         let secrets = secrets.iter().map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
         match send(exchange, call, secrets).await {
-            Err(status) if matches!(call, Call::Inspect(_)) && is_not_found(&status) => Ok(Ok(Reply::Missing)),
+            Err(status) if matches!(call, Call::ListSnapshots(_)) && is_not_found(&status) => Ok(Ok(Reply::Missing)),
             result => result,
         }
     };
     match (attempt(call).await, call) {
         (Ok(outcome), _) => outcome,
         // CSI wants OK for an unknown id. Some drivers say NOT_FOUND, but others say that of a pool that is away.
-        (Err(status), Call::Delete(stored)) if is_not_found(&status) && driver.can_inspect(stored.family) => {
-            match attempt(&Call::Inspect(stored.clone())).await {
+        (Err(status), Call::DeleteSnapshot(stored)) if is_not_found(&status) && driver.can_list(stored.family) => {
+            match attempt(&Call::ListSnapshots(stored.clone())).await {
                 Ok(Ok(Reply::Missing)) => Ok(Reply::Deleted),
                 _ => Err(classify(&status)),
             }
@@ -45,26 +45,28 @@ fn is_not_found(status: &Status) -> bool {
 
 async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Result<Outcome, Status> {
     Ok(match call {
-        Call::Create { family: Family::Single, name, volumes, parameters } => {
+        Call::CreateSnapshot { family: Family::Single, name, volumes, parameters } => {
             let request = proto::CreateSnapshotRequest {
                 name: name.clone(),
                 source_volume_id: volumes.first().map(Str::to_string).unwrap_or_default(),
                 parameters: parameters.clone(),
                 secrets,
             };
-            reply::snapshot(exchange.send(request).await?.snapshot).map(Reply::Cut)
+            reply::snapshot(exchange.send(request).await?.snapshot).map(Reply::Snapshot)
         }
-        Call::Create { family: Family::Group, name, volumes, parameters } => {
+        Call::CreateSnapshot { family: Family::Group, name, volumes, parameters } => {
             let request = proto::CreateVolumeGroupSnapshotRequest {
                 name: name.clone(),
                 source_volume_ids: strings(volumes),
                 parameters: parameters.clone(),
                 secrets,
             };
-            reply::group(exchange.send(request).await?.group_snapshot).map(Reply::Cut)
+            reply::group(exchange.send(request).await?.group_snapshot).map(Reply::Snapshot)
         }
-        Call::Inspect(Stored { family: Family::Single, handle, .. }) => find(exchange, handle, secrets).await?,
-        Call::Inspect(Stored { family: Family::Group, handle, members }) => {
+        Call::ListSnapshots(SnapshotIds { family: Family::Single, handle, .. }) => {
+            find(exchange, handle, secrets).await?
+        }
+        Call::ListSnapshots(SnapshotIds { family: Family::Group, handle, members }) => {
             let request = proto::GetVolumeGroupSnapshotRequest {
                 group_snapshot_id: handle.to_string(),
                 snapshot_ids: strings(members),
@@ -74,14 +76,14 @@ async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Resu
                 Ok(cut) if !is_respelling(&cut.handle, handle, "") => {
                     Err(Failure::malformed(format!("asked for group {handle}, the driver described {}", cut.handle)))
                 }
-                other => other.map(Reply::Cut),
+                other => other.map(Reply::Snapshot),
             }
         }
-        Call::Delete(Stored { family: Family::Single, handle, .. }) => {
+        Call::DeleteSnapshot(SnapshotIds { family: Family::Single, handle, .. }) => {
             exchange.send(proto::DeleteSnapshotRequest { snapshot_id: handle.to_string(), secrets }).await?;
             Ok(Reply::Deleted)
         }
-        Call::Delete(Stored { family: Family::Group, handle, members }) => {
+        Call::DeleteSnapshot(SnapshotIds { family: Family::Group, handle, members }) => {
             let request = proto::DeleteVolumeGroupSnapshotRequest {
                 group_snapshot_id: handle.to_string(),
                 snapshot_ids: strings(members),
@@ -93,7 +95,7 @@ async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Resu
         Call::CreateVolume { request, capabilities } => {
             reply::volume(exchange.send(create_volume(request, capabilities, secrets)).await?.volume).map(Reply::Volume)
         }
-        Call::ValidateVolume { volume, context, parameters, capabilities } => {
+        Call::ValidateVolumeCapabilities { volume, context, parameters, capabilities } => {
             let request = proto::ValidateVolumeCapabilitiesRequest {
                 volume_id: volume.to_string(),
                 volume_context: context.clone(),
@@ -120,7 +122,7 @@ async fn find(exchange: &Exchange<'_>, handle: &str, secrets: Parameters) -> Res
             it.snapshot_id == handle || (is_only && is_respelling(&it.snapshot_id, handle, &it.source_volume_id))
         });
         if found.is_some() {
-            return Ok(reply::snapshot(found).map(Reply::Cut));
+            return Ok(reply::snapshot(found).map(Reply::Snapshot));
         }
         if page.next_token.is_empty() {
             return Ok(Ok(Reply::Missing));

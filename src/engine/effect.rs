@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::call::{Call, SecretRef, Secrets};
 use crate::api::{Key, Kind};
-use crate::plan::{Action, Notice, Selection};
+use crate::plan::{Action, Event, Selection};
 
 /// Matches a result to the effect that asked for it. Every ticket must be answered, once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +21,7 @@ pub enum Effect {
     /// Answered by [`super::Machine::answered`].
     Call(Ticket, Box<Call>, Arc<Secrets>),
     /// An event, to be raised when there is time.
-    Notice(Notice),
+    Event(Event),
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ impl Request {
     pub fn kind(&self) -> Kind {
         match self {
             Request::Get(key) | Request::Write { key, .. } => key.kind,
-            Request::ListClaims(_) => Kind::Claim,
+            Request::ListClaims(_) => Kind::Pvc,
         }
     }
 }

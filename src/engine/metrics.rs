@@ -14,7 +14,7 @@ use prometheus_client::registry::{Metric, Registry};
 use strum::VariantArray;
 
 use crate::api::{Family, Kind};
-use crate::plan::{Notice, Role, State, Wait};
+use crate::plan::{Event, Role, State, Wait};
 
 const OPERATION_BUCKETS: [f64; 13] = [0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 const QUEUE_BUCKETS: [f64; 10] = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0];
@@ -108,12 +108,12 @@ impl Metrics {
         self.operations.get_or_create(labels).observe(took.as_secs_f64());
     }
 
-    pub(super) fn noticed(&self, notice: &Notice) {
-        self.unsettled.inc_by((notice.reason == Notice::UNSETTLED).into());
-        let result = match notice.reason.as_str() {
-            Notice::DRILL_PASSED => "passed",
-            Notice::DRILL_FAILED => "failed",
-            Notice::DRILL_SKIPPED => "skipped",
+    pub(super) fn count_event(&self, event: &Event) {
+        self.unsettled.inc_by((event.reason == Event::UNSETTLED).into());
+        let result = match event.reason.as_str() {
+            Event::DRILL_PASSED => "passed",
+            Event::DRILL_FAILED => "failed",
+            Event::DRILL_SKIPPED => "skipped",
             _ => return,
         };
         self.drills.get_or_create(&[("result", result)]).inc();

@@ -32,7 +32,7 @@ pub(super) async fn send(client: &Client, request: Request, version: &str, role:
         return Err(ApiError::Refused(format!("{key} is not a valid name")));
     }
     // The controller may not patch a PVC. It plans a patch only for one that was too large to keep whole.
-    if (role, key.kind, action) == (Role::Controller, Kind::Claim, Some(Action::Patch)) {
+    if (role, key.kind, action) == (Role::Controller, Kind::Pvc, Some(Action::Patch)) {
         (action, body) = (Some(Action::Replace), as_update(client, &key, &body).await?);
     }
     let (all, name) = (collection(&key, version), &key.name);
@@ -94,9 +94,9 @@ pub(super) async fn read_secret(client: &Client, secret: &SecretRef) -> Result<S
     entries.collect()
 }
 
-pub(super) async fn create_event(client: &Client, namespace: &str, event: String) -> Result<(), ApiError> {
+pub(super) async fn create_event(client: &Client, namespace: &str, outgoing: String) -> Result<(), ApiError> {
     let path = format!("/api/v1/namespaces/{namespace}/events{WRITE_OPTIONS}");
-    exchange(client, Method::POST, &path, JSON, event, "").await.map(drop)
+    exchange(client, Method::POST, &path, JSON, outgoing, "").await.map(drop)
 }
 
 pub(super) async fn patch_event(client: &Client, namespace: &str, name: &str, patch: String) -> Result<(), ApiError> {

@@ -41,7 +41,7 @@ enum Finished {
     Request(Ticket, Result<String, ApiError>),
     Secret(Ticket, Result<Secrets, ApiError>),
     Call(Ticket, Outcome),
-    Event(Delivery),
+    Outgoing(Delivery),
 }
 
 struct Runner {
@@ -129,8 +129,8 @@ impl Runner {
 
     fn observe(&mut self, reports: impl Iterator<Item = Report>) {
         self.tick();
-        for Report { kind, version, sighting, .. } in reports {
-            self.machine.observe(kind, version, sighting);
+        for Report { kind, version, watch_event, .. } in reports {
+            self.machine.observe(kind, version, watch_event);
         }
     }
 
@@ -150,8 +150,8 @@ impl Runner {
         if self.machine.requests_in_flight() > 0 {
             self.outbox.yield_until_after(clock);
         }
-        while let Some(event) = self.outbox.pop(clock) {
-            self.running.push(event.send(self.client.clone()).map(Finished::Event).boxed());
+        while let Some(outgoing) = self.outbox.pop(clock) {
+            self.running.push(outgoing.send(self.client.clone()).map(Finished::Outgoing).boxed());
         }
     }
 
@@ -174,19 +174,19 @@ impl Runner {
                 self.running
                     .push(async move { Finished::Call(ticket, driver.call(&call, &secrets, timeout).await) }.boxed());
             }
-            Effect::Notice(notice) => {
-                match notice.warning {
+            Effect::Event(event) => {
+                match event.warning {
                     true => {
-                        tracing::warn!(object = %notice.about, reason = notice.reason, detail = notice.message, "event")
+                        tracing::warn!(object = %event.about, reason = event.reason, detail = event.message, "event")
                     }
                     false => {
-                        tracing::debug!(object = %notice.about, reason = notice.reason, detail = notice.message, "event")
+                        tracing::debug!(object = %event.about, reason = event.reason, detail = event.message, "event")
                     }
                 }
                 let driver = self.driver.as_ref().map(Driver::info);
-                let version = self.machine.version_of(notice.about.kind);
-                let lane = self.machine.lane_of(&notice.about);
-                if !self.outbox.push(&notice, lane, version, driver.as_ref().map(|driver| &*driver.name), clock) {
+                let version = self.machine.version_of(event.about.kind);
+                let lane = self.machine.lane_of(&event.about);
+                if !self.outbox.push(&event, lane, version, driver.as_ref().map(|driver| &*driver.name), clock) {
                     self.metrics.event_dropped();
                 }
             }
@@ -202,7 +202,7 @@ impl Runner {
             }
             Finished::Secret(ticket, result) => self.machine.secret_read(ticket, result),
             Finished::Call(ticket, outcome) => self.machine.answered(ticket, outcome),
-            Finished::Event(delivery) => {
+            Finished::Outgoing(delivery) => {
                 self.outbox.delivered(&delivery, clock);
                 if let Some(error) = delivery.error {
                     tracing::debug!(%error, "cannot raise an event");

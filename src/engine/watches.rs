@@ -4,7 +4,7 @@ use tokio::task::JoinSet;
 
 use super::Config;
 use crate::api::{Family, Kind, keys};
-use crate::cache::watch::{Feed, Watcher};
+use crate::cache::watch::{Watch, Watcher};
 use crate::plan::{Placement, Role};
 
 /// Starts the watches that the role needs. They end when the set is dropped.
@@ -18,7 +18,7 @@ pub(super) fn start(watcher: &Watcher, config: &Config) -> (Vec<Kind>, JoinSet<(
             (Kind::Node, Placement::Node(node)) => (None, Some(format!("metadata.name={node}"))),
             _ => (None, None),
         };
-        Feed { kind, labels, fields }
+        Watch { kind, labels, fields }
     };
     let of_family = |family: Family| -> Vec<Kind> {
         let snapshots = role.binds().then_some(Kind::Snapshot(family));
@@ -26,7 +26,7 @@ pub(super) fn start(watcher: &Watcher, config: &Config) -> (Vec<Kind>, JoinSet<(
     };
     let mut required = of_family(Family::Single);
     if role.binds() {
-        required.extend([Kind::Claim, Kind::Volume]);
+        required.extend([Kind::Pvc, Kind::Pv]);
         required.extend((*placement != Placement::Anywhere).then_some(Kind::Node));
     }
     let mut optional = Vec::new();

@@ -80,7 +80,7 @@ impl Api {
     /// Whether a namespace exists and is not being deleted; `None` if that cannot be found out.
     pub async fn is_namespace_active(&self, name: &str) -> Option<bool> {
         let path = names::is_label(name).then(|| format!("/api/v1/namespaces/{name}"))?;
-        match self.send(Kind::Claim, Method::GET, &path, None).await {
+        match self.send(Kind::Pvc, Method::GET, &path, None).await {
             Ok(namespace) => Some(text(&namespace, "/metadata/deletionTimestamp").is_none()),
             Err(Error::NotFound(_)) => Some(false),
             Err(_) => None,

@@ -58,7 +58,7 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
     let (command, arguments) = matches.subcommand()?;
     let family = if command == "create-group" { Family::Group } else { Family::Single };
     let kinds = match (flag, command) {
-        (Some("--pvc"), _) => vec![Kind::Claim],
+        (Some("--pvc"), _) => vec![Kind::Pvc],
         (Some("--class"), _) => vec![Kind::Class(family)],
         (Some("--from-content"), _) => vec![Kind::Content(family)],
         (Some("--storage-class"), _) => vec![Kind::StorageClass],

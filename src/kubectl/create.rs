@@ -15,8 +15,8 @@ use super::progress::Progress;
 use super::{selector, target, terminal, why};
 use crate::api::record::snapshot::Source;
 use crate::api::{Family, Key, Snapshot, Str};
+use crate::diagnose::{error, recognise};
 use crate::plan::Wait;
-use crate::plan::explain::{error, recognise};
 
 /// Take a snapshot of a claim, or import one that the storage already has
 #[derive(Debug, clap::Args)]
@@ -114,7 +114,7 @@ impl Common {
     fn manifest(&self, key: &Key, family: Family, version: &str, source: Value) -> Value {
         let namespace = Some(&key.namespace).filter(|namespace| !namespace.is_empty());
         let metadata = [("name", Some(&key.name)), ("namespace", namespace)];
-        let spec = [("source", Some(source)), (family.words().class_field, self.class.as_ref().map(|it| json!(it)))];
+        let spec = [("source", Some(source)), (family.names().class_field, self.class.as_ref().map(|it| json!(it)))];
         json!({
             "apiVersion": key.kind.api_version(version),
             "kind": key.kind.name(),
@@ -138,7 +138,7 @@ impl Common {
 /// A request may come before what it names, so this is no error. More often it is a slip of the finger.
 async fn warn_of_typos(api: &Api, snapshot: &Snapshot) {
     let source = match &snapshot.source {
-        Source::Claim(key) | Source::Import(key) => Some(key.clone()),
+        Source::Pvc(key) | Source::Import(key) => Some(key.clone()),
         Source::Selector(_) => None,
     };
     for key in source.into_iter().chain(snapshot.class.clone().map(|name| Key::class(snapshot.family, name))) {

@@ -7,9 +7,9 @@ use chrono::Utc;
 
 use super::api::{Api, Error, Object};
 use crate::api::record::Variant;
-use crate::api::{Key, Kind, Record, Store, Str, Topic};
+use crate::api::{IndexKey, Key, Kind, Record, Store, Str};
 use crate::cache::Index;
-use crate::plan::{Sight, Survey, kind_of};
+use crate::diagnose::{Survey, Visibility, kind_of};
 
 /// After this many objects of one kind, as for a large group, one list is cheaper than going on.
 const MOST_GETS: usize = 8;
@@ -36,7 +36,7 @@ impl<'a> Inventory<'a> {
     pub fn add(&mut self, object: Object) {
         let key = object.record.key().clone();
         if !self.objects.contains_key(&key) {
-            self.index.refile(&key, &[], &object.record.topics());
+            self.index.refile(&key, &[], &object.record.index_keys());
             self.objects.insert(key, object);
         }
     }
@@ -51,14 +51,14 @@ impl<'a> Inventory<'a> {
 
     /// Puts `question` again and again, fetching what it looks for, until only what the user may not read is left.
     /// Gives the last answer, and those kinds.
-    pub async fn answer<T>(&mut self, question: impl Fn(&Sight) -> T) -> Result<(T, BTreeSet<Kind>)> {
+    pub async fn answer<T>(&mut self, question: impl Fn(&Visibility) -> T) -> Result<(T, BTreeSet<Kind>)> {
         loop {
-            let sight = Sight::new(self, Utc::now());
-            let answer = question(&sight);
-            let unseen = sight.into_unseen();
+            let visibility = Visibility::new(self, Utc::now());
+            let answer = question(&visibility);
+            let unseen = visibility.into_unseen();
             let asked = self.lists.len() + self.gets.len();
-            for topic in &unseen {
-                self.fetch(topic).await?;
+            for index_key in &unseen {
+                self.fetch(index_key).await?;
             }
             if self.lists.len() + self.gets.len() == asked {
                 return Ok((answer, unseen.iter().map(kind_of).collect()));
@@ -87,14 +87,14 @@ impl<'a> Inventory<'a> {
         objects.into_iter().flatten().for_each(|object| self.add(object));
     }
 
-    pub async fn fetch(&mut self, topic: &Topic) -> Result<()> {
-        let Topic::Object(key) = topic else { return self.list(kind_of(topic)).await };
+    pub async fn fetch(&mut self, index_key: &IndexKey) -> Result<()> {
+        let IndexKey::Object(key) = index_key else { return self.list(kind_of(index_key)).await };
         let earlier: Vec<bool> = self.gets.iter().filter(|(it, _)| it.kind == key.kind).map(|(_, ok)| *ok).collect();
         if earlier.len() >= MOST_GETS {
             self.list(key.kind).await?;
         }
         let is_hopeless = earlier.len() >= MOST_GETS && !earlier.contains(&true);
-        if self.covers(topic) || self.gets.contains_key(key) || is_hopeless {
+        if self.covers(index_key) || self.gets.contains_key(key) || is_hopeless {
             return Ok(());
         }
         let allowed = match self.api.get(key).await {
@@ -116,18 +116,18 @@ impl Store for Inventory<'_> {
         self.objects.get(key).map(|object| &object.record)
     }
 
-    fn find(&self, topic: &Topic) -> Vec<&Record> {
-        match topic {
-            Topic::Object(key) => self.get(key).into_iter().collect(),
-            _ => self.index.keys(topic).filter_map(|key| self.get(key)).collect(),
+    fn find(&self, index_key: &IndexKey) -> Vec<&Record> {
+        match index_key {
+            IndexKey::Object(key) => self.get(key).into_iter().collect(),
+            _ => self.index.keys(index_key).filter_map(|key| self.get(key)).collect(),
         }
     }
 }
 
 impl Survey for Inventory<'_> {
-    fn covers(&self, topic: &Topic) -> bool {
-        let is_listed = self.lists.get(&kind_of(topic)) == Some(&true);
-        let Topic::Object(key) = topic else { return is_listed };
+    fn covers(&self, index_key: &IndexKey) -> bool {
+        let is_listed = self.lists.get(&kind_of(index_key)) == Some(&true);
+        let IndexKey::Object(key) = index_key else { return is_listed };
         let in_scope = !key.kind.is_namespaced() || self.namespace.is_empty() || self.namespace == key.namespace;
         self.objects.contains_key(key) || self.gets.get(key) == Some(&true) || (is_listed && in_scope)
     }

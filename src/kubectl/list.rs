@@ -19,8 +19,9 @@ use crate::api::record::Variant;
 use crate::api::record::snapshot::Source;
 use crate::api::selector::{Labels, Selector};
 use crate::api::{Family, Key, Kind, Record, Snapshot, Str, Time};
-use crate::plan::explain::{Finding, explain, incomplete};
-use crate::plan::{self, Sight, State};
+use crate::diagnose::{Finding, explain, incomplete};
+use crate::diagnose::{Visibility, kind_of};
+use crate::plan::{self, State};
 
 const HEADINGS: [&str; 9] =
     ["NAMESPACE", "NAME", "STATE", "CLAIM", "SIZE", "AGE", "GROUP", "LAST DRILL", "WAITING FOR"];
@@ -91,14 +92,14 @@ impl List {
         }
         if has_waits {
             let of_families = Family::ALL.into_iter().flat_map(|it| [Kind::Content(it), Kind::Class(it)]);
-            for kind in of_families.chain([Kind::Claim, Kind::Volume, Kind::StorageClass]) {
+            for kind in of_families.chain([Kind::Pvc, Kind::Pv, Kind::StorageClass]) {
                 inventory.list(kind).await?;
             }
         }
         let now = Utc::now();
-        let sight = Sight::new(&inventory, now);
-        let rows: Vec<Row> = records.iter().map(|record| Row::of(&sight, record)).collect();
-        let unseen: BTreeSet<Kind> = sight.into_unseen().iter().map(plan::kind_of).collect();
+        let visibility = Visibility::new(&inventory, now);
+        let rows: Vec<Row> = records.iter().map(|record| Row::of(&visibility, record)).collect();
+        let unseen: BTreeSet<Kind> = visibility.into_unseen().iter().map(kind_of).collect();
         if has_waits && !unseen.is_empty() {
             terminal::warn(format_args!("you may not list {}, so waits go by each status", plurals(&unseen)));
         }
@@ -119,11 +120,11 @@ impl List {
 }
 
 impl<'a> Row<'a> {
-    fn of(sight: &Sight, record: &'a Record) -> Row<'a> {
+    fn of(visibility: &Visibility, record: &'a Record) -> Row<'a> {
         let (meta, snapshot) = (record.meta(), Snapshot::of(record));
         let finding = match snapshot.filter(|_| is_ready(record)) {
-            Some(ready) => incomplete(sight, ready).unwrap_or(Finding::Nothing),
-            None => explain(sight, record, None),
+            Some(ready) => incomplete(visibility, ready).unwrap_or(Finding::Nothing),
+            None => explain(visibility, record, None),
         };
         Row {
             key: &meta.key,
@@ -132,7 +133,7 @@ impl<'a> Row<'a> {
             name: &meta.key.name,
             state: finding.state(record),
             claim: snapshot.and_then(|it| match &it.source {
-                Source::Claim(claim) if !claim.name.is_empty() => Some(&claim.name),
+                Source::Pvc(claim) if !claim.name.is_empty() => Some(&claim.name),
                 _ => None,
             }),
             size: snapshot.and_then(|it| it.status.size.as_ref()),

@@ -3,62 +3,37 @@
 //! A rule is a list of early returns: each `?` leaves with the step that must come first. Planning again after a
 //! step has landed never repeats it.
 //!
-//! | To learn why… | Read |
+//! | Question | File |
 //! |---|---|
-//! | a snapshot gets no content | [`sources`], [`classes`], [`start`] |
-//! | a snapshot is not ready | [`snapshot`], [`cut`], [`doubt`], [`inspect`], [`members`] |
-//! | a snapshot is not deleted | [`delete`] and [`restores`], then [`erase`] |
-//! | a claim is held | [`claim`] |
+//! | Which class does a snapshot get, and which is the default? | `resolve/class.rs` |
+//! | Why does a snapshot have no content? | `snapshot/create.rs` |
+//! | When is CreateSnapshot called? | `content/create.rs` |
+//! | Why is a snapshot still terminating? | `snapshot/delete.rs` |
+//! | When is DeleteSnapshot called? | `content/delete.rs` |
+//! | Why does a PVC have our finalizer? | `pvc_finalizer.rs` |
 
-mod answer;
-mod calling;
-mod claim;
-mod classes;
+mod annotation_limit;
 mod content;
-mod cut;
-mod delete;
-mod doubt;
+mod csi_call;
 mod drill;
-mod erase;
-pub(crate) mod explain;
-mod inspect;
-mod members;
-mod memo;
-mod mirror;
-mod node_label;
-mod ownership;
-mod parameters;
-mod patch;
-mod pause;
+mod pvc_finalizer;
 mod report;
-pub(crate) mod restore;
-mod restores;
-mod room;
-mod settings;
-mod settle;
-mod sharing;
-mod sight;
-mod snapshot;
-mod sources;
-mod start;
-mod step;
-mod view;
-mod wait;
+pub(crate) mod resolve;
+mod settle_timeout;
+pub(crate) mod snapshot;
+mod types;
 
 pub use content::is_abandoned;
-pub use doubt::judge;
-pub use memo::{Answer, Attempt, Diagnosis, Evidence, Memo, Memos, SecretState};
-pub use ownership::{Ours, our_snapshot};
-pub use parameters::BadParameters;
-pub use pause::pause;
-pub use report::{State, notice_of_refusal, notice_of_wait, state, state_of, unfinished_since};
-pub use settings::{Drills, Placement, Role, Settings};
-pub use settle::{Settling, has_begun as deletion_has_begun};
-pub use sight::{Sight, Survey, kind_of};
-pub use snapshot::content_key;
-pub use step::{Action, Note, Notice, Order, Selection, Step, Write};
-pub use view::{Situation, View};
-pub use wait::{Shown, Wait};
+pub use content::retry_interval::pause;
+pub use content::validate::validate_reply;
+pub use report::{State, event_for_refusal, event_for_wait, state, state_of, unfinished_since};
+pub use resolve::binding::content_key;
+pub use resolve::ownership::{Ours, our_snapshot};
+pub use settle_timeout::has_begun as deletion_has_begun;
+pub use types::{
+    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, Memo, MemoUpdate, Memos,
+    Placement, Role, SecretState, Selection, Settings, Settling, Shown, ShownError, Step, View, Wait, Write,
+};
 
 use crate::api::Record;
 
@@ -75,11 +50,11 @@ pub fn decide(view: &View, subject: &Record) -> Step {
     let flow = match subject {
         Record::Snapshot(snapshot) => snapshot::plan(view, snapshot),
         Record::Content(content) => content::plan(view, content),
-        Record::Claim(claim) => claim::plan(view, claim),
+        Record::Pvc(claim) => pvc_finalizer::plan(view, claim),
         Record::Unreadable(it) => {
             Err(Wait::Unreadable { object: it.meta.key.clone(), reason: it.reason.clone() }.into())
         }
-        Record::Class(_) | Record::Volume(_) | Record::StorageClass(_) | Record::Node(_) => Ok(()),
+        Record::Class(_) | Record::Pv(_) | Record::StorageClass(_) | Record::Node(_) => Ok(()),
     };
     // The rules take an unreadable object for a missing one, so nothing that they conclude after meeting one stands.
     view.unreadable().map(Step::Wait).or(flow.err()).unwrap_or(Step::Done)
@@ -89,8 +64,8 @@ pub fn decide(view: &View, subject: &Record) -> Step {
 pub fn is_subject(record: &Record) -> bool {
     match record {
         Record::Snapshot(_) | Record::Content(_) | Record::Unreadable(_) => true,
-        Record::Claim(claim) => claim.is_held(),
-        Record::Class(_) | Record::Volume(_) | Record::StorageClass(_) | Record::Node(_) => false,
+        Record::Pvc(claim) => claim.has_our_finalizer(),
+        Record::Class(_) | Record::Pv(_) | Record::StorageClass(_) | Record::Node(_) => false,
     }
 }
 

@@ -1,7 +1,6 @@
 //! How a wait reaches the user: in `status.error`, in an event, and in the state that gauges and listings show.
 
-use super::patch::Patch;
-use super::{Action, Note, Notice, Shown, View, Wait, Write};
+use super::types::{Action, Event, MemoUpdate, Patch, Shown, View, Wait, Write};
 use crate::api::record::snapshot::Source;
 use crate::api::wire::StatusError;
 use crate::api::{Content, Kind, Record, Snapshot, Time};
@@ -19,32 +18,32 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
         _ => return None,
     };
     let message = wait.to_string();
-    let was_written = view.memo().diagnosis.as_ref().is_some_and(|ours| ours.written && *ours.message == message);
+    let was_written = view.memo().shown_error.as_ref().is_some_and(|ours| ours.written && *ours.message == message);
     if !view.is_overdue(wait) || says(error, &message) || (error.is_some() && was_written) {
         return None;
     }
     let patch =
         Patch::of(meta).error(&message, view.at.now).when(!meta.is_terminating(), |it| it.status("readyToUse", false));
-    let notice = Notice::warning(meta, reason, &message);
-    Some(patch.to("show an error")?.raising([notice]).noting(Note::Diagnoses(message.into())))
+    let event = Event::warning(meta, reason, &message);
+    Some(patch.to("show an error")?.with_events([event]).with_memo_update(MemoUpdate::ErrorWritten(message.into())))
 }
 
 /// Two waits have another reason when they are met later, or from the other side.
 fn reason_on(snapshot: &Snapshot, wait: &Wait) -> Option<&'static str> {
     match (wait, &snapshot.source) {
         (Wait::ContentMisbound(_), _) if snapshot.is_ready() => Some("SnapshotMisbound"),
-        (Wait::ContentMismatch(_), Source::Claim(_) | Source::Selector(_)) => Some("SnapshotHandleSet"),
+        (Wait::ContentMismatch(_), Source::Pvc(_) | Source::Selector(_)) => Some("SnapshotHandleSet"),
         _ => None,
     }
 }
 
 /// The event for a wait that has just outlasted its patience, unless the status shows it.
-pub fn notice_of_wait(subject: &Record, wait: &Wait) -> Option<Notice> {
+pub fn event_for_wait(subject: &Record, wait: &Wait) -> Option<Event> {
     match (wait.shown(), subject) {
         (Shown::Warning(reason), _) | (Shown::Error(reason), Record::Unreadable(_)) => {
-            Some(Notice::warning(subject.meta(), reason, wait.to_string()))
+            Some(Event::warning(subject.meta(), reason, wait.to_string()))
         }
-        (Shown::Normal(reason), _) => Some(Notice::normal(subject.meta(), reason, wait.to_string())),
+        (Shown::Normal(reason), _) => Some(Event::normal(subject.meta(), reason, wait.to_string())),
         (Shown::Error(_) | Shown::Elsewhere, _) => None,
     }
 }
@@ -104,14 +103,14 @@ pub fn unfinished_since(subject: &Record) -> Option<Time> {
 }
 
 /// The event for a write that the API server refuses. Backup tools give up on `status.error`, so it never goes there.
-pub fn notice_of_refusal(subject: &Record, write: &Write, wait: &Wait) -> Notice {
-    let warning = |reason: &str| Notice::warning(subject.meta(), reason, wait.to_string());
+pub fn event_for_refusal(subject: &Record, write: &Write, wait: &Wait) -> Event {
+    let warning = |reason: &str| Event::warning(subject.meta(), reason, wait.to_string());
     let reason = match (write.key.kind, write.action) {
-        (Kind::Claim, _) => "ErrorPVCFinalizer",
+        (Kind::Pvc, _) => "ErrorPVCFinalizer",
         (_, Action::Create) => "CreateSnapshotContentFailed",
         (Kind::Content(_), Action::Delete) => "SnapshotContentObjectDeleteError",
         // What a group fails to delete is a single snapshot, and the reason says so.
-        (_, Action::Delete) => return Notice { reason: "SnapshotDeleteError".into(), ..warning("") },
+        (_, Action::Delete) => return Event { reason: "SnapshotDeleteError".into(), ..warning("") },
         (_, Action::PatchStatus) => "SnapshotStatusUpdateFailed",
         (_, Action::Patch | Action::Replace) => "SnapshotFinalizerError",
     };

@@ -26,14 +26,14 @@ struct Subject {
 fn subjects() -> Vec<Subject> {
     let content = |family: Family, source: Value| {
         let reference = json!({"namespace": "team", "name": "a"});
-        let field = family.words().reference_field;
+        let field = family.names().reference_field;
         json!({"spec": {"driver": "d", "deletionPolicy": "Delete", "source": source, field: reference}})
     };
     let of_family = |kind: Kind, real, object, status: &str| {
-        let words = kind.family().unwrap().words();
+        let names = kind.family().unwrap().names();
         let spec = |value: &str| match kind {
-            Kind::Content(_) => json!({words.class_field: value, words.reference_field: {"uid": value}}),
-            _ => json!({words.class_field: value}),
+            Kind::Content(_) => json!({names.class_field: value, names.reference_field: {"uid": value}}),
+            _ => json!({names.class_field: value}),
         };
         let statuses = ["one", "two"].map(|value| json!({status: value, "error": {"message": value}}));
         Subject { kind, real, object, statuses, spec: ["one", "two"].map(spec) }
@@ -45,17 +45,17 @@ fn subjects() -> Vec<Subject> {
     let claim =
         json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeMode": "Block"});
     vec![
-        of_family(Kind::Snapshot(single), testbed::Kind::Snapshot, snapshot, single.words().bound_field),
-        of_family(Kind::Snapshot(group), testbed::Kind::Group, selection, group.words().bound_field),
-        of_family(Kind::Content(single), testbed::Kind::Content, content(single, cut), single.words().handle_field),
+        of_family(Kind::Snapshot(single), testbed::Kind::Snapshot, snapshot, single.names().bound_field),
+        of_family(Kind::Snapshot(group), testbed::Kind::Group, selection, group.names().bound_field),
+        of_family(Kind::Content(single), testbed::Kind::Content, content(single, cut), single.names().handle_field),
         of_family(
             Kind::Content(group),
             testbed::Kind::GroupContent,
             content(group, group_cut),
-            group.words().handle_field,
+            group.names().handle_field,
         ),
         Subject {
-            kind: Kind::Claim,
+            kind: Kind::Pvc,
             real: testbed::Kind::Claim,
             object: json!({"spec": claim}),
             statuses: [json!({"phase": "Bound"}), json!({"phase": "Lost"})],
@@ -248,7 +248,7 @@ fn the_model_answers_as_a_real_api_server_does() {
     for subject in subjects() {
         for (name, steps) in sequences(&subject) {
             // A real server may give a claim a new version for a write that changes nothing. Nobody here makes one.
-            if subject.kind == Kind::Claim && name == "unchanged" {
+            if subject.kind == Kind::Pvc && name == "unchanged" {
                 continue;
             }
             let key = Key::global(subject.kind, name);

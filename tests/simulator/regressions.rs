@@ -35,7 +35,7 @@ fn a_claim_is_not_held_and_freed_in_turns_while_the_secret_and_the_driver_are_bo
     let class = User(ToggleClass(Single));
     let milestones: [Milestone; 2] = [
         |world| world.is_reading_secret() && !world.has_secret && world.is_driver_away() && world.count(CONTENT) == 0,
-        |world| world.is_driver_away() && world.has(Kind::Claim, |claim| claim.has_finalizer(keys::CLAIM_FINALIZER)),
+        |world| world.is_driver_away() && world.has(Kind::Pvc, |claim| claim.has_finalizer(keys::CLAIM_FINALIZER)),
     ];
     holds(&[Secrets], &[User(Take(1)), Show(2), User(ToggleSecret), class, RestartDriver, class], &milestones);
 }

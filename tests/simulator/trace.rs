@@ -58,14 +58,14 @@ pub fn load(load: &Load) -> String {
         Load::Secret => "Get Secret".into(),
         Load::Call(number, call) => {
             let subject = match &**call {
-                Call::Create { name, .. } => name,
-                Call::Inspect(stored) | Call::Delete(stored) => &*stored.handle,
+                Call::CreateSnapshot { name, .. } => name,
+                Call::ListSnapshots(stored) | Call::DeleteSnapshot(stored) => &*stored.handle,
                 Call::CreateVolume { request, .. } => &request.name,
-                Call::ValidateVolume { volume, .. } | Call::DeleteVolume { volume } => &**volume,
+                Call::ValidateVolumeCapabilities { volume, .. } | Call::DeleteVolume { volume } => &**volume,
             };
             format!("call {number}, {} {subject}", call.method())
         }
-        Load::Reply(..) | Load::Answer(..) => "a result".into(),
+        Load::Reply(..) | Load::CallResult(..) => "a result".into(),
     }
 }
 
@@ -80,7 +80,7 @@ pub fn response(response: &Response) -> String {
 
 pub fn outcome(outcome: &Outcome) -> String {
     match outcome {
-        Ok(call::Reply::Cut(cut)) => format!("{}, {}", cut.handle, if cut.ready { "ready" } else { "not ready" }),
+        Ok(call::Reply::Snapshot(cut)) => format!("{}, {}", cut.handle, if cut.ready { "ready" } else { "not ready" }),
         Ok(call::Reply::Missing) => "no such snapshot".into(),
         Ok(_) => "OK".into(),
         Err(failure) => format!("{} ({})", failure.code, failure.message),

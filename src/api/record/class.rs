@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{DecodeError, Head, Meta, RawMeta, given};
 use crate::api::source::MountOptions;
 use crate::api::wire::ClassFields;
-use crate::api::{Family, Kind, Parameters, Policy, Str, Topic, keys};
+use crate::api::{Family, IndexKey, Kind, Parameters, Policy, Str, keys};
 
 #[derive(Clone, Debug)]
 pub struct Class {
@@ -21,8 +21,8 @@ pub struct Class {
 }
 
 impl Class {
-    pub(super) fn topics(&self) -> Vec<Topic> {
-        self.is_default.then(|| Topic::DefaultClasses(self.family, self.driver.clone())).into_iter().collect()
+    pub(super) fn index_keys(&self) -> Vec<IndexKey> {
+        self.is_default.then(|| IndexKey::DefaultClasses(self.family, self.driver.clone())).into_iter().collect()
     }
 
     pub(super) fn decode(family: Family, json: &str) -> Result<Class, DecodeError> {
@@ -34,7 +34,7 @@ impl Class {
             driver: fields.driver,
             policy: fields.deletion_policy,
             parameters: fields.parameters.unwrap_or_default(),
-            is_default: metadata.is_true(family.words().default_class),
+            is_default: metadata.is_true(family.names().default_class),
             drills: metadata.is_true(keys::DRILL),
         })
     }

@@ -10,7 +10,7 @@ use crate::api::drill::Drill;
 use crate::api::source::StoredSource;
 use crate::api::wire::group::MemberInfo;
 use crate::api::wire::{StatusError, group, single};
-use crate::api::{Family, Key, Kind, Parameters, Policy, Str, Time, Topic, keys};
+use crate::api::{Family, IndexKey, Key, Kind, Parameters, Policy, Str, Time, keys};
 
 /// How far our clock and the API server's may differ.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(2);
@@ -108,7 +108,7 @@ impl Content {
     }
 
     pub fn has_finalizer(&self) -> bool {
-        self.meta.has_finalizer(self.family.words().content_finalizer)
+        self.meta.has_finalizer(self.family.names().content_finalizer)
     }
 
     /// The handles of the volumes that it was cut from, where those are known.
@@ -142,6 +142,16 @@ impl Content {
         self.request.as_deref().filter(|request| request.may_exist && matches!(self.source, Source::Volumes(_)))
     }
 
+    /// The number of the last create call that any process has recorded.
+    pub fn last_attempt(&self) -> u32 {
+        self.request.as_ref().map_or(0, |request| request.attempt)
+    }
+
+    /// Whether it is terminating and no snapshot needs it.
+    pub fn is_released(&self) -> bool {
+        self.meta.is_terminating() && (self.being_deleted || self.snapshot_uid.is_none())
+    }
+
     /// Whether its deletion has to repeat the create call, to learn of a snapshot that may exist.
     pub fn is_replayed(&self) -> bool {
         let is_deleted = self.meta.is_terminating() && self.being_deleted && self.policy == Policy::Delete;
@@ -156,16 +166,16 @@ impl Content {
         }
     }
 
-    pub(super) fn topics(&self) -> Vec<Topic> {
-        let mut topics: Vec<Topic> = match &self.source {
+    pub(super) fn index_keys(&self) -> Vec<IndexKey> {
+        let mut index_keys: Vec<IndexKey> = match &self.source {
             Source::Volumes(volumes) if self.needs_its_volumes() => {
-                volumes.iter().cloned().map(Topic::Cutting).collect()
+                volumes.iter().cloned().map(IndexKey::BeingCreated).collect()
             }
             _ => Vec::new(),
         };
-        topics.extend(self.handles().map(|handle| Topic::Handle(self.family, handle.clone())));
-        topics.extend(self.drill.iter().filter(|drill| drill.scratch.is_some()).map(|_| Topic::Drills));
-        topics
+        index_keys.extend(self.handles().map(|handle| IndexKey::SnapshotHandle(self.family, handle.clone())));
+        index_keys.extend(self.drill.iter().filter(|drill| drill.scratch.is_some()).map(|_| IndexKey::Drills));
+        index_keys
     }
 
     pub(super) fn decode(family: Family, json: &str) -> Result<Content, DecodeError> {
@@ -237,9 +247,9 @@ impl Content {
     }
 
     fn new(family: Family, mut raw: RawMeta, spec: Spec, status: Status) -> Result<Content, DecodeError> {
-        let (words, meta) = (family.words(), raw.reduce(Kind::Content(family))?);
+        let (names, meta) = (family.names(), raw.reduce(Kind::Content(family))?);
         let ObjectReference { namespace, name, uid, .. } = spec.reference;
-        let secret = raw.annotation(words.secret_namespace).zip(raw.annotation(words.secret_name));
+        let secret = raw.annotation(names.secret_namespace).zip(raw.annotation(names.secret_name));
         let made = raw.annotation(keys::CREATED_AT).and_then(|text| text.parse::<Time>().ok());
         Ok(Content {
             is_ours: made.zip(meta.created).is_some_and(|(made, created)| (created - made).abs() <= CLOCK_SKEW),
@@ -254,8 +264,8 @@ impl Content {
             volume_mode: spec.volume_mode,
             node: raw.label(keys::NODE_LABEL),
             secret: secret.map(|(namespace, name)| SecretRef { namespace, name }),
-            being_created: raw.has(words.being_created),
-            being_deleted: raw.has(words.being_deleted),
+            being_created: raw.has(names.being_created),
+            being_deleted: raw.has(names.being_deleted),
             request: raw.parsed::<Box<CreateRequest>>(keys::CREATE_REQUEST).filter(|it| !status.ready || it.may_exist),
             refusals: raw.parsed(keys::REFUSALS).unwrap_or(0),
             gave_up: raw.annotation(keys::GAVE_UP),

@@ -2,34 +2,34 @@
 //!
 //! The caller says which kind it asked for. `kind` and `apiVersion` are never read, since list items may lack them.
 
-mod claim;
 mod class;
 pub mod content;
 mod meta;
 mod migration;
+mod pv;
+mod pvc;
 pub mod snapshot;
-mod volume;
 
-pub use claim::Claim;
 pub use class::{Class, StorageClass};
 pub use content::Content;
 pub use meta::Meta;
 use meta::RawMeta;
 pub use migration::{InTreePlugin, Migration, NoHandle};
+pub use pv::{CsiVolume, Node, Pv};
+pub use pvc::Pvc;
 use serde::Deserialize;
 pub use snapshot::Snapshot;
-pub use volume::{CsiVolume, Node, Volume};
 
 use super::selector::Labels;
-use super::{Key, Kind, Str, Topic};
+use super::{IndexKey, Key, Kind, Str};
 
 #[derive(Clone, Debug)]
 pub enum Record {
     Snapshot(Box<Snapshot>),
     Content(Box<Content>),
     Class(Box<Class>),
-    Claim(Box<Claim>),
-    Volume(Box<Volume>),
+    Pvc(Box<Pvc>),
+    Pv(Box<Pv>),
     StorageClass(Box<StorageClass>),
     Node(Box<Node>),
     /// It exists, which matters, but that is all that can be said of it.
@@ -59,8 +59,8 @@ impl Record {
             Kind::Snapshot(family) => Snapshot::decode(family, json).map(Box::new).map(Record::Snapshot),
             Kind::Content(family) => Content::decode(family, json).map(Box::new).map(Record::Content),
             Kind::Class(family) => Class::decode(family, json).map(Box::new).map(Record::Class),
-            Kind::Claim => Claim::decode(json).map(Box::new).map(Record::Claim),
-            Kind::Volume => Volume::decode(json).map(Box::new).map(Record::Volume),
+            Kind::Pvc => Pvc::decode(json).map(Box::new).map(Record::Pvc),
+            Kind::Pv => Pv::decode(json).map(Box::new).map(Record::Pv),
             Kind::StorageClass => StorageClass::decode(json).map(Box::new).map(Record::StorageClass),
             Kind::Node => Node::decode(json).map(Box::new).map(Record::Node),
         };
@@ -75,8 +75,8 @@ impl Record {
             Record::Snapshot(it) => &it.meta,
             Record::Content(it) => &it.meta,
             Record::Class(it) => &it.meta,
-            Record::Claim(it) => &it.meta,
-            Record::Volume(it) => &it.meta,
+            Record::Pvc(it) => &it.meta,
+            Record::Pv(it) => &it.meta,
             Record::StorageClass(it) => &it.meta,
             Record::Node(it) => &it.meta,
             Record::Unreadable(it) => &it.meta,
@@ -88,13 +88,13 @@ impl Record {
     }
 
     /// The questions to which this record is an answer, apart from its own key.
-    pub fn topics(&self) -> Vec<Topic> {
+    pub fn index_keys(&self) -> Vec<IndexKey> {
         match self {
-            Record::Snapshot(it) => it.topics(),
-            Record::Content(it) => it.topics(),
-            Record::Class(it) => it.topics(),
-            Record::Claim(it) => it.topics(),
-            Record::Volume(it) => it.topics(),
+            Record::Snapshot(it) => it.index_keys(),
+            Record::Content(it) => it.index_keys(),
+            Record::Class(it) => it.index_keys(),
+            Record::Pvc(it) => it.index_keys(),
+            Record::Pv(it) => it.index_keys(),
             Record::Node(it) => label_topics(&it.meta.key, &it.labels).collect(),
             Record::StorageClass(_) | Record::Unreadable(_) => Vec::new(),
         }
@@ -104,14 +104,14 @@ impl Record {
 /// Somewhere to look records up.
 pub trait Store {
     fn get(&self, key: &Key) -> Option<&Record>;
-    /// The answers to `topic`, in the order of their keys.
-    fn find(&self, topic: &Topic) -> Vec<&Record>;
+    /// The answers to `index_key`, in the order of their keys.
+    fn find(&self, index_key: &IndexKey) -> Vec<&Record>;
     /// The first of them that passes `test`.
-    fn find_first(&self, topic: &Topic, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
-        self.find(topic).into_iter().find(|record| test(record))
+    fn find_first(&self, index_key: &IndexKey, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
+        self.find(index_key).into_iter().find(|record| test(record))
     }
     /// Whether the snapshot with this uid was seen to [slip away](Snapshot::has_slipped_away).
-    fn saw_slip_away(&self, _uid: &Str) -> bool {
+    fn saw_deleted_unprotected(&self, _uid: &Str) -> bool {
         false
     }
 }
@@ -133,7 +133,7 @@ macro_rules! variants {
         }
     )*};
 }
-variants!(Snapshot, Content, Class, Claim, Volume, StorageClass, Node);
+variants!(Snapshot, Content, Class, Pvc, Pv, StorageClass, Node);
 
 #[derive(Deserialize)]
 struct Head {
@@ -147,11 +147,11 @@ struct Object<Spec, Status> {
     status: Option<Status>,
 }
 
-fn label_topics<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = Topic> + 'a {
+fn label_topics<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = IndexKey> + 'a {
     let kind = key.kind;
     let each = labels.iter().cloned();
-    each.map(move |(label, value)| Topic::Labelled { kind, namespace: key.namespace.clone(), label, value })
-        .chain([Topic::All { kind, namespace: key.namespace.clone() }])
+    each.map(move |(label, value)| IndexKey::Labelled { kind, namespace: key.namespace.clone(), label, value })
+        .chain([IndexKey::All { kind, namespace: key.namespace.clone() }])
 }
 
 /// Go clients write an empty string where they mean nothing.

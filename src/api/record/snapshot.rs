@@ -7,7 +7,7 @@ use crate::api::drill::{DrillResult, MAX_REQUEST_CHARS};
 use crate::api::selector::{BadRequirement, Selector};
 use crate::api::source::StoredSource;
 use crate::api::wire::{StatusError, group, single};
-use crate::api::{Family, Key, Kind, Str, Time, Topic, keys};
+use crate::api::{Family, IndexKey, Key, Kind, Str, Time, keys};
 
 /// The most bytes that are kept of the owner references, or of the source record. A tenant can write both.
 const MAX_KEPT: usize = 8 << 10;
@@ -35,7 +35,7 @@ pub struct Snapshot {
 #[derive(Clone, Debug)]
 pub enum Source {
     /// A new snapshot of this claim.
-    Claim(Key),
+    Pvc(Key),
     /// A new snapshot of the claims that this selects.
     Selector(Box<Result<Selector, BadRequirement>>),
     /// What this content already stands for.
@@ -71,7 +71,7 @@ impl Snapshot {
     pub fn has_slipped_away(&self) -> bool {
         !self.meta.is_terminating()
             && !self.is_ready()
-            && self.meta.has_finalizer(self.family.words().snapshot_finalizer)
+            && self.meta.has_finalizer(self.family.names().snapshot_finalizer)
     }
 
     /// That of a group, unless it is malformed.
@@ -90,19 +90,19 @@ impl Snapshot {
     }
 
     /// Where to look up the members of this group.
-    pub fn members(&self) -> Topic {
-        Topic::Members { namespace: self.meta.key.namespace.clone(), uid: self.meta.uid.clone() }
+    pub fn members(&self) -> IndexKey {
+        IndexKey::Members { namespace: self.meta.key.namespace.clone(), uid: self.meta.uid.clone() }
     }
 
-    pub(super) fn topics(&self) -> Vec<Topic> {
+    pub(super) fn index_keys(&self) -> Vec<IndexKey> {
         let request = match (&self.source, &self.status.content) {
             _ if self.meta.is_terminating() || self.status.error.is_some() => None,
-            (Source::Claim(claim), None) => Some(Topic::Requests(claim.clone())),
-            (Source::Selector(_), None) => Some(Topic::GroupRequests(self.meta.key.namespace.clone())),
+            (Source::Pvc(claim), None) => Some(IndexKey::PendingSnapshots(claim.clone())),
+            (Source::Selector(_), None) => Some(IndexKey::PendingGroups(self.meta.key.namespace.clone())),
             _ => None,
         };
         let member =
-            |owner: &Owner| Topic::Members { namespace: self.meta.key.namespace.clone(), uid: owner.uid.clone() };
+            |owner: &Owner| IndexKey::Members { namespace: self.meta.key.namespace.clone(), uid: owner.uid.clone() };
         request.into_iter().chain(self.owner.iter().map(member)).collect()
     }
 
@@ -117,7 +117,7 @@ impl Snapshot {
         let Object { mut metadata, spec, status } = object;
         let meta = metadata.reduce(Kind::Snapshot(Family::Single))?;
         let source = match (spec.source.persistent_volume_claim_name, spec.source.volume_snapshot_content_name) {
-            (Some(claim), None) => Source::Claim(Key::claim(meta.key.namespace.clone(), claim)),
+            (Some(claim), None) => Source::Pvc(Key::claim(meta.key.namespace.clone(), claim)),
             (None, Some(content)) => Source::Import(Key::content(Family::Single, content)),
             _ => return Err(DecodeError::Source),
         };

@@ -12,7 +12,7 @@ use self::repeats::Repeats;
 use super::queue::{Priority, Queue};
 use super::{ApiError, rest};
 use crate::api::{Kind, Str};
-use crate::plan::Notice;
+use crate::plan::Event;
 
 /// Beyond this many, the namespace with the most loses its oldest. From half as many on, none is held back.
 const CAPACITY: usize = 16_384;
@@ -24,8 +24,8 @@ const LONGEST_HOLD: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    warnings: Queue<Event>,
-    normal: Queue<Event>,
+    warnings: Queue<Outgoing>,
+    normal: Queue<Outgoing>,
     /// When the Normal events stop waiting for a lull.
     hold_until: Duration,
     /// While both types are due they alternate, so that a flood of one does not hold back the other.
@@ -36,7 +36,7 @@ pub(super) struct Outbox {
     serial: i64,
 }
 
-pub(super) struct Event {
+pub(super) struct Outgoing {
     namespace: String,
     /// A new Event. For a repeat, it is created only if the earlier one cannot be patched.
     body: String,
@@ -56,7 +56,7 @@ pub(super) struct Delivery {
     pub error: Option<ApiError>,
 }
 
-impl Event {
+impl Outgoing {
     pub async fn send(self, client: Client) -> Delivery {
         let mut patch_refused = false;
         if let Some(Repeat { name, count, time }) = self.repeat.as_deref() {
@@ -78,13 +78,13 @@ impl Event {
 }
 
 impl Outbox {
-    /// Queues `notice` in the turn of the namespace `lane`. `driver` is the driver that this process serves.
+    /// Queues `event` in the turn of the namespace `lane`. `driver` is the driver that this process serves.
     /// Says `false` if this event or another had to be dropped.
-    pub fn push(&mut self, notice: &Notice, lane: &Str, version: &str, driver: Option<&str>, clock: Duration) -> bool {
+    pub fn push(&mut self, event: &Event, lane: &Str, version: &str, driver: Option<&str>, clock: Duration) -> bool {
         let now = Utc::now();
         self.serial = now.timestamp_nanos_opt().unwrap_or(0).max(self.serial.wrapping_add(1));
-        let Some(series) = self.repeats.admit(notice, self.serial, clock) else { return false };
-        let about = &notice.about;
+        let Some(series) = self.repeats.admit(event, self.serial, clock) else { return false };
+        let about = &event.about;
         let namespace = if about.kind.is_namespaced() { &about.namespace } else { "default" };
         let stem: String = about.name.chars().take(230).collect();
         let name = |serial: i64| format!("{}.{serial:x}", stem.trim_end_matches(['.', '-']));
@@ -102,11 +102,11 @@ impl Outbox {
                 "kind": about.kind.name(),
                 "namespace": about.namespace,
                 "name": about.name,
-                "uid": notice.uid,
+                "uid": event.uid,
             },
-            "type": if notice.warning { "Warning" } else { "Normal" },
-            "reason": notice.reason,
-            "message": notice.message,
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": event.message,
             "source": {"component": component},
             "reportingComponent": component,
             "firstTimestamp": time,
@@ -118,13 +118,13 @@ impl Outbox {
         if self.normal.is_empty() {
             self.hold_until = clock + LONGEST_HOLD;
         }
-        let queue = if notice.warning { &mut self.warnings } else { &mut self.normal };
-        queue.push(Event { namespace: namespace.into(), body: body.to_string(), repeat }, lane, Priority::New);
+        let queue = if event.warning { &mut self.warnings } else { &mut self.normal };
+        queue.push(Outgoing { namespace: namespace.into(), body: body.to_string(), repeat }, lane, Priority::New);
         self.len() <= CAPACITY || self.evict().is_none()
     }
 
     /// Takes out the oldest event of the namespace that has the most.
-    fn evict(&mut self) -> Option<Event> {
+    fn evict(&mut self) -> Option<Outgoing> {
         let (warnings, normal) = (self.warnings.longest(), self.normal.longest());
         let (queue, (_, longest)) =
             if warnings > normal { (&mut self.warnings, warnings?) } else { (&mut self.normal, normal?) };
@@ -149,7 +149,7 @@ impl Outbox {
     }
 
     /// The next event, if it is due. [`Outbox::delivered`] must follow.
-    pub fn pop(&mut self, clock: Duration) -> Option<Event> {
+    pub fn pop(&mut self, clock: Duration) -> Option<Outgoing> {
         self.due().filter(|due| *due <= clock)?;
         let is_normals_turn = self.last_was_warning && self.normal_due().is_some_and(|due| due <= clock);
         self.last_was_warning = !self.warnings.is_empty() && !is_normals_turn;

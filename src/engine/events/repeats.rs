@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::time::Duration;
 
-use crate::plan::Notice;
+use crate::plan::Event;
 
 /// One object gets this many Events of one reason at once, and then one for each `INTERVAL`.
 pub(super) const BURST: u32 = 10;
@@ -31,10 +31,10 @@ pub(super) struct Repeats {
 }
 
 impl Repeats {
-    /// The Event that `notice` goes on: an earlier one, or a new one with `serial`. `None` if it is over the rate.
-    pub fn admit(&mut self, notice: &Notice, serial: i64, clock: Duration) -> Option<Series> {
-        let source = (&notice.about, &notice.uid, notice.warning, &notice.reason);
-        let earlier = self.series.get((source, &notice.message)).filter(|_| self.no_patch_until <= clock);
+    /// The Event that `event` goes on: an earlier one, or a new one with `serial`. `None` if it is over the rate.
+    pub fn admit(&mut self, event: &Event, serial: i64, clock: Duration) -> Option<Series> {
+        let source = (&event.about, &event.uid, event.warning, &event.reason);
+        let earlier = self.series.get((source, &event.message)).filter(|_| self.no_patch_until <= clock);
         let series = match earlier {
             Some(earlier) => Series { count: earlier.count.saturating_add(1), ..earlier },
             None => {
@@ -46,7 +46,7 @@ impl Repeats {
                 Series { serial, count: 1 }
             }
         };
-        self.series.insert((source, &notice.message), series);
+        self.series.insert((source, &event.message), series);
         Some(series)
     }
 

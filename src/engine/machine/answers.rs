@@ -6,19 +6,19 @@ use std::time::Duration;
 use super::Machine;
 use super::results::Purpose;
 use super::task::Alarm;
-use crate::api::call::{Call, Cut, Outcome, Reply, Secrets};
+use crate::api::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
 use crate::api::{Key, Record, Store};
 use crate::engine::{ApiError, Ticket};
-use crate::plan::{self, Answer, Memo, SecretState};
+use crate::plan::{self, CallResult, Memo, SecretState};
 
 /// Missing Secrets are polled at least this often.
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 impl Machine {
     pub fn secret_read(&mut self, ticket: Ticket, result: Result<Secrets, ApiError>) {
-        let Some(errand) = self.collect(ticket) else { return };
+        let Some(in_flight) = self.collect(ticket) else { return };
         let (first, longest) = (self.config.retry_start, self.config.retry_max.min(LONGEST_POLL));
-        let (Purpose::Secret(secret), Some(work)) = (&errand.purpose, self.work_of(&errand)) else { return };
+        let (Purpose::Secret(secret), Some(work)) = (&in_flight.purpose, self.work_of(&in_flight)) else { return };
         match result {
             Ok(data) => {
                 work.memo.secrets.insert(secret.clone(), SecretState::Read);
@@ -28,24 +28,24 @@ impl Machine {
                 let state = SecretState::Failed { reason: error.to_string().into(), due: false };
                 work.memo.secrets.insert(secret.clone(), state);
                 let pause = work.pause("Secret", first, longest);
-                self.set_alarm(&errand.subject, Alarm::Secret, pause);
+                self.set_alarm(&in_flight.subject, Alarm::Secret, pause);
             }
             Err(error) => {
-                self.read_failed(&errand, &format!("read {secret}"), &error);
-                return self.conclude(&errand, false);
+                self.read_failed(&in_flight, &format!("read {secret}"), &error);
+                return self.conclude(&in_flight, false);
             }
         }
-        self.conclude(&errand, true);
+        self.conclude(&in_flight, true);
     }
 
     pub fn answered(&mut self, ticket: Ticket, outcome: Outcome) {
-        let Some(mut errand) = self.errands.remove(&ticket) else { return };
-        let Purpose::Call { call, turn } = &mut errand.purpose else { return };
+        let Some(mut in_flight) = self.in_flight.remove(&ticket) else { return };
+        let Purpose::Call { call, turn } = &mut in_flight.purpose else { return };
         self.give_back(turn.take());
-        let (call, key) = ((**call).clone(), &errand.subject);
-        let outcome = self.judge(key, &call, outcome);
+        let (call, key) = ((**call).clone(), &in_flight.subject);
+        let outcome = self.validate_reply(key, &call, outcome);
         let (clock, time, first, longest) = (self.clock, self.now, self.config.retry_start, self.config.retry_max);
-        let Some(work) = self.work_of(&errand) else {
+        let Some(work) = self.work_of(&in_flight) else {
             return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
         };
         work.memo.settling.iter_mut().for_each(|settling| settling.count(&call, &outcome, clock));
@@ -56,7 +56,7 @@ impl Machine {
             }
             Ok(reply) => {
                 work.pauses.remove(call.method());
-                let is_unready = matches!(reply, Reply::Cut(Cut { ready: false, .. }));
+                let is_unready = matches!(reply, Reply::Snapshot(CsiSnapshot { ready: false, .. }));
                 is_unready.then(|| work.pause("readiness", first, longest))
             }
         };
@@ -64,22 +64,22 @@ impl Machine {
             Some(Record::Content(it)) => plan::pause(&self.view(key), it, (&call, &outcome), backoff, longest),
             _ => backoff,
         });
-        let Some(work) = self.work_of(&errand) else { return };
-        work.memo.resting = pause.map(|_| call.clone());
-        work.memo.answer = Some(Answer { call, outcome, time, recorded: false });
+        let Some(work) = self.work_of(&in_flight) else { return };
+        work.memo.backing_off = pause.map(|_| call.clone());
+        work.memo.answer = Some(CallResult { call, outcome, time, recorded: false });
         if let Some(pause) = pause {
             self.metrics.retried(key.kind);
             self.set_alarm(key, Alarm::Rest, pause);
         }
-        self.conclude(&errand, true);
+        self.conclude(&in_flight, true);
     }
 
-    fn judge(&mut self, key: &Key, call: &Call, outcome: Outcome) -> Outcome {
+    fn validate_reply(&mut self, key: &Key, call: &Call, outcome: Outcome) -> Outcome {
         let Some(Record::Content(content)) = self.cache.get(key) else { return outcome };
-        let unrecorded = |key: &Key| self.tasks.memo(key).and_then(Memo::unrecorded_cut);
+        let unrecorded = |key: &Key| self.tasks.memo(key).and_then(Memo::unrecorded_snapshot);
         self.newly_cut.retain(|other| unrecorded(other).is_some());
         let others: Vec<_> = self.newly_cut.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
-        let outcome = plan::judge(&self.view(key), content, call, outcome, &others);
+        let outcome = plan::validate_reply(&self.view(key), content, call, outcome, &others);
         self.newly_cut.extend((content.status.handle.is_none() && outcome.is_ok()).then(|| key.clone()));
         outcome
     }

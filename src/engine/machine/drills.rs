@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::Machine;
-use crate::api::{Key, Topic};
+use crate::api::{IndexKey, Key};
 use crate::engine::queue::{Priority, Queue};
 
 #[derive(Debug, Default)]
@@ -28,7 +28,7 @@ impl Machine {
         if self.drills.front.as_ref() == Some(key) {
             // Sending the write that starts the drill uses up the turn, so one that keeps failing holds up nobody.
             let is_writing = task.work.as_ref().is_some_and(|work| work.step.is_some());
-            if is_writing || !task.reads.contains(&Topic::Drills) {
+            if is_writing || !task.reads.contains(&IndexKey::Drills) {
                 self.end_drill_turn(key);
             }
         } else if is_queued && self.drills.members.insert(key.clone()) {

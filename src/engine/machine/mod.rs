@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::drills::DrillQueue;
-use self::results::Errand;
+use self::results::InFlight;
 use self::task::{Alarm, Task, Tasks, Waiting, Work};
 use super::metrics::Census;
 use super::operations::Operations;
@@ -24,9 +24,9 @@ use super::queue::{Priority, Queue};
 use super::turns::Turns;
 use super::{Config, Effect, Metrics, Ticket};
 use crate::api::call::DriverInfo;
-use crate::api::{Family, Key, Kind, Record, Store, Str, Time, Topic};
-use crate::cache::{Cache, Cause, Change, Index, Sighting};
-use crate::plan::{self, Evidence, Memo, Role, SecretState, Settling, Situation, View};
+use crate::api::{Family, IndexKey, Key, Kind, Record, Store, Str, Time};
+use crate::cache::{Cache, Cause, Change, Index, WatchEvent};
+use crate::plan::{self, Context, Evidence, Memo, Role, SecretState, Settling, View};
 
 /// How many objects are planned before the caller gets to look at the world again.
 const PLANS_PER_POLL: usize = 256;
@@ -49,8 +49,8 @@ pub struct Machine {
     turns: Turns,
     drills: DrillQueue,
     /// What is being written, and the tasks that wait for that to end.
-    writing: BTreeMap<Topic, Vec<Key>>,
-    errands: BTreeMap<Ticket, Errand>,
+    writing: BTreeMap<IndexKey, Vec<Key>>,
+    in_flight: BTreeMap<Ticket, InFlight>,
     /// The contents that have been told their handle, and may not show it yet.
     newly_cut: Vec<Key>,
     /// API requests in flight, and how long they have lately taken.
@@ -82,7 +82,7 @@ impl Machine {
             turns: Turns::default(),
             drills: DrillQueue::default(),
             writing: BTreeMap::new(),
-            errands: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
             newly_cut: Vec::new(),
             requests: 0,
             latency: Duration::ZERO,
@@ -113,11 +113,11 @@ impl Machine {
         self.start_afresh(|work| is_new || !work.keeps_breaking());
     }
 
-    pub fn observe(&mut self, kind: Kind, version: &'static str, sighting: Sighting) {
+    pub fn observe(&mut self, kind: Kind, version: &'static str, watch_event: WatchEvent) {
         if kind.family() == Some(Family::Group) {
             self.group_version = version;
         }
-        for change in self.cache.observe(kind, sighting) {
+        for change in self.cache.observe(kind, watch_event) {
             let priority = if change.cause == Cause::Listing { Priority::Background } else { Priority::New };
             self.absorb(change, priority);
         }
@@ -197,19 +197,19 @@ impl Machine {
     }
 
     fn view(&self, subject: &Key) -> View<'_> {
-        let situation = Situation {
+        let context = Context {
             settings: &self.config.settings,
             driver: self.driver.as_deref(),
             connected: self.connected,
             group_version: self.group_version,
             now: self.now,
         };
-        View::cached(situation, &self.cache, self.tasks.memo(subject)).with_memos(&self.tasks)
+        View::cached(context, &self.cache, self.tasks.memo(subject)).with_memos(&self.tasks)
     }
 
     /// Brings the tasks in line with a change to the cache, and wakes whoever has looked at what changed.
     fn absorb(&mut self, change: Change, priority: Priority) {
-        let Change { key, topics, cause } = change;
+        let Change { key, index_keys, cause } = change;
         let subject = self.cache.get(&key).filter(|record| plan::is_subject(record));
         let identity = subject.map(|record| {
             let lane = if let Record::Content(content) = record { &content.snapshot } else { &key };
@@ -229,7 +229,7 @@ impl Machine {
                 work.memo.evidence.clear();
                 // A deletion does not sit out the back-off that the creation has run up.
                 if is_deleting && work.memo.settling.is_none() {
-                    (work.memo.settling, work.memo.resting) = (Some(Settling::default()), None);
+                    (work.memo.settling, work.memo.backing_off) = (Some(Settling::default()), None);
                     work.pauses.clear();
                 }
                 // Another controller may have taken our error away. It gets a moment to act before the error returns.
@@ -241,17 +241,17 @@ impl Machine {
             self.wake(&key, priority);
         }
         if cause == Cause::Deletion {
-            for reader in self.readers.keys(&Topic::Object(key.clone())) {
+            for reader in self.readers.keys(&IndexKey::Object(key.clone())) {
                 if let Some(work) = self.tasks.work(reader) {
                     work.memo.evidence.entry(key.clone()).or_insert(Evidence::SawDeleted);
                 }
             }
         }
-        for topic in &topics {
+        for index_key in &index_keys {
             // The next drill reads this topic, and may not delay a snapshot.
-            let priority = if *topic == Topic::Drills { Priority::Background } else { priority };
-            for reader in self.readers.keys(topic).cloned().collect::<Vec<_>>() {
-                if pacing::overtakes_plan(&key, topic) {
+            let priority = if *index_key == IndexKey::Drills { Priority::Background } else { priority };
+            for reader in self.readers.keys(index_key).cloned().collect::<Vec<_>>() {
+                if pacing::overtakes_plan(&key, index_key) {
                     self.plan_afresh(&reader);
                 }
                 self.wake(&reader, priority);
@@ -296,7 +296,7 @@ impl Machine {
     fn start_afresh(&mut self, ends_pause: impl Fn(&Work) -> bool) {
         for key in self.tasks.keys(|task| task.work.is_some()) {
             if let Some(work) = self.tasks.work(&key).filter(|work| ends_pause(work)) {
-                work.memo.resting = None;
+                work.memo.backing_off = None;
             }
             self.plan_afresh(&key);
             self.wake(&key, Priority::New);
@@ -318,7 +318,7 @@ impl Machine {
         work.alarms.remove(&alarm);
         match alarm {
             Alarm::Setback | Alarm::Deadline | Alarm::CoolDown => {}
-            Alarm::Rest => work.memo.resting = None,
+            Alarm::Rest => work.memo.backing_off = None,
             Alarm::Patience => work.memo.overdue = work.waiting.as_ref().map(|waiting| waiting.wait.clone()),
             Alarm::Secret => {
                 for state in work.memo.secrets.values_mut() {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Machine;
 use super::steps::locks;
 use super::task::Alarm;
-use crate::api::{Family, Key, Store, Topic};
+use crate::api::{Family, IndexKey, Key, Store};
 use crate::plan::Write;
 
 /// The most requests that one object has in flight. For the next batch it queues again.
@@ -26,9 +26,9 @@ pub(super) enum Unsent {
     Write(Option<u64>, Box<Write>),
 }
 
-/// Whether a change to `changed`, read through `topic`, may alter what a group wants for all of its members.
-pub(super) fn overtakes_plan(changed: &Key, topic: &Topic) -> bool {
-    changed.kind.family() == Some(Family::Group) || matches!(topic, Topic::Restores(_))
+/// Whether a change to `changed`, read through `index_key`, may alter what a group wants for all of its members.
+pub(super) fn overtakes_plan(changed: &Key, index_key: &IndexKey) -> bool {
+    changed.kind.family() == Some(Family::Group) || matches!(index_key, IndexKey::Restores(_))
 }
 
 impl Machine {
@@ -48,7 +48,7 @@ impl Machine {
                 None => break,
                 Some(Unsent::Get(other)) => self.send_get(key, other),
                 Some(Unsent::Write(version, write)) => {
-                    let is_locked = locks(&write).any(|topic| self.writing.contains_key(&topic));
+                    let is_locked = locks(&write).any(|index_key| self.writing.contains_key(&index_key));
                     if is_locked || self.version(&write.key) != version {
                         continue;
                     }

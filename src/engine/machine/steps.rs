@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::Machine;
 use super::pacing::{BATCH, Unsent};
-use super::results::{Errand, Purpose};
+use super::results::{InFlight, Purpose};
 use super::task::{Alarm, Running, Waiting};
 use crate::api::call::Call;
-use crate::api::{Key, Kind, Record, Store, Str, Topic};
+use crate::api::{IndexKey, Key, Kind, Record, Store, Str};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
 use crate::engine::{Effect, Request, Ticket};
-use crate::plan::{self, Action, Diagnosis, Note, Order, Shown, Step, Wait, Write};
+use crate::plan::{self, Action, CallRequest, MemoUpdate, Shown, ShownError, Step, Wait, Write};
 
 /// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
@@ -25,7 +25,7 @@ thread_local! {
 
 impl Machine {
     pub(super) fn advance(&mut self, key: &Key) {
-        let itself = Topic::Object(key.clone());
+        let itself = IndexKey::Object(key.clone());
         if self.wait_for_writes(key, [&itself]) {
             return;
         }
@@ -41,7 +41,7 @@ impl Machine {
         #[cfg(test)]
         LOOKUPS.set(LOOKUPS.get() + lookups);
         let mut reads = view.into_reads();
-        reads.retain(|topic| *topic != itself);
+        reads.retain(|index_key| *index_key != itself);
 
         if let Some(ours) = &ours {
             self.operations.see(ours, self.clock, &self.metrics);
@@ -56,7 +56,7 @@ impl Machine {
             Step::Write(writes) => self.write(key, writes),
             Step::Confirm(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
             Step::ListClaims(selection) => {
-                let purpose = Purpose::ListClaims { epoch: self.cache.epoch(Kind::Claim) };
+                let purpose = Purpose::ListClaims { epoch: self.cache.epoch(Kind::Pvc) };
                 self.send(key, purpose, |ticket| Effect::Request(ticket, Request::ListClaims(selection)));
             }
             Step::ReadSecret(secret) => {
@@ -74,7 +74,7 @@ impl Machine {
     }
 
     fn write(&mut self, key: &Key, writes: Vec<Write>) {
-        let mut needed: Vec<Topic> = writes.iter().take(BATCH).flat_map(locks).collect();
+        let mut needed: Vec<IndexKey> = writes.iter().take(BATCH).flat_map(locks).collect();
         // A create has no precondition, so it also waits until nothing that it was planned on is being changed.
         if writes.iter().any(|write| write.action == Action::Create) {
             needed.extend(self.tasks.0.get(key).into_iter().flat_map(|task| task.reads.iter().cloned()));
@@ -94,7 +94,7 @@ impl Machine {
 
     pub(super) fn send_write(&mut self, key: &Key, mut write: Write) {
         tracing::debug!(object = %write.key, "writing to {}", write.purpose);
-        self.writing.extend(locks(&write).map(|topic| (topic, Vec::new())));
+        self.writing.extend(locks(&write).map(|index_key| (index_key, Vec::new())));
         if let Some(work) = self.tasks.work(key) {
             // If the reply is lost, the cache may not show what this write has done.
             work.memo.evidence.remove(&write.key);
@@ -103,20 +103,20 @@ impl Machine {
         if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
             written.memo.confirmed = None;
         }
-        self.effects.extend(write.notices.iter().filter(|it| it.names_a_leftover()).cloned().map(Effect::Notice));
+        self.effects.extend(write.events.iter().filter(|it| it.names_a_leftover()).cloned().map(Effect::Event));
         let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
         let version = self.cache.get(&write.key).map(|record| record.meta().version);
         let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
         self.send(key, purpose, |ticket| Effect::Request(ticket, request));
     }
 
-    /// Whether one of `topics` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.
-    fn wait_for_writes<'t>(&mut self, key: &Key, topics: impl IntoIterator<Item = &'t Topic>) -> bool {
-        let busy = topics.into_iter().find(|topic| self.writing.contains_key(topic));
-        busy.and_then(|topic| self.writing.get_mut(topic)).map(|waiting| waiting.push(key.clone())).is_some()
+    /// Whether one of `index_keys` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.
+    fn wait_for_writes<'t>(&mut self, key: &Key, index_keys: impl IntoIterator<Item = &'t IndexKey>) -> bool {
+        let busy = index_keys.into_iter().find(|index_key| self.writing.contains_key(index_key));
+        busy.and_then(|index_key| self.writing.get_mut(index_key)).map(|waiting| waiting.push(key.clone())).is_some()
     }
 
-    fn call(&mut self, key: &Key, Order { call, secret, volumes }: Order) {
+    fn call(&mut self, key: &Key, CallRequest { call, secret, volumes }: CallRequest) {
         let is_deleting = matches!(self.cache.get(key), Some(Record::Content(it)) if plan::deletion_has_begun(it));
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         let work = task.work.get_or_insert_default();
@@ -139,8 +139,10 @@ impl Machine {
             work.memo.settling.get_or_insert_default();
         }
         // What stood in the way of this call is news again if it comes back.
-        work.memo.diagnosis = None;
-        if let (Call::Create { .. } | Call::CreateVolume { .. }, Some(attempt)) = (&call, &mut work.memo.attempt) {
+        work.memo.shown_error = None;
+        if let (Call::CreateSnapshot { .. } | Call::CreateVolume { .. }, Some(attempt)) =
+            (&call, &mut work.memo.attempt)
+        {
             attempt.sent = true;
         }
         tracing::debug!(object = %key, "calling {}", call.method());
@@ -158,10 +160,10 @@ impl Machine {
                 if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_announced, true) {
                     if let Shown::Error(_) = wait.shown() {
                         let message: Str = wait.to_string().into();
-                        let known = work.memo.diagnosis.take().filter(|known| known.message == message);
-                        work.memo.diagnosis = known.or(Some(Diagnosis { message, written: false }));
+                        let known = work.memo.shown_error.take().filter(|known| known.message == message);
+                        work.memo.shown_error = known.or(Some(ShownError { message, written: false }));
                     }
-                    self.effects.extend(plan::notice_of_wait(subject, &wait).map(Effect::Notice));
+                    self.effects.extend(plan::event_for_wait(subject, &wait).map(Effect::Event));
                 }
             }
             earlier => {
@@ -171,10 +173,10 @@ impl Machine {
                     Some(_) => self.now,
                     None => plan::unfinished_since(subject).unwrap_or(self.now),
                 };
-                let patience = wait.patience() + LONGEST_GRACE.min(self.latency * ROUND_TRIPS_OF_GRACE);
+                let grace_period = wait.grace_period() + LONGEST_GRACE.min(self.latency * ROUND_TRIPS_OF_GRACE);
                 *earlier = Some(Waiting { wait, since, is_announced: false });
                 work.memo.overdue = None;
-                self.set_alarm(key, Alarm::Patience, patience);
+                self.set_alarm(key, Alarm::Patience, grace_period);
             }
         }
         if turn.is_some() {
@@ -184,10 +186,12 @@ impl Machine {
 
     fn finish(&mut self, key: &Key) {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return };
-        let overruled = work.memo.overruled.take();
+        let replaced_error = work.memo.replaced_error.take();
         self.drop_work(key);
-        if let Some((overruled, work)) = overruled.and_then(|overruled| Some((overruled, self.tasks.work(key)?))) {
-            work.memo.overruled = Some(overruled);
+        if let Some((replaced_error, work)) =
+            replaced_error.and_then(|replaced_error| Some((replaced_error, self.tasks.work(key)?)))
+        {
+            work.memo.replaced_error = Some(replaced_error);
         }
     }
 
@@ -210,13 +214,14 @@ impl Machine {
         self.requests += usize::from(!matches!(purpose, Purpose::Call { .. }));
         self.last_id += 1;
         let (ticket, version) = (Ticket(self.last_id), subject.meta().version);
-        self.errands.insert(ticket, Errand { subject: key.clone(), task: task.id, version, sent: self.clock, purpose });
+        self.in_flight
+            .insert(ticket, InFlight { subject: key.clone(), task: task.id, version, sent: self.clock, purpose });
         self.effects.push(effect(ticket));
     }
 }
 
 /// What nobody else may write while `write` is in flight.
-pub(super) fn locks(write: &Write) -> impl Iterator<Item = Topic> + use<> {
-    let drills = (write.note == Some(Note::StartsDrill)).then_some(Topic::Drills);
-    [Topic::Object(write.key.clone())].into_iter().chain(drills)
+pub(super) fn locks(write: &Write) -> impl Iterator<Item = IndexKey> + use<> {
+    let drills = (write.memo_update == Some(MemoUpdate::DrillStarted)).then_some(IndexKey::Drills);
+    [IndexKey::Object(write.key.clone())].into_iter().chain(drills)
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::pacing::Unsent;
 use crate::api::call::{Certainty, SecretRef, Secrets};
-use crate::api::{Key, Str, Time, Topic};
+use crate::api::{IndexKey, Key, Str, Time};
 use crate::engine::queue::Priority;
 use crate::engine::turns::Turn;
-use crate::plan::{Answer, Memo, Memos, SecretState, Shown, State, Wait};
+use crate::plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait};
 
 /// So many failures in a row are no longer put down to a restart of the driver.
 const SUSPECT_AFTER: u32 = 3;
@@ -23,7 +23,7 @@ pub(super) struct Task {
     /// The namespace in whose turn it is served.
     pub lane: Str,
     /// What its last plan looked at.
-    pub reads: Box<[Topic]>,
+    pub reads: Box<[IndexKey]>,
     pub queued: Option<(Priority, Duration)>,
     /// `None` unless it is a snapshot of ours that has been planned.
     pub state: Option<State>,
@@ -100,7 +100,7 @@ impl Work {
 
     /// Whether its call has ended with no verdict time after time, and so may be what brings the driver down.
     pub fn keeps_breaking(&self) -> bool {
-        let Some(Answer { call, outcome: Err(failure), .. }) = &self.memo.answer else { return false };
+        let Some(CallResult { call, outcome: Err(failure), .. }) = &self.memo.answer else { return false };
         failure.certainty == Certainty::Unknown
             && self.pauses.get(call.method()).is_some_and(|count| *count >= SUSPECT_AFTER)
     }
@@ -152,7 +152,7 @@ mod tests {
         {
             let (mut work, call) = (Work::default(), Call::DeleteVolume { volume: "volume".into() });
             let (method, outcome) = (call.method(), Err(Failure { certainty, ..Failure::malformed("") }));
-            work.memo.answer = Some(Answer { call, outcome, time: Time::default(), recorded: true });
+            work.memo.answer = Some(CallResult { call, outcome, time: Time::default(), recorded: true });
             let after_each_failure = [(); 4].map(|()| {
                 work.pause(method, Duration::ZERO, Duration::ZERO);
                 work.keeps_breaking()

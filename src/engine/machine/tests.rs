@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::steps::LOOKUPS;
 use super::*;
-use crate::api::call::{Call, Cut, Reply};
+use crate::api::call::{Call, CsiSnapshot, Reply};
 use crate::api::keys;
 use crate::engine::{ApiError, Request};
 use crate::plan::Action;
@@ -27,11 +27,14 @@ struct Rig {
 impl Rig {
     fn with_claims(count: usize) -> Rig {
         let kinds = Family::ALL.map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
-        let kinds = [kinds.as_flattened(), &[Kind::Claim, Kind::Volume]].concat();
+        let kinds = [kinds.as_flattened(), &[Kind::Pvc, Kind::Pv]].concat();
         let metrics = Metrics::register(&mut Registry::default(), Role::Standalone);
         let mut machine = Machine::new(Config::new(Role::Standalone), kinds.clone(), metrics);
-        machine.set_driver(Arc::new(DriverInfo { name: DRIVER.into(), cuts_groups: true, ..Default::default() }), true);
-        kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", Sighting::ListEnds));
+        machine.set_driver(
+            Arc::new(DriverInfo { name: DRIVER.into(), supports_groups: true, ..Default::default() }),
+            true,
+        );
+        kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds));
         let mut rig = Rig { machine, objects: BTreeMap::new(), effects: VecDeque::new(), version: 0 };
         for family in Family::ALL {
             rig.put(&Key::class(family, "gold"), json!({"driver": DRIVER, "deletionPolicy": "Delete"}));
@@ -39,7 +42,7 @@ impl Rig {
         for name in (0..count).map(|number| format!("data-{number}")) {
             let csi = json!({"driver": DRIVER, "volumeHandle": name});
             let spec = json!({"csi": csi, "claimRef": {"namespace": "team", "name": name}});
-            rig.put(&Key::global(Kind::Volume, &*name), json!({"spec": spec}));
+            rig.put(&Key::global(Kind::Pv, &*name), json!({"spec": spec}));
             rig.put(&Key::claim("team", &*name), json!({"spec": {"volumeName": name}, "status": {"phase": "Bound"}}));
         }
         rig
@@ -51,7 +54,7 @@ impl Rig {
             Family::Group => json!({"selector": {}}),
         };
         let key = Key::snapshot(family, "team", name);
-        self.put(&key, json!({"spec": {"source": source, family.words().class_field: "gold"}}));
+        self.put(&key, json!({"spec": {"source": source, family.names().class_field: "gold"}}));
         key
     }
 
@@ -68,8 +71,8 @@ impl Rig {
         if is_gone {
             self.objects.remove(key);
         }
-        let sighting = if is_gone { Sighting::Deleted } else { Sighting::Applied };
-        self.machine.observe(key.kind, "v1", sighting(json.as_str().into()));
+        let watch_event = if is_gone { WatchEvent::Deleted } else { WatchEvent::Applied };
+        self.machine.observe(key.kind, "v1", watch_event(json.as_str().into()));
         json
     }
 
@@ -79,7 +82,7 @@ impl Rig {
 
     /// Serves one effect, or lets time pass until the next alarm. Says whether there was either.
     fn step(&mut self) -> bool {
-        self.effects.extend(self.machine.poll().into_iter().filter(|effect| !matches!(effect, Effect::Notice(_))));
+        self.effects.extend(self.machine.poll().into_iter().filter(|effect| !matches!(effect, Effect::Event(_))));
         let is_busy = !self.effects.is_empty() || self.machine.has_work();
         let Some(clock) = is_busy.then(|| self.machine.clock + LATENCY).or(self.machine.next_alarm()) else {
             return false;
@@ -129,16 +132,16 @@ impl Rig {
 }
 
 fn answer(call: &Call) -> Reply {
-    let Call::Create { family, name, volumes, .. } = call else { return Reply::Deleted };
-    let cut = |volume: &str| Cut {
+    let Call::CreateSnapshot { family, name, volumes, .. } = call else { return Reply::Deleted };
+    let cut = |volume: &str| CsiSnapshot {
         handle: format!("{name}-{volume}").into(),
         volume: volume.into(),
         ready: true,
-        ..Cut::default()
+        ..CsiSnapshot::default()
     };
-    Reply::Cut(match family {
+    Reply::Snapshot(match family {
         Family::Single => cut(&volumes[0]),
-        Family::Group => Cut { members: volumes.iter().map(|volume| cut(volume)).collect(), ..cut("") },
+        Family::Group => CsiSnapshot { members: volumes.iter().map(|volume| cut(volume)).collect(), ..cut("") },
     })
 }
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::api::Claim;
+use super::plan::{self, Restoration};
+use crate::api::Pvc;
 use crate::api::record::Variant;
 use crate::kubectl::api::{Api, Object, text};
 use crate::kubectl::progress::Progress;
 use crate::kubectl::{output, terminal};
-use crate::plan::restore::{self, Restoration};
 
 /// Kubernetes puts this on a claim when it hands it to a provisioner, which it does at once unless a pod is needed.
 const HANDED_OVER: &str = "volume.kubernetes.io/storage-provisioner";
@@ -44,9 +44,9 @@ fn report(plan: &Restoration, object: Option<&Object>, needs_pod: bool, announce
              until then."
         ));
     }
-    let Some((object, claim)) = object.and_then(|it| Some((it, Claim::of(&it.record)?))) else { return Ok(()) };
-    let requested = || text(&object.json, "/spec/resources/requests/storage").and_then(restore::bytes);
-    restore::shortfall(claim, plan.size.or_else(requested)).into_iter().for_each(terminal::warn);
+    let Some((object, claim)) = object.and_then(|it| Some((it, Pvc::of(&it.record)?))) else { return Ok(()) };
+    let requested = || text(&object.json, "/spec/resources/requests/storage").and_then(plan::bytes);
+    plan::shortfall(claim, plan.size.or_else(requested)).into_iter().for_each(terminal::warn);
     if announce && claim.volume.is_some() {
         terminal::print(format_args!("{} is bound", output::name(&plan.claim)))?;
     }
@@ -58,7 +58,7 @@ async fn wait(api: &Api, plan: &Restoration, object: &mut Object, progress: &mut
     let meta = object.record.meta().clone();
     let mut trouble = None;
     loop {
-        match Claim::of(&object.record) {
+        match Pvc::of(&object.record) {
             Some(claim) if claim.volume.is_some() => return Ok(false),
             Some(claim) if !claim.is_pending() => bail!("{} is {}", meta.key, claim.phase),
             _ => {}
@@ -88,5 +88,5 @@ async fn wait(api: &Api, plan: &Restoration, object: &mut Object, progress: &mut
 }
 
 fn is_unused(object: &Object) -> bool {
-    Claim::of(&object.record).is_some_and(|claim| claim.is_pending() && !claim.has_consumer)
+    Pvc::of(&object.record).is_some_and(|claim| claim.is_pending() && !claim.has_consumer)
 }

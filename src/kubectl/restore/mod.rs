@@ -1,11 +1,13 @@
 //! `kubectl volumesnapshot restore`. It only ever creates claims, and none until all have passed every check.
 
 mod binding;
+mod plan;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use self::plan::{Restoration, Wish};
 use super::api::{Api, Object};
 use super::connection::Connection;
 use super::flags::{self, DryRun, Writing};
@@ -13,8 +15,7 @@ use super::inventory::{Inventory, plurals};
 use super::output::{self, Output};
 use super::target::{self, Target};
 use super::terminal;
-use crate::api::{Family, Key, Kind, Snapshot, Str, Topic, quantity};
-use crate::plan::restore::{self, Restoration, Wish};
+use crate::api::{Family, IndexKey, Key, Kind, Snapshot, Str, quantity};
 
 /// Make a new claim from a snapshot, or one for each member of a group
 #[derive(Debug, clap::Args)]
@@ -124,17 +125,17 @@ impl Restore {
             Family::Single => vec![(Key::claim(namespace.clone(), to), snapshot.clone())],
             Family::Group => {
                 let members = members(inventory, snapshot).await?.into_iter();
-                members.map(|member| (restore::name_under(to, &member), member)).collect()
+                members.map(|member| (plan::name_under(to, &member), member)).collect()
             }
         };
         jobs.sort_by(|one, other| one.0.cmp(&other.0));
         let (wish, mut plans, mut unseen) = (self.wish(), Vec::<Restoration>::new(), BTreeSet::new());
         for (claim, source) in &jobs {
             ensure!(plans.last().is_none_or(|last| last.claim != *claim), "two members would both become {claim}");
-            inventory.fetch(&Topic::Object(claim.clone())).await?;
-            let origin = inventory.object(claim).and_then(|it| it.annotation(restore::ORIGIN)).map(String::from);
+            inventory.fetch(&IndexKey::Object(claim.clone())).await?;
+            let origin = inventory.object(claim).and_then(|it| it.annotation(plan::ORIGIN)).map(String::from);
             let (plan, kinds) =
-                inventory.answer(|sight| restore::plan(sight, source, claim, origin.as_deref(), &wish)).await?;
+                inventory.answer(|visibility| plan::plan(visibility, source, claim, origin.as_deref(), &wish)).await?;
             unseen.extend(kinds);
             plans.push(match plan {
                 Ok(plan) => plan,
@@ -176,7 +177,7 @@ impl Restore {
 
 /// The members of a group that is ready and whole.
 pub async fn members(inventory: &mut Inventory<'_>, group: &Snapshot) -> Result<Vec<Snapshot>> {
-    let (members, unseen) = inventory.answer(|sight| restore::members(sight, group)).await?;
+    let (members, unseen) = inventory.answer(|visibility| plan::members(visibility, group)).await?;
     ensure!(
         !unseen.contains(&Kind::Snapshot(Family::Single)),
         "you may not list volumesnapshots, so the members cannot be found"

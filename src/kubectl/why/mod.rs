@@ -19,8 +19,9 @@ use super::target::{self, Target};
 use super::terminal;
 use crate::api::record::Variant;
 use crate::api::{Content, Key, Record, Store, Time};
-use crate::plan::explain::{Finding, Surroundings, chain, explain, remedy};
-use crate::plan::{Sight, Wait};
+use crate::diagnose::Visibility;
+use crate::diagnose::{Finding, Surroundings, chain, explain, remedy};
+use crate::plan::Wait;
 
 /// The objects do not tell when an old wait ended, so a controller gets this long to show that it has noticed.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
@@ -59,7 +60,7 @@ impl Why {
         let event = event.as_ref().and_then(|event| text(event, "/message"));
         let mut inventory = Inventory::new(api, api.namespace.clone());
         inventory.add(object.clone());
-        let question = |sight: &Sight| (explain(sight, subject, event), chain(sight, subject));
+        let question = |visibility: &Visibility| (explain(visibility, subject, event), chain(visibility, subject));
         let ((mut finding, links), unseen) = inventory.answer(question).await?;
 
         let of_chain = || links.iter().filter_map(|link| inventory.get(&link.key));
@@ -98,7 +99,7 @@ async fn event_since_last_write(api: &Api, object: &Object) -> Option<String> {
 
 fn driver_of(record: &Record) -> Option<&str> {
     match record {
-        Record::Volume(volume) => Some(&volume.csi.as_ref()?.driver),
+        Record::Pv(volume) => Some(&volume.csi.as_ref()?.driver),
         Record::Content(content) => Some(&content.driver),
         _ => None,
     }
@@ -107,13 +108,13 @@ fn driver_of(record: &Record) -> Option<&str> {
 /// What `object` waits for, to complete another command's error.
 pub async fn in_short(api: &Api, object: &Object) -> Option<String> {
     let mut inventory = Inventory::new(api, api.namespace.clone());
-    let answer = inventory.answer(|sight| explain(sight, &object.record, None));
+    let answer = inventory.answer(|visibility| explain(visibility, &object.record, None));
     let (finding, _) = tokio::time::timeout(SECOND_LOOK, answer).await.ok()?.ok()?;
     Some(terminal::shorten(&Waiting::of(&finding)?.message, 2000))
 }
 
 /// The command that explains `key`.
 pub fn command(connection: &Connection, key: &Key) -> String {
-    let words = ["kubectl", "volumesnapshot", "why", &target::spelling(key), "-n", &key.namespace].map(String::from);
-    terminal::quote(words.into_iter().chain(connection.flags()))
+    let names = ["kubectl", "volumesnapshot", "why", &target::spelling(key), "-n", &key.namespace].map(String::from);
+    terminal::quote(names.into_iter().chain(connection.flags()))
 }

@@ -9,9 +9,9 @@ use serde::Serialize;
 use crate::api::drill::DrillResult;
 use crate::api::record::Variant;
 use crate::api::{Key, Kind, Record, Snapshot, Str};
+use crate::diagnose::{self, Command, Finding, Link, Remedy};
 use crate::kubectl::output;
 use crate::kubectl::terminal::{self, clean, quote, shorten};
-use crate::plan::explain::{self, Command, Finding, Link, Remedy};
 
 /// `-o json` has the rest.
 const MOST_MESSAGE_CHARS: usize = 2000;
@@ -80,7 +80,7 @@ impl Report {
             state: finding.state(subject),
             chain: links.into_iter().map(step).collect(),
             waiting_for: Waiting::of(&finding),
-            error: snapshot.and_then(explain::error).cloned(),
+            error: snapshot.and_then(diagnose::error).cloned(),
             last_drill: snapshot.and_then(|snapshot| snapshot.drill_result.clone()),
             fix: remedy.map(|it| Fix { advice: it.advice, commands: it.commands.iter().map(for_shell).collect() }),
             unseen: unseen.iter().map(|kind| kind.plural()).collect(),

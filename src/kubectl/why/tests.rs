@@ -9,7 +9,7 @@ use super::report::Report;
 use crate::api::call::SecretRef;
 use crate::api::selector::Selector;
 use crate::api::{Family, Key, Kind, Record, Str};
-use crate::plan::explain::{Finding, Surroundings, recognise, remedy};
+use crate::diagnose::{Finding, Surroundings, recognise, remedy};
 use crate::plan::{BadParameters, Shown, Wait};
 
 const MANUAL: &str = "docs/troubleshooting.md";
@@ -21,7 +21,7 @@ fn waits() -> Vec<(Kind, Wait)> {
     let driver = || Str::from("disk.example.com");
     let class = || Key::class(single, "gold");
     let claim = || Key::claim("team", "data");
-    let volume = |name: &str| Key::global(Kind::Volume, name);
+    let volume = |name: &str| Key::global(Kind::Pv, name);
     let content = || Key::content(single, "snapcontent-1");
     let snapshot = || Key::snapshot(single, "team", "monday");
     let secret = SecretRef { namespace: "storage".into(), name: "login".into() };

@@ -5,7 +5,7 @@
 //! mistake.
 
 use crate::api::{Parameters, StorageClass, Str};
-use crate::plan::parameters::{excerpt, for_driver};
+use crate::plan::resolve::parameters::{excerpt, for_driver};
 
 /// Why a StorageClass is not drilled with. The text follows the name of the class.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

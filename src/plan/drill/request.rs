@@ -2,10 +2,9 @@
 
 use super::{MAX_FAILURES, volume};
 use crate::api::drill::{Drill, DrillResult, Phase, Verdict};
-use crate::api::{Content, Family, Snapshot, Str, Time, Topic, keys};
-use crate::plan::patch::{Patch, encode};
-use crate::plan::step::{Flow, first};
-use crate::plan::{Drills, Note, Notice, View, Wait, Write, room};
+use crate::api::{Content, Family, IndexKey, Snapshot, Str, Time, keys};
+use crate::plan::annotation_limit;
+use crate::plan::types::{Drills, Event, Flow, MemoUpdate, Patch, View, Wait, Write, encode, first};
 
 /// For a snapshot that is ready.
 pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> Flow {
@@ -28,9 +27,9 @@ pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&C
     match volume::scratch(view, content, serial, drills) {
         Ok(scratch) => {
             wait_for_turn(view, content, drills)?;
-            let start =
-                record(Drill { scratch: Some(scratch), ..drill }).hold(content.family.words().content_finalizer);
-            first(start.to("start a drill").map(|write| write.noting(Note::StartsDrill)))
+            let start = record(Drill { scratch: Some(scratch), ..drill })
+                .add_finalizer(content.family.names().content_finalizer);
+            first(start.to("start a drill").map(|write| write.with_memo_update(MemoUpdate::DrillStarted)))
         }
         // The content records it too. An older version cannot read the phase `Skipped`, and would run the drill.
         Err(obstacle) => {
@@ -43,7 +42,7 @@ pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&C
 /// Only the front of the queue counts the drills that run, so that their progress wakes no other.
 fn wait_for_turn(view: &View, content: &Content, drills: &Drills) -> Result<(), Wait> {
     let is_rival = |other: &&Content| other.driver == content.driver && other.node == content.node;
-    let running = || view.find::<Content>(Topic::Drills).into_iter().filter(is_rival).count();
+    let running = || view.find::<Content>(IndexKey::Drills).into_iter().filter(is_rival).count();
     if view.memo().is_next_drill && running() < drills.concurrency { Ok(()) } else { Err(Wait::DrillQueued) }
 }
 
@@ -71,16 +70,20 @@ fn final_verdict(drill: &Drill) -> Option<&Verdict> {
 
 fn publish(snapshot: &Snapshot, request: &Str, verdict: &Verdict) -> Option<Write> {
     let (meta, message) = (&snapshot.meta, &verdict.message);
-    let notice = match verdict.phase() {
-        Phase::Passed => Notice::normal(meta, Notice::DRILL_PASSED, message),
-        Phase::Skipped => Notice::normal(meta, Notice::DRILL_SKIPPED, message),
-        Phase::Failed | Phase::Running => Notice::warning(meta, Notice::DRILL_FAILED, message),
+    let event = match verdict.phase() {
+        Phase::Passed => Event::normal(meta, Event::DRILL_PASSED, message),
+        Phase::Skipped => Event::normal(meta, Event::DRILL_SKIPPED, message),
+        Phase::Failed | Phase::Running => Event::warning(meta, Event::DRILL_FAILED, message),
     };
-    Some(show(snapshot, request, verdict.phase(), verdict.time, message).to("show a drill's result")?.raising([notice]))
+    Some(
+        show(snapshot, request, verdict.phase(), verdict.time, message)
+            .to("show a drill's result")?
+            .with_events([event]),
+    )
 }
 
 fn show<'s>(snapshot: &'s Snapshot, request: &Str, phase: Phase, time: Time, message: &str) -> Patch<'s> {
     let uid = Some(snapshot.meta.uid.clone());
     let result = DrillResult { request: request.clone(), phase, time, message: message.into(), uid };
-    Patch::of(&snapshot.meta).annotate(keys::DRILL_RESULT, room::encode_result(snapshot, result))
+    Patch::of(&snapshot.meta).annotate(keys::DRILL_RESULT, annotation_limit::encode_result(snapshot, result))
 }

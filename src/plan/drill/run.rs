@@ -7,9 +7,11 @@ use super::{MAX_FAILURES, volume};
 use crate::api::call::{Call, Failure, Reply};
 use crate::api::drill::{Drill, Phase, Scratch, Verdict};
 use crate::api::{Content, keys};
-use crate::plan::patch::{Patch, encode};
-use crate::plan::step::{Flow, first};
-use crate::plan::{Attempt, Note, Notice, Order, Step, View, Wait, Write, calling, settle, sources};
+use crate::plan::resolve::sources;
+use crate::plan::types::{
+    Attempt, CallRequest, Event, Flow, MemoUpdate, Patch, Step, View, Wait, Write, encode, first,
+};
+use crate::plan::{csi_call, settle_timeout};
 
 /// How often a CreateVolume that may have left a volume behind is repeated to learn that volume's id.
 const REPLAYS: u32 = 3;
@@ -27,7 +29,7 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
             Ok(reply) => run().succeed(reply),
             Err(failure) => run().fail(&call, failure),
         };
-        first(write.map(|write| write.noting(Note::Records)))?;
+        first(write.map(|write| write.with_memo_update(MemoUpdate::ReplyRecorded)))?;
     }
     if let Some(obstacle) = volume::recheck(view, content, scratch) {
         return first(run().refuse(&obstacle));
@@ -36,11 +38,13 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
         first(run().conclude(Phase::Skipped, "the snapshot was deleted during the drill").save())?;
     }
     // A call that has yet to fail is still made, so that a volume that is found at the last moment is deleted.
-    if settle::has_timed_out(view) && memo.answer.as_ref().is_some_and(|it| it.call == call && it.outcome.is_err()) {
-        let unsettled = settle::warning(content, &format!("the scratch volume {}", scratch.request.name));
-        return first(run().store(None).map(|write| write.raising([unsettled])));
+    if settle_timeout::has_timed_out(view)
+        && memo.answer.as_ref().is_some_and(|it| it.call == call && it.outcome.is_err())
+    {
+        let unsettled = settle_timeout::warning(content, &format!("the scratch volume {}", scratch.request.name));
+        return first(run().store(None).map(|write| write.with_events([unsettled])));
     }
-    match calling::prepare(view, &call, scratch.secret.as_ref()) {
+    match csi_call::prepare(view, &call, scratch.secret.as_ref()) {
         // A drill's trouble is its result, never the snapshot's error.
         Err(Step::Wait(wait @ Wait::SecretUnreadable { .. })) => {
             first(run().give_up(Phase::Skipped, wait.to_string()).save())?;
@@ -49,21 +53,21 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
         other => other?,
     }
     if scratch.volume.is_none() {
-        if !scratch.unsettled || memo.armed(scratch.attempt).is_none() {
+        if !scratch.unsettled || memo.unsent_attempt(scratch.attempt).is_none() {
             let (mut run, attempt) = (run(), Attempt::after(scratch.attempt, scratch.unsettled));
             (run.scratch.attempt, run.scratch.unsettled) = (attempt.number, true);
-            first(run.save().map(|write| write.noting(Note::Announces(attempt))))?;
+            first(run.save().map(|write| write.with_memo_update(MemoUpdate::MarkedBeingCreated(attempt))))?;
         }
         view.confirm(&content.meta)?;
     }
-    Err(Step::Call(Box::new(Order { call, secret: scratch.secret.clone(), volumes: Vec::new() })))
+    Err(Step::Call(Box::new(CallRequest { call, secret: scratch.secret.clone(), volumes: Vec::new() })))
 }
 
 fn next_call(drill: &Drill, scratch: &Scratch) -> Call {
     let capabilities = scratch.capabilities.clone();
     match (&scratch.volume, &drill.verdict) {
         (None, _) => Call::CreateVolume { request: scratch.request.clone(), capabilities },
-        (Some(volume), None) => Call::ValidateVolume {
+        (Some(volume), None) => Call::ValidateVolumeCapabilities {
             volume: volume.handle.clone(),
             context: volume.context.clone(),
             parameters: scratch.request.parameters.clone(),
@@ -114,7 +118,7 @@ impl Run<'_> {
                 self.scratch.volume = None;
                 self.save()
             }
-            Reply::Cut(_) | Reply::Missing => None,
+            Reply::Snapshot(_) | Reply::Missing => None,
         }
     }
 
@@ -122,15 +126,17 @@ impl Run<'_> {
         let message = format!("{} failed with {}: {}", call.method(), failure.code, failure.message);
         match call {
             Call::CreateVolume { .. } => self.fail_to_create(failure, message),
-            Call::ValidateVolume { .. } if failure.transient && self.try_again() => self.save(),
-            Call::ValidateVolume { .. } => self.conclude(Phase::Passed, format!("{RESTORED}, but {message}")).save(),
+            Call::ValidateVolumeCapabilities { .. } if failure.transient && self.try_again() => self.save(),
+            Call::ValidateVolumeCapabilities { .. } => {
+                self.conclude(Phase::Passed, format!("{RESTORED}, but {message}")).save()
+            }
             // Cinder refuses with any code to delete a volume that it is still making.
             _ if self.scratch.failures >= MAX_FAILURES || self.try_again() => self.save(),
             _ => {
                 self.scratch.failures = MAX_FAILURES;
                 let remark = format!("{} is not deleted yet, and that is still tried. {message}", self.volume());
                 let warning = self.warn(&remark);
-                Some(self.save()?.raising([warning]))
+                Some(self.save()?.with_events([warning]))
             }
         }
     }
@@ -195,15 +201,15 @@ impl Run<'_> {
     /// Forgets a volume that may exist, and says so.
     fn leave(mut self, why: &str) -> Option<Write> {
         let warning = self.warn(&format!("{} may be left on the storage: {why}", self.volume()));
-        Some(self.store(None)?.raising([warning]))
+        Some(self.store(None)?.with_events([warning]))
     }
 
     /// Adds `remark` to the verdict, and gives the event for it.
-    fn warn(&mut self, remark: &str) -> Notice {
+    fn warn(&mut self, remark: &str) -> Event {
         if let Some(verdict) = &mut self.verdict {
             verdict.message = format!("{}. {remark}", verdict.message);
         }
-        Notice::warning(&self.content.meta, Notice::SCRATCH_LEFT, remark)
+        Event::warning(&self.content.meta, Event::SCRATCH_LEFT, remark)
     }
 
     fn volume(&self) -> String {

@@ -6,7 +6,8 @@ use crate::api::drill::Scratch;
 use crate::api::record::InTreePlugin;
 use crate::api::source::{SourceRecord, VolumeRecord};
 use crate::api::{Content, Key, Kind, Parameters, StorageClass, Str, keys, names, quantity};
-use crate::plan::{BadParameters, Drills, View, parameters};
+use crate::plan::resolve::parameters;
+use crate::plan::types::{BadParameters, Drills, View};
 
 /// Drivers that look up the PVC whose uid is in the volume's name, so that no direct call can work.
 const NEED_A_PVC: [&str; 2] = ["csi.trident.netapp.io", "csi.hpe.com"];

@@ -5,10 +5,10 @@ use super::*;
 /// What a class-less request comes to, given classes by name, annotation and value. Lists and watches must agree.
 fn chosen(family: Family, classes: &[(&str, Family, &str)]) -> Result<String, String> {
     let (mut scene, key, field) =
-        (Scene::new(Role::Standalone, family), snapshot_key(family), family.words().class_field);
+        (Scene::new(Role::Standalone, family), snapshot_key(family), family.names().class_field);
     scene.put(&key, json!({"spec": {field: null}}));
     scene.memos.insert(key.clone(), Memo { has_listed_claims: true, ..Memo::default() });
-    let annotated = |of: Family, value: &str| json!({"metadata": {"annotations": {of.words().default_class: value}}});
+    let annotated = |of: Family, value: &str| json!({"metadata": {"annotations": {of.names().default_class: value}}});
     for (name, of, value) in classes {
         scene.class(family, name, annotated(*of, value));
     }
@@ -17,7 +17,7 @@ fn chosen(family: Family, classes: &[(&str, Family, &str)]) -> Result<String, St
     assert!(scene.objects.values().all(|object| object.get("kind").is_none() && object.get("apiVersion").is_none()));
 
     let [listed, watched] =
-        [Sighting::Listed, Sighting::Applied].map(|how| scene.look(&scene.cache(how), &key, decide));
+        [WatchEvent::Listed, WatchEvent::Applied].map(|how| scene.look(&scene.cache(how), &key, decide));
     assert_eq!(listed, watched);
     match listed {
         Step::Write(writes) => Ok(writes[0].body["spec"][field].as_str().unwrap().into()),

@@ -5,11 +5,11 @@ use crate::api::keys;
 
 #[test]
 fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_claim() {
-    let (claim, volume) = (Key::claim("team", "data"), Key::global(Kind::Volume, "pv"));
+    let (claim, volume) = (Key::claim("team", "data"), Key::global(Kind::Pv, "pv"));
     for family in Family::ALL {
-        let (class, stem) = (Key::class(family, "gold"), family.words().secret_parameter);
+        let (class, stem) = (Key::class(family, "gold"), family.names().secret_parameter);
         for (object, change, expected) in [
-            (&snapshot_key(family), json!({"spec": {family.words().class_field: "tin"}}), "ClassMissing"),
+            (&snapshot_key(family), json!({"spec": {family.names().class_field: "tin"}}), "ClassMissing"),
             (&class, json!({"driver": "other.example.com"}), "WrongDriver"),
             (&class, json!({"parameters": {"csi.storage.k8s.io/snapshoter-secret-name": "a"}}), "BadParameters"),
             (&class, json!({"parameters": {format!("csi.storage.k8s.io/{stem}-name"): "a"}}), "BadParameters"),
@@ -37,7 +37,7 @@ fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_claim()
 #[test]
 fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer() {
     let (mut scene, key) = (Scene::new(Role::Standalone, Family::Single), snapshot_key(Family::Single));
-    let writes = |scene: &Scene| matches!(scene.look(&scene.cache(Sighting::Listed), &key, next), Step::Write(_));
+    let writes = |scene: &Scene| matches!(scene.look(&scene.cache(WatchEvent::Listed), &key, next), Step::Write(_));
     let wait = Wait::ClassMissing(Key::class(Family::Single, "gold"));
     assert!(!writes(&scene));
 
@@ -46,7 +46,7 @@ fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer
     assert!(writes(&scene));
 
     for written in [false, true] {
-        scene.memos.get_mut(&key).unwrap().diagnosis = Some(Diagnosis { message: wait.to_string().into(), written });
+        scene.memos.get_mut(&key).unwrap().shown_error = Some(ShownError { message: wait.to_string().into(), written });
         assert_eq!(writes(&scene), !written);
     }
     scene.put(&key, json!({"status": {"error": null}}));
@@ -65,7 +65,7 @@ fn standalone_looks_after_a_snapshot_whose_class_or_volume_is_its_drivers() {
     ] {
         let mut scene = Scene::new(Role::Standalone, Family::Single);
         class.into_iter().for_each(|driver| scene.class(Family::Single, "gold", json!({"driver": driver})));
-        scene.put(&Key::global(Kind::Volume, "pv"), json!({"spec": {"csi": {"driver": volume}}}));
+        scene.put(&Key::global(Kind::Pv, "pv"), json!({"spec": {"csi": {"driver": volume}}}));
         assert_eq!(scene.decide(&key) != Step::Done, is_ours, "{class:?} {volume}");
     }
 }
@@ -76,19 +76,19 @@ fn a_group_that_spans_nodes_is_refused_where_each_node_cuts_its_own() {
     scene.settings.placement = Placement::Distributed;
     scene.class(Family::Group, "gold", json!({}));
     let (claim, volume) =
-        (scene.objects[&Key::claim("team", "data")].clone(), scene.objects[&Key::global(Kind::Volume, "pv")].clone());
+        (scene.objects[&Key::claim("team", "data")].clone(), scene.objects[&Key::global(Kind::Pv, "pv")].clone());
     scene.put(
         &Key::claim("team", "wal"),
         json!({"metadata": {"labels": {"app": "db"}}, "spec": {"volumeName": "pv2"}, "status": claim["status"]}),
     );
     scene.put(
-        &Key::global(Kind::Volume, "pv2"),
+        &Key::global(Kind::Pv, "pv2"),
         json!({"spec": {"csi": volume["spec"]["csi"], "claimRef": {"namespace": "team", "name": "wal"}}}),
     );
     for (volume, node) in [("pv", "near"), ("pv2", "far")] {
         let terms = json!([{"matchExpressions": [{"key": "host", "operator": "In", "values": [node]}]}]);
         scene.put(
-            &Key::global(Kind::Volume, volume),
+            &Key::global(Kind::Pv, volume),
             json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}),
         );
         scene.put(&Key::global(Kind::Node, node), json!({"metadata": {"labels": {"host": node}}}));

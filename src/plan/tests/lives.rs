@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 
 use super::*;
-use crate::api::call::{Call, Certainty, Cut, Failure, Outcome, Reply};
+use crate::api::call::{Call, Certainty, CsiSnapshot, Failure, Outcome, Reply};
 
 /// Plays a scene as the engine would, one step at a time, and keeps a transcript.
 struct Play {
@@ -70,28 +70,30 @@ impl Play {
                 let memo = self.memo(key);
                 memo.confirmed = None;
                 memo.attempt.iter_mut().for_each(|attempt| attempt.sent = true);
-                memo.resting = outcome.is_err().then(|| order.call.clone());
-                memo.answer = Some(Answer { call: order.call, outcome, time: Time::default(), recorded: false });
+                memo.backing_off = outcome.is_err().then(|| order.call.clone());
+                memo.answer = Some(CallResult { call: order.call, outcome, time: Time::default(), recorded: false });
             }
             Step::ReadSecret(_) | Step::Wait(_) | Step::Done => return false,
         }
         true
     }
 
-    fn write(&mut self, subject: &Key, Write { key, action, body, purpose, notices, note, .. }: Write) {
+    fn write(&mut self, subject: &Key, Write { key, action, body, purpose, events, memo_update, .. }: Write) {
         writeln!(self.transcript, "{action:?} {key}, to {purpose}\n    {body}").unwrap();
-        notices
+        events
             .iter()
-            .for_each(|notice| writeln!(self.transcript, "    event {}: {}", notice.reason, notice.message).unwrap());
+            .for_each(|event| writeln!(self.transcript, "    event {}: {}", event.reason, event.message).unwrap());
         let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}});
         self.scene.put(&key, if action == Action::Delete { deleted } else { body });
         // Across the split, a reply confirms nothing to the other half.
         if self.roles.len() == 1 || *subject == key {
             self.confirm(&key);
         }
-        match note {
-            Some(Note::Announces(attempt)) => self.memo(&key).attempt = Some(attempt),
-            Some(Note::Records) => self.memo(&key).answer.iter_mut().for_each(|answer| answer.recorded = true),
+        match memo_update {
+            Some(MemoUpdate::MarkedBeingCreated(attempt)) => self.memo(&key).attempt = Some(attempt),
+            Some(MemoUpdate::ReplyRecorded) => {
+                self.memo(&key).answer.iter_mut().for_each(|answer| answer.recorded = true)
+            }
             _ => {}
         }
         let metadata = &self.scene.objects[&key]["metadata"];
@@ -113,30 +115,30 @@ impl Play {
             });
         }
         let created = Time::from_timestamp(1_700_000_000, 5);
-        let cut = Cut {
+        let cut = CsiSnapshot {
             handle: "id".into(),
             volume: "vol".into(),
             created,
             ready: true,
             size: Some(1 << 30),
-            ..Cut::default()
+            ..CsiSnapshot::default()
         };
         Ok(match call {
-            Call::Create { family: Family::Group, .. } => Reply::Cut(Cut {
+            Call::CreateSnapshot { family: Family::Group, .. } => Reply::Snapshot(CsiSnapshot {
                 handle: "group-id".into(),
                 created,
                 ready: true,
                 members: vec![cut],
-                ..Cut::default()
+                ..CsiSnapshot::default()
             }),
-            Call::Create { .. } | Call::Inspect(_) => Reply::Cut(cut),
+            Call::CreateSnapshot { .. } | Call::ListSnapshots(_) => Reply::Snapshot(cut),
             _ => Reply::Deleted,
         })
     }
 
     fn end_pauses(&mut self) -> &mut Play {
         self.transcript.push_str("# The pause ends\n");
-        self.scene.memos.values_mut().for_each(|memo| memo.resting = None);
+        self.scene.memos.values_mut().for_each(|memo| memo.backing_off = None);
         self
     }
 

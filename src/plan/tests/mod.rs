@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::api::call::DriverInfo;
 use crate::api::{Family, Key, Kind, Store, Time};
-use crate::cache::{Cache, Sighting};
+use crate::cache::{Cache, WatchEvent};
 
 const DRIVER: &str = "disk.example.com";
 
@@ -33,7 +33,8 @@ fn snapshot_key(family: Family) -> Key {
 impl Scene {
     /// The bound claim `data`, and a request `snap` for a snapshot of it in the class `gold`, which does not exist.
     fn new(role: Role, family: Family) -> Scene {
-        let driver = DriverInfo { name: DRIVER.into(), cuts_groups: true, lists_snapshots: true, ..Default::default() };
+        let driver =
+            DriverInfo { name: DRIVER.into(), supports_groups: true, lists_snapshots: true, ..Default::default() };
         let mut scene =
             Scene { objects: BTreeMap::new(), memos: BTreeMap::new(), settings: Settings::new(role), driver };
         let spec = json!({"volumeName": "pv", "accessModes": ["ReadWriteOnce"], "storageClassName": "fast"});
@@ -44,12 +45,12 @@ impl Scene {
         );
         let csi = json!({"driver": DRIVER, "volumeHandle": "vol"});
         let spec = json!({"csi": csi, "volumeMode": "Filesystem", "claimRef": {"namespace": "team", "name": "data"}});
-        scene.put(&Key::global(Kind::Volume, "pv"), json!({"spec": spec}));
+        scene.put(&Key::global(Kind::Pv, "pv"), json!({"spec": spec}));
         let source = match family {
             Family::Single => json!({"persistentVolumeClaimName": "data"}),
             Family::Group => json!({"selector": {"matchLabels": {"app": "db"}}}),
         };
-        scene.put(&snapshot_key(family), json!({"spec": {"source": source, family.words().class_field: "gold"}}));
+        scene.put(&snapshot_key(family), json!({"spec": {"source": source, family.names().class_field: "gold"}}));
         scene
     }
 
@@ -70,10 +71,10 @@ impl Scene {
         object["metadata"]["resourceVersion"] = (version + 1).to_string().into();
     }
 
-    fn cache(&self, sighting: fn(Box<str>) -> Sighting) -> Cache {
+    fn cache(&self, watch_event: fn(Box<str>) -> WatchEvent) -> Cache {
         let mut cache = Cache::new([], false);
         for (key, object) in &self.objects {
-            cache.observe(key.kind, sighting(object.to_string().into()));
+            cache.observe(key.kind, watch_event(object.to_string().into()));
         }
         cache
     }
@@ -81,11 +82,11 @@ impl Scene {
     fn look<T>(&self, cache: &Cache, key: &Key, ask: impl FnOnce(&View, &Record) -> T) -> T {
         let driver = self.settings.role.calls().then_some(&self.driver);
         let at =
-            Situation { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
+            Context { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
         ask(&View::cached(at, cache, self.memos.get(key)), cache.get(key).unwrap())
     }
 
     fn decide(&self, key: &Key) -> Step {
-        self.look(&self.cache(Sighting::Listed), key, decide)
+        self.look(&self.cache(WatchEvent::Listed), key, decide)
     }
 }

@@ -2,22 +2,22 @@
 
 use super::takeover::{bound, released};
 use super::*;
-use crate::api::call::{Call, Certainty, Cut, Failure, Reply};
+use crate::api::call::{Call, Certainty, CsiSnapshot, Failure, Reply};
 use crate::api::keys;
 
 fn create(family: Family) -> Call {
-    Call::Create { family, name: "n".into(), volumes: vec!["vol".into()], parameters: [].into() }
+    Call::CreateSnapshot { family, name: "n".into(), volumes: vec!["vol".into()], parameters: [].into() }
 }
 
-fn cut(handle: &str, volume: &str) -> Cut {
-    Cut { handle: handle.into(), volume: volume.into(), ..Cut::default() }
+fn cut(handle: &str, volume: &str) -> CsiSnapshot {
+    CsiSnapshot { handle: handle.into(), volume: volume.into(), ..CsiSnapshot::default() }
 }
 
 /// Why `cut` is not believed, or nothing.
-fn doubt(scene: &Scene, key: &Key, cut: Cut, unrecorded: &[(&Key, &Cut)]) -> String {
-    scene.look(&scene.cache(Sighting::Listed), key, |view, record| {
+fn doubt(scene: &Scene, key: &Key, cut: CsiSnapshot, unrecorded: &[(&Key, &CsiSnapshot)]) -> String {
+    scene.look(&scene.cache(WatchEvent::Listed), key, |view, record| {
         let Record::Content(content) = record else { panic!("{key} is no content") };
-        let outcome = judge(view, content, &create(content.family), Ok(Reply::Cut(cut)), unrecorded);
+        let outcome = validate_reply(view, content, &create(content.family), Ok(Reply::Snapshot(cut)), unrecorded);
         outcome.err().map(|failure| failure.message).unwrap_or_default()
     })
 }
@@ -35,7 +35,7 @@ fn each_volume_of_a_group_has_one_member_that_stays_the_same() {
         (vec![cut("1", "a"), cut("1", "b")], false, "which has the member 1 twice"),
         (vec![cut("3", "a")], false, "whose member of volume a was 1 and is now 3"),
     ] {
-        let doubt = doubt(&scene, &key, Cut { members, ready, ..cut("g", "") }, &[]);
+        let doubt = doubt(&scene, &key, CsiSnapshot { members, ready, ..cut("g", "") }, &[]);
         assert_eq!(doubt.trim_start_matches("the driver answered with snapshot g, "), expected);
     }
 }
@@ -44,7 +44,7 @@ fn each_volume_of_a_group_has_one_member_that_stays_the_same() {
 fn a_handle_that_another_content_has_just_been_given_is_not_believed() {
     let (scene, key) = bound(Family::Single, Role::Sidecar, json!({}));
     let [single, group] = Family::ALL.map(|family| Key::content(family, "other"));
-    let with_member = Cut { members: vec![cut("1", "other")], ..cut("g", "") };
+    let with_member = CsiSnapshot { members: vec![cut("1", "other")], ..cut("g", "") };
     for (other, theirs, clashes) in [
         (&single, cut("1", "other"), true),
         (&single, cut("2", "other"), false),
@@ -60,7 +60,7 @@ fn a_handle_that_another_content_has_just_been_given_is_not_believed() {
 #[test]
 fn a_refusal_is_not_called_retriable_because_the_next_attempt_is_announced() {
     let request = json!({"name": "n", "parameters": {}, "attempt": 2}).to_string();
-    let annotations = json!({Family::Single.words().being_created: "yes", keys::CREATE_REQUEST: request});
+    let annotations = json!({Family::Single.names().being_created: "yes", keys::CREATE_REQUEST: request});
     let content = json!({"metadata": {"annotations": annotations}, "status": {"error": {"message": "no"}}});
     let (mut scene, key) = bound(Family::Single, Role::Sidecar, content);
     let refusal = Failure {
@@ -70,7 +70,8 @@ fn a_refusal_is_not_called_retriable_because_the_next_attempt_is_announced() {
         transient: false,
         answered: true,
     };
-    let answer = Answer { call: create(Family::Single), outcome: Err(refusal), time: Time::default(), recorded: false };
+    let answer =
+        CallResult { call: create(Family::Single), outcome: Err(refusal), time: Time::default(), recorded: false };
     let attempt = Some(Attempt { number: 2, alone: true, sent: false });
     scene.memos.insert(key.clone(), Memo { attempt, answer: Some(answer), confirmed: Some(2), ..Memo::default() });
     assert!(matches!(scene.decide(&key), Step::Call(_)));

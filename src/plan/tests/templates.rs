@@ -8,7 +8,7 @@ use crate::api::names;
 
 /// The Secret that the controller is told to read, or the error that it shows.
 fn resolved(family: Family, name: &str, namespace: &str) -> Result<(String, String), String> {
-    let (mut scene, stem) = (Scene::new(Role::Standalone, family), family.words().secret_parameter);
+    let (mut scene, stem) = (Scene::new(Role::Standalone, family), family.names().secret_parameter);
     let key = |part| format!("csi.storage.k8s.io/{stem}-{part}");
     scene.class(family, "gold", json!({"parameters": {key("name"): name, key("namespace"): namespace}}));
     match scene.decide(&snapshot_key(family)) {

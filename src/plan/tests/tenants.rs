@@ -10,13 +10,13 @@ const JUST_NOW: &str = "1969-12-31T23:59:00Z";
 /// A ready snapshot that was deleted at `time`.
 fn deleted(family: Family, time: &str) -> (Scene, Key) {
     let status = json!({
-        family.words().handle_field: "id",
+        family.names().handle_field: "id",
         "readyToUse": true,
         "volumeSnapshotInfoList": [{"snapshotHandle": "member-id"}],
     });
     let (mut scene, content) = bound(family, Role::Controller, json!({"status": status}));
-    let metadata = json!({"deletionTimestamp": time, "finalizers": [family.words().snapshot_finalizer]});
-    let status = json!({"readyToUse": true, family.words().bound_field: content.name});
+    let metadata = json!({"deletionTimestamp": time, "finalizers": [family.names().snapshot_finalizer]});
+    let status = json!({"readyToUse": true, family.names().bound_field: content.name});
     scene.put(&snapshot_key(family), json!({"metadata": metadata, "status": status}));
     (scene, snapshot_key(family))
 }

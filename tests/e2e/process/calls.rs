@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use snapwarden::api::Family;
-use snapwarden::api::call::{Call, Certainty, Failure, Outcome, Reply, Secrets, Stored};
+use snapwarden::api::call::{Call, Certainty, Failure, Outcome, Reply, Secrets, SnapshotIds};
 use snapwarden::csi;
 use tempfile::TempDir;
 use testbed::csi::{CreateSnapshotResponse, ListSnapshotsRequest, ListSnapshotsResponse};
@@ -45,11 +45,11 @@ impl Pair {
 
 fn create() -> Call {
     let volumes = vec!["volume".into()];
-    Call::Create { family: Family::Single, name: "name".into(), volumes, parameters: Default::default() }
+    Call::CreateSnapshot { family: Family::Single, name: "name".into(), volumes, parameters: Default::default() }
 }
 
-fn stored(handle: &str) -> Stored {
-    Stored { family: Family::Single, handle: handle.into(), members: Vec::new() }
+fn stored(handle: &str) -> SnapshotIds {
+    SnapshotIds { family: Family::Single, handle: handle.into(), members: Vec::new() }
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn no_call_reaches_a_restarted_driver_before_it_has_passed_the_handshake() {
 
     pair.server.set(|settings| settings.ready = true);
     until("the driver is back", || pair.is_connected());
-    assert!(matches!(pair.call(&create()), Ok(Reply::Cut(_))));
+    assert!(matches!(pair.call(&create()), Ok(Reply::Snapshot(_))));
     assert!(!pair.client.info().lists_snapshots);
 }
 
@@ -120,8 +120,8 @@ fn no_call_reaches_a_restarted_driver_before_it_has_passed_the_handshake() {
 fn another_snapshot_is_never_taken_for_the_one_that_was_asked_for() {
     let pair = Pair::new();
     let handle = pair.server.add_snapshot("old");
-    let inspect = Call::Inspect(stored(&handle));
-    assert!(matches!(pair.call(&inspect), Ok(Reply::Cut(cut)) if *cut.handle == handle));
+    let inspect = Call::ListSnapshots(stored(&handle));
+    assert!(matches!(pair.call(&inspect), Ok(Reply::Snapshot(cut)) if *cut.handle == handle));
 
     pair.server.tamper(|reply: &mut ListSnapshotsResponse| {
         reply.entries.iter_mut().flat_map(|entry| &mut entry.snapshot).for_each(|s| s.snapshot_id = "other".into());
@@ -138,7 +138,7 @@ fn another_snapshot_is_never_taken_for_the_one_that_was_asked_for() {
 fn not_found_means_missing() {
     let pair = Pair::new();
     pair.server.inject(Method::ListSnapshots, Fault::fail(Code::NotFound, ""));
-    assert_eq!(pair.call(&Call::Inspect(stored("gone"))), Ok(Reply::Missing));
+    assert_eq!(pair.call(&Call::ListSnapshots(stored("gone"))), Ok(Reply::Missing));
 }
 
 #[test]
@@ -146,9 +146,9 @@ fn not_found_means_deleted_only_if_a_listing_agrees() {
     let pair = Pair::new();
     let kept = pair.server.add_snapshot("kept");
     pair.server.inject(Method::DeleteSnapshot, Fault::fail(Code::NotFound, "no such pool"));
-    assert_eq!(pair.call(&Call::Delete(stored("gone"))), Ok(Reply::Deleted));
-    assert_eq!(pair.call(&Call::Delete(stored(&kept))).unwrap_err().message, "no such pool");
+    assert_eq!(pair.call(&Call::DeleteSnapshot(stored("gone"))), Ok(Reply::Deleted));
+    assert_eq!(pair.call(&Call::DeleteSnapshot(stored(&kept))).unwrap_err().message, "no such pool");
 
     pair.server.inject(Method::ListSnapshots, Fault::fail(Code::Unavailable, ""));
-    assert_eq!(pair.call(&Call::Delete(stored("gone"))).unwrap_err().code, "NotFound");
+    assert_eq!(pair.call(&Call::DeleteSnapshot(stored("gone"))).unwrap_err().code, "NotFound");
 }

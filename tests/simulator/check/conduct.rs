@@ -30,7 +30,7 @@ impl World<'_> {
                 Ok(())
             }
             Effect::Call(_, call, secrets) => {
-                if let Call::Create { volumes, .. } = &**call {
+                if let Call::CreateSnapshot { volumes, .. } = &**call {
                     let has_secrets = secrets.is_empty() != self.case.has(Trait::Secrets);
                     ensure!(has_secrets, "polite", "{} lacks the class's Secret, or has another's", call.method());
                     let is_at_site = |handle: &Str| {
@@ -43,22 +43,22 @@ impl World<'_> {
                     );
                     let mut calls = self.flights.iter().filter(|flight| flight.sender == process.id);
                     let overlaps = calls.any(|flight| match &flight.load {
-                        Load::Call(_, other) | Load::Answer(other, _) => {
-                            matches!(&**other, Call::Create { volumes: busy, .. } if busy.iter().any(|it| volumes.contains(it)))
+                        Load::Call(_, other) | Load::CallResult(other, _) => {
+                            matches!(&**other, Call::CreateSnapshot { volumes: busy, .. } if busy.iter().any(|it| volumes.contains(it)))
                         }
                         _ => false,
                     });
                     ensure!(!overlaps, "polite", "{process} makes two calls at once on one of {volumes:?}");
                 }
                 let is_call =
-                    |it: &Flight| it.sender == process.id && matches!(it.load, Load::Call(..) | Load::Answer(..));
+                    |it: &Flight| it.sender == process.id && matches!(it.load, Load::Call(..) | Load::CallResult(..));
                 let has_slot = !self.case.has(Trait::Narrow) || !self.flights.iter().any(is_call);
                 ensure!(has_slot, "polite", "{process} makes more calls at once than --worker-threads allows");
                 self.check_call(place, call)
             }
-            Effect::Notice(notice) => {
-                ensure!(!is_indiscreet(&notice.message), "polite", "an event says {:?}", notice.message);
-                self.ledger.warnings.extend(notice.warning.then(|| notice.message.clone()));
+            Effect::Event(event) => {
+                ensure!(!is_indiscreet(&event.message), "polite", "an event says {:?}", event.message);
+                self.ledger.warnings.extend(event.warning.then(|| event.message.clone()));
                 Ok(())
             }
         }
@@ -101,7 +101,7 @@ fn is_indiscreet(text: &str) -> bool {
 /// What others have put on `object`.
 fn of_others(object: &Object) -> ([&Value; 3], Vec<(&String, &Value)>, Vec<&str>) {
     let theirs = [FOREIGN_FINALIZER, keys::PROVISIONER_FINALIZER, "foregroundDeletion", "orphan"];
-    let spec = if object.key.kind == Kind::Claim { &object.value["spec"] } else { object.spec("source") };
+    let spec = if object.key.kind == Kind::Pvc { &object.value["spec"] } else { object.spec("source") };
     let annotation = &object.meta("annotations")["example.com/backup"];
     let labels = object.meta("labels").as_object().into_iter().flatten().filter(|(key, _)| *key != keys::NODE_LABEL);
     let fields = [annotation, spec, object.spec("deletionPolicy")];

@@ -50,7 +50,7 @@ impl World<'_> {
                 content.text
             );
         }
-        for claim in self.api.all(Kind::Claim).filter(|claim| claim.has_finalizer(keys::CLAIM_FINALIZER)) {
+        for claim in self.api.all(Kind::Pvc).filter(|claim| claim.has_finalizer(keys::CLAIM_FINALIZER)) {
             let is_wanted = |it: &Object| !it.is_being_deleted() && it.annotation(keys::GAVE_UP).is_none();
             let is_pending = |it: &Object| !it.is_ready() && (is_wanted(it) || it.is_unsettled());
             let is_needed = self.api.contents().any(|it| self.is_cut_from(it, claim) && is_pending(it));
@@ -68,7 +68,7 @@ impl World<'_> {
     fn may_linger(&self, snapshot: &Rc<Object>) -> bool {
         let is_restored = |source: &Rc<Object>| {
             source.has_finalizer(keys::PROVISIONER_FINALIZER)
-                || self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key))
+                || self.api.all(Kind::Pvc).any(|claim| claim.restores(&source.key))
         };
         let content = self.api.content_of(snapshot);
         let group = content.filter(|it| !it.is_retained()).and_then(|it| it.handle()).map(|it| format!("{it}/"));
@@ -89,7 +89,7 @@ impl World<'_> {
         let has_cause = match content {
             Some(content) => {
                 let is_gone = self.cut_of(content).is_some_and(|it| !it.exists);
-                let class = Key::class(content.family(), text(content.spec(content.words().class_field)));
+                let class = Key::class(content.family(), text(content.spec(content.names().class_field)));
                 let lacks_class = content.handle().is_none() && self.api.get(&class).is_none();
                 let has_given_up = content.annotation(keys::GAVE_UP).is_some();
                 !self.has_secret
@@ -101,7 +101,7 @@ impl World<'_> {
             }
             // A rival's create can make a member whose content has been deleted meanwhile.
             None if is_member && self.ledger.had_rivals => true,
-            None => !snapshot.status(snapshot.words().bound_field).is_null() || self.lacks_means(snapshot),
+            None => !snapshot.status(snapshot.names().bound_field).is_null() || self.lacks_means(snapshot),
         };
         has_cause && snapshot.error().is_some()
     }

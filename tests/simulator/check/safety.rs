@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use snapwarden::api::call::{Call, Stored};
+use snapwarden::api::call::{Call, SnapshotIds};
 use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
 
@@ -59,7 +59,7 @@ impl World<'_> {
             let driver = self.driver(flight.site);
             match &flight.load {
                 Load::Call(number, call) if !driver.is_void(*number, call) => match &**call {
-                    Call::Create { name, .. } if driver.named(name).is_none() => {
+                    Call::CreateSnapshot { name, .. } if driver.named(name).is_none() => {
                         let kept = is_kept(name, &|content| content.announces(name) && driver.site.has(content));
                         ensure!(kept, "no leak", "call {number} may yet cut {name}, and no content stands for that");
                     }
@@ -103,7 +103,7 @@ impl World<'_> {
         if content.is_abandoned() {
             self.ledger.released.extend(content.requested_name().into_iter().chain(content.scratch_name()));
             // Nobody has been told of what this content cut, so its snapshot may start afresh.
-            let is_unbound = |it: &&Rc<Object>| it.status(it.words().bound_field).is_null();
+            let is_unbound = |it: &&Rc<Object>| it.status(it.names().bound_field).is_null();
             if let Some(snapshot) = self.api.snapshot_of(content).filter(is_unbound) {
                 self.ledger.cut.remove(snapshot.uid());
             }
@@ -122,7 +122,7 @@ impl World<'_> {
 
     /// A create takes no precondition, so a rival's can bring back a content that was made and abandoned meanwhile.
     fn excuse_revival(&mut self, content: &Object) {
-        let planned_on = &content.spec(content.words().reference_field)["resourceVersion"];
+        let planned_on = &content.spec(content.names().reference_field)["resourceVersion"];
         let is_overtaken = |it: &&Rc<Object>| planned_on.is_string() && it.meta("resourceVersion") != planned_on;
         if let Some(snapshot) = self.api.snapshot_of(content).filter(is_overtaken) {
             self.ledger.cut.remove(snapshot.uid());
@@ -153,7 +153,7 @@ impl World<'_> {
     pub(super) fn check_call(&mut self, place: usize, call: &Call) -> Verdict {
         let site = self.processes[place].site;
         match call {
-            Call::Create { name, volumes, parameters, .. } => {
+            Call::CreateSnapshot { name, volumes, parameters, .. } => {
                 let is_same = |it: &Snapshot| it.volumes == *volumes && it.parameters == *parameters;
                 // The name of an abandoned call is free for the next content of the same snapshot, and a corrected class
                 // takes effect once a call has ended.
@@ -164,7 +164,7 @@ impl World<'_> {
                     "{name} is replayed as another request"
                 );
             }
-            Call::Delete(Stored { handle, .. }) => {
+            Call::DeleteSnapshot(SnapshotIds { handle, .. }) => {
                 ensure!(!handle.contains('/'), "no loss", "the member {handle} is deleted without its group");
                 let asks =
                     |content: &Object| site.has(content) && content.handle() == Some(handle) && content.is_doomed();
@@ -182,7 +182,7 @@ impl World<'_> {
             Call::CreateVolume { request, .. } => {
                 ensure!(!request.parameters.contains_key("subDir"), "no loss", "a drill restores over a live folder");
             }
-            Call::Inspect(_) | Call::ValidateVolume { .. } => {}
+            Call::ListSnapshots(_) | Call::ValidateVolumeCapabilities { .. } => {}
         }
         self.check_storage()
     }
@@ -190,7 +190,7 @@ impl World<'_> {
     /// At the moment at which a process asks for a content to be given up. It answers for the claims that it has seen.
     pub(super) fn check_restores(&self, place: usize, key: &Key, action: Action, body: &serde_json::Value) -> Verdict {
         let Some(content) = self.api.get(key).filter(|it| it.is_content() && !it.is_retained()) else { return Ok(()) };
-        let marks = body["metadata"]["annotations"][content.words().being_deleted].is_string();
+        let marks = body["metadata"]["annotations"][content.names().being_deleted].is_string();
         let is_current = |version: &serde_json::Value| version == content.meta("resourceVersion");
         let dooms = match action {
             Action::Delete => is_current(&body["preconditions"]["resourceVersion"]),
@@ -208,7 +208,7 @@ impl World<'_> {
                 |claim: &Object| claim.meta("labels")["of"] == source.uid() && self.clock < FOREIGN_RESTORE_LIMIT;
             let counts = |claim: &Object| claim.key.namespace == snapshot.key.namespace || is_recent(claim);
             let is_restored =
-                self.api.all(Kind::Claim).any(|claim| claim.restores(&source.key) && is_seen(claim) && counts(claim));
+                self.api.all(Kind::Pvc).any(|claim| claim.restores(&source.key) && is_seen(claim) && counts(claim));
             let is_held = source.has_finalizer(keys::PROVISIONER_FINALIZER);
             ensure!(!is_restored && !is_held, "no loss", "{key} is given up during a restore from {}", source.key);
         }
@@ -225,7 +225,7 @@ impl World<'_> {
         let Some(before) = before else {
             let snapshot = object.is_content().then(|| self.api.snapshot_of(object)).flatten();
             let is_bare =
-                snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.words().snapshot_finalizer));
+                snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.names().snapshot_finalizer));
             ensure!(!is_bare, "no leak", "{key} is made before its snapshot has a finalizer");
             if let Some(group) = snapshot.filter(|it| it.family() == Family::Group) {
                 let mut claims =

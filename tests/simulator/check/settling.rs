@@ -75,8 +75,8 @@ impl World<'_> {
     /// The driver has served `call`. If it replaces a snapshot whose handle it has given out, no content can stand for
     /// the new one until a process has heard of it.
     pub fn note_served(&mut self, site: Site, call: &Call, outcome: &Outcome) {
-        let Call::Create { name, .. } = call else { return };
-        if let Ok(Reply::Cut(_)) = outcome {
+        let Call::CreateSnapshot { name, .. } = call else { return };
+        if let Ok(Reply::Snapshot(_)) = outcome {
             self.ledger.told.extend(self.driver(site).named(name).map(|it| format!("{name} {}", it.handle)));
         }
         let is_told = |it: &Snapshot| self.ledger.told.contains(&format!("{name} {}", it.handle));
@@ -119,7 +119,7 @@ impl World<'_> {
 
 fn created_name(call: &Call) -> Option<&str> {
     match call {
-        Call::Create { name, .. } => Some(name),
+        Call::CreateSnapshot { name, .. } => Some(name),
         Call::CreateVolume { request, .. } => Some(&request.name),
         _ => None,
     }

@@ -65,7 +65,7 @@ impl Api {
     }
 
     pub fn selected_claims<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Rc<Object>> {
-        self.all(Kind::Claim)
+        self.all(Kind::Pvc)
             .filter(move |claim| *claim.key.namespace == *namespace && claim.meta("labels")["app"] == "db")
     }
 
@@ -123,7 +123,7 @@ impl Api {
     }
 
     fn create(&mut self, key: &Key, mut value: Value) -> Reply {
-        put(&mut value, "status", if key.kind == Kind::Claim { json!({"phase": "Pending"}) } else { Value::Null });
+        put(&mut value, "status", if key.kind == Kind::Pvc { json!({"phase": "Pending"}) } else { Value::Null });
         value["metadata"]["uid"] = format!("u{}x", self.version + 1).into();
         value["metadata"]["creationTimestamp"] = self.timestamp();
         self.store(key, None, value)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use snapwarden::api::call::{Call, Cut, Outcome, Reply, ScratchVolume, Stored};
+use snapwarden::api::call::{Call, CsiSnapshot, Outcome, Reply, ScratchVolume, SnapshotIds};
 use snapwarden::api::{Family, Parameters, Str, Time};
 use snapwarden::csi::classify;
 use tonic::{Code, Status};
@@ -49,16 +49,18 @@ impl Snapshot {
         volumes.map(|volume| format!("{}/{volume}", self.handle).into()).collect()
     }
 
-    fn describe(&mut self) -> Cut {
+    fn describe(&mut self) -> CsiSnapshot {
         let ready = self.unready == 0;
         (self.was_ready, self.unready) = (ready, self.unready.saturating_sub(1));
         let created = Some(Time::from_timestamp_nanos(1 << 60));
-        let whole = Cut { handle: self.handle.clone(), created, ready, ..Cut::default() };
-        let part = |volume: &Str| Cut { volume: volume.clone(), size: Some(SIZE), ..whole.clone() };
-        let member = |(volume, handle)| Cut { handle, group: Some(self.handle.clone()), ..part(volume) };
+        let whole = CsiSnapshot { handle: self.handle.clone(), created, ready, ..CsiSnapshot::default() };
+        let part = |volume: &Str| CsiSnapshot { volume: volume.clone(), size: Some(SIZE), ..whole.clone() };
+        let member = |(volume, handle)| CsiSnapshot { handle, group: Some(self.handle.clone()), ..part(volume) };
         match self.family {
             Family::Single => part(&self.volumes[0]),
-            Family::Group => Cut { members: self.volumes.iter().zip(self.members()).map(member).collect(), ..whole },
+            Family::Group => {
+                CsiSnapshot { members: self.volumes.iter().zip(self.members()).map(member).collect(), ..whole }
+            }
         }
     }
 }
@@ -138,19 +140,21 @@ impl Driver {
         if self.is_void(number, call) {
             return refuse(Code::Aborted);
         }
-        let is_create = matches!(call, Call::Create { .. } | Call::CreateVolume { .. });
+        let is_create = matches!(call, Call::CreateSnapshot { .. } | Call::CreateVolume { .. });
         let deletes_volume = matches!(call, Call::DeleteVolume { .. });
         let name = self.name_in(call).unwrap_or_default().to_owned();
         if let Some(code) = is_create.then(|| self.next_failure(&name)).flatten() {
             return self.perform(number, call).and(refuse(code));
         }
         match mishap {
-            Some(Mishap::Repeatedly(code, _) | Mishap::Forever(code)) if matches!(call, Call::Create { .. }) => {
+            Some(Mishap::Repeatedly(code, _) | Mishap::Forever(code))
+                if matches!(call, Call::CreateSnapshot { .. }) =>
+            {
                 let repeats = if let Some(Mishap::Repeatedly(_, repeats)) = mishap { Some(repeats) } else { None };
                 self.failing.insert(name, (code, repeats));
                 self.perform(number, call).and(if may_follow_work(code) { refuse(code) } else { broken_connection() })
             }
-            Some(Mishap::Discard) if matches!(call, Call::Create { family: Family::Single, .. }) => {
+            Some(Mishap::Discard) if matches!(call, Call::CreateSnapshot { family: Family::Single, .. }) => {
                 let Some(unready) = self.snapshots.iter_mut().find(|it| it.exists && it.name == name && !it.was_ready)
                 else {
                     return self.perform(number, call);
@@ -191,7 +195,7 @@ impl Driver {
         Some(*code)
     }
 
-    fn respelled(&self, mut cut: Cut) -> Cut {
+    fn respelled(&self, mut cut: CsiSnapshot) -> CsiSnapshot {
         if self.respells && cut.members.is_empty() && cut.group.is_none() {
             cut.handle = format!("{OTHER_SPELLING}{}", cut.handle).into();
         }
@@ -200,11 +204,11 @@ impl Driver {
 
     fn name_in<'a>(&'a self, call: &'a Call) -> Option<&'a str> {
         match call {
-            Call::Create { name, .. } => Some(name),
-            Call::Delete(stored) => Some(&self.holding(&stored.handle)?.name),
+            Call::CreateSnapshot { name, .. } => Some(name),
+            Call::DeleteSnapshot(stored) => Some(&self.holding(&stored.handle)?.name),
             Call::CreateVolume { request, .. } => Some(&request.name),
             Call::DeleteVolume { volume } => volume.strip_prefix(SCRATCH),
-            Call::Inspect(_) | Call::ValidateVolume { .. } => None,
+            Call::ListSnapshots(_) | Call::ValidateVolumeCapabilities { .. } => None,
         }
     }
 
@@ -217,20 +221,20 @@ impl Driver {
     fn perform(&mut self, number: u64, call: &Call) -> Outcome {
         self.finish(number, call);
         match call {
-            Call::Create { family, name, volumes, parameters } => {
+            Call::CreateSnapshot { family, name, volumes, parameters } => {
                 let is_new = self.named(name).is_none();
                 if is_new {
                     self.cut(*family, name, volumes, parameters);
                 }
                 let snapshot = self.snapshots.iter_mut().rfind(|snapshot| snapshot.name == *name).unwrap();
                 let cut = snapshot.describe();
-                Ok(Reply::Cut(if is_new { cut } else { self.respelled(cut) }))
+                Ok(Reply::Snapshot(if is_new { cut } else { self.respelled(cut) }))
             }
-            Call::Inspect(Stored { handle, .. }) => {
+            Call::ListSnapshots(SnapshotIds { handle, .. }) => {
                 let whole = self.holding(handle).map(|snapshot| snapshot.handle.clone());
                 let found = self.snapshots.iter_mut().find(|it| it.exists && Some(&it.handle) == whole.as_ref());
                 let Some(cut) = found.map(Snapshot::describe) else { return Ok(Reply::Missing) };
-                Ok(Reply::Cut(
+                Ok(Reply::Snapshot(
                     cut.members
                         .iter()
                         .find(|member| member.handle == *handle)
@@ -238,7 +242,7 @@ impl Driver {
                         .unwrap_or_else(|| self.respelled(cut)),
                 ))
             }
-            Call::Delete(Stored { handle, members, .. }) => {
+            Call::DeleteSnapshot(SnapshotIds { handle, members, .. }) => {
                 match self
                     .snapshots
                     .iter_mut()
@@ -260,7 +264,7 @@ impl Driver {
                 let handle = format!("{SCRATCH}{}", request.name).into();
                 Ok(Reply::Volume(ScratchVolume { handle, bytes: Some(SIZE), context: Parameters::new() }))
             }
-            Call::ValidateVolume { capabilities, .. } => {
+            Call::ValidateVolumeCapabilities { capabilities, .. } => {
                 Ok(Reply::Validated { confirmed: Some(capabilities.clone()), message: String::new() })
             }
             Call::DeleteVolume { volume } => {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use serde_json::Value;
-use snapwarden::api::family::Words;
+use snapwarden::api::family::Names;
 use snapwarden::api::{Family, Key, Kind, keys};
 
 #[derive(Debug)]
@@ -83,8 +83,8 @@ impl Object {
         self.key.kind.family().unwrap_or(Family::Single)
     }
 
-    pub fn words(&self) -> &'static Words {
-        self.family().words()
+    pub fn names(&self) -> &'static Names {
+        self.family().names()
     }
 }
 
@@ -95,7 +95,7 @@ impl Object {
     }
 
     pub fn is_protected(&self) -> bool {
-        self.has_finalizer(self.words().content_finalizer)
+        self.has_finalizer(self.names().content_finalizer)
     }
 
     pub fn is_retained(&self) -> bool {
@@ -107,11 +107,11 @@ impl Object {
     }
 
     pub fn is_being_created(&self) -> bool {
-        self.annotation(self.words().being_created).is_some()
+        self.annotation(self.names().being_created).is_some()
     }
 
     pub fn is_being_deleted(&self) -> bool {
-        self.annotation(self.words().being_deleted).is_some()
+        self.annotation(self.names().being_deleted).is_some()
     }
 
     /// Whether it asks for its snapshot to be deleted from the storage.
@@ -120,12 +120,12 @@ impl Object {
     }
 
     pub fn snapshot_key(&self) -> Key {
-        let reference = self.spec(self.words().reference_field);
+        let reference = self.spec(self.names().reference_field);
         Key::snapshot(self.family(), text(&reference["namespace"]), text(&reference["name"]))
     }
 
     pub fn snapshot_uid(&self) -> Option<&str> {
-        self.spec(self.words().reference_field)["uid"].as_str()
+        self.spec(self.names().reference_field)["uid"].as_str()
     }
 
     pub fn imported_handle(&self) -> Option<&str> {
@@ -134,7 +134,7 @@ impl Object {
     }
 
     pub fn handle(&self) -> Option<&str> {
-        self.status(self.words().handle_field).as_str().or_else(|| self.imported_handle())
+        self.status(self.names().handle_field).as_str().or_else(|| self.imported_handle())
     }
 
     pub fn is_cut_from(&self, volume: &str) -> bool {

@@ -35,12 +35,12 @@ pub fn named(key: &Key, mut body: Value) -> Value {
 
 /// A content for what is on the storage already.
 pub fn import(site: Site, snapshot: &Key, source: Value, policy: &str) -> Value {
-    let words = snapshot.kind.family().unwrap().words();
+    let names = snapshot.kind.family().unwrap().names();
     let mut content = json!({"spec": {
         "driver": site.driver,
         "deletionPolicy": policy,
         "source": source,
-        words.reference_field: {"namespace": snapshot.namespace, "name": snapshot.name},
+        names.reference_field: {"namespace": snapshot.namespace, "name": snapshot.name},
     }});
     if let Some(node) = site.node {
         content["metadata"]["labels"] = json!({keys::NODE_LABEL: node});
@@ -83,15 +83,15 @@ impl World<'_> {
     }
 
     pub(super) fn add_class(&mut self, site: Site, family: Family) {
-        let words = family.words();
+        let names = family.names();
         let class = json!({
             "metadata": {"annotations": {
-                words.default_class: "true",
+                names.default_class: "true",
                 keys::DRILL: self.case.has(Trait::DrillingClass).to_string(),
             }},
             "driver": site.driver,
             "deletionPolicy": if self.case.has(Trait::RetainingClass) { "Retain" } else { "Delete" },
-            "parameters": self.parameters(words.secret_parameter),
+            "parameters": self.parameters(names.secret_parameter),
         });
         self.add(&site.class(family), class);
     }
@@ -106,7 +106,7 @@ impl World<'_> {
 
     /// A bound claim. Its volume stays when it goes, and is bound to the next claim of that name.
     pub(super) fn add_claim(&mut self, Disk { claim, volume, handle, site, is_selected }: &Disk) {
-        let volume_key = Key::global(Kind::Volume, *volume);
+        let volume_key = Key::global(Kind::Pv, *volume);
         let class = site.storage_class().name;
         let spec = json!({"volumeName": volume, "storageClassName": class, "accessModes": ["ReadWriteOnce"]});
         let labels = json!({"app": if *is_selected { "db" } else { "web" }});

@@ -22,7 +22,7 @@ pub const PROVISIONER_ANNOTATION: &str = "volume.kubernetes.io/storage-provision
 impl World<'_> {
     pub(super) fn restore(&mut self, snapshot: &Object, holds: bool) -> Verdict {
         let source =
-            json!({"apiGroup": snapshot.words().api_group, "kind": "VolumeSnapshot", "name": snapshot.key.name});
+            json!({"apiGroup": snapshot.names().api_group, "kind": "VolumeSnapshot", "name": snapshot.key.name});
         self.create(&Key::claim(snapshot.key.namespace.clone(), "restored"), json!({"spec": {"dataSource": source}}))?;
         if holds && snapshot.is_ready() && !snapshot.is_terminating() {
             self.set_finalizer(snapshot, keys::PROVISIONER_FINALIZER, true)?;
@@ -35,7 +35,7 @@ impl World<'_> {
         let Key { namespace, name, .. } = &snapshot.key;
         let key = Key::claim(self.layout.other_namespace(namespace), FOREIGN_CLAIM);
         let source = json!({
-            "apiGroup": snapshot.words().api_group,
+            "apiGroup": snapshot.names().api_group,
             "kind": "VolumeSnapshot",
             "namespace": namespace,
             "name": name,
@@ -51,7 +51,7 @@ impl World<'_> {
 
     /// In two halves, since the claim and the finalizer do not go at the same moment.
     pub fn end_restore(&mut self) -> Verdict {
-        let claim = self.api.all(Kind::Claim).find(|claim| claim.status("phase") == "Pending").cloned();
+        let claim = self.api.all(Kind::Pvc).find(|claim| claim.status("phase") == "Pending").cloned();
         if let Some(claim) = claim {
             return self.delete(&claim.key);
         }
@@ -178,11 +178,11 @@ impl World<'_> {
 
 /// Gives a content what it had in the backup: its finalizer, and annotations that speak of an earlier life.
 fn saved(mut content: Value) -> Value {
-    let words = Family::Single.words();
-    content["metadata"]["finalizers"] = json!([words.content_finalizer]);
+    let names = Family::Single.names();
+    content["metadata"]["finalizers"] = json!([names.content_finalizer]);
     content["metadata"]["annotations"] = json!({
-            words.being_created: "yes",
-            words.being_deleted: "yes",
+            names.being_created: "yes",
+            names.being_deleted: "yes",
             keys::CREATE_REQUEST: r#"{"name":"snapshot-earlier","parameters":{},"attempt":1}"#,
             keys::DRILL_STATE: forged_drill("earlier"),
     });

@@ -52,7 +52,7 @@ impl World<'_> {
                 Ok(())
             }
             Act::Label(number) => {
-                let objects = self.api.snapshots().chain(self.api.contents()).chain(self.api.all(Kind::Claim));
+                let objects = self.api.snapshots().chain(self.api.contents()).chain(self.api.all(Kind::Pvc));
                 let Some(object) = pick(objects, number).cloned() else { return Ok(()) };
                 let mark = json!({"example.com/backup": self.ledger.fresh().to_string()});
                 self.write(&object.key, Action::Patch, json!({"metadata": {"labels": mark, "annotations": mark}}))
@@ -150,7 +150,7 @@ impl World<'_> {
     fn ask(&mut self, key: &Key, source: Value, class_of: Option<Site>) -> Verdict {
         let mut spec = json!({"source": source});
         if let Some((site, family)) = class_of.zip(key.kind.family()) {
-            spec[family.words().class_field] = (*site.class(family).name).into();
+            spec[family.names().class_field] = (*site.class(family).name).into();
         }
         self.create(key, json!({"spec": spec}))
     }

@@ -119,7 +119,7 @@ impl Life {
                 faults.extend(refusals.chain([Mishap::Hangup, Mishap::Timeout]).map(Move::Spoil));
                 faults.push(Move::RestartDriver);
             }
-            Some(Load::Reply(..) | Load::Answer(..)) | None => {}
+            Some(Load::Reply(..) | Load::CallResult(..)) | None => {}
         }
         // A process that is not next to be served has the same to lose when its turn comes.
         let places = world.processes.iter().zip(0..).filter(|(it, _)| next.is_none_or(|next| next.sender == it.id));

@@ -131,7 +131,7 @@ fn prelude(rng: &mut Rng, traits: &[Trait]) -> Vec<Move> {
     let twin = 1 + u8::from(traits.contains(&Trait::Split)) + u8::from(has_second_site);
     let claim = Move::User(Act::ToggleClaim(rng.u8(..2)));
     match rng.u8(..24) {
-        0 => vec![claim, Move::CatchUp, Move::Stall(0, Kind::Claim), claim],
+        0 => vec![claim, Move::CatchUp, Move::Stall(0, Kind::Pvc), claim],
         1 => vec![Move::Twin(0), Move::Stall(twin, Kind::Snapshot(family))],
         2 => vec![Move::Twin(0), Move::Stall(twin, Kind::Content(family))],
         // A copy needs a ready snapshot, and most seeds are over before they have one.
@@ -160,16 +160,6 @@ fn family(rng: &mut Rng) -> Family {
 fn kind(rng: &mut Rng) -> Kind {
     let family = family(rng);
     let (snapshot, content) = (Kind::Snapshot(family), Kind::Content(family));
-    rng.choice([
-        snapshot,
-        snapshot,
-        snapshot,
-        content,
-        content,
-        Kind::Claim,
-        Kind::Claim,
-        Kind::Class(family),
-        Kind::Volume,
-    ])
-    .unwrap()
+    rng.choice([snapshot, snapshot, snapshot, content, content, Kind::Pvc, Kind::Pvc, Kind::Class(family), Kind::Pv])
+        .unwrap()
 }

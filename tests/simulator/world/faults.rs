@@ -86,7 +86,7 @@ impl World<'_> {
         for flight in &mut self.flights {
             if let Load::Call(_, call) = flight.load.clone() {
                 self.late.push(flight.clone());
-                flight.load = Load::Answer(call, broken_connection());
+                flight.load = Load::CallResult(call, broken_connection());
             }
         }
         self.driver_returns = Some(self.clock + absence);
@@ -106,7 +106,7 @@ impl World<'_> {
                 self.execute_request(request).map(drop)
             }
             Load::Call(number, call) => self.execute_call(site, number, &call, None).map(drop),
-            Load::Reply(..) | Load::Secret | Load::Answer(..) => Ok(()),
+            Load::Reply(..) | Load::Secret | Load::CallResult(..) => Ok(()),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use prometheus_client::registry::Registry;
 use snapwarden::api::call::DriverInfo;
 use snapwarden::api::{Family, Key, Kind};
-use snapwarden::cache::Sighting;
+use snapwarden::cache::WatchEvent;
 use snapwarden::engine::{Config, Machine, Metrics};
 use snapwarden::plan::{Drills, Placement, Role};
 
@@ -79,8 +79,7 @@ impl Process {
 
         let families = Family::ALL.into_iter().filter(|family| *family == Family::Single || config.groups);
         let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
-        let kinds =
-            kinds.chain([Kind::Claim, Kind::Volume]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
+        let kinds = kinds.chain([Kind::Pvc, Kind::Pv]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
         let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
         let kinds: Vec<Kind> = kinds.chain((role.binds() && site.node.is_some()).then_some(Kind::Node)).collect();
         let watch = |&kind: &Kind| {
@@ -112,7 +111,7 @@ impl Process {
             let info = DriverInfo {
                 name: self.site.driver.into(),
                 lists_snapshots: !case.has(Trait::BlindDriver),
-                cuts_groups: true,
+                supports_groups: true,
                 creates_volumes: true,
                 ..DriverInfo::default()
             };
@@ -127,19 +126,19 @@ impl Process {
     pub fn observe(&mut self, kind: Kind, event: Event) {
         match (&event, kind) {
             (Event::ListBegins, _) => self.seen.retain(|key, _| key.kind != kind),
-            (Event::Listed(object) | Event::Applied(object), Kind::Claim | Kind::Content(_)) => {
+            (Event::Listed(object) | Event::Applied(object), Kind::Pvc | Kind::Content(_)) => {
                 self.seen.insert(object.key.clone(), object.clone());
             }
             _ => {}
         }
-        let sighting = match event {
-            Event::ListBegins => Sighting::ListBegins,
-            Event::Listed(object) => Sighting::Listed(object.text.clone()),
-            Event::ListEnds => Sighting::ListEnds,
-            Event::Applied(object) => Sighting::Applied(object.text.clone()),
-            Event::Deleted(object) => Sighting::Deleted(object.text.clone()),
+        let watch_event = match event {
+            Event::ListBegins => WatchEvent::ListBegins,
+            Event::Listed(object) => WatchEvent::Listed(object.text.clone()),
+            Event::ListEnds => WatchEvent::ListEnds,
+            Event::Applied(object) => WatchEvent::Applied(object.text.clone()),
+            Event::Deleted(object) => WatchEvent::Deleted(object.text.clone()),
         };
-        self.machine.observe(kind, "v1", sighting);
+        self.machine.observe(kind, "v1", watch_event);
     }
 }
 

@@ -29,7 +29,7 @@ pub enum Load {
     Secret,
     /// Calls are numbered in the order in which they are made.
     Call(u64, Box<Call>),
-    Answer(Box<Call>, Outcome),
+    CallResult(Box<Call>, Outcome),
 }
 
 impl World<'_> {
@@ -55,7 +55,7 @@ impl World<'_> {
                 self.calls += 1;
                 (ticket, Load::Call(self.calls, call))
             }
-            Effect::Notice(notice) => return note!(self, "{process} raises {}: {}", notice.reason, notice.message),
+            Effect::Event(event) => return note!(self, "{process} raises {}: {}", event.reason, event.message),
         };
         note!(self, "{process} sends {}", trace::load(&load));
         if self.is_deed(&load) {
@@ -74,10 +74,10 @@ impl World<'_> {
                     && self.api.get(key).is_some_and(|it| self.is_hopeless(it)))
             }
             Load::Call(_, call) => match &**call {
-                Call::Create { name, .. } => {
+                Call::CreateSnapshot { name, .. } => {
                     !self.api.contents().any(|it| it.records(keys::CREATE_REQUEST, name) && self.is_hopeless(it))
                 }
-                other => !matches!(other, Call::Inspect(_)),
+                other => !matches!(other, Call::ListSnapshots(_)),
             },
             _ => false,
         }
@@ -105,9 +105,9 @@ impl World<'_> {
                     self.late.push(flight.clone());
                 }
                 let outcome = self.execute_call(flight.site, number, call, mishap)?;
-                self.flights.push_back(Flight { load: Load::Answer(call.clone(), outcome), ..flight });
+                self.flights.push_back(Flight { load: Load::CallResult(call.clone(), outcome), ..flight });
             }
-            Load::Answer(call, outcome) => {
+            Load::CallResult(call, outcome) => {
                 note!(self, "{} hears of {}: {}", self.processes[place], call.method(), trace::outcome(&outcome));
                 self.note_answer(&call, &outcome);
                 self.processes[place].machine.answered(ticket, outcome);
@@ -182,10 +182,10 @@ impl World<'_> {
         call: &Call,
         mishap: Option<Mishap>,
     ) -> Verdict<Outcome> {
-        let existing = if let Call::Create { name, .. } = call { self.driver(site).named(name) } else { None };
+        let existing = if let Call::CreateSnapshot { name, .. } = call { self.driver(site).named(name) } else { None };
         let is_known = existing.is_some_and(|it| {
             self.api.contents().filter(|each| site.has(each)).any(|each| {
-                canonical(text(each.status(each.words().handle_field))) == &*it.handle
+                canonical(text(each.status(each.names().handle_field))) == &*it.handle
                     && each.imported_handle().is_none()
             })
         });

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::Volume;
+use crate::api::Pv;
 
 const EBS: &str = "ebs.csi.aws.com";
 const GCE: &str = "pd.csi.storage.gke.io";
@@ -10,13 +10,13 @@ const AZURE_FILE: &str = "file.csi.azure.com";
 const CINDER: &str = "cinder.csi.openstack.org";
 const VSPHERE: &str = "csi.vsphere.vmware.com";
 
-fn volume(driver: &str, metadata: Value, spec: Value) -> Volume {
+fn volume(driver: &str, metadata: Value, spec: Value) -> Pv {
     let mut object = json!({
         "metadata": {"name": "pv", "uid": "1", "resourceVersion": "1", "annotations": {keys::MIGRATED_TO: driver}},
         "spec": {"claimRef": {"namespace": "team", "name": "data"}},
     });
     json_patch::merge(&mut object, &json!({"metadata": metadata, "spec": spec}));
-    Volume::decode(&object.to_string()).unwrap()
+    Pv::decode(&object.to_string()).unwrap()
 }
 
 /// The handle, or why there is none.

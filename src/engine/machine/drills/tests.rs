@@ -6,17 +6,17 @@ use serde_json::{Value, json};
 use super::*;
 use crate::api::call::{Call, DriverInfo, Reply, ScratchVolume};
 use crate::api::{Family, Kind, Str, keys};
-use crate::cache::Sighting;
+use crate::cache::WatchEvent;
 use crate::engine::{Config, Effect, Metrics, Request};
 use crate::plan::{Drills, Role};
 
 /// A ready snapshot that asks for a drill, and its content. The snapshot's handle starts with its namespace.
 fn drilled(namespace: &str, number: usize) -> [(Key, Value); 2] {
-    let (name, words) = (format!("{namespace}-{number}"), Family::Single.words());
+    let (name, names) = (format!("{namespace}-{number}"), Family::Single.names());
     let snapshot = json!({
         "metadata": {
             "namespace": namespace, "name": name, "uid": name, "resourceVersion": "1",
-            "annotations": {keys::DRILL: "now"}, "finalizers": [words.snapshot_finalizer, keys::BOUND_FINALIZER],
+            "annotations": {keys::DRILL: "now"}, "finalizers": [names.snapshot_finalizer, keys::BOUND_FINALIZER],
         },
         "spec": {"source": {"persistentVolumeClaimName": "data"}},
         "status": {"boundVolumeSnapshotContentName": name, "readyToUse": true},
@@ -25,7 +25,7 @@ fn drilled(namespace: &str, number: usize) -> [(Key, Value); 2] {
     let content = json!({
         "metadata": {
             "name": name, "uid": name, "resourceVersion": "1",
-            "annotations": {keys::SOURCE: source.to_string()}, "finalizers": [words.content_finalizer],
+            "annotations": {keys::SOURCE: source.to_string()}, "finalizers": [names.content_finalizer],
         },
         "spec": {
             "driver": "driver", "deletionPolicy": "Delete", "source": {"volumeHandle": "volume"},
@@ -44,9 +44,9 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
     let mut machine = Machine::new(config, kinds, Metrics::register(&mut <_>::default(), Role::Standalone));
     machine.set_driver(Arc::new(DriverInfo { name: "driver".into(), creates_volumes: true, ..<_>::default() }), true);
     for (key, object) in &objects {
-        machine.observe(key.kind, "v1", Sighting::Listed(object.to_string().into()));
+        machine.observe(key.kind, "v1", WatchEvent::Listed(object.to_string().into()));
     }
-    kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", Sighting::ListEnds));
+    kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds));
 
     let (mut restored, mut calls, mut version) = (Vec::new(), Vec::new(), 1);
     while machine.has_work() || !calls.is_empty() {
@@ -76,7 +76,7 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
                     restored.push(request.snapshot);
                     Reply::Volume(ScratchVolume { handle: request.name.into(), bytes: None, context: <_>::default() })
                 }
-                Call::ValidateVolume { .. } => Reply::Validated { confirmed: None, message: String::new() },
+                Call::ValidateVolumeCapabilities { .. } => Reply::Validated { confirmed: None, message: String::new() },
                 _ => Reply::Deleted,
             };
             machine.answered(ticket, Ok(reply));

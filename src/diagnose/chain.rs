@@ -1,0 +1,138 @@
+//! The objects that a snapshot rests on, from claim to volume, class and content, each in a few words.
+
+use super::visibility::{Seen, Visibility};
+use crate::api::record::Migration;
+use crate::api::record::snapshot::Source;
+use crate::api::{Content, Family, Key, Kind, Pv, Pvc, Record, Snapshot};
+use crate::plan::resolve::{class, sources};
+use crate::plan::{content_key, state};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub key: Key,
+    /// `None` if the user could not look.
+    pub exists: Option<bool>,
+    pub detail: String,
+}
+
+pub fn chain(visibility: &Visibility, subject: &Record) -> Vec<Link> {
+    let keys = match subject {
+        Record::Snapshot(snapshot) => of_snapshot(visibility, snapshot),
+        Record::Content(content) => {
+            let class = content.class.clone().map(|name| Key::class(content.family, name));
+            class.into_iter().chain([content.snapshot.clone()]).collect()
+        }
+        _ => Vec::new(),
+    };
+    let link = |key: Key| match visibility.record(&key) {
+        Seen::Found(record) => Link { key, exists: Some(true), detail: describe(record) },
+        Seen::Missing => Link { key, exists: Some(false), detail: "does not exist".into() },
+        Seen::Unknown => Link { key, exists: None, detail: "you may not read it".into() },
+    };
+    keys.into_iter().map(link).collect()
+}
+
+/// The snapshots that `group` owns; none if it is a single snapshot.
+pub(crate) fn members<'a>(visibility: &Visibility<'a>, group: &Snapshot) -> Vec<&'a Snapshot> {
+    match group.family {
+        Family::Single => Vec::new(),
+        Family::Group => visibility.find(&group.members()),
+    }
+}
+
+fn of_snapshot(visibility: &Visibility, snapshot: &Snapshot) -> Vec<Key> {
+    let (family, members) = (snapshot.family, members(visibility, snapshot));
+    let claim_of = |snapshot: &Snapshot| match &snapshot.source {
+        Source::Pvc(key) if !key.name.is_empty() => Some(key.clone()),
+        _ => None,
+    };
+    let source_of =
+        |snapshot: &Snapshot| claim_of(snapshot).map(|claim| (volume_cut(visibility, snapshot, &claim), claim));
+    let mut claims: Vec<(Option<Key>, Key)> = members.iter().copied().chain([snapshot]).filter_map(source_of).collect();
+    // Once there are members, the selector may match other claims than those that were cut.
+    if family == Family::Group && members.is_empty() {
+        let keys = |claims: Vec<&Pvc>| claims.iter().map(|it| (it.volume.clone(), it.meta.key.clone())).collect();
+        claims = visibility.ask(|view| sources::claims(view, snapshot).map(keys)).0.unwrap_or_default();
+    }
+    claims.sort_by(|(_, one), (_, other)| one.cmp(other));
+
+    let key = visibility.ask(|view| content_key(view, snapshot)).0;
+    let content = visibility.get::<Content>(&key).found();
+    let is_named = snapshot.status.content.is_some() || matches!(snapshot.source, Source::Import(_));
+    let named_class = snapshot.class.clone().or_else(|| content?.class.clone());
+    let default_class = || {
+        let volume = claims.first().filter(|_| content.is_none() && !is_named)?.0.as_ref()?;
+        let driver = &visibility.get::<Pv>(volume).found()?.csi.as_ref()?.driver;
+        visibility.ask(|view| class::default(view, family, driver).map(|class| class.meta.key.clone())).0.ok()
+    };
+    (claims.iter().flat_map(|(volume, claim)| [Some(claim.clone()), volume.clone()]).flatten())
+        .chain(named_class.map(|name| Key::class(family, name)).or_else(default_class))
+        .chain((is_named || content.is_some()).then_some(key))
+        .chain(snapshot.group_key())
+        .chain(members.iter().map(|member| member.meta.key.clone()))
+        .collect()
+}
+
+/// The PV that `snapshot` was cut from, or will be. A PVC that has been made anew since then has another.
+fn volume_cut(visibility: &Visibility, snapshot: &Snapshot, claim: &Key) -> Option<Key> {
+    let key = visibility.ask(|view| content_key(view, snapshot)).0;
+    let content = visibility.get::<Content>(&key).found().filter(|content| content.is_for(snapshot));
+    let cut = content.and_then(|content| Some((&content.driver, content.volumes().first()?)));
+    let has_the_handle = |key: &Key| {
+        let csi = visibility.get::<Pv>(key).found()?.csi.as_ref();
+        Some(csi.map(|csi| (&csi.driver, &csi.handle)) == Some(cut?))
+    };
+    let recorded = content.and_then(|content| content.source_record.as_ref()?.read()?.volume);
+    if let Some(volume) = recorded {
+        return Some(Key::global(Kind::Pv, volume.name)).filter(|key| has_the_handle(key) != Some(false));
+    }
+    let claim = visibility.get::<Pvc>(claim).found();
+    let is_newer = |claim: &Pvc| {
+        snapshot.status.created.is_some() && claim.meta.created > snapshot.status.created.max(snapshot.meta.created)
+    };
+    let present =
+        claim.and_then(|claim| claim.volume.clone().filter(|key| has_the_handle(key).unwrap_or(!is_newer(claim))));
+    present.or_else(|| {
+        let (driver, handle) = cut?;
+        visibility.ask(|view| sources::volumes(view, driver, handle).first().map(|volume| volume.meta.key.clone())).0
+    })
+}
+
+fn describe(record: &Record) -> String {
+    let mut facts: Vec<String> = Vec::new();
+    match record {
+        Record::Snapshot(snapshot) => return <&str>::from(state(snapshot)).into(),
+        Record::Pvc(claim) => {
+            facts.push(match &claim.volume {
+                Some(volume) => format!("{} to {}", claim.phase, volume.name),
+                None => claim.phase.to_string(),
+            });
+            facts.extend(claim.size.as_deref().map(String::from));
+            facts.extend(claim.storage_class.iter().map(|class| format!("storage class {class}")));
+        }
+        Record::Pv(volume) => facts.push(match &volume.csi {
+            Some(csi) => format!("driver {}, handle {}", csi.driver, csi.handle),
+            None if matches!(volume.migration.as_deref(), Some(Migration::Failed(_))) => {
+                "migrated, with no handle".into()
+            }
+            None => "not a CSI volume".into(),
+        }),
+        Record::Class(class) => {
+            facts.push(format!("driver {}, policy {:?}", class.driver, class.policy));
+            facts.extend(class.is_default.then(|| "the default".into()));
+        }
+        Record::Content(content) => {
+            facts.push(if content.status.ready { "ready" } else { "not ready" }.into());
+            facts.push(format!("driver {}, policy {:?}", content.driver, content.policy));
+            facts.extend(content.status.handle.iter().map(|handle| format!("handle {handle}")));
+            if let [volume] = content.volumes() {
+                facts.push(format!("of volume {volume}"));
+            }
+            facts.extend(content.node.iter().map(|node| format!("on node {node}")));
+        }
+        Record::Unreadable(_) => facts.push("cannot be decoded".into()),
+        Record::StorageClass(_) | Record::Node(_) => {}
+    }
+    facts.extend(record.meta().is_terminating().then(|| "being deleted".into()));
+    facts.join(", ")
+}

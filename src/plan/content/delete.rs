@@ -1,0 +1,116 @@
+//! Why a terminating content that no snapshot needs is still there.
+
+use serde_json::Value;
+
+use super::shared_handle::Sharing;
+use super::{create, import, shared_handle};
+use crate::api::call::{Call, SnapshotIds};
+use crate::api::{Content, Family, Policy};
+use crate::plan::types::{Event, Flow, Patch, Step, View, Wait, first};
+use crate::plan::{csi_call, settle_timeout};
+
+pub fn plan(view: &View, content: &Content) -> Flow {
+    if content.is_replayed() && !settle_timeout::is_out_of_replays(view) {
+        return create::plan(view, content, content.volumes());
+    }
+    let unsettled = content.unsettled_request();
+    let mut event =
+        unsettled.map(|request| settle_timeout::warning(content, &format!("a snapshot named {}", request.name)));
+    if let Some(stored) = doomed(content) {
+        match delete(view, content, stored)? {
+            Some(other) => {
+                let message = format!("the snapshot stays on the storage, because {} still uses it", other.meta.key);
+                event = Some(Event::normal(&content.meta, "SnapshotHandleShared", message));
+            }
+            // Someone else's finalizer will keep the content, so it must stop offering a snapshot that is gone. And
+            // with no handle, the create call is replayed to find the snapshot that has replaced this one.
+            None if content.status.handle.is_some() && (content.meta.finalizers.len() > 1 || unsettled.is_some()) => {
+                first(clear_status(content).to("show that the snapshot is gone"))?;
+            }
+            None => {}
+        }
+    }
+    first(release(content).to("let the content go").map(|write| write.with_events(event)))
+}
+
+/// What is to be deleted with `content`. A member goes with its group, and must never be deleted alone.
+fn doomed(content: &Content) -> Option<SnapshotIds> {
+    import::stored(content).filter(|_| content.policy == Policy::Delete && content.group().is_none())
+}
+
+/// Whether the delete call for `content` has to wait for other contents, which may be for months.
+pub fn waits_for_copies(view: &View, content: &Content) -> Option<Wait> {
+    match doomed(content).map(|_| shared_handle::of(view, content))? {
+        Sharing::InUseBy(contents) => Some(Wait::SharedHandle(contents)),
+        Sharing::LeftTo(_) | Sharing::Unshared(_) => None,
+    }
+}
+
+/// Lets a content go without the driver, because someone who may edit contents has said so.
+pub fn abandon(content: &Content) -> Flow {
+    let snapshot = match (import::stored(content), &content.request) {
+        (Some(stored), _) => format!("the snapshot with handle {}", stored.handle),
+        (None, Some(request)) => format!("a snapshot named {}", request.name),
+        (None, None) => format!("a snapshot of volume {}", content.volumes().join(", ")),
+    };
+    let scratch = content.drill.as_ref().and_then(|drill| drill.scratch.as_ref());
+    let scratch = scratch.map(|scratch| format!(" and a volume named {}", scratch.request.name)).unwrap_or_default();
+    let message = format!("abandoned: {snapshot}{scratch} may be left on the storage of driver {}", content.driver);
+    let event = Event::warning(&content.meta, "SnapshotContentAbandoned", message);
+    first(release(content).to("abandon the content").map(|write| write.with_events([event])))
+}
+
+/// Goes on once the driver has deleted `stored`, or with the other content that it is left to.
+fn delete<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<Option<&'a Content>> {
+    let last = view.memo().answer.as_ref();
+    let call = Call::DeleteSnapshot(stored.clone());
+    if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
+        return Ok(None);
+    }
+    match shared_handle::of(view, content) {
+        Sharing::LeftTo(other) => return view.confirm_by_asking(&other.meta.key).map(|()| Some(other)),
+        Sharing::InUseBy(contents) => return Err(Wait::SharedHandle(contents).into()),
+        Sharing::Unshared(contents) => view.confirm_others(contents)?,
+    }
+    csi_call::check_family(view, content.family)?;
+    if lacks_member_ids(content) && !settle_timeout::has_timed_out(view) {
+        create::poll(view, content, content.volumes())?;
+    }
+    csi_call::wait_until_due(view, &call)?;
+    if !last.is_some_and(|last| matches!(last.call, Call::ListSnapshots(_))) {
+        look(view, content, stored)?;
+    }
+    csi_call::read_secret(view, content.secret.as_ref())?;
+    // Backup tools switch the policy to Retain just before they delete.
+    view.confirm(&content.meta)?;
+    Err(csi_call::request(content, call, content.secret.as_ref()))
+}
+
+/// A group is deleted by the handles of all its members, which a driver may not name until it is ready.
+pub fn lacks_member_ids(content: &Content) -> bool {
+    let is_incomplete = |stored: SnapshotIds| stored.members.len() < content.volumes().len();
+    content.family == Family::Group && !content.status.ready && import::stored(content).is_some_and(is_incomplete)
+}
+
+/// Asks once before each try whether an unexamined import is a group's member. Deletion goes ahead if that fails.
+fn look(view: &View, content: &Content, stored: SnapshotIds) -> Flow {
+    if content.family == Family::Group || content.status.handle.is_some() || !import::is_possible(view, content) {
+        return Ok(());
+    }
+    let Ok(secret) = import::secret(view, content) else { return Ok(()) };
+    match csi_call::read_secret(view, secret.as_ref()) {
+        Ok(()) => Err(csi_call::request(content, Call::ListSnapshots(stored), secret.as_ref())),
+        Err(Step::Wait(_)) => Ok(()),
+        read => read,
+    }
+}
+
+fn clear_status(content: &Content) -> Patch<'_> {
+    let fields = [content.family.names().handle_field, "readyToUse", "creationTime", "error"];
+    let patch = fields.into_iter().fold(Patch::of(&content.meta), |patch, field| patch.status(field, Value::Null));
+    patch.when(content.status.size.is_some(), |it| it.status("restoreSize", Value::Null))
+}
+
+fn release(content: &Content) -> Patch<'_> {
+    Patch::of(&content.meta).remove_finalizer(content.family.names().content_finalizer)
+}

@@ -1,0 +1,74 @@
+//! Learns the state of a snapshot that was not cut by a call of its own: an import, or a member of a group.
+
+use super::status;
+use crate::api::call::{Call, CsiSnapshot, SecretRef, SnapshotIds};
+use crate::api::record::content::Source;
+use crate::api::{Content, Family, IndexKey, Str, Time};
+use crate::plan::csi_call;
+use crate::plan::resolve::{class, parameters};
+use crate::plan::types::{Flow, View, Wait, first};
+
+pub fn plan(view: &View, content: &Content) -> Flow {
+    csi_call::check_family(view, content.family)?;
+    let Some(stored) = stored(content) else { return Ok(()) };
+    if !is_possible(view, content) {
+        // A driver that cannot list is taken at the admin's word.
+        let assumed = CsiSnapshot { handle: stored.handle, ready: true, ..CsiSnapshot::default() };
+        return first(status::status(content, &assumed, view.at.now).to("take the snapshot to be ready"));
+    }
+    let (call, secret) = (Call::ListSnapshots(stored), secret(view, content)?);
+    csi_call::prepare(view, &call, secret.as_ref())?;
+    Err(csi_call::request(content, call, secret.as_ref()))
+}
+
+/// A member follows its group's content, which is polled once for all of them. Only without one is it asked after.
+pub fn member(view: &View, content: &Content, group: &Str) -> Flow {
+    let Some(handle) = &content.status.handle else { return Ok(()) };
+    let groups = view.find::<Content>(IndexKey::SnapshotHandle(Family::Group, group.clone()));
+    let Some(group) = groups.into_iter().find(|group| group.driver == content.driver && group.status.handle.is_some())
+    else {
+        // The group may only be hidden from us, so nothing is assumed of a member that cannot be asked after.
+        return if is_possible(view, content) { plan(view, content) } else { Ok(()) };
+    };
+    let info = group.status.members.iter().find(|info| info.snapshot_handle.as_ref() == Some(handle));
+    let cut = CsiSnapshot {
+        handle: handle.clone(),
+        created: info.and_then(|info| info.creation_time).map(Time::from_timestamp_nanos).or(group.status.created),
+        ready: group.status.ready || info.is_some_and(|info| info.ready_to_use == Some(true)),
+        size: info.and_then(|info| info.restore_size).filter(|size| *size > 0),
+        ..CsiSnapshot::default()
+    };
+    first(status::status(content, &cut, view.at.now).to("follow the group's status"))
+}
+
+pub fn is_possible(view: &View, content: &Content) -> bool {
+    view.at.driver.is_some_and(|driver| driver.can_list(content.family))
+}
+
+/// What `content` stands for on the storage, if a handle is known: from its status, or else from an import's spec.
+pub fn stored(content: &Content) -> Option<SnapshotIds> {
+    let (imported, imported_members) = match &content.source {
+        Source::Import { handle, members } => (Some(handle), &**members),
+        _ => (None, &[][..]),
+    };
+    let listed: Vec<Str> = content.status.members.iter().filter_map(|info| info.snapshot_handle.clone()).collect();
+    Some(SnapshotIds {
+        family: content.family,
+        handle: content.status.handle.as_ref().or(imported)?.clone(),
+        members: if listed.is_empty() { imported_members.to_vec() } else { listed },
+    })
+}
+
+/// The class's Secret for looking snapshots up. Groups and their members otherwise use the one they were cut with.
+pub fn secret(view: &View, content: &Content) -> Result<Option<SecretRef>, Wait> {
+    let of_class = match content.class.as_ref().map(|name| class::named(view, content.family, name)) {
+        Some(Ok(class)) => {
+            class::check_driver(class, &content.meta.key, &content.driver)?;
+            parameters::list_secret(class, &content.meta.key).map_err(|bad| bad.of(class))?
+        }
+        Some(Err(missing)) if content.is_import() => return Err(missing),
+        Some(Err(_)) | None => None,
+    };
+    let in_group = content.family == Family::Group || matches!(content.source, Source::Member { .. });
+    Ok(of_class.or_else(|| content.secret.clone().filter(|_| in_group)))
+}

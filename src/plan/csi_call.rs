@@ -1,0 +1,56 @@
+//! What comes before any CSI call: no pause in force, a driver that answers, and the Secret read.
+
+use super::types::{CallRequest, Flow, SecretState, Step, View, Wait};
+use crate::api::call::{Call, SecretRef};
+use crate::api::{Content, Family, Str, names};
+
+/// Goes on once `call` could be made.
+pub(super) fn prepare(view: &View, call: &Call, secret: Option<&SecretRef>) -> Flow {
+    wait_until_due(view, call)?;
+    read_secret(view, secret)
+}
+
+/// Goes on unless `call` has to wait for its pause to end or for the driver.
+pub(super) fn wait_until_due(view: &View, call: &Call) -> Flow {
+    if view.memo().backing_off.as_ref() == Some(call) {
+        return Err(Wait::Pause(call.method()).into());
+    }
+    match view.at.driver {
+        Some(driver) if !view.at.connected => Err(Wait::DriverDown(driver.name.clone()).into()),
+        _ => Ok(()),
+    }
+}
+
+/// Secrets are not watched, so one that could not be read is asked for again when that is due.
+pub(super) fn read_secret(view: &View, secret: Option<&SecretRef>) -> Flow {
+    let Some(secret) = secret else { return Ok(()) };
+    let unreadable = |reason: Str| Err(Wait::SecretUnreadable { secret: secret.clone(), reason }.into());
+    if !names::is_label(&secret.namespace) || !names::is_subdomain(&secret.name) {
+        return unreadable("that is not a valid namespace and name".into());
+    }
+    match view.memo().secrets.get(secret) {
+        Some(SecretState::Read) => Ok(()),
+        Some(SecretState::Failed { reason, due: false }) => unreadable(reason.clone()),
+        Some(SecretState::Failed { due: true, .. }) | None => Err(Step::ReadSecret(secret.clone())),
+    }
+}
+
+pub(super) fn check_family(view: &View, family: Family) -> Result<(), Wait> {
+    match view.at.driver {
+        Some(driver) if family == Family::Group && !driver.supports_groups => {
+            Err(Wait::NoGroupSupport(driver.name.clone()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Makes `call` for `content`, in turn with the other calls on its volumes or, for an import, on its handle.
+pub(super) fn request(content: &Content, call: Call, secret: Option<&SecretRef>) -> Step {
+    let volumes = match &call {
+        Call::ListSnapshots(stored) | Call::DeleteSnapshot(stored) if content.is_import() => {
+            vec![stored.handle.clone()]
+        }
+        _ => content.volumes().to_vec(),
+    };
+    Step::Call(Box::new(CallRequest { call, secret: secret.cloned(), volumes }))
+}

@@ -1,0 +1,144 @@
+//! What a process knows about an object beyond what the API server holds. Losing all of it is always safe.
+
+use std::collections::BTreeMap;
+
+use super::settling::Settling;
+use super::wait::Wait;
+use crate::api::call::{Call, Certainty, CsiSnapshot, Failure, Outcome, Reply, SecretRef};
+use crate::api::{Key, Str, Time};
+
+#[derive(Clone, Debug, Default)]
+pub struct Memo {
+    /// The version of the object that the API server has just shown us, by a write's reply or a read.
+    pub confirmed: Option<u64>,
+    /// Other objects on which the cache is known to be no older than this one.
+    pub evidence: BTreeMap<Key, Evidence>,
+    /// Whether the cache is known to have every claim that the selector matches.
+    pub has_listed_claims: bool,
+    /// The create call that this process announced last.
+    pub attempt: Option<Attempt>,
+    pub secrets: BTreeMap<SecretRef, SecretState>,
+    /// How the last call ended.
+    pub answer: Option<CallResult>,
+    /// A call that is not to be repeated yet.
+    pub backing_off: Option<Call>,
+    /// Present once the content's deletion has begun.
+    pub settling: Option<Settling>,
+    /// The wait that has outlasted its patience.
+    pub overdue: Option<Wait>,
+    /// The error that this process last found to be true.
+    pub shown_error: Option<ShownError>,
+    /// The error that this process last replaced, and the version of the content that it went by.
+    pub replaced_error: Option<(Str, u64)>,
+    /// The claims that this process has held again, and the version of the content that it went by.
+    pub finalized_pvcs: BTreeMap<Key, u64>,
+    /// Whether the snapshot is at the front of the queue of drills.
+    pub is_next_drill: bool,
+    /// The object to which the API server has refused a write, until a step of writes succeeds.
+    pub refused: Option<Key>,
+}
+
+/// The memos of all objects.
+pub trait Memos {
+    fn memo_of(&self, key: &Key) -> Option<&Memo>;
+}
+
+#[derive(Clone, Debug)]
+pub struct ShownError {
+    pub message: Str,
+    /// Whether this process has put it into the status, and did not just find it there.
+    pub written: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// The API server was asked for it.
+    Asked,
+    /// An object of that name was seen to go.
+    SawDeleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub number: u32,
+    /// Whether every earlier attempt was known to have made nothing.
+    pub alone: bool,
+    pub sent: bool,
+}
+
+impl Attempt {
+    /// The attempt after number `last`.
+    pub(in crate::plan) fn after(last: u32, unsettled: bool) -> Attempt {
+        Attempt { number: last.wrapping_add(1), alone: !unsettled, sent: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretState {
+    Read,
+    Failed { reason: Str, due: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct CallResult {
+    pub call: Call,
+    pub outcome: Outcome,
+    pub time: Time,
+    /// Whether a write has put it on record.
+    pub recorded: bool,
+}
+
+impl Memo {
+    pub(in crate::plan) const EMPTY: &Memo = &Memo {
+        confirmed: None,
+        evidence: BTreeMap::new(),
+        has_listed_claims: false,
+        attempt: None,
+        secrets: BTreeMap::new(),
+        answer: None,
+        backing_off: None,
+        settling: None,
+        overdue: None,
+        shown_error: None,
+        replaced_error: None,
+        finalized_pvcs: BTreeMap::new(),
+        is_next_drill: false,
+        refused: None,
+    };
+
+    /// Our attempt number `latest`, if it is announced and its call is yet to be made.
+    pub(in crate::plan) fn unsent_attempt(&self, latest: u32) -> Option<Attempt> {
+        self.attempt.filter(|attempt| attempt.number == latest && !attempt.sent)
+    }
+
+    /// Whether `failure` of our last attempt proves that every attempt up to number `latest` has ended. None of them
+    /// has made anything, unless the failure is one after which that [may exist](Certainty::MayExist).
+    pub(in crate::plan) fn settles(&self, latest: u32, failure: &Failure) -> bool {
+        self.attempt.is_some_and(|attempt| {
+            let proof = match failure.certainty {
+                Certainty::Unknown => false,
+                Certainty::MayExist => attempt.alone,
+                Certainty::Refused => attempt.alone,
+                Certainty::Settled => true,
+            };
+            proof && attempt.sent && attempt.number == latest
+        })
+    }
+
+    /// Whether stopping now would leave the next process in doubt about a call.
+    pub fn has_loose_ends(&self) -> bool {
+        self.unrecorded().is_some() || self.attempt.is_some_and(|attempt| !attempt.sent)
+    }
+
+    /// The snapshot that the last call has made, until a write has put it on record.
+    pub fn unrecorded_snapshot(&self) -> Option<&CsiSnapshot> {
+        match self.unrecorded()? {
+            CallResult { call: Call::CreateSnapshot { .. }, outcome: Ok(Reply::Snapshot(cut)), .. } => Some(cut),
+            _ => None,
+        }
+    }
+
+    pub(in crate::plan) fn unrecorded(&self) -> Option<&CallResult> {
+        self.answer.as_ref().filter(|answer| !answer.recorded)
+    }
+}

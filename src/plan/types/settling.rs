@@ -1,0 +1,39 @@
+//! The count behind `--settle-timeout`.
+
+use std::time::Duration;
+
+use super::settings::Settings;
+use crate::api::call::{Call, Outcome};
+
+/// What the driver has answered since a content's deletion began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settling {
+    /// How many create calls have failed.
+    pub(in crate::plan) failed_creates: u32,
+    /// For how long the driver has been answering without the deletion coming to an end.
+    elapsed: Duration,
+    /// When it last answered, unless it has been down or silent since.
+    last_answer: Option<Duration>,
+}
+
+impl Settling {
+    /// Takes in the outcome of a call. `clock` never goes back.
+    pub fn count(&mut self, call: &Call, outcome: &Outcome, clock: Duration) {
+        let is_answer = !matches!(outcome, Err(failure) if !failure.answered);
+        let earlier = std::mem::replace(&mut self.last_answer, is_answer.then_some(clock)).filter(|_| is_answer);
+        self.elapsed += earlier.map_or(Duration::ZERO, |earlier| clock.saturating_sub(earlier));
+        if is_answer && outcome.is_err() && matches!(call, Call::CreateSnapshot { .. }) {
+            self.failed_creates = self.failed_creates.saturating_add(1);
+        }
+    }
+
+    /// Notes that the connection to the driver was lost, so that the time until its next answer does not count.
+    pub fn interrupt(&mut self) {
+        self.last_answer = None;
+    }
+
+    /// What is left of `--settle-timeout`, if there is a limit.
+    pub(in crate::plan) fn remaining(&self, settings: &Settings) -> Option<Duration> {
+        Some(settings.settle_timeout?.saturating_sub(self.elapsed))
+    }
+}

@@ -1,0 +1,153 @@
+//! A step is data: what to do next, for someone else to carry out.
+
+use serde_json::Value;
+
+use super::memo::Attempt;
+use super::wait::Wait;
+use crate::api::call::{Call, SecretRef};
+use crate::api::{Family, Key, Meta, Str};
+
+/// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
+/// enough that the largest group needs only a few plans.
+pub(in crate::plan) const MAX_REQUESTS: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Writes that do not depend on each other.
+    Write(Vec<Write>),
+    /// Ask the API server for these objects, because the cache is not evidence enough.
+    Confirm(Vec<Key>),
+    /// Likewise for the claims that a selector matches, of which the cache may lack some.
+    ListClaims(Selection),
+    ReadSecret(SecretRef),
+    Call(Box<CallRequest>),
+    Wait(Wait),
+    Done,
+}
+
+/// `Ok` goes on to the next rule; `Err` is the step that comes first.
+pub type Flow<T = ()> = Result<T, Step>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    pub namespace: Str,
+    /// In the API server's syntax.
+    pub labels: String,
+}
+
+/// A CSI call, with what it needs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallRequest {
+    pub call: Call,
+    pub secret: Option<SecretRef>,
+    /// The volumes on which no other call may run meanwhile. A drill has none.
+    pub volumes: Vec<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub key: Key,
+    /// The uid that the object must have; `None` for a create.
+    pub uid: Option<Str>,
+    pub action: Action,
+    pub body: Value,
+    /// Why, in words that follow "to".
+    pub purpose: &'static str,
+    /// The events to raise once it has landed.
+    pub events: Vec<Event>,
+    /// What to remember once it has landed.
+    pub memo_update: Option<MemoUpdate>,
+}
+
+/// All but `Create` carry the uid and resourceVersion that they were planned on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Create,
+    /// A JSON merge patch.
+    Patch,
+    PatchStatus,
+    Replace,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MemoUpdate {
+    /// This process may make the create call that the written content now announces.
+    MarkedBeingCreated(Attempt),
+    /// The driver's last answer is on record.
+    ReplyRecorded,
+    /// This error of ours is in the status.
+    ErrorWritten(Str),
+    /// This error has been replaced by what this version of the content says.
+    ErrorReplaced(Str, u64),
+    /// The written claim has been held again, for this version of the content.
+    PvcFinalizerAdded(u64),
+    /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
+    DrillStarted,
+}
+
+/// A Kubernetes event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub about: Key,
+    pub uid: Str,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Event {
+    pub const UNSETTLED: &str = "DeletionUnsettled";
+    pub const DRILL_PASSED: &str = "RestoreDrillPassed";
+    pub const DRILL_FAILED: &str = "RestoreDrillFailed";
+    pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
+    pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
+
+    /// Whether it is the last record of something that may be left on the storage. Such an event is raised as its write
+    /// is sent, because after a lost reply or a crash no object is left to raise it again.
+    pub fn names_a_leftover(&self) -> bool {
+        [Event::UNSETTLED, Event::SCRATCH_LEFT].contains(&&*self.reason)
+    }
+
+    /// `reason` is a single snapshot's. A group's says `GroupSnapshot` for `Snapshot`, with one exception.
+    pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
+        let reason = match about.key.kind.family() {
+            Some(Family::Group) if reason != "SnapshotDeletePending" => reason.replacen("Snapshot", "GroupSnapshot", 1),
+            _ => reason.into(),
+        };
+        Event { about: about.key.clone(), uid: about.uid.clone(), warning: false, reason, message: message.into() }
+    }
+
+    pub fn warning(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
+        Event { warning: true, ..Event::normal(about, reason, message) }
+    }
+}
+
+impl Write {
+    pub(in crate::plan) fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Write {
+        self.events.extend(events);
+        self
+    }
+
+    pub(in crate::plan) fn with_memo_update(self, memo_update: MemoUpdate) -> Write {
+        Write { memo_update: Some(memo_update), ..self }
+    }
+}
+
+/// Makes these writes first, if there are any.
+pub(in crate::plan) fn first(writes: impl IntoIterator<Item = Write>) -> Flow {
+    let writes: Vec<Write> = writes.into_iter().take(MAX_REQUESTS).collect();
+    if writes.is_empty() { Ok(()) } else { Err(Step::Write(writes)) }
+}
+
+impl From<Write> for Step {
+    fn from(write: Write) -> Step {
+        Step::Write(vec![write])
+    }
+}
+
+impl From<Wait> for Step {
+    fn from(wait: Wait) -> Step {
+        Step::Wait(wait)
+    }
+}

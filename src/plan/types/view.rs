@@ -1,0 +1,177 @@
+//! All that a decision may look at. The view notes what is read, and a change to any of that plans the subject again,
+//! so no rule has to say what wakes it.
+
+use std::cell::{Cell, RefCell};
+
+use super::memo::{Evidence, Memo, Memos};
+use super::settings::Settings;
+use super::step::{Flow, MAX_REQUESTS, Selection, Step};
+use super::wait::Wait;
+use crate::api::call::DriverInfo;
+use crate::api::record::Variant;
+use crate::api::selector::Selector;
+use crate::api::{IndexKey, Key, Meta, Record, Store, Str, Time};
+
+/// What is the same for every object.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub settings: &'a Settings,
+    /// The driver that this process serves, if it serves one.
+    pub driver: Option<&'a DriverInfo>,
+    pub connected: bool,
+    /// The version in which the cluster serves the group kinds.
+    pub group_version: &'a str,
+    /// The time to write into errors and results. A rule that depends on it asks [`View::is_before`].
+    pub now: Time,
+}
+
+pub struct View<'a> {
+    pub(in crate::plan) at: Context<'a>,
+    store: &'a dyn Store,
+    /// The subject's. `None` when every record has just been read from the API server.
+    memo: Option<&'a Memo>,
+    others: Option<&'a dyn Memos>,
+    reads: RefCell<Vec<IndexKey>>,
+    unreadable: RefCell<Option<Wait>>,
+    lookups: Cell<usize>,
+    deadline: Cell<Option<Time>>,
+}
+
+impl<'a> View<'a> {
+    /// A view of a cache, which may lag, for planning the one object that `memo` is about.
+    pub fn cached(at: Context<'a>, store: &'a dyn Store, memo: Option<&'a Memo>) -> View<'a> {
+        View { memo: memo.or(Some(Memo::EMPTY)), ..View::fresh(at, store) }
+    }
+
+    /// A view of records that have just been read, and need no confirming.
+    pub fn fresh(at: Context<'a>, store: &'a dyn Store) -> View<'a> {
+        View {
+            at,
+            store,
+            memo: None,
+            others: None,
+            reads: RefCell::default(),
+            unreadable: RefCell::default(),
+            lookups: Cell::new(0),
+            deadline: Cell::new(None),
+        }
+    }
+
+    /// Adds what this process knows about objects other than the subject.
+    pub fn with_memos(self, memos: &'a dyn Memos) -> View<'a> {
+        View { others: Some(memos), ..self }
+    }
+
+    /// Everything that was looked at, sorted and without repeats.
+    pub fn into_reads(self) -> Vec<IndexKey> {
+        let mut reads = self.reads.into_inner();
+        reads.sort_unstable();
+        reads.dedup();
+        reads
+    }
+
+    /// What the plan has cost: one for each question, and one for each record that an index has given.
+    pub fn lookups(&self) -> usize {
+        self.lookups.get() + self.reads.borrow().len()
+    }
+
+    /// When the plan may come out differently although nothing has changed.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline.get()
+    }
+
+    /// Whether `time` is yet to come. If so, the subject is planned again then.
+    pub(in crate::plan) fn is_before(&self, time: Time) -> bool {
+        let is_before = self.at.now < time;
+        if is_before {
+            self.deadline.set(Some(self.deadline.get().map_or(time, |earlier| earlier.min(time))));
+        }
+        is_before
+    }
+
+    /// Like [`View::get`], for an object of another namespace: one that does not decode is neither waited for nor named.
+    pub(in crate::plan) fn get_foreign<T: Variant>(&self, key: &Key) -> Option<&'a T> {
+        self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
+        T::of(self.store.get(key)?)
+    }
+
+    /// Whether some answer to `index_key` passes `test`. It stops at the first, and then only a change to that one matters.
+    pub(in crate::plan) fn any<T: Variant>(&self, index_key: IndexKey, test: impl Fn(&T) -> bool) -> bool {
+        let found = self.store.find_first(&index_key, &|record| {
+            self.lookups.set(self.lookups.get() + 1);
+            T::of(record).is_some_and(&test)
+        });
+        self.reads.borrow_mut().push(found.map_or(index_key, |record| IndexKey::Object(record.key().clone())));
+        found.is_some()
+    }
+
+    pub(in crate::plan) fn get<T: Variant>(&self, key: &Key) -> Option<&'a T> {
+        self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
+        let record = self.store.get(key)?;
+        if let Record::Unreadable(it) = record {
+            self.unreadable.replace(Some(Wait::Unreadable { object: key.clone(), reason: it.reason.clone() }));
+        }
+        T::of(record)
+    }
+
+    pub(crate) fn find<T: Variant>(&self, index_key: IndexKey) -> Vec<&'a T> {
+        let found: Vec<_> = self.store.find(&index_key).into_iter().filter_map(T::of).collect();
+        self.lookups.set(self.lookups.get() + found.len());
+        self.reads.borrow_mut().push(index_key);
+        found
+    }
+
+    pub(in crate::plan) fn saw_deleted_unprotected(&self, uid: &Str) -> bool {
+        self.store.saw_deleted_unprotected(uid)
+    }
+
+    pub(in crate::plan) fn unreadable(&self) -> Option<Wait> {
+        self.unreadable.take()
+    }
+
+    pub(in crate::plan) fn memo(&self) -> &'a Memo {
+        self.memo.unwrap_or(Memo::EMPTY)
+    }
+
+    /// Whether the API server refuses a write that `other` needs.
+    pub(in crate::plan) fn is_refused(&self, other: &Key) -> bool {
+        self.others.and_then(|memos| memos.memo_of(other)).is_some_and(|memo| memo.refused.is_some())
+    }
+
+    pub(in crate::plan) fn is_overdue(&self, wait: &Wait) -> bool {
+        self.memo().overdue.as_ref() == Some(wait)
+    }
+
+    /// Goes on only if the API server has just shown `subject` as it is here. For steps that carry no precondition.
+    pub(in crate::plan) fn confirm(&self, subject: &Meta) -> Flow {
+        if self.memo.is_none_or(|memo| memo.confirmed == Some(subject.version)) {
+            return Ok(());
+        }
+        Err(Step::Confirm(vec![subject.key.clone()]))
+    }
+
+    /// Goes on only if what the cache says of `others` is not merely older than the subject.
+    pub(in crate::plan) fn confirm_others(&self, others: impl IntoIterator<Item = Key>) -> Flow {
+        self.ask_unless(others, |_| true)
+    }
+
+    /// Like [`View::confirm_others`], for a name that may have been used twice: seeing one of them go proves nothing.
+    pub(in crate::plan) fn confirm_by_asking(&self, other: &Key) -> Flow {
+        self.ask_unless([other.clone()], |evidence| evidence == Evidence::Asked)
+    }
+
+    /// Goes on only if the cache has every claim that `selector` matched a moment ago.
+    pub(in crate::plan) fn confirm_claims(&self, namespace: &Str, selector: &Selector) -> Flow {
+        if self.memo.is_none_or(|memo| memo.has_listed_claims) {
+            return Ok(());
+        }
+        Err(Step::ListClaims(Selection { namespace: namespace.clone(), labels: selector.query() }))
+    }
+
+    fn ask_unless(&self, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {
+        let Some(memo) = self.memo else { return Ok(()) };
+        let doubtful = |key: &Key| key.is_valid() && !memo.evidence.get(key).copied().is_some_and(enough);
+        let keys: Vec<Key> = others.into_iter().filter(doubtful).take(MAX_REQUESTS).collect();
+        if keys.is_empty() { Ok(()) } else { Err(Step::Confirm(keys)) }
+    }
+}

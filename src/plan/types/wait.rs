@@ -1,0 +1,235 @@
+//! Every reason for which an object is not finished. One value gives the status message, the event, the metric label
+//! and the line that `why` prints.
+
+use std::time::Duration;
+
+use chrono::TimeDelta;
+
+use super::bad_parameters::BadParameters;
+use crate::api::call::SecretRef;
+use crate::api::selector::BadRequirement;
+use crate::api::{Class, Family, Key, Kind, Str, keys};
+
+/// How long after a deletion was asked for another namespace can hold it up.
+pub(in crate::plan) const FOREIGN_RESTORE_LIMIT: TimeDelta = TimeDelta::minutes(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
+pub enum Wait {
+    // The class
+    #[error("{0} does not exist: create the class, or ask for the snapshot again with another")]
+    ClassMissing(Key),
+    #[error("no class is named, and driver {driver} has no default {}", Kind::Class(*family))]
+    NoDefaultClass { family: Family, driver: Str },
+    #[error("no class is named, and driver {driver} has more than one default {}: {}", Kind::Class(*family), some_of(classes))]
+    ManyDefaultClasses { family: Family, driver: Str, classes: Vec<Str> },
+    #[error("{class} is for driver {class_driver}, but {object} belongs to driver {driver}")]
+    WrongDriver { class: Key, class_driver: Str, object: Key, driver: Str },
+    #[error("{class} cannot be used: {problem}")]
+    BadParameters { class: Key, problem: BadParameters },
+    #[error("{secret} cannot be read: {reason}")]
+    SecretUnreadable { secret: SecretRef, reason: Str },
+
+    // The source
+    #[error("{0} does not exist")]
+    ClaimMissing(Key),
+    #[error("{claim} is not bound to a volume: its phase is {phase}")]
+    ClaimUnbound { claim: Key, phase: Str },
+    #[error(
+        "{claim} has no volume yet: it waits for its first consumer, since {storage_class} is WaitForFirstConsumer"
+    )]
+    FirstConsumer { claim: Key, storage_class: Key },
+    #[error("{0} is being deleted")]
+    ClaimTerminating(Key),
+    #[error("{volume}, the volume of {claim}, does not exist")]
+    VolumeMissing { claim: Key, volume: Key },
+    #[error("{volume}, the volume of {claim}, is not a CSI volume, so it cannot have snapshots")]
+    VolumeNotCsi { claim: Key, volume: Key },
+    #[error("{volume}, the volume of {claim}, was migrated to CSI, but its handle cannot be worked out: {reason}")]
+    NoVolumeHandle { claim: Key, volume: Key, reason: Str },
+    #[error("{claim} names {volume}, but that volume is not bound to it")]
+    VolumeMisbound { claim: Key, volume: Key },
+    #[error("the selector cannot be used: {0}")]
+    BadSelector(BadRequirement),
+    #[error("the selector matches no PersistentVolumeClaim in namespace {0}")]
+    NoClaims(Str),
+    #[error("the selector matches {found} claims, and a group may have at most {limit}")]
+    TooManyClaims { found: usize, limit: usize },
+    #[error("snapshots are taken node by node, and no one node can reach all of {}", some_of(.0))]
+    NoCommonNode(Vec<Key>),
+    #[error(
+        "driver {0} does not support group snapshots: it lacks the capability CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT"
+    )]
+    NoGroupSupport(Str),
+
+    // The content
+    #[error("{0} does not exist")]
+    ContentMissing(Key),
+    #[error("{0}, which held this snapshot, is gone; no new snapshot is taken under the old name")]
+    ContentLost(Key),
+    #[error("{0} has the wrong kind of source: an import needs a snapshot handle, and a new snapshot a volume handle")]
+    ContentMismatch(Key),
+    #[error("{0} belongs to another snapshot")]
+    ContentMisbound(Key),
+    #[error("{0} is being deleted, so it cannot be bound")]
+    ContentTerminating(Key),
+    #[error("{0} has no snapshot uid in its reference, from which the name on the storage is made")]
+    ContentUnbound(Key),
+    #[error("{object} cannot be decoded: {reason}")]
+    Unreadable { object: Key, reason: String },
+    #[error("the API server does not let the controller {purpose}: {reason}")]
+    Refused { purpose: Str, reason: Str },
+
+    // The driver
+    #[error("waiting for a node that matches the node affinity of the volumes of {0}")]
+    NoNode(Key),
+    #[error("waiting for the sidecar of driver {driver} to take up {content}")]
+    Sidecar { content: Key, driver: Str },
+    #[error("waiting for driver {0} to come back: its socket does not answer")]
+    DriverDown(Str),
+    #[error("waiting for driver {driver} to cut {content}")]
+    Cut { content: Key, driver: Str },
+    #[error("{content} is cut; waiting for driver {driver} to make it ready to use")]
+    Readiness { content: Key, driver: Str },
+    #[error("{message}")]
+    Failed { content: Key, message: Str },
+    #[error(
+        "gave up after too many refusals; annotate {snapshot} with {}=true to start again. The last: {refusal}",
+        keys::RETRY
+    )]
+    GaveUp { snapshot: Key, refusal: Str },
+    #[error("pausing before the next {0} call")]
+    Pause(&'static str),
+
+    // Groups
+    #[error("waiting for {0} member(s) to be bound and ready")]
+    Members(usize),
+    #[error("waiting for its group to fill in {0}")]
+    Group(Key),
+
+    // Deletion
+    #[error("deletion waits until these Pending claims, which restore from it, are bound or deleted: {}", some_of(.0))]
+    Restore(Vec<Key>),
+    #[error(
+        "deletion waits, for at most {} minutes, for a restore that may be under way in another namespace",
+        FOREIGN_RESTORE_LIMIT.num_minutes()
+    )]
+    CrossNamespaceRestore,
+    #[error("deletion waits for external-provisioner to finish a restore and take its finalizer from {0}")]
+    Provisioner(Key),
+    #[error("deletion waits for {0}: a member goes only with its group")]
+    InGroup(Key),
+    #[error("deletion waits for driver {driver} to delete {content}")]
+    Deletion { content: Key, driver: Str },
+    #[error("deletion waits until driver {driver} has named every member of {content}")]
+    MemberIds { content: Key, driver: Str },
+    #[error("deletion waits for the other finalizers of {content}: {}", some_of(finalizers))]
+    Finalizers { content: Key, finalizers: Vec<Str> },
+    #[error("deletion waits for the scratch volume {volume} of a restore drill on {content} to be deleted")]
+    Scratch { content: Key, volume: Str },
+    #[error("deletion waits a moment, in case the instance for another driver or node is making its content")]
+    Peer,
+    #[error("deletion waits for {0}, which still uses it")]
+    InUse(Key),
+    #[error("deletion waits for these contents, which use the same snapshot on the storage: {}", some_of(.0))]
+    SharedHandle(Vec<Key>),
+    #[error("{0}, which it was bound to, is gone; it is left alone until it is deleted")]
+    Orphaned(Key),
+
+    // Drills
+    #[error("a restore drill waits for its turn")]
+    DrillQueued,
+    #[error("a restore drill is under way")]
+    Drill,
+}
+
+/// How a user learns of a wait that has outlasted its patience. The text is the event's reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shown {
+    /// In `status.error`, with a Warning event: someone must act.
+    Error(&'static str),
+    Warning(&'static str),
+    Normal(&'static str),
+    /// Something else shows it already.
+    Elsewhere,
+}
+
+impl BadParameters {
+    pub(in crate::plan) fn of(self, class: &Class) -> Wait {
+        Wait::BadParameters { class: class.meta.key.clone(), problem: self }
+    }
+}
+
+impl Wait {
+    /// The name of the variant: the metric label, and the row in the manual.
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn shown(&self) -> Shown {
+        use Wait::*;
+        match self {
+            ClassMissing(_) => Shown::Error("GetSnapshotClassFailed"),
+            NoDefaultClass { .. } | ManyDefaultClasses { .. } => Shown::Error("SetDefaultSnapshotClassFailed"),
+            WrongDriver { .. }
+            | BadParameters { .. }
+            | SecretUnreadable { .. }
+            | ClaimMissing(_)
+            | ClaimUnbound { .. }
+            | FirstConsumer { .. }
+            | ClaimTerminating(_)
+            | VolumeMissing { .. }
+            | VolumeNotCsi { .. }
+            | NoVolumeHandle { .. }
+            | VolumeMisbound { .. }
+            | NoClaims(_)
+            | TooManyClaims { .. }
+            | NoCommonNode(_)
+            | NoGroupSupport(_) => Shown::Error("SnapshotContentCreationFailed"),
+            BadSelector(_) | ContentUnbound(_) | Unreadable { .. } => Shown::Error("SnapshotValidationError"),
+            ContentMissing(_) | ContentLost(_) => Shown::Error("SnapshotContentMissing"),
+            ContentMismatch(_) => Shown::Error("SnapshotContentMismatch"),
+            ContentMisbound(_) => Shown::Error("SnapshotContentMisbound"),
+            ContentTerminating(_) => Shown::Error("SnapshotBindFailed"),
+            GaveUp { .. } => Shown::Error("SnapshotCreationFailed"),
+            Orphaned(_) => Shown::Warning("SnapshotContentOrphaned"),
+            NoNode(_) | Sidecar { .. } | DriverDown(_) | Cut { .. } | Readiness { .. } | Members(_) | Group(_) => {
+                Shown::Normal("SnapshotPending")
+            }
+            Restore(_)
+            | CrossNamespaceRestore
+            | Provisioner(_)
+            | InGroup(_)
+            | Deletion { .. }
+            | MemberIds { .. }
+            | Finalizers { .. }
+            | Scratch { .. }
+            | SharedHandle(_)
+            | InUse(_) => Shown::Normal("SnapshotDeletePending"),
+            DrillQueued => Shown::Normal("RestoreDrillQueued"),
+            Failed { .. } | Refused { .. } | Pause(_) | Peer | Drill => Shown::Elsewhere,
+        }
+    }
+
+    /// How long it lasts before it is shown or acted on.
+    ///
+    /// Objects that are applied together arrive on separate watches, in any order, and backup tools give up on the
+    /// first error that they see. So even an error waits a moment.
+    pub fn grace_period(&self) -> Duration {
+        match self {
+            Wait::GaveUp { .. } => Duration::ZERO,
+            Wait::Cut { .. } => Duration::from_millis(250),
+            Wait::Peer => Duration::from_secs(3),
+            _ => Duration::from_secs(1),
+        }
+    }
+}
+
+/// The first few of a list, so that a message stays short.
+fn some_of(items: &[impl ToString]) -> String {
+    const SHOWN: usize = 10;
+    let shown = items.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
