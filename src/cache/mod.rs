@@ -146,12 +146,12 @@ impl Cache {
         let Ok(record) = self.decode(key.kind, json) else {
             // A delete with no finalizer to wait for is answered with a Status.
             let is_status = serde_json::from_str::<Reply>(json).is_ok_and(|reply| &*reply.kind == "Status");
-            return (None, uid.filter(|_| is_status).and_then(|uid| self.bury(key, uid)));
+            return (None, uid.filter(|_| is_status).and_then(|uid| self.remove_deleted(key, uid)));
         };
         let meta = record.meta();
         // The write that takes off the last finalizer is answered with the object that it has just deleted.
         if meta.is_terminating() && meta.finalizers.is_empty() {
-            return (None, self.bury(key, &meta.uid));
+            return (None, self.remove_deleted(key, &meta.uid));
         }
         let is_news = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown);
         (Some(meta.version), if is_news { self.advance(record) } else { None })
@@ -170,7 +170,7 @@ impl Cache {
     }
 
     /// Takes in that the object with this uid is gone.
-    pub fn bury(&mut self, key: &Key, uid: &Str) -> Option<Change> {
+    pub fn remove_deleted(&mut self, key: &Key, uid: &Str) -> Option<Change> {
         let version = self.get(key).map(Record::meta).filter(|meta| meta.uid == *uid)?.version;
         self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), (uid.clone(), version));
         self.remove(key, Cause::Deletion)

@@ -56,7 +56,7 @@ fn a_late_reply_does_not_revive_what_the_watch_saw_go() {
 #[test]
 fn a_late_watch_does_not_revive_what_a_reply_saw_go() {
     let mut cache = listed(&[snapshot("a", 1)]);
-    cache.bury(&key(), &"a".into());
+    cache.remove_deleted(&key(), &"a".into());
     cache.observe(KIND, WatchEvent::Applied(snapshot("a", 2)));
     assert_eq!(held(&cache), None);
     cache.observe(KIND, WatchEvent::Deleted(snapshot("a", 3)));

@@ -10,16 +10,16 @@ use crate::plan::{Action, Event, Selection};
 
 /// Matches a result to the effect that asked for it. Every ticket must be answered, once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(pub(super) u64);
+pub struct RequestId(pub(super) u64);
 
 #[derive(Debug)]
 pub enum Effect {
     /// Answered by [`super::Machine::replied`].
-    Request(Ticket, Request),
+    Request(RequestId, Request),
     /// Answered by [`super::Machine::secret_read`].
-    ReadSecret(Ticket, SecretRef),
-    /// Answered by [`super::Machine::answered`].
-    Call(Ticket, Box<Call>, Arc<Secrets>),
+    ReadSecret(RequestId, SecretRef),
+    /// Answered by [`super::Machine::call_returned`].
+    Call(RequestId, Box<Call>, Arc<Secrets>),
     /// An event, to be raised when there is time.
     Event(Event),
 }

@@ -141,15 +141,15 @@ impl Metrics {
 
     /// A replica that has stopped working reports no snapshots, so that a sum over replicas counts each once.
     pub(super) fn stand_by(&self) {
-        self.publish(&Census::default());
+        self.publish(&Counts::default());
         self.operations_in_flight.set(0);
     }
 
-    pub(super) fn publish(&self, census: &Census) {
-        self.orphans.set(census.orphans);
+    pub(super) fn publish(&self, counts: &Counts) {
+        self.orphans.set(counts.orphans);
         self.waiting.clear();
         self.oldest_wait.clear();
-        for ((kind, reason), (count, oldest)) in &census.waits {
+        for ((kind, reason), (count, oldest)) in &counts.waits {
             let labels = [("kind", kind.name()), ("reason", *reason)];
             self.waiting.get_or_create(&labels).set(*count);
             self.oldest_wait.get_or_create(&labels).set(oldest.as_seconds_f64());
@@ -157,10 +157,10 @@ impl Metrics {
         for family in Family::ALL {
             let kind = Kind::Snapshot(family);
             for state in State::VARIANTS {
-                let count = census.states.get(&(kind, *state)).copied().unwrap_or(0);
+                let count = counts.states.get(&(kind, *state)).copied().unwrap_or(0);
                 self.snapshots.get_or_create(&[("kind", kind.name()), ("state", state.into())]).set(count);
             }
-            let load = census.loads.get(&Kind::Content(family)).copied().unwrap_or_default();
+            let load = counts.loads.get(&Kind::Content(family)).copied().unwrap_or_default();
             let Some(queue) = queue(Kind::Content(family)) else { continue };
             self.depth.get_or_create(&queue).set(load.due);
             self.unfinished.get_or_create(&queue).set(load.running.as_secs_f64());
@@ -182,7 +182,7 @@ fn queue(kind: Kind) -> Option<Labels<1>> {
 
 /// A count of all tasks, for the gauges.
 #[derive(Debug, Default)]
-pub(super) struct Census {
+pub(super) struct Counts {
     states: BTreeMap<(Kind, State), i64>,
     waits: BTreeMap<(Kind, &'static str), (i64, TimeDelta)>,
     loads: BTreeMap<Kind, Load>,
@@ -196,7 +196,7 @@ struct Load {
     longest: Duration,
 }
 
-impl Census {
+impl Counts {
     pub fn count(
         &mut self,
         kind: Kind,

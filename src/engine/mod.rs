@@ -3,6 +3,7 @@
 //! The [`Machine`] holds all state and does no I/O: it is told what has happened and answers with [`Effect`]s.
 //! [`run`] connects it to the API server, the driver and the clock; the simulator connects it to models of them.
 
+mod call_slots;
 mod config;
 mod effect;
 mod events;
@@ -13,11 +14,10 @@ mod operations;
 mod queue;
 mod rest;
 mod runner;
-mod turns;
 mod watches;
 
 pub use config::Config;
-pub use effect::{ApiError, Effect, Request, Ticket};
+pub use effect::{ApiError, Effect, Request, RequestId};
 pub use machine::Machine;
 pub use metrics::Metrics;
 pub(crate) use nap::nap;

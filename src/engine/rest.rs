@@ -94,9 +94,9 @@ pub(super) async fn read_secret(client: &Client, secret: &SecretRef) -> Result<S
     entries.collect()
 }
 
-pub(super) async fn create_event(client: &Client, namespace: &str, outgoing: String) -> Result<(), ApiError> {
+pub(super) async fn create_event(client: &Client, namespace: &str, event: String) -> Result<(), ApiError> {
     let path = format!("/api/v1/namespaces/{namespace}/events{WRITE_OPTIONS}");
-    exchange(client, Method::POST, &path, JSON, outgoing, "").await.map(drop)
+    exchange(client, Method::POST, &path, JSON, event, "").await.map(drop)
 }
 
 pub(super) async fn patch_event(client: &Client, namespace: &str, name: &str, patch: String) -> Result<(), ApiError> {

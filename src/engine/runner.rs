@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::events::{Delivery, Outbox};
-use super::{ApiError, Config, Effect, Machine, Metrics, Ticket, nap, rest, watches};
+use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, nap, rest, watches};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::outages::Outages;
 use crate::cache::watch::{Report, Watcher};
@@ -21,7 +21,7 @@ use crate::csi::Driver;
 /// How long work that has begun may go on after the signal to stop.
 const GRACE: Duration = Duration::from_secs(5);
 /// How often the gauges are brought up to date while anything changes.
-const CENSUS_PERIOD: Duration = Duration::from_secs(1);
+const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 /// How many watch reports may wait for the machine. A full channel holds the watches back.
 const REPORTS: usize = 256;
 
@@ -38,10 +38,10 @@ pub struct Parts {
 }
 
 enum Finished {
-    Request(Ticket, Result<String, ApiError>),
-    Secret(Ticket, Result<Secrets, ApiError>),
-    Call(Ticket, Outcome),
-    Outgoing(Delivery),
+    Request(RequestId, Result<String, ApiError>),
+    Secret(RequestId, Result<Secrets, ApiError>),
+    Call(RequestId, Outcome),
+    Event(Delivery),
 }
 
 struct Runner {
@@ -68,7 +68,7 @@ pub async fn run(Parts { client, driver, mut config, metrics, synced, outages, s
     let (outbox, running, started) = (Outbox::default(), FuturesUnordered::new(), Instant::now());
     let mut runner = Runner { machine, client, driver, config: first, metrics, outbox, running, started };
     runner.set_driver(*connected.borrow_and_update());
-    let (mut last_resync, mut next_census, mut batch) = (Duration::ZERO, None, Vec::new());
+    let (mut last_resync, mut next_gauge_update, mut batch) = (Duration::ZERO, None, Vec::new());
     let mut timer = std::pin::pin!(sleep_until(started));
 
     loop {
@@ -83,14 +83,16 @@ pub async fn run(Parts { client, driver, mut config, metrics, synced, outages, s
             tracing::info!("caches are filled");
             synced.send_replace(true);
         }
-        next_census = match next_census {
-            Some(due) if due <= clock => runner.take_census().then_some(clock + CENSUS_PERIOD),
-            due => due.or(Some(clock + CENSUS_PERIOD)),
+        next_gauge_update = match next_gauge_update {
+            Some(due) if due <= clock => runner.update_gauges().then_some(clock + GAUGE_PERIOD),
+            due => due.or(Some(clock + GAUGE_PERIOD)),
         };
 
         let next_resync = resync.map(|period| last_resync.saturating_add(period));
-        let due =
-            [runner.machine.next_alarm(), runner.outbox.due(), next_census, next_resync].into_iter().flatten().min();
+        let due = [runner.machine.next_timer(), runner.outbox.due(), next_gauge_update, next_resync]
+            .into_iter()
+            .flatten()
+            .min();
         let deadline = due.and_then(|due| started.checked_add(due));
         deadline.into_iter().for_each(|deadline| timer.as_mut().reset(deadline));
         tokio::select! {
@@ -135,10 +137,10 @@ impl Runner {
     }
 
     /// Says whether the gauges will need another look even if nothing happens.
-    fn take_census(&self) -> bool {
-        let census = self.machine.census();
-        self.metrics.publish(&census);
-        !census.is_still()
+    fn update_gauges(&self) -> bool {
+        let counts = self.machine.counts();
+        self.metrics.publish(&counts);
+        !counts.is_still()
     }
 
     /// Starts what the machine asks for, and then the events that are due.
@@ -151,28 +153,31 @@ impl Runner {
             self.outbox.yield_until_after(clock);
         }
         while let Some(outgoing) = self.outbox.pop(clock) {
-            self.running.push(outgoing.send(self.client.clone()).map(Finished::Outgoing).boxed());
+            self.running.push(outgoing.send(self.client.clone()).map(Finished::Event).boxed());
         }
     }
 
     fn start(&mut self, effect: Effect, clock: Duration) {
         let client = self.client.clone();
         match effect {
-            Effect::Request(ticket, request) => {
+            Effect::Request(request_id, request) => {
                 let (version, role) = (self.machine.version_of(request.kind()), self.config.settings.role);
                 self.running.push(
-                    async move { Finished::Request(ticket, rest::send(&client, request, version, role).await) }.boxed(),
+                    async move { Finished::Request(request_id, rest::send(&client, request, version, role).await) }
+                        .boxed(),
                 );
             }
-            Effect::ReadSecret(ticket, secret) => {
-                self.running
-                    .push(async move { Finished::Secret(ticket, rest::read_secret(&client, &secret).await) }.boxed());
+            Effect::ReadSecret(request_id, secret) => {
+                self.running.push(
+                    async move { Finished::Secret(request_id, rest::read_secret(&client, &secret).await) }.boxed(),
+                );
             }
-            Effect::Call(ticket, call, secrets) => {
+            Effect::Call(request_id, call, secrets) => {
                 let Some(driver) = self.driver.clone() else { return };
                 let timeout = self.config.timeout;
-                self.running
-                    .push(async move { Finished::Call(ticket, driver.call(&call, &secrets, timeout).await) }.boxed());
+                self.running.push(
+                    async move { Finished::Call(request_id, driver.call(&call, &secrets, timeout).await) }.boxed(),
+                );
             }
             Effect::Event(event) => {
                 match event.warning {
@@ -185,7 +190,7 @@ impl Runner {
                 }
                 let driver = self.driver.as_ref().map(Driver::info);
                 let version = self.machine.version_of(event.about.kind);
-                let lane = self.machine.lane_of(&event.about);
+                let lane = self.machine.namespace_of(&event.about);
                 if !self.outbox.push(&event, lane, version, driver.as_ref().map(|driver| &*driver.name), clock) {
                     self.metrics.event_dropped();
                 }
@@ -196,13 +201,13 @@ impl Runner {
     fn take(&mut self, finished: Finished) {
         let clock = self.tick();
         match finished {
-            Finished::Request(ticket, reply) => {
+            Finished::Request(request_id, reply) => {
                 self.outbox.yield_until_after(clock);
-                self.machine.replied(ticket, reply.as_deref().map_err(Clone::clone));
+                self.machine.replied(request_id, reply.as_deref().map_err(Clone::clone));
             }
-            Finished::Secret(ticket, result) => self.machine.secret_read(ticket, result),
-            Finished::Call(ticket, outcome) => self.machine.answered(ticket, outcome),
-            Finished::Outgoing(delivery) => {
+            Finished::Secret(request_id, result) => self.machine.secret_read(request_id, result),
+            Finished::Call(request_id, outcome) => self.machine.call_returned(request_id, outcome),
+            Finished::Event(delivery) => {
                 self.outbox.delivered(&delivery, clock);
                 if let Some(error) = delivery.error {
                     tracing::debug!(%error, "cannot raise an event");

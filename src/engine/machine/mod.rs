@@ -1,11 +1,11 @@
 //! The state machine: which objects are due to be planned, and why. [`steps`] starts what a plan asks for, and
-//! [`results`] and [`answers`] take in what comes of it.
+//! [`api_replies`] and [`csi_replies`] take in what comes of it.
 
-mod answers;
+mod api_replies;
+mod csi_replies;
 mod drills;
 mod pacing;
 mod refusals;
-mod results;
 mod steps;
 mod task;
 #[cfg(test)]
@@ -15,14 +15,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::api_replies::InFlight;
 use self::drills::DrillQueue;
-use self::results::InFlight;
-use self::task::{Alarm, Task, Tasks, Waiting, Work};
-use super::metrics::Census;
+use self::task::{Task, Tasks, Timer, Waiting, Work};
+use super::call_slots::CallSlots;
+use super::metrics::Counts;
 use super::operations::Operations;
 use super::queue::{Priority, Queue};
-use super::turns::Turns;
-use super::{Config, Effect, Metrics, Ticket};
+use super::{Config, Effect, Metrics, RequestId};
 use crate::api::call::DriverInfo;
 use crate::api::{Family, IndexKey, Key, Kind, Record, Store, Str, Time};
 use crate::cache::{Cache, Cause, Change, Index, WatchEvent};
@@ -45,14 +45,14 @@ pub struct Machine {
     /// Which tasks a change to each topic wakes.
     readers: Index,
     queue: Queue,
-    alarms: BTreeSet<(Duration, Key, Alarm)>,
-    turns: Turns,
+    timers: BTreeSet<(Duration, Key, Timer)>,
+    call_slots: CallSlots,
     drills: DrillQueue,
     /// What is being written, and the tasks that wait for that to end.
     writing: BTreeMap<IndexKey, Vec<Key>>,
-    in_flight: BTreeMap<Ticket, InFlight>,
+    in_flight: BTreeMap<RequestId, InFlight>,
     /// The contents that have been told their handle, and may not show it yet.
-    newly_cut: Vec<Key>,
+    newly_created: Vec<Key>,
     /// API requests in flight, and how long they have lately taken.
     requests: usize,
     latency: Duration,
@@ -78,12 +78,12 @@ impl Machine {
             tasks: Tasks::default(),
             readers: Index::default(),
             queue: Queue::default(),
-            alarms: BTreeSet::new(),
-            turns: Turns::default(),
+            timers: BTreeSet::new(),
+            call_slots: CallSlots::default(),
             drills: DrillQueue::default(),
             writing: BTreeMap::new(),
             in_flight: BTreeMap::new(),
-            newly_cut: Vec::new(),
+            newly_created: Vec::new(),
             requests: 0,
             latency: Duration::ZERO,
             last_id: 0,
@@ -101,7 +101,7 @@ impl Machine {
     pub fn set_config(&mut self, config: Config) {
         if config != self.config {
             self.config = config;
-            self.start_afresh(|_| true);
+            self.requeue_unfinished(|_| true);
         }
     }
 
@@ -110,7 +110,7 @@ impl Machine {
         (self.driver, self.connected) = (Some(driver), connected);
         let works = self.tasks.0.values_mut().filter_map(|task| task.work.as_mut());
         works.filter_map(|work| work.memo.settling.as_mut()).for_each(Settling::interrupt);
-        self.start_afresh(|work| is_new || !work.keeps_breaking());
+        self.requeue_unfinished(|work| is_new || !work.keeps_breaking());
     }
 
     pub fn observe(&mut self, kind: Kind, version: &'static str, watch_event: WatchEvent) {
@@ -137,9 +137,9 @@ impl Machine {
 
     /// Plans what is due, and gives what is to be done. To be called again at once while [`Machine::has_work`].
     pub fn poll(&mut self) -> Vec<Effect> {
-        while self.alarms.first().is_some_and(|(at, ..)| *at <= self.clock) {
-            let Some((_, key, alarm)) = self.alarms.pop_first() else { break };
-            self.ring(&key, alarm);
+        while self.timers.first().is_some_and(|(at, ..)| *at <= self.clock) {
+            let Some((_, key, timer)) = self.timers.pop_first() else { break };
+            self.fire(&key, timer);
         }
         for _ in 0..PLANS_PER_POLL {
             let Some(key) = self.has_work().then(|| self.queue.pop()).flatten() else { break };
@@ -159,8 +159,8 @@ impl Machine {
     }
 
     /// When [`Machine::poll`] is next due if nothing else happens.
-    pub fn next_alarm(&self) -> Option<Duration> {
-        self.alarms.first().map(|(at, ..)| *at)
+    pub fn next_timer(&self) -> Option<Duration> {
+        self.timers.first().map(|(at, ..)| *at)
     }
 
     pub fn is_synced(&self) -> bool {
@@ -181,19 +181,19 @@ impl Machine {
     }
 
     /// The namespace in whose turn `key` is served. For a content, that is its snapshot's.
-    pub(super) fn lane_of<'a>(&'a self, key: &'a Key) -> &'a Str {
+    pub(super) fn namespace_of<'a>(&'a self, key: &'a Key) -> &'a Str {
         self.tasks.0.get(key).map_or(&key.namespace, |task| &task.lane)
     }
 
-    pub(super) fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
         for (key, task) in &self.tasks.0 {
             let work = task.work.as_deref();
             let waiting = work.and_then(|work| work.waiting.as_ref()).map(|it| (&it.wait, self.now - it.since));
             let running = work.and_then(|work| work.step.as_ref()).map(|step| self.clock.saturating_sub(step.since));
-            census.count(key.kind, task.state, waiting, task.queued.is_some(), running);
+            counts.count(key.kind, task.state, waiting, task.queued.is_some(), running);
         }
-        census
+        counts
     }
 
     fn view(&self, subject: &Key) -> View<'_> {
@@ -219,7 +219,7 @@ impl Machine {
         let is_deleting = matches!(subject, Some(Record::Content(content)) if plan::deletion_has_begun(content));
         let is_over = |task: &Task| is_abandoned || identity.as_ref().is_none_or(|(uid, _)| *uid != task.uid);
         if self.tasks.0.get(&key).is_some_and(is_over) {
-            self.retire(&key);
+            self.remove_task(&key);
         }
         if let Some((uid, lane)) = identity {
             self.last_id += 1;
@@ -237,7 +237,7 @@ impl Machine {
                     (work.waiting, work.memo.overdue) = (None, None);
                 }
             }
-            self.plan_afresh(&key);
+            self.discard_plan(&key);
             self.wake(&key, priority);
         }
         if cause == Cause::Deletion {
@@ -252,7 +252,7 @@ impl Machine {
             let priority = if *index_key == IndexKey::Drills { Priority::Background } else { priority };
             for reader in self.readers.keys(index_key).cloned().collect::<Vec<_>>() {
                 if pacing::overtakes_plan(&key, index_key) {
-                    self.plan_afresh(&reader);
+                    self.discard_plan(&reader);
                 }
                 self.wake(&reader, priority);
             }
@@ -275,7 +275,7 @@ impl Machine {
         }
     }
 
-    fn retire(&mut self, key: &Key) {
+    fn remove_task(&mut self, key: &Key) {
         self.drop_work(key);
         if let Some(task) = self.tasks.0.remove(key) {
             self.readers.refile(key, &task.reads, &[]);
@@ -286,41 +286,41 @@ impl Machine {
 
     fn drop_work(&mut self, key: &Key) {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.take()) else { return };
-        for (alarm, at) in work.alarms {
-            self.alarms.remove(&(at, key.clone(), alarm));
+        for (timer, at) in work.timers {
+            self.timers.remove(&(at, key.clone(), timer));
         }
-        self.give_back(work.turn);
+        self.free_slot(work.slot);
     }
 
     /// After a new configuration or a new connection, what failed before may well work, so its pause may end.
-    fn start_afresh(&mut self, ends_pause: impl Fn(&Work) -> bool) {
+    fn requeue_unfinished(&mut self, ends_pause: impl Fn(&Work) -> bool) {
         for key in self.tasks.keys(|task| task.work.is_some()) {
             if let Some(work) = self.tasks.work(&key).filter(|work| ends_pause(work)) {
                 work.memo.backing_off = None;
             }
-            self.plan_afresh(&key);
+            self.discard_plan(&key);
             self.wake(&key, Priority::New);
         }
-        self.give_back(None);
+        self.free_slot(None);
     }
 
-    fn set_alarm(&mut self, key: &Key, alarm: Alarm, after: Duration) {
+    fn set_timer(&mut self, key: &Key, timer: Timer, after: Duration) {
         let at = self.clock.saturating_add(after);
         let Some(work) = self.tasks.work(key) else { return };
-        if let Some(earlier) = work.alarms.insert(alarm, at) {
-            self.alarms.remove(&(earlier, key.clone(), alarm));
+        if let Some(earlier) = work.timers.insert(timer, at) {
+            self.timers.remove(&(earlier, key.clone(), timer));
         }
-        self.alarms.insert((at, key.clone(), alarm));
+        self.timers.insert((at, key.clone(), timer));
     }
 
-    fn ring(&mut self, key: &Key, alarm: Alarm) {
+    fn fire(&mut self, key: &Key, timer: Timer) {
         let Some(work) = self.tasks.work(key) else { return };
-        work.alarms.remove(&alarm);
-        match alarm {
-            Alarm::Setback | Alarm::Deadline | Alarm::CoolDown => {}
-            Alarm::Rest => work.memo.backing_off = None,
-            Alarm::Patience => work.memo.overdue = work.waiting.as_ref().map(|waiting| waiting.wait.clone()),
-            Alarm::Secret => {
+        work.timers.remove(&timer);
+        match timer {
+            Timer::ApiRetry | Timer::Deadline | Timer::CoolDown => {}
+            Timer::CallRetry => work.memo.backing_off = None,
+            Timer::GracePeriod => work.memo.overdue = work.waiting.as_ref().map(|waiting| waiting.wait.clone()),
+            Timer::SecretRetry => {
                 for state in work.memo.secrets.values_mut() {
                     if let SecretState::Failed { due, .. } = state {
                         *due = true;

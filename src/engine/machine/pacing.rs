@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Machine;
 use super::steps::locks;
-use super::task::Alarm;
+use super::task::Timer;
 use crate::api::{Family, IndexKey, Key, Store};
 use crate::plan::Write;
 
@@ -79,13 +79,13 @@ impl Machine {
         let work = self.tasks.0.get(key).and_then(|task| task.work.as_ref());
         let left = work.map_or(Duration::ZERO, |work| work.cools_until.saturating_sub(self.clock));
         if !left.is_zero() {
-            self.set_alarm(key, Alarm::CoolDown, left);
+            self.set_timer(key, Timer::CoolDown, left);
         }
         !left.is_zero()
     }
 
     /// Drops what is left of the last plan of `key`: its unsent requests and its pause.
-    pub(super) fn plan_afresh(&mut self, key: &Key) {
+    pub(super) fn discard_plan(&mut self, key: &Key) {
         if let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) {
             (work.unsent, work.cools_until) = (VecDeque::new(), Duration::ZERO);
         }

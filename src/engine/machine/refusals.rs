@@ -1,7 +1,7 @@
 //! What follows when the API server refuses a write or a read.
 
 use super::Machine;
-use super::results::{InFlight, SETBACKS_IN_SILENCE};
+use super::api_replies::{InFlight, SILENT_API_FAILURES};
 use super::task::Waiting;
 use crate::api::{IndexKey, Record, Store};
 use crate::engine::queue::Priority;
@@ -9,7 +9,7 @@ use crate::engine::{ApiError, Effect};
 use crate::plan::{self, Wait, Write};
 
 /// At most half an hour. Events expire after an hour, and only the event tells a user of a refusal.
-const SETBACKS_PER_EVENT: u32 = 60;
+const API_FAILURES_PER_EVENT: u32 = 60;
 
 impl Machine {
     /// Gives a refusal the name of a wait and an event, and frees the PVCs that were kept for a cut that cannot begin.
@@ -23,8 +23,9 @@ impl Machine {
 
         let is_new = work.memo.refused.replace(write.key.clone()).is_none();
         let since = work.waiting.as_ref().filter(|waiting| waiting.wait.name() == wait.name()).map(|it| it.since);
-        let is_due = is_new || since.is_none() || (work.setbacks > 0 && work.setbacks % SETBACKS_PER_EVENT == 0);
-        work.waiting = Some(Waiting { wait, since: since.unwrap_or(now), is_announced: true });
+        let is_due =
+            is_new || since.is_none() || (work.api_failures > 0 && work.api_failures % API_FAILURES_PER_EVENT == 0);
+        work.waiting = Some(Waiting { wait, since: since.unwrap_or(now), is_reported: true });
         self.effects.extend(event.filter(|_| is_due).map(Effect::Event));
         if is_new {
             let readers: Vec<_> =
@@ -40,9 +41,9 @@ impl Machine {
         let subject = self.cache.get(&in_flight.subject);
         let event = subject.map(|it| plan::Event::warning(it.meta(), "SnapshotReadFailed", wait.to_string()));
         let Some(work) = self.work_of(in_flight) else { return };
-        let lasts = work.setbacks >= SETBACKS_IN_SILENCE || matches!(error, ApiError::Refused(_));
+        let lasts = work.api_failures >= SILENT_API_FAILURES || matches!(error, ApiError::Refused(_));
         if lasts && work.waiting.as_ref().is_none_or(|waiting| waiting.wait.name() != wait.name()) {
-            work.waiting = Some(Waiting { wait, since: now, is_announced: true });
+            work.waiting = Some(Waiting { wait, since: now, is_reported: true });
             self.effects.extend(event.map(Effect::Event));
         }
     }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::Machine;
+use super::api_replies::{InFlight, Purpose};
 use super::pacing::{BATCH, Unsent};
-use super::results::{InFlight, Purpose};
-use super::task::{Alarm, Running, Waiting};
+use super::task::{Running, Timer, Waiting};
 use crate::api::call::Call;
 use crate::api::{IndexKey, Key, Kind, Record, Store, Str};
+use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
-use crate::engine::turns::Turn;
-use crate::engine::{Effect, Request, Ticket};
+use crate::engine::{Effect, Request, RequestId};
 use crate::plan::{self, Action, CallRequest, MemoUpdate, Shown, ShownError, Step, Wait, Write};
 
 /// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
@@ -57,10 +57,10 @@ impl Machine {
             Step::Confirm(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
             Step::ListClaims(selection) => {
                 let purpose = Purpose::ListClaims { epoch: self.cache.epoch(Kind::Pvc) };
-                self.send(key, purpose, |ticket| Effect::Request(ticket, Request::ListClaims(selection)));
+                self.send(key, purpose, |request_id| Effect::Request(request_id, Request::ListClaims(selection)));
             }
             Step::ReadSecret(secret) => {
-                self.send(key, Purpose::Secret(secret.clone()), |ticket| Effect::ReadSecret(ticket, secret));
+                self.send(key, Purpose::Secret(secret.clone()), |request_id| Effect::ReadSecret(request_id, secret));
             }
             Step::Call(order) => self.call(key, *order),
             Step::Wait(wait) => self.wait(key, wait),
@@ -69,7 +69,7 @@ impl Machine {
         self.queue_drill(key, is_queued_drill);
         self.cool_down(key, lookups);
         if let Some(deadline) = deadline {
-            self.set_alarm(key, Alarm::Deadline, (deadline - self.now).to_std().unwrap_or_default());
+            self.set_timer(key, Timer::Deadline, (deadline - self.now).to_std().unwrap_or_default());
         }
     }
 
@@ -89,7 +89,7 @@ impl Machine {
     pub(super) fn send_get(&mut self, key: &Key, other: Key) {
         let uid = self.cache.get(&other).map(|record| record.meta().uid.clone());
         let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
-        self.send(key, purpose, |ticket| Effect::Request(ticket, Request::Get(other)));
+        self.send(key, purpose, |request_id| Effect::Request(request_id, Request::Get(other)));
     }
 
     pub(super) fn send_write(&mut self, key: &Key, mut write: Write) {
@@ -107,7 +107,7 @@ impl Machine {
         let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
         let version = self.cache.get(&write.key).map(|record| record.meta().version);
         let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
-        self.send(key, purpose, |ticket| Effect::Request(ticket, request));
+        self.send(key, purpose, |request_id| Effect::Request(request_id, request));
     }
 
     /// Whether one of `index_keys` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.
@@ -120,21 +120,21 @@ impl Machine {
         let is_deleting = matches!(self.cache.get(key), Some(Record::Content(it)) if plan::deletion_has_begun(it));
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         let work = task.work.get_or_insert_default();
-        let turn = match work.turn.take() {
+        let slot = match work.slot.take() {
             Some(granted) if granted.covers(&volumes) => Some(granted),
             unfit @ Some(_) => {
-                self.give_back(unfit);
+                self.free_slot(unfit);
                 return self.wake(key, Priority::Begun);
             }
-            None => match self.turns.take(key, &task.lane, volumes, self.config.max_calls) {
+            None => match self.call_slots.take(key, &task.lane, volumes, self.config.max_calls) {
                 // By the time its turn comes, what was confirmed and read for this call is old.
-                None => return work.go_stale(),
-                turn => turn,
+                None => return work.forget_reads(),
+                slot => slot,
             },
         };
         let secrets = secret.and_then(|secret| work.secrets.remove(&secret)).unwrap_or_default();
-        work.go_stale();
-        work.memo.answer = None;
+        work.forget_reads();
+        work.memo.last_call = None;
         if is_deleting {
             work.memo.settling.get_or_insert_default();
         }
@@ -147,17 +147,19 @@ impl Machine {
         }
         tracing::debug!(object = %key, "calling {}", call.method());
         let call = Box::new(call);
-        self.send(key, Purpose::Call { call: call.clone(), turn }, |ticket| Effect::Call(ticket, call, secrets));
+        self.send(key, Purpose::Call { call: call.clone(), slot }, |request_id| {
+            Effect::Call(request_id, call, secrets)
+        });
     }
 
     fn wait(&mut self, key: &Key, wait: Wait) {
         let Some((subject, work)) = self.cache.get(key).zip(self.tasks.work(key)) else { return };
-        work.go_stale();
-        work.setbacks = 0;
-        let turn = work.turn.take();
+        work.forget_reads();
+        work.api_failures = 0;
+        let slot = work.slot.take();
         match &mut work.waiting {
             Some(waiting) if waiting.wait == wait => {
-                if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_announced, true) {
+                if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_reported, true) {
                     if let Shown::Error(_) = wait.shown() {
                         let message: Str = wait.to_string().into();
                         let known = work.memo.shown_error.take().filter(|known| known.message == message);
@@ -174,13 +176,13 @@ impl Machine {
                     None => plan::unfinished_since(subject).unwrap_or(self.now),
                 };
                 let grace_period = wait.grace_period() + LONGEST_GRACE.min(self.latency * ROUND_TRIPS_OF_GRACE);
-                *earlier = Some(Waiting { wait, since, is_announced: false });
+                *earlier = Some(Waiting { wait, since, is_reported: false });
                 work.memo.overdue = None;
-                self.set_alarm(key, Alarm::Patience, grace_period);
+                self.set_timer(key, Timer::GracePeriod, grace_period);
             }
         }
-        if turn.is_some() {
-            self.give_back(turn);
+        if slot.is_some() {
+            self.free_slot(slot);
         }
     }
 
@@ -195,28 +197,28 @@ impl Machine {
         }
     }
 
-    /// Ends `turn`, and hands out whatever turns can be had now.
-    pub(super) fn give_back(&mut self, turn: Option<Turn>) {
-        turn.into_iter().for_each(|turn| self.turns.give_back(turn));
-        while let Some((key, turn)) = self.turns.grant(self.config.max_calls) {
+    /// Ends `slot`, and hands out whatever turns can be had now.
+    pub(super) fn free_slot(&mut self, slot: Option<CallSlot>) {
+        slot.into_iter().for_each(|slot| self.call_slots.free_slot(slot));
+        while let Some((key, slot)) = self.call_slots.grant(self.config.max_calls) {
             match self.tasks.work(&key) {
-                Some(work) if work.turn.is_none() => work.turn = Some(turn),
-                _ => self.turns.give_back(turn),
+                Some(work) if work.slot.is_none() => work.slot = Some(slot),
+                _ => self.call_slots.free_slot(slot),
             }
             self.wake(&key, Priority::Begun);
         }
     }
 
-    fn send(&mut self, key: &Key, purpose: Purpose, effect: impl FnOnce(Ticket) -> Effect) {
+    fn send(&mut self, key: &Key, purpose: Purpose, effect: impl FnOnce(RequestId) -> Effect) {
         let Some((subject, task)) = self.cache.get(key).zip(self.tasks.0.get_mut(key)) else { return };
         let running = Running { since: self.clock, outstanding: 0, failed: false, outdated: false };
         task.work.get_or_insert_default().step.get_or_insert(running).outstanding += 1;
         self.requests += usize::from(!matches!(purpose, Purpose::Call { .. }));
         self.last_id += 1;
-        let (ticket, version) = (Ticket(self.last_id), subject.meta().version);
+        let (request_id, version) = (RequestId(self.last_id), subject.meta().version);
         self.in_flight
-            .insert(ticket, InFlight { subject: key.clone(), task: task.id, version, sent: self.clock, purpose });
-        self.effects.push(effect(ticket));
+            .insert(request_id, InFlight { subject: key.clone(), task: task.id, version, sent: self.clock, purpose });
+        self.effects.push(effect(request_id));
     }
 }
 

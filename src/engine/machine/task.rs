@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::pacing::Unsent;
 use crate::api::call::{Certainty, SecretRef, Secrets};
 use crate::api::{IndexKey, Key, Str, Time};
+use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
-use crate::engine::turns::Turn;
 use crate::plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait};
 
 /// So many failures in a row are no longer put down to a restart of the driver.
@@ -41,13 +41,13 @@ pub(super) struct Work {
     pub unsent: VecDeque<Unsent>,
     /// After a costly plan that led to nothing, the next one waits until then.
     pub cools_until: Duration,
-    pub turn: Option<Turn>,
+    pub slot: Option<CallSlot>,
     pub waiting: Option<Waiting>,
     /// Steps in a row that the API server has failed.
-    pub setbacks: u32,
+    pub api_failures: u32,
     /// Pauses in a row, by their cause.
     pub pauses: BTreeMap<&'static str, u32>,
-    pub alarms: BTreeMap<Alarm, Duration>,
+    pub timers: BTreeMap<Timer, Duration>,
 }
 
 /// A step that is being carried out.
@@ -64,25 +64,25 @@ pub(super) struct Running {
 pub(super) struct Waiting {
     pub wait: Wait,
     pub since: Time,
-    pub is_announced: bool,
+    pub is_reported: bool,
 }
 
 impl Waiting {
     pub fn is_shown_as_error(&self) -> bool {
-        self.is_announced && matches!(self.wait.shown(), Shown::Error(_))
+        self.is_reported && matches!(self.wait.shown(), Shown::Error(_))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Alarm {
+pub(super) enum Timer {
     /// Try the step again that the API server failed.
-    Setback,
+    ApiRetry,
     /// The pause between two calls is over.
-    Rest,
+    CallRetry,
     /// Look for a missing Secret again.
-    Secret,
+    SecretRetry,
     /// The wait has lasted long enough to be shown.
-    Patience,
+    GracePeriod,
     /// A time that the last plan compared with has come.
     Deadline,
     /// The pause after a costly plan is over.
@@ -91,7 +91,7 @@ pub(super) enum Alarm {
 
 impl Work {
     /// Forgets what may only be acted on at once.
-    pub fn go_stale(&mut self) {
+    pub fn forget_reads(&mut self) {
         (self.memo.confirmed, self.memo.has_listed_claims) = (None, false);
         self.memo.secrets.retain(|_, state| *state != SecretState::Read);
         self.secrets.clear();
@@ -100,7 +100,7 @@ impl Work {
 
     /// Whether its call has ended with no verdict time after time, and so may be what brings the driver down.
     pub fn keeps_breaking(&self) -> bool {
-        let Some(CallResult { call, outcome: Err(failure), .. }) = &self.memo.answer else { return false };
+        let Some(CallResult { call, outcome: Err(failure), .. }) = &self.memo.last_call else { return false };
         failure.certainty == Certainty::Unknown
             && self.pauses.get(call.method()).is_some_and(|count| *count >= SUSPECT_AFTER)
     }
@@ -152,7 +152,7 @@ mod tests {
         {
             let (mut work, call) = (Work::default(), Call::DeleteVolume { volume: "volume".into() });
             let (method, outcome) = (call.method(), Err(Failure { certainty, ..Failure::malformed("") }));
-            work.memo.answer = Some(CallResult { call, outcome, time: Time::default(), recorded: true });
+            work.memo.last_call = Some(CallResult { call, outcome, time: Time::default(), recorded: true });
             let after_each_failure = [(); 4].map(|()| {
                 work.pause(method, Duration::ZERO, Duration::ZERO);
                 work.keeps_breaking()

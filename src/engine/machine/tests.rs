@@ -84,16 +84,16 @@ impl Rig {
     fn step(&mut self) -> bool {
         self.effects.extend(self.machine.poll().into_iter().filter(|effect| !matches!(effect, Effect::Event(_))));
         let is_busy = !self.effects.is_empty() || self.machine.has_work();
-        let Some(clock) = is_busy.then(|| self.machine.clock + LATENCY).or(self.machine.next_alarm()) else {
+        let Some(clock) = is_busy.then(|| self.machine.clock + LATENCY).or(self.machine.next_timer()) else {
             return false;
         };
         self.machine.set_time(clock, Time::default() + clock);
         match self.effects.pop_front() {
-            Some(Effect::Request(ticket, request)) => {
+            Some(Effect::Request(request_id, request)) => {
                 let reply = self.serve(request);
-                self.machine.replied(ticket, reply.as_deref().ok_or(ApiError::NotFound));
+                self.machine.replied(request_id, reply.as_deref().ok_or(ApiError::NotFound));
             }
-            Some(Effect::Call(ticket, call, _)) => self.machine.answered(ticket, Ok(answer(&call))),
+            Some(Effect::Call(request_id, call, _)) => self.machine.call_returned(request_id, Ok(answer(&call))),
             _ => {}
         }
         true

@@ -85,7 +85,8 @@ pub fn settle(view: &View, content: &Content) -> Flow {
             .when(is_found, |it| record_may_exist(it, content, false));
         return first(ended.to("end the creation"));
     }
-    let Some(CallResult { call: call @ Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.answer else {
+    let Some(CallResult { call: call @ Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.last_call
+    else {
         return Ok(());
     };
     if !memo.settles(content.last_attempt(), failure) {
@@ -116,7 +117,7 @@ fn record_may_exist<'a>(patch: Patch<'a>, content: &Content, may_exist: bool) ->
 /// Some drivers discard a snapshot that is in error, and answer the next poll by cutting another. That one is never
 /// shown, since it is of a later moment, but a deletion has to find it.
 fn note_replacement(content: &Content, memo: &Memo) -> Option<Write> {
-    let Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.answer else {
+    let Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.last_call else {
         return None;
     };
     let is_replaced =
@@ -135,7 +136,7 @@ fn is_awaited(view: &View, content: &Content) -> bool {
 /// content's annotations from its cache, and can wipe it.
 fn remark(view: &View, content: &Content, memo: &Memo) -> Flow {
     let (Some(attempt), Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. })) =
-        (memo.attempt, &memo.answer)
+        (memo.attempt, &memo.last_call)
     else {
         return Ok(());
     };

@@ -62,7 +62,7 @@ pub fn abandon(content: &Content) -> Flow {
 
 /// Goes on once the driver has deleted `stored`, or with the other content that it is left to.
 fn delete<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<Option<&'a Content>> {
-    let last = view.memo().answer.as_ref();
+    let last = view.memo().last_call.as_ref();
     let call = Call::DeleteSnapshot(stored.clone());
     if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
         return Ok(None);

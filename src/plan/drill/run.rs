@@ -39,7 +39,7 @@ pub(in crate::plan) fn plan(view: &View, content: &Content) -> Flow {
     }
     // A call that has yet to fail is still made, so that a volume that is found at the last moment is deleted.
     if settle_timeout::has_timed_out(view)
-        && memo.answer.as_ref().is_some_and(|it| it.call == call && it.outcome.is_err())
+        && memo.last_call.as_ref().is_some_and(|it| it.call == call && it.outcome.is_err())
     {
         let unsettled = settle_timeout::warning(content, &format!("the scratch volume {}", scratch.request.name));
         return first(run().store(None).map(|write| write.with_events([unsettled])));

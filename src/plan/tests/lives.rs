@@ -71,7 +71,7 @@ impl Play {
                 memo.confirmed = None;
                 memo.attempt.iter_mut().for_each(|attempt| attempt.sent = true);
                 memo.backing_off = outcome.is_err().then(|| order.call.clone());
-                memo.answer = Some(CallResult { call: order.call, outcome, time: Time::default(), recorded: false });
+                memo.last_call = Some(CallResult { call: order.call, outcome, time: Time::default(), recorded: false });
             }
             Step::ReadSecret(_) | Step::Wait(_) | Step::Done => return false,
         }
@@ -92,7 +92,7 @@ impl Play {
         match memo_update {
             Some(MemoUpdate::MarkedBeingCreated(attempt)) => self.memo(&key).attempt = Some(attempt),
             Some(MemoUpdate::ReplyRecorded) => {
-                self.memo(&key).answer.iter_mut().for_each(|answer| answer.recorded = true)
+                self.memo(&key).last_call.iter_mut().for_each(|answer| answer.recorded = true)
             }
             _ => {}
         }

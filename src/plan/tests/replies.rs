@@ -73,7 +73,7 @@ fn a_refusal_is_not_called_retriable_because_the_next_attempt_is_announced() {
     let answer =
         CallResult { call: create(Family::Single), outcome: Err(refusal), time: Time::default(), recorded: false };
     let attempt = Some(Attempt { number: 2, alone: true, sent: false });
-    scene.memos.insert(key.clone(), Memo { attempt, answer: Some(answer), confirmed: Some(2), ..Memo::default() });
+    scene.memos.insert(key.clone(), Memo { attempt, last_call: Some(answer), confirmed: Some(2), ..Memo::default() });
     assert!(matches!(scene.decide(&key), Step::Call(_)));
 }
 

@@ -62,7 +62,7 @@ fn a_mark_that_is_wiped_during_a_call_with_an_unknown_outcome_is_put_back() {
         Call::CreateSnapshot { family: Family::Single, name: "n".into(), volumes: vec![], parameters: [].into() };
     let answer = CallResult { call, outcome: Err(Failure::malformed("")), time: Time::default(), recorded: true };
     let attempt = Attempt { number: 1, alone: true, sent: true };
-    scene.memos.insert(content.clone(), Memo { attempt: Some(attempt), answer: Some(answer), ..Memo::default() });
+    scene.memos.insert(content.clone(), Memo { attempt: Some(attempt), last_call: Some(answer), ..Memo::default() });
     assert!(
         matches!(scene.decide(&content), Step::Write(writes) if writes[0].purpose == "mark the unknown outcome again")
     );
@@ -107,7 +107,7 @@ fn a_content_follows_a_snapshot_that_slipped_past_its_finalizer_but_no_other_orp
             scene.put(&key, last_state.clone());
             let mut cache = scene.cache(WatchEvent::Listed);
             // A reply may show it gone before the watch says how.
-            cache.bury(&key, &"snap-uid".into());
+            cache.remove_deleted(&key, &"snap-uid".into());
             let changes = cache.observe(key.kind, WatchEvent::Deleted(scene.objects[&key].to_string().into()));
             let is_deleted = matches!(scene.look(&cache, &content, decide), Step::Write(_));
             assert_eq!((is_deleted, !changes.is_empty()), (follows, follows), "{last_state}");

@@ -19,7 +19,7 @@ pub struct Memo {
     pub attempt: Option<Attempt>,
     pub secrets: BTreeMap<SecretRef, SecretState>,
     /// How the last call ended.
-    pub answer: Option<CallResult>,
+    pub last_call: Option<CallResult>,
     /// A call that is not to be repeated yet.
     pub backing_off: Option<Call>,
     /// Present once the content's deletion has begun.
@@ -95,7 +95,7 @@ impl Memo {
         has_listed_claims: false,
         attempt: None,
         secrets: BTreeMap::new(),
-        answer: None,
+        last_call: None,
         backing_off: None,
         settling: None,
         overdue: None,
@@ -139,6 +139,6 @@ impl Memo {
     }
 
     pub(in crate::plan) fn unrecorded(&self) -> Option<&CallResult> {
-        self.answer.as_ref().filter(|answer| !answer.recorded)
+        self.last_call.as_ref().filter(|answer| !answer.recorded)
     }
 }

@@ -59,7 +59,7 @@ impl World<'_> {
     }
 
     pub fn restart(&mut self, place: usize, reconfigure: bool) {
-        self.bury(place);
+        self.remove_deleted(place);
         let old = &self.processes[place];
         self.processes[place] = self.start(old.role, old.site, old.is_reconfigured != reconfigure);
     }
@@ -67,7 +67,7 @@ impl World<'_> {
     fn toggle_twin(&mut self, place: usize) {
         let Process { role, site, is_reconfigured, .. } = self.processes[place];
         if self.processes.iter().filter(|process| process.role == role && process.site == site).count() > 1 {
-            self.bury(place);
+            self.remove_deleted(place);
             self.processes.remove(place);
         } else {
             let twin = self.start(role, site, is_reconfigured);
@@ -76,7 +76,7 @@ impl World<'_> {
         }
     }
 
-    fn bury(&mut self, place: usize) {
+    fn remove_deleted(&mut self, place: usize) {
         let id = self.processes[place].id;
         self.late.extend(self.flights.iter().filter(|flight| flight.sender == id && flight.can_land()).cloned());
         self.flights.retain(|flight| flight.sender != id);

@@ -115,7 +115,7 @@ impl<'c> World<'c> {
                 pick(self.open_watches(), number).map_or(Ok(()), |(process, watch)| self.show(process, watch))
             }
             Move::CatchUp => self.catch_up(),
-            Move::Wait => self.next_alarm().map_or(Ok(()), |at| self.pass_time(at)),
+            Move::Wait => self.next_timer().map_or(Ok(()), |at| self.pass_time(at)),
             Move::User(act) => {
                 note!(self, "user: {act:?}");
                 self.last_deed = self.clock;
@@ -138,7 +138,7 @@ impl<'c> World<'c> {
         if self.collect_garbage()? {
             return Ok(true);
         }
-        match self.next_alarm().filter(|at| *at <= self.last_deed + STILLNESS) {
+        match self.next_timer().filter(|at| *at <= self.last_deed + STILLNESS) {
             Some(at) => self.pass_time(at).map(|()| true),
             None => Ok(false),
         }
@@ -248,10 +248,10 @@ impl<'c> World<'c> {
         self.poll(place)
     }
 
-    fn next_alarm(&self) -> Option<Duration> {
+    fn next_timer(&self) -> Option<Duration> {
         let watches = self.processes.iter().flat_map(|process| &process.watches);
         let stalls = watches.filter(|watch| !watch.events.is_empty()).map(|watch| watch.stalled_until);
-        let alarms = self.processes.iter().filter_map(|process| process.machine.next_alarm());
+        let alarms = self.processes.iter().filter_map(|process| process.machine.next_timer());
         alarms.chain(stalls.filter(|until| *until > self.clock)).chain(self.driver_returns).min()
     }
 

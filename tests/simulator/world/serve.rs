@@ -2,7 +2,7 @@
 
 use snapwarden::api::call::{Call, Outcome, Secrets};
 use snapwarden::api::{Key, Kind, keys};
-use snapwarden::engine::{ApiError, Effect, Request, Ticket};
+use snapwarden::engine::{ApiError, Effect, Request, RequestId};
 
 use super::World;
 use crate::check::{API_TROUBLE, SECRET_VALUE, Verdict};
@@ -18,7 +18,7 @@ pub struct Flight {
     /// The id of the process.
     pub sender: usize,
     pub site: Site,
-    pub ticket: Ticket,
+    pub request_id: RequestId,
     pub load: Load,
 }
 
@@ -48,12 +48,12 @@ impl World<'_> {
 
     fn send(&mut self, place: usize, effect: Effect) {
         let process = &self.processes[place];
-        let (ticket, load) = match effect {
-            Effect::Request(ticket, request) => (ticket, Load::Request(request)),
-            Effect::ReadSecret(ticket, _) => (ticket, Load::Secret),
-            Effect::Call(ticket, call, _) => {
+        let (request_id, load) = match effect {
+            Effect::Request(request_id, request) => (request_id, Load::Request(request)),
+            Effect::ReadSecret(request_id, _) => (request_id, Load::Secret),
+            Effect::Call(request_id, call, _) => {
                 self.calls += 1;
-                (ticket, Load::Call(self.calls, call))
+                (request_id, Load::Call(self.calls, call))
             }
             Effect::Event(event) => return note!(self, "{process} raises {}: {}", event.reason, event.message),
         };
@@ -62,7 +62,7 @@ impl World<'_> {
             self.last_deed = self.clock;
             self.ledger.deeds += 1;
         }
-        self.flights.push_back(Flight { sender: process.id, site: process.site, ticket, load });
+        self.flights.push_back(Flight { sender: process.id, site: process.site, request_id, load });
     }
 
     /// Whether `load` is meant to change something. Retries of a create that fails for ever do not count, or the
@@ -86,10 +86,10 @@ impl World<'_> {
     pub(super) fn serve(&mut self, flight: usize) -> Verdict {
         let flight = self.flights.remove(flight).unwrap();
         let place = self.processes.iter().position(|process| process.id == flight.sender).unwrap();
-        let ticket = flight.ticket;
+        let request_id = flight.request_id;
         match flight.load {
-            Load::Request(request) => self.serve_request(place, ticket, request)?,
-            Load::Reply(key, response) => self.reply(place, ticket, &key, response),
+            Load::Request(request) => self.serve_request(place, request_id, request)?,
+            Load::Reply(key, response) => self.reply(place, request_id, &key, response),
             Load::Secret => {
                 let result = match self.losses.pop_front() {
                     None | Some(Loss::SlowReply) if !self.has_secret => Err(ApiError::NotFound),
@@ -97,7 +97,7 @@ impl World<'_> {
                     Some(_) => Err(ApiError::Unavailable(API_TROUBLE.into())),
                 };
                 note!(self, "{} reads the Secret: {:?}", self.processes[place], result.as_ref().map(|_| "found"));
-                self.processes[place].machine.secret_read(ticket, result);
+                self.processes[place].machine.secret_read(request_id, result);
             }
             Load::Call(number, ref call) => {
                 let mishap = self.mishaps.pop_front();
@@ -110,13 +110,13 @@ impl World<'_> {
             Load::CallResult(call, outcome) => {
                 note!(self, "{} hears of {}: {}", self.processes[place], call.method(), trace::outcome(&outcome));
                 self.note_answer(&call, &outcome);
-                self.processes[place].machine.answered(ticket, outcome);
+                self.processes[place].machine.call_returned(request_id, outcome);
             }
         }
         self.poll(place)
     }
 
-    fn serve_request(&mut self, place: usize, ticket: Ticket, request: Request) -> Verdict {
+    fn serve_request(&mut self, place: usize, request_id: RequestId, request: Request) -> Verdict {
         let key = match &request {
             Request::Get(key) | Request::Write { key, .. } => key.clone(),
             Request::ListClaims(selection) => Key::claim(selection.namespace.clone(), "*"),
@@ -124,11 +124,13 @@ impl World<'_> {
         let (sender, site, loss) = (self.processes[place].id, self.processes[place].site, self.losses.pop_front());
         match loss {
             Some(Loss::Request) => {}
-            Some(Loss::LateRequest) => self.late.push(Flight { sender, site, ticket, load: Load::Request(request) }),
+            Some(Loss::LateRequest) => {
+                self.late.push(Flight { sender, site, request_id, load: Load::Request(request) })
+            }
             Some(Loss::Reply) => drop(self.execute_request(request)?),
             None => {
                 let response = self.execute_request(request)?;
-                self.reply(place, ticket, &key, response);
+                self.reply(place, request_id, &key, response);
                 return Ok(());
             }
             Some(Loss::SlowReply) => {
@@ -137,19 +139,19 @@ impl World<'_> {
                 // process that stands still between that reply and its call.
                 if self.processes[place].role.calls() && matches!(key.kind, Kind::Content(_)) {
                     self.catch_up()?;
-                    self.reply(place, ticket, &key, response);
+                    self.reply(place, request_id, &key, response);
                 } else {
-                    self.flights.push_back(Flight { sender, site, ticket, load: Load::Reply(key, response) });
+                    self.flights.push_back(Flight { sender, site, request_id, load: Load::Reply(key, response) });
                 }
                 return Ok(());
             }
         }
         note!(self, "{} gets no reply on {key}: {loss:?}", self.processes[place]);
-        self.processes[place].machine.replied(ticket, Err(ApiError::Unavailable(API_TROUBLE.into())));
+        self.processes[place].machine.replied(request_id, Err(ApiError::Unavailable(API_TROUBLE.into())));
         Ok(())
     }
 
-    fn reply(&mut self, place: usize, ticket: Ticket, key: &Key, response: Response) {
+    fn reply(&mut self, place: usize, request_id: RequestId, key: &Key, response: Response) {
         let process = &mut self.processes[place];
         note!(self, "{process} gets its reply on {key}: {}", trace::response(&response));
         match &response {
@@ -164,7 +166,7 @@ impl World<'_> {
             Err(Refusal::Conflict) => Err(ApiError::Conflict),
             Err(Refusal::Invalid) => Err(ApiError::Refused(API_TROUBLE.into())),
         };
-        process.machine.replied(ticket, reply);
+        process.machine.replied(request_id, reply);
     }
 
     pub(super) fn execute_request(&mut self, request: Request) -> Verdict<Response> {

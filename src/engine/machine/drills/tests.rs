@@ -53,15 +53,17 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
         assert!(machine.drills.plans < 100 * objects.len(), "the queue is planned again and again");
         for effect in machine.poll() {
             match effect {
-                Effect::Request(ticket, Request::Get(key)) => machine.replied(ticket, Ok(&objects[&key].to_string())),
-                Effect::Request(ticket, Request::Write { key, body, .. }) => {
+                Effect::Request(request_id, Request::Get(key)) => {
+                    machine.replied(request_id, Ok(&objects[&key].to_string()))
+                }
+                Effect::Request(request_id, Request::Write { key, body, .. }) => {
                     let object = objects.get_mut(&key).unwrap();
                     json_patch::merge(object, &body);
                     version += 1;
                     object["metadata"]["resourceVersion"] = version.to_string().into();
-                    machine.replied(ticket, Ok(&object.to_string()));
+                    machine.replied(request_id, Ok(&object.to_string()));
                 }
-                Effect::Call(ticket, call, _) => calls.push((ticket, call)),
+                Effect::Call(request_id, call, _) => calls.push((request_id, call)),
                 _ => {}
             }
         }
@@ -70,7 +72,7 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
             continue;
         }
         assert!(calls.len() <= Drills::default().concurrency);
-        for (ticket, call) in calls.drain(..) {
+        for (request_id, call) in calls.drain(..) {
             let reply = match *call {
                 Call::CreateVolume { request, .. } => {
                     restored.push(request.snapshot);
@@ -79,7 +81,7 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
                 Call::ValidateVolumeCapabilities { .. } => Reply::Validated { confirmed: None, message: String::new() },
                 _ => Reply::Deleted,
             };
-            machine.answered(ticket, Ok(reply));
+            machine.call_returned(request_id, Ok(reply));
         }
     }
     (restored, machine.drills.plans)

@@ -4,19 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Machine;
-use super::results::Purpose;
-use super::task::Alarm;
+use super::api_replies::Purpose;
+use super::task::Timer;
 use crate::api::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
 use crate::api::{Key, Record, Store};
-use crate::engine::{ApiError, Ticket};
+use crate::engine::{ApiError, RequestId};
 use crate::plan::{self, CallResult, Memo, SecretState};
 
 /// Missing Secrets are polled at least this often.
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 impl Machine {
-    pub fn secret_read(&mut self, ticket: Ticket, result: Result<Secrets, ApiError>) {
-        let Some(in_flight) = self.collect(ticket) else { return };
+    pub fn secret_read(&mut self, request_id: RequestId, result: Result<Secrets, ApiError>) {
+        let Some(in_flight) = self.collect(request_id) else { return };
         let (first, longest) = (self.config.retry_start, self.config.retry_max.min(LONGEST_POLL));
         let (Purpose::Secret(secret), Some(work)) = (&in_flight.purpose, self.work_of(&in_flight)) else { return };
         match result {
@@ -28,20 +28,20 @@ impl Machine {
                 let state = SecretState::Failed { reason: error.to_string().into(), due: false };
                 work.memo.secrets.insert(secret.clone(), state);
                 let pause = work.pause("Secret", first, longest);
-                self.set_alarm(&in_flight.subject, Alarm::Secret, pause);
+                self.set_timer(&in_flight.subject, Timer::SecretRetry, pause);
             }
             Err(error) => {
                 self.read_failed(&in_flight, &format!("read {secret}"), &error);
-                return self.conclude(&in_flight, false);
+                return self.finish_request(&in_flight, false);
             }
         }
-        self.conclude(&in_flight, true);
+        self.finish_request(&in_flight, true);
     }
 
-    pub fn answered(&mut self, ticket: Ticket, outcome: Outcome) {
-        let Some(mut in_flight) = self.in_flight.remove(&ticket) else { return };
-        let Purpose::Call { call, turn } = &mut in_flight.purpose else { return };
-        self.give_back(turn.take());
+    pub fn call_returned(&mut self, request_id: RequestId, outcome: Outcome) {
+        let Some(mut in_flight) = self.in_flight.remove(&request_id) else { return };
+        let Purpose::Call { call, slot } = &mut in_flight.purpose else { return };
+        self.free_slot(slot.take());
         let (call, key) = ((**call).clone(), &in_flight.subject);
         let outcome = self.validate_reply(key, &call, outcome);
         let (clock, time, first, longest) = (self.clock, self.now, self.config.retry_start, self.config.retry_max);
@@ -66,21 +66,21 @@ impl Machine {
         });
         let Some(work) = self.work_of(&in_flight) else { return };
         work.memo.backing_off = pause.map(|_| call.clone());
-        work.memo.answer = Some(CallResult { call, outcome, time, recorded: false });
+        work.memo.last_call = Some(CallResult { call, outcome, time, recorded: false });
         if let Some(pause) = pause {
             self.metrics.retried(key.kind);
-            self.set_alarm(key, Alarm::Rest, pause);
+            self.set_timer(key, Timer::CallRetry, pause);
         }
-        self.conclude(&in_flight, true);
+        self.finish_request(&in_flight, true);
     }
 
     fn validate_reply(&mut self, key: &Key, call: &Call, outcome: Outcome) -> Outcome {
         let Some(Record::Content(content)) = self.cache.get(key) else { return outcome };
         let unrecorded = |key: &Key| self.tasks.memo(key).and_then(Memo::unrecorded_snapshot);
-        self.newly_cut.retain(|other| unrecorded(other).is_some());
-        let others: Vec<_> = self.newly_cut.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
+        self.newly_created.retain(|other| unrecorded(other).is_some());
+        let others: Vec<_> = self.newly_created.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
         let outcome = plan::validate_reply(&self.view(key), content, call, outcome, &others);
-        self.newly_cut.extend((content.status.handle.is_none() && outcome.is_ok()).then(|| key.clone()));
+        self.newly_created.extend((content.status.handle.is_none() && outcome.is_ok()).then(|| key.clone()));
         outcome
     }
 }

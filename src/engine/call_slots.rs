@@ -11,9 +11,9 @@ const RESERVE_ONE_IN: usize = 8;
 
 /// The right to make one call for this namespace on these volumes. It must be given back.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Turn(Scope);
+pub(super) struct CallSlot(Scope);
 
-impl Turn {
+impl CallSlot {
     pub fn covers(&self, volumes: &[Str]) -> bool {
         self.0.volumes == volumes
     }
@@ -28,7 +28,7 @@ struct Scope {
 type Waiter = (Key, Scope);
 
 #[derive(Debug, Default)]
-pub(super) struct Turns {
+pub(super) struct CallSlots {
     out: usize,
     out_by_namespace: BTreeMap<Str, usize>,
     busy: BTreeSet<Str>,
@@ -42,9 +42,9 @@ pub(super) struct Turns {
     examined: usize,
 }
 
-impl Turns {
+impl CallSlots {
     /// A turn now, or else a place in the line for `key`.
-    pub fn take(&mut self, key: &Key, namespace: &Str, volumes: Vec<Str>, limit: usize) -> Option<Turn> {
+    pub fn take(&mut self, key: &Key, namespace: &Str, volumes: Vec<Str>, limit: usize) -> Option<CallSlot> {
         let wanted = Scope { namespace: namespace.clone(), volumes };
         let has_slot = self.out < slots(limit, self.out_by_namespace.contains_key(namespace));
         if has_slot && self.busy_volume(&wanted).is_none() {
@@ -57,7 +57,7 @@ impl Turns {
         None
     }
 
-    pub fn give_back(&mut self, Turn(Scope { namespace, volumes }): Turn) {
+    pub fn free_slot(&mut self, CallSlot(Scope { namespace, volumes }): CallSlot) {
         self.out -= 1;
         match self.out_by_namespace.get_mut(&namespace) {
             Some(out) if *out > 1 => *out -= 1,
@@ -70,7 +70,7 @@ impl Turns {
     }
 
     /// The next in line whose turn it can be now.
-    pub fn grant(&mut self, limit: usize) -> Option<(Key, Turn)> {
+    pub fn grant(&mut self, limit: usize) -> Option<(Key, CallSlot)> {
         while self.out < limit {
             // Only namespaces with a call in flight are passed over, so this looks at no more than `limit` of them.
             let has_slot = |namespace: &Str| self.out < slots(limit, self.out_by_namespace.contains_key(namespace));
@@ -106,11 +106,11 @@ impl Turns {
         wanted.volumes.iter().find(|volume| self.busy.contains(*volume))
     }
 
-    fn issue(&mut self, wanted: Scope) -> Turn {
+    fn issue(&mut self, wanted: Scope) -> CallSlot {
         self.out += 1;
         *self.out_by_namespace.entry(wanted.namespace.clone()).or_default() += 1;
         self.busy.extend(wanted.volumes.iter().cloned());
-        Turn(wanted)
+        CallSlot(wanted)
     }
 }
 
@@ -123,73 +123,79 @@ fn slots(limit: usize, has_call_in_flight: bool) -> usize {
 mod tests {
     use super::*;
 
-    fn take(turns: &mut Turns, namespace: &str, name: impl ToString, volumes: &[&str], limit: usize) -> Option<Turn> {
+    fn take(
+        call_slots: &mut CallSlots,
+        namespace: &str,
+        name: impl ToString,
+        volumes: &[&str],
+        limit: usize,
+    ) -> Option<CallSlot> {
         let volumes = volumes.iter().map(|volume| Str::from(*volume)).collect();
-        turns.take(&Key::claim(namespace, name.to_string()), &namespace.into(), volumes, limit)
+        call_slots.take(&Key::claim(namespace, name.to_string()), &namespace.into(), volumes, limit)
     }
 
     #[test]
     fn a_busy_volume_holds_up_only_its_own_calls() {
-        let mut turns = Turns::default();
-        let [first, second, third, fourth] =
-            [(1, "a"), (2, "a"), (3, "b"), (4, "c")].map(|(name, volume)| take(&mut turns, "n", name, &[volume], 3));
+        let mut call_slots = CallSlots::default();
+        let [first, second, third, fourth] = [(1, "a"), (2, "a"), (3, "b"), (4, "c")]
+            .map(|(name, volume)| take(&mut call_slots, "n", name, &[volume], 3));
         assert!(second.is_none() && fourth.is_none());
 
-        turns.give_back(third.unwrap());
-        assert_eq!(turns.grant(3).unwrap().0, Key::claim("n", "4"));
-        assert!(turns.grant(3).is_none());
-        turns.give_back(first.unwrap());
-        assert_eq!(turns.grant(3).unwrap().0, Key::claim("n", "2"));
+        call_slots.free_slot(third.unwrap());
+        assert_eq!(call_slots.grant(3).unwrap().0, Key::claim("n", "4"));
+        assert!(call_slots.grant(3).is_none());
+        call_slots.free_slot(first.unwrap());
+        assert_eq!(call_slots.grant(3).unwrap().0, Key::claim("n", "2"));
     }
 
     #[test]
     fn one_namespace_leaves_slots_for_others_and_the_limit_holds() {
         for (limit, for_one) in [(1, 1), (2, 1), (3, 2), (16, 14), (64, 56)] {
-            let mut turns = Turns::default();
-            let hung = (0..100).filter_map(|name| take(&mut turns, "hung", name, &[], limit)).count();
-            assert!(turns.grant(limit).is_none());
-            let others = (0..100).filter_map(|other| take(&mut turns, &other.to_string(), 0, &[], limit)).count();
+            let mut call_slots = CallSlots::default();
+            let hung = (0..100).filter_map(|name| take(&mut call_slots, "hung", name, &[], limit)).count();
+            assert!(call_slots.grant(limit).is_none());
+            let others = (0..100).filter_map(|other| take(&mut call_slots, &other.to_string(), 0, &[], limit)).count();
             assert_eq!((hung, others), (for_one, limit - for_one));
-            assert!(turns.grant(limit).is_none());
+            assert!(call_slots.grant(limit).is_none());
         }
     }
 
     #[test]
     fn namespaces_take_turns_at_a_single_slot() {
-        let mut turns = Turns::default();
-        let mut turn = take(&mut turns, "big", 0, &[], 1).unwrap();
+        let mut call_slots = CallSlots::default();
+        let mut slot = take(&mut call_slots, "big", 0, &[], 1).unwrap();
         for (namespace, name) in [("big", 1), ("big", 2), ("big", 3), ("small", 4)] {
-            assert!(take(&mut turns, namespace, name, &[], 1).is_none());
+            assert!(take(&mut call_slots, namespace, name, &[], 1).is_none());
         }
         for expected in ["1", "4", "2", "3"] {
-            turns.give_back(turn);
+            call_slots.free_slot(slot);
             let key;
-            (key, turn) = turns.grant(1).unwrap();
+            (key, slot) = call_slots.grant(1).unwrap();
             assert_eq!(&*key.name, expected);
         }
     }
 
     #[test]
     fn a_group_that_waits_for_one_volume_does_not_keep_another_unused() {
-        let mut turns = Turns::default();
-        let [a, _b] = ["a", "b"].map(|volume| take(&mut turns, "n", volume, &[volume], 8).unwrap());
-        assert!(take(&mut turns, "n", "group", &["a", "b"], 8).is_none());
-        assert!(take(&mut turns, "n", "single", &["a"], 8).is_none() && turns.grant(8).is_none());
-        turns.give_back(a);
-        assert_eq!(turns.grant(8).unwrap().0, Key::claim("n", "single"));
+        let mut call_slots = CallSlots::default();
+        let [a, _b] = ["a", "b"].map(|volume| take(&mut call_slots, "n", volume, &[volume], 8).unwrap());
+        assert!(take(&mut call_slots, "n", "group", &["a", "b"], 8).is_none());
+        assert!(take(&mut call_slots, "n", "single", &["a"], 8).is_none() && call_slots.grant(8).is_none());
+        call_slots.free_slot(a);
+        assert_eq!(call_slots.grant(8).unwrap().0, Key::claim("n", "single"));
     }
 
     #[test]
     fn each_of_many_calls_on_one_volume_is_examined_at_most_twice() {
-        let mut turns = Turns::default();
-        let mut turn = (0..1000).filter_map(|name| take(&mut turns, "n", name, &["a"], 64)).last();
+        let mut call_slots = CallSlots::default();
+        let mut slot = (0..1000).filter_map(|name| take(&mut call_slots, "n", name, &["a"], 64)).last();
         let mut served = 0;
-        while let Some(ended) = turn {
-            assert!(turns.grant(64).is_none());
-            turns.give_back(ended);
-            (turn, served) = (turns.grant(64).map(|(_, turn)| turn), served + 1);
+        while let Some(ended) = slot {
+            assert!(call_slots.grant(64).is_none());
+            call_slots.free_slot(ended);
+            (slot, served) = (call_slots.grant(64).map(|(_, slot)| slot), served + 1);
         }
         assert_eq!(served, 1000);
-        assert!(turns.examined <= 2000 && turns.waiting.is_empty() && turns.parked.is_empty());
+        assert!(call_slots.examined <= 2000 && call_slots.waiting.is_empty() && call_slots.parked.is_empty());
     }
 }

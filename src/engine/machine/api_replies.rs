@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use super::Machine;
 use super::steps::locks;
-use super::task::{Alarm, Work, doubled};
+use super::task::{Timer, Work, doubled};
 use crate::api::call::{Call, SecretRef};
 use crate::api::{Family, Key, Kind, Store, Str};
 use crate::cache::Epoch;
+use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
-use crate::engine::turns::Turn;
-use crate::engine::{ApiError, Effect, Ticket};
+use crate::engine::{ApiError, Effect, RequestId};
 use crate::plan::{Evidence, MemoUpdate, SecretState, ShownError, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
-const FIRST_SETBACK: Duration = Duration::from_millis(100);
-const LONGEST_SETBACK: Duration = Duration::from_secs(30);
+const FIRST_API_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_API_RETRY: Duration = Duration::from_secs(30);
 /// Some 13 s. After that, a failure such as that of an admission webhook that is down is shown like a refusal.
-pub(super) const SETBACKS_IN_SILENCE: u32 = 7;
+pub(super) const SILENT_API_FAILURES: u32 = 7;
 
 /// An effect whose result is yet to come.
 #[derive(Debug)]
@@ -50,25 +50,25 @@ pub(super) enum Purpose {
     Secret(SecretRef),
     Call {
         call: Box<Call>,
-        turn: Option<Turn>,
+        slot: Option<CallSlot>,
     },
 }
 
 impl Machine {
     /// `reply` is the object, as JSON.
-    pub fn replied(&mut self, ticket: Ticket, reply: Result<&str, ApiError>) {
-        let Some(in_flight) = self.collect(ticket) else { return };
+    pub fn replied(&mut self, request_id: RequestId, reply: Result<&str, ApiError>) {
+        let Some(in_flight) = self.collect(request_id) else { return };
         let succeeded = match &in_flight.purpose {
             Purpose::Get { key, uid, epoch } => self.got(&in_flight, key, uid.as_ref(), *epoch, reply),
             Purpose::Write { write, version, epoch } => self.wrote(&in_flight, write, *version, *epoch, reply),
             Purpose::ListClaims { epoch } => self.listed_claims(&in_flight, *epoch, reply),
             Purpose::Secret(_) | Purpose::Call { .. } => false,
         };
-        self.conclude(&in_flight, succeeded);
+        self.finish_request(&in_flight, succeeded);
     }
 
-    pub(super) fn collect(&mut self, ticket: Ticket) -> Option<InFlight> {
-        let in_flight = self.in_flight.remove(&ticket)?;
+    pub(super) fn collect(&mut self, request_id: RequestId) -> Option<InFlight> {
+        let in_flight = self.in_flight.remove(&request_id)?;
         self.requests = self.requests.saturating_sub(1);
         self.latency = (self.latency + self.clock.saturating_sub(in_flight.sent)) / 2;
         Some(in_flight)
@@ -80,14 +80,20 @@ impl Machine {
     }
 
     /// Lets the cache take in a reply, and says whether the cache is now as new as the API server was.
-    fn take_in(&mut self, key: &Key, uid: Option<&Str>, epoch: Option<Epoch>, reply: &Result<&str, ApiError>) -> bool {
+    fn cache_reply(
+        &mut self,
+        key: &Key,
+        uid: Option<&Str>,
+        epoch: Option<Epoch>,
+        reply: &Result<&str, ApiError>,
+    ) -> bool {
         // A reply cannot be ordered against a listing that overlapped it. The watch brings the same news.
         if epoch.is_none() || epoch != self.cache.epoch(key.kind) {
             return false;
         }
         let (version, change) = match reply {
             Ok(json) => self.cache.absorb(key, uid, json),
-            Err(ApiError::NotFound) => (None, uid.and_then(|uid| self.cache.bury(key, uid))),
+            Err(ApiError::NotFound) => (None, uid.and_then(|uid| self.cache.remove_deleted(key, uid))),
             Err(_) => return false,
         };
         let is_understood = version.is_some() || self.cache.get(key).is_none_or(|held| Some(&held.meta().uid) != uid);
@@ -113,7 +119,7 @@ impl Machine {
             && key.kind == Kind::Snapshot(Family::Group)
             && epoch.is_none()
             && (!self.config.groups || matches!(reply, Err(ApiError::NotFound | ApiError::Refused(_))));
-        if !self.take_in(key, uid, epoch, &reply) && !is_hidden_group {
+        if !self.cache_reply(key, uid, epoch, &reply) && !is_hidden_group {
             if let Err(error) = &reply {
                 self.read_failed(in_flight, &format!("read {key}"), error);
             }
@@ -142,7 +148,7 @@ impl Machine {
         epoch: Option<Epoch>,
         reply: Result<&str, ApiError>,
     ) -> bool {
-        let is_taken_in = self.take_in(&write.key, write.uid.as_ref(), epoch, &reply);
+        let is_cached = self.cache_reply(&write.key, write.uid.as_ref(), epoch, &reply);
         for waiting in
             locks(write).filter_map(|index_key| self.writing.remove(&index_key)).flatten().collect::<Vec<_>>()
         {
@@ -151,7 +157,7 @@ impl Machine {
         let version = self.cache.get(&write.key).map(|record| record.meta().version);
         match reply {
             // An admission webhook or an outdated CRD can undo a write in silence. Repeated at once, it would never end.
-            Ok(_) if is_taken_in && version.is_some() && version == planned_on => {
+            Ok(_) if is_cached && version.is_some() && version == planned_on => {
                 self.refused(in_flight, write, "it takes the write and changes nothing".into());
             }
             Ok(_) => {
@@ -159,13 +165,13 @@ impl Machine {
                     .extend(write.events.iter().filter(|it| !it.names_a_leftover()).cloned().map(Effect::Event));
                 write.events.iter().for_each(|event| self.metrics.count_event(event));
                 write.memo_update.iter().for_each(|memo_update| self.remember(in_flight, &write.key, memo_update));
-                return is_taken_in;
+                return is_cached;
             }
-            Err(ApiError::NotFound) if write.uid.is_some() => return is_taken_in,
+            Err(ApiError::NotFound) if write.uid.is_some() => return is_cached,
             Err(ApiError::Conflict) => tracing::debug!(object = %write.key, "changed meanwhile"),
             Err(error) => {
                 tracing::warn!(object = %write.key, %error, "cannot {}; trying again", write.purpose);
-                let lasts = self.work_of(in_flight).is_some_and(|work| work.setbacks >= SETBACKS_IN_SILENCE);
+                let lasts = self.work_of(in_flight).is_some_and(|work| work.api_failures >= SILENT_API_FAILURES);
                 if lasts || matches!(error, ApiError::Refused(_)) {
                     self.refused(in_flight, write, error.to_string());
                 }
@@ -177,11 +183,11 @@ impl Machine {
     fn remember(&mut self, in_flight: &InFlight, written: &Key, memo_update: &MemoUpdate) {
         let Some(work) = self.work_of(in_flight) else { return };
         match memo_update {
-            MemoUpdate::ReplyRecorded => work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true),
+            MemoUpdate::ReplyRecorded => work.memo.last_call.iter_mut().for_each(|answer| answer.recorded = true),
             MemoUpdate::ErrorWritten(message) => {
                 work.memo.shown_error = Some(ShownError { message: message.clone(), written: true });
                 // An answer that needed no write of its own must not come back to replace this newer error.
-                work.memo.answer.iter_mut().for_each(|answer| answer.recorded = true);
+                work.memo.last_call.iter_mut().for_each(|answer| answer.recorded = true);
             }
             MemoUpdate::ErrorReplaced(message, version) => work.memo.replaced_error = Some((message.clone(), *version)),
             MemoUpdate::PvcFinalizerAdded(version) => _ = work.memo.finalized_pvcs.insert(written.clone(), *version),
@@ -199,7 +205,7 @@ impl Machine {
     }
 
     /// Once the last errand of a step is back, plans again: at once, unless that would only fail in the same way.
-    pub(super) fn conclude(&mut self, in_flight: &InFlight, succeeded: bool) {
+    pub(super) fn finish_request(&mut self, in_flight: &InFlight, succeeded: bool) {
         let (key, clock) = (&in_flight.subject, self.clock);
         let Some(work) = self.work_of(in_flight) else { return };
         let Some(running) = &mut work.step else { return };
@@ -207,14 +213,14 @@ impl Machine {
         running.outstanding -= 1;
         let Some(step) = work.step.take_if(|step| step.outstanding == 0) else { return };
         if step.failed {
-            work.go_stale();
-            work.setbacks = work.setbacks.saturating_add(1);
-            let (turn, pause) = (work.turn.take(), doubled(FIRST_SETBACK, work.setbacks).min(LONGEST_SETBACK));
-            self.give_back(turn);
-            self.set_alarm(key, Alarm::Setback, pause);
+            work.forget_reads();
+            work.api_failures = work.api_failures.saturating_add(1);
+            let (slot, pause) = (work.slot.take(), doubled(FIRST_API_RETRY, work.api_failures).min(LONGEST_API_RETRY));
+            self.free_slot(slot);
+            self.set_timer(key, Timer::ApiRetry, pause);
             self.metrics.retried(key.kind);
         } else if matches!(in_flight.purpose, Purpose::Write { .. }) {
-            (work.setbacks, work.memo.refused) = (0, None);
+            (work.api_failures, work.memo.refused) = (0, None);
         }
         self.metrics.worked(key.kind, clock.saturating_sub(step.since));
         if !step.failed || step.outdated {
