@@ -46,6 +46,10 @@ pub const RETRY: &str = "snapwarden.io/retry";
 pub const ABANDON: &str = "snapwarden.io/abandon";
 /// On a snapshot and its content: what the source looked like at the cut.
 pub const SOURCE: &str = "snapwarden.io/source";
+/// On a restored PVC: the uid of its snapshot, since a snapshot's name can be used again for other data.
+pub const RESTORED_FROM: &str = "snapwarden.io/restored-from";
+/// On our trimmed copy of a large PVC, never on the API server's: annotations were left out of it.
+pub const TRUNCATED: &str = "snapwarden.io/truncated";
 /// On a snapshot: any new value asks for a restore drill. On a class: `true` asks for one of each new snapshot.
 pub const DRILL: &str = "snapwarden.io/drill";
 /// On a StorageClass: the name of the StorageClass with which to drill the snapshots of its PVCs.

@@ -10,6 +10,7 @@ pub(crate) mod handle;
 pub mod identity;
 pub mod keys;
 pub(crate) mod names;
+pub mod pvc_metadata;
 pub(crate) mod quantity;
 pub mod record;
 pub mod selector;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::pvc_metadata::PvcMetadata;
 use super::{Parameters, Str};
 
 /// The value of [`super::keys::SOURCE`].
@@ -19,6 +20,8 @@ pub struct SourceRecord {
     /// A Kubernetes quantity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Str>,
+    #[serde(flatten)]
+    pub metadata: PvcMetadata,
     /// Only on the content, which tenants can neither read nor edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume: Option<VolumeRecord>,

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::keys;
+use crate::api::pvc_metadata::PvcMetadata;
 
 /// The largest PVC that is kept whole. An ordinary one has 1 to 2 KiB.
 const MAX_WHOLE: usize = 8 << 10;
@@ -26,7 +27,10 @@ pub fn trim(json: String) -> String {
         let metadata = object.get_mut("metadata")?.as_object_mut()?;
         metadata.retain(|field, _| !matches!(field.as_str(), "managedFields" | "ownerReferences"));
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.retain(|key, _| key == keys::SELECTED_NODE);
+            let all = annotations.iter().filter_map(|(key, value)| Some((key.as_str().into(), value.as_str()?.into())));
+            let recorded = PvcMetadata::of_annotations(all);
+            annotations.retain(|key, _| key == keys::SELECTED_NODE || recorded.annotations.contains_key(key.as_str()));
+            annotations.extend(recorded.metadata_truncated.then(|| (keys::TRUNCATED.into(), json!(""))));
         }
         object.insert(TRIMMED.into(), json!(true));
         Some(Value::from(object).to_string())
@@ -37,6 +41,8 @@ pub fn trim(json: String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::record::Variant;
+    use crate::api::{Kind, Pvc, Record};
 
     #[test]
     fn a_large_or_trimmed_pvc_is_never_kept_for_an_update() {
@@ -45,5 +51,15 @@ mod tests {
         let trimmed = trim(pvc(MAX_WHOLE));
         assert!(trimmed.len() < 100);
         assert_eq!([keep(&pvc(MAX_WHOLE)), keep(&trimmed)], [None, None]);
+    }
+
+    #[test]
+    fn a_trimmed_pvc_gives_the_same_source_record() {
+        let small = (0..500).map(|number| (format!("k{number}"), json!("v")));
+        let annotations: Map<String, Value> = small.chain([("note".into(), json!("x".repeat(MAX_WHOLE)))]).collect();
+        let metadata = json!({"name": "data", "uid": "u", "resourceVersion": "1", "annotations": annotations});
+        let pvc = json!({"metadata": metadata, "spec": {}}).to_string();
+        let recorded = |json: &str| Pvc::of(&Record::decode(Kind::Pvc, json).unwrap()).unwrap().recorded_metadata();
+        assert_eq!(recorded(&trim(pvc.clone())), recorded(&pvc));
     }
 }

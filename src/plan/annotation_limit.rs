@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::types::{Write, encode};
 use crate::api::drill::DrillResult;
+use crate::api::source::SourceRecord;
 use crate::api::{Snapshot, keys};
 
 /// The API server's limit for the annotations of one object, keys and values together.
@@ -20,6 +21,12 @@ pub(super) fn left(snapshot: &Snapshot) -> usize {
 pub(super) fn fits_source(snapshot: &Snapshot, record: &str, reserve: usize) -> bool {
     let replaced = snapshot.source_record.as_ref().map_or(0, |stored| keys::SOURCE.len() + stored.0.len());
     keys::SOURCE.len() + record.len() + reserve <= left(snapshot) + replaced
+}
+
+/// The text of `record`, without the PVC's labels and annotations if they do not fit. The content's record has them.
+pub(super) fn encode_source(snapshot: &Snapshot, record: SourceRecord, reserve: usize) -> String {
+    let whole = Some(encode(&record)).filter(|whole| fits_source(snapshot, whole, reserve));
+    whole.unwrap_or_else(|| encode(&SourceRecord { metadata: record.metadata.dropped(), ..record }))
 }
 
 /// Whether the drill's result that `write` sets fits.

@@ -74,6 +74,11 @@ impl RawMeta {
         self.labels.take().into_iter().flatten().collect()
     }
 
+    /// Every annotation. The keys and values are shared, not copied.
+    pub fn annotations(&self) -> impl Iterator<Item = (Str, Str)> {
+        self.annotations.iter().flatten().map(|(key, value)| (key.clone(), value.clone()))
+    }
+
     pub fn reduce(&mut self, kind: Kind) -> Result<Meta, DecodeError> {
         Ok(Meta {
             key: Key { kind, namespace: self.namespace.clone().unwrap_or_default(), name: self.name.clone() },

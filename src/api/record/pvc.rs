@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
 use super::{DecodeError, Meta, Object, given, label_topics};
+use crate::api::pvc_metadata::PvcMetadata;
 use crate::api::selector::Labels;
 use crate::api::{Family, IndexKey, Key, Kind, Str, keys};
 
@@ -11,6 +12,8 @@ use crate::api::{Family, IndexKey, Key, Kind, Str, keys};
 pub struct Pvc {
     pub meta: Meta,
     pub labels: Labels,
+    /// The annotations for its source record. Most PVCs have none.
+    annotations: Option<Box<PvcMetadata>>,
     /// Its volume, once the phase is Bound.
     pub volume: Option<Key>,
     pub phase: Str,
@@ -75,6 +78,11 @@ impl Pvc {
         self.meta.has_finalizer(keys::CLAIM_FINALIZER)
     }
 
+    /// Its labels and annotations, as a source record holds them.
+    pub fn recorded_metadata(&self) -> PvcMetadata {
+        self.annotations.as_deref().cloned().unwrap_or_default().with_labels(self.labels.iter().cloned())
+    }
+
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
         let restore = self.restores.clone().filter(|_| self.is_pending()).map(IndexKey::Restores);
         label_topics(&self.meta.key, &self.labels).chain(restore).collect()
@@ -90,7 +98,9 @@ impl Pvc {
             source.api_group.as_deref() == Some(snapshot.api_group()) && *source.kind == *snapshot.name()
         });
         let provisioner = keys::STORAGE_PROVISIONER.into_iter().find_map(|key| metadata.annotation(key));
+        let annotations = PvcMetadata::of_annotations(metadata.annotations());
         Ok(Pvc {
+            annotations: (annotations != PvcMetadata::default()).then(|| Box::new(annotations)),
             provisioner: provisioner.filter(|_| source.is_some() && &*phase == "Pending"),
             labels: metadata.take_labels(),
             volume: given(spec.volume_name).filter(|_| &*phase == "Bound").map(|name| Key::global(Kind::Pv, name)),

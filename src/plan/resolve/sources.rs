@@ -86,6 +86,7 @@ impl<'a> Bound<'a> {
             access_modes: self.claim.access_modes.to_vec(),
             volume_mode: self.volume.volume_mode.clone().unwrap_or_else(|| "Filesystem".into()),
             size: self.claim.size.clone(),
+            metadata: self.claim.recorded_metadata(),
             volume: None,
         }
     }

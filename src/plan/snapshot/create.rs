@@ -86,12 +86,12 @@ pub fn protect(snapshot: &Snapshot, policy: Policy) -> Patch<'_> {
 fn prepare(view: &View, snapshot: &Snapshot, request: &Request) -> Option<Write> {
     let class = request.class;
     let source = request.only_source(snapshot);
-    let record = source.map(|source| encode(&source.public_record()));
-    let record = record.filter(|record| snapshot.source_record.as_ref().is_none_or(|stored| *stored.0 != **record));
     let wants_drill = source.is_some() && wants_drill(view, class) && snapshot.drill_request.is_none();
     // The drill gets the room first, because the content has a source record too.
     let drills = wants_drill && annotation_limit::left(snapshot) >= annotation_limit::FOR_A_DRILL;
     let reserve = if drills || snapshot.drill_request.is_some() { annotation_limit::FOR_A_DRILL } else { 0 };
+    let record = source.map(|source| annotation_limit::encode_source(snapshot, source.public_record(), reserve));
+    let record = record.filter(|record| snapshot.source_record.as_ref().is_none_or(|stored| *stored.0 != **record));
     let record = record.and_then(|record| match annotation_limit::fits_source(snapshot, &record, reserve) {
         true => Some(Value::from(record)),
         // One that came with copied YAML describes another cut.

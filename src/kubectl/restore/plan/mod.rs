@@ -166,6 +166,7 @@ fn source(
         access_modes: claim.access_modes.to_vec(),
         volume_mode: claim.volume_mode.clone().unwrap_or_default(),
         size: claim.size.clone(),
+        metadata: claim.recorded_metadata(),
         volume: checks::live_volume(visibility, claim),
     }
 }
