@@ -1,6 +1,6 @@
 //! The objects that a snapshot rests on, from claim to volume, class and content, each in a few words.
 
-use super::visibility::{Seen, Visibility};
+use super::visibility::{Lookup, Visibility};
 use crate::api::record::Migration;
 use crate::api::record::snapshot::Source;
 use crate::api::{Content, Family, Key, Kind, Pv, Pvc, Record, Snapshot};
@@ -25,9 +25,9 @@ pub fn chain(visibility: &Visibility, subject: &Record) -> Vec<Link> {
         _ => Vec::new(),
     };
     let link = |key: Key| match visibility.record(&key) {
-        Seen::Found(record) => Link { key, exists: Some(true), detail: describe(record) },
-        Seen::Missing => Link { key, exists: Some(false), detail: "does not exist".into() },
-        Seen::Unknown => Link { key, exists: None, detail: "you may not read it".into() },
+        Lookup::Found(record) => Link { key, exists: Some(true), detail: describe(record) },
+        Lookup::Missing => Link { key, exists: Some(false), detail: "does not exist".into() },
+        Lookup::Unknown => Link { key, exists: None, detail: "you may not read it".into() },
     };
     keys.into_iter().map(link).collect()
 }

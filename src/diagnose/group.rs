@@ -1,12 +1,12 @@
 //! A group that has lost members. Its status stays ready, although it can no longer be restored as a whole.
 
-use super::Finding;
+use super::Diagnosis;
 use super::visibility::Visibility;
 use crate::api::{Content, Family, Key, Snapshot};
 use crate::plan::{State, content_key, state};
 
 /// The finding for a ready group with a member that is gone or being deleted.
-pub fn incomplete(visibility: &Visibility, group: &Snapshot) -> Option<Finding> {
+pub fn incomplete(visibility: &Visibility, group: &Snapshot) -> Option<Diagnosis> {
     if group.family != Family::Group || state(group) != State::Ready {
         return None;
     }
@@ -23,5 +23,5 @@ pub fn incomplete(visibility: &Visibility, group: &Snapshot) -> Option<Finding> 
     let expected = cut.map_or(0, |content| content.status.members.len()).max(members.len());
     let usable: Vec<Key> =
         members.into_iter().filter(|(_, is_terminating)| !is_terminating).map(|(key, _)| key).collect();
-    (usable.len() < expected).then_some(Finding::Incomplete { usable, expected })
+    (usable.len() < expected).then_some(Diagnosis::Incomplete { usable, expected })
 }

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::Finding;
+use super::{Diagnosis, Link};
 use crate::api::call::SecretRef;
-use crate::api::record::snapshot::Source;
+use crate::api::record::content::Source;
 use crate::api::{Class, Content, Family, Key, Kind, Record, keys, names};
-use crate::plan::Wait;
+use crate::plan::resolve::parameters;
+use crate::plan::{Wait, WaitName};
 
 /// How many commands of one kind are worth printing.
-const MOST: usize = 10;
+const MAX_COMMANDS: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remedy {
@@ -25,9 +26,10 @@ pub struct Command {
     pub input: Option<Value>,
 }
 
-/// What the user could see around the subject, which makes a command more exact.
+/// The objects around the subject that the user may read. They replace the placeholders in a command.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct Related<'a> {
+    pub chain: &'a [Link],
     pub classes: Vec<&'a Class>,
     /// The driver of its volumes.
     pub driver: Option<&'a str>,
@@ -37,88 +39,140 @@ pub struct Surroundings<'a> {
     pub is_secret_namespace_active: Option<bool>,
 }
 
-pub fn remedy(subject: &Record, finding: &Finding, around: &Surroundings) -> Option<Remedy> {
-    let (advice, commands) = match finding {
-        Finding::Nothing => return None,
-        Finding::Controller(_) => ("Ask again in a moment.", vec![]),
-        Finding::NoController(_) => (
+impl Related<'_> {
+    /// The Secret for the next CSI call. The content names it, except before there is one and for ListSnapshots.
+    pub fn secret(&self, subject: &Record) -> Option<SecretRef> {
+        let class = self.classes.iter().find(|class| self.chain.iter().any(|link| link.key == class.meta.key));
+        let Some(content) = self.content else {
+            let (class, meta) = (class?, subject.meta());
+            return parameters::secret(class, &meta.key, &names::content_of(class.family, &meta.uid)).ok()?;
+        };
+        let is_listed = !matches!(content.source, Source::Volumes(_)) && !content.is_released();
+        let of_class =
+            class.filter(|_| is_listed).and_then(|it| parameters::list_secret(it, &content.meta.key).ok()?);
+        of_class.or_else(|| content.secret.clone())
+    }
+}
+
+pub fn remedy(subject: &Record, diagnosis: &Diagnosis, related: &Related) -> Option<Remedy> {
+    let (advice, commands) = match diagnosis {
+        Diagnosis::Nothing => return None,
+        Diagnosis::Controller(_) => ("Ask again in a moment.", vec![]),
+        Diagnosis::NoController(_) => (
             "Check that snapwarden, or another snapshot controller, runs for this driver, and read its log.",
             vec![pods()],
         ),
-        Finding::Incomplete { usable, .. } => {
+        Diagnosis::Incomplete { usable, .. } => {
             let restore = |member: &Key| on("volumesnapshot restore", member, &["--to", "CLAIM"]);
             let another = ["create", "volumegroupsnapshot", "NAME", "-l", "SELECTOR", "-n", &subject.key().namespace];
             (
                 "A deletion cannot be undone. Take a new group snapshot. The other members can be restored one by one.",
-                [Command::of(another)].into_iter().chain(usable.iter().take(MOST).map(restore)).collect(),
+                [Command::of(another)].into_iter().chain(usable.iter().take(MAX_COMMANDS).map(restore)).collect(),
             )
         }
-        Finding::Wait(wait) => for_wait(subject, wait, around),
+        Diagnosis::Wait(wait) => for_wait(subject, wait.into(), &objects(wait), related),
+        Diagnosis::Reported(name, _) => for_wait(subject, *name, &[], related),
     };
     Some(Remedy { advice, commands })
 }
 
-fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static str, Vec<Command>) {
+/// The objects that `wait` names and that the subject's chain may lack, or may have several of.
+fn objects(wait: &Wait) -> Vec<Key> {
     use Wait::*;
+    match wait {
+        ManyDefaultClasses { family, classes, .. } => {
+            classes.iter().map(|it| Key::class(*family, it.clone())).collect()
+        }
+        Restore(keys) | SharedHandle(keys) => keys.clone(),
+        ClaimUnbound { claim: key, .. }
+        | FirstConsumer { claim: key, .. }
+        | VolumeMissing { claim: key, .. }
+        | NoVolumeHandle { volume: key, .. }
+        | VolumeMisbound { volume: key, .. }
+        | Unreadable { object: key, .. }
+        | Finalizers { content: key, .. } => vec![key.clone()],
+        _ => Vec::new(),
+    }
+}
+
+/// `named` are the wait's [`objects`]. A wait that is only known by its name has none.
+fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) -> (&'static str, Vec<Command>) {
+    use WaitName::*;
     let ours = subject.key();
+    let family = ours.kind.family().unwrap_or(Family::Single);
+    let known = |kind: Kind| {
+        let mut keys = related.chain.iter().map(|link| &link.key).chain([ours]).filter(|key| key.kind == kind);
+        named.iter().find(|key| key.kind == kind).or(keys.next().filter(|_| keys.next().is_none())).cloned()
+    };
+    let object = |kind: Kind, placeholder: &str| {
+        known(kind).unwrap_or_else(|| Key { kind, namespace: ours.namespace.clone(), name: placeholder.into() })
+    };
+    let (claim, volume) = (&object(Kind::Pvc, "CLAIM"), &object(Kind::Pv, "VOLUME"));
+    let (class, content) = (&object(Kind::Class(family), "CLASS"), &object(Kind::Content(family), "CONTENT"));
+    let (snapshot, driver) = (&object(Kind::Snapshot(family), "NAME"), related.driver.unwrap_or("DRIVER"));
     let (describe, delete) = (|key: &Key| on("describe", key, &[]), |key: &Key| on("delete", key, &[]));
     let edit = |key: &Key| on("edit", key, &[]);
     let claims = || Command::of(["get", "persistentvolumeclaims", "--show-labels", "-n", &ours.namespace]);
     match wait {
-        ClassMissing(class) => (
+        ClassMissing => (
             "Create the class for the volume's driver, or delete the snapshot and ask for it with a class that exists.",
-            vec![new_class(class, around.driver.unwrap_or("DRIVER"), false), list(class.kind)],
+            vec![new_class(class, driver, false), list(class.kind)],
         ),
-        NoDefaultClass { family, driver } => {
-            match around.classes.iter().find(|class| class.family == *family && class.driver == *driver) {
+        NoDefaultClass => {
+            match related.classes.iter().find(|class| class.family == family && *class.driver == *driver) {
                 Some(class) => (
                     "Make one of the driver's classes the default, such as this one.",
-                    vec![set_default(&class.meta.key, *family, true)],
+                    vec![set_default(&class.meta.key, family, true)],
                 ),
                 None => (
                     "Create a default class for the driver, with any parameters that the driver needs.",
-                    vec![new_class(&Key::class(*family, driver.to_lowercase()), driver, true)],
+                    vec![new_class(
+                        &Key::class(family, related.driver.map_or("CLASS".into(), str::to_lowercase)),
+                        driver,
+                        true,
+                    )],
                 ),
             }
         }
-        ManyDefaultClasses { family, classes, .. } => {
-            let demote = |name: &_| set_default(&Key::class(*family, Clone::clone(name)), *family, false);
-            ("Keep one default class. This keeps the first.", classes.iter().skip(1).take(MOST).map(demote).collect())
+        ManyDefaultClasses if named.is_empty() => {
+            ("Keep one default class.", vec![list(class.kind), set_default(class, family, false)])
         }
-        WrongDriver { class, .. } => (
+        ManyDefaultClasses => (
+            "Keep one default class. This keeps the first.",
+            named.iter().skip(1).take(MAX_COMMANDS).map(|class| set_default(class, family, false)).collect(),
+        ),
+        WrongDriver => (
             "Delete the request, and ask again with a class of the volume's driver. A group can span only one driver.",
             vec![list(class.kind), delete(ours)],
         ),
-        BadParameters { class, .. } => ("Correct the parameters of the class.", vec![edit(class)]),
-        SecretUnreadable { secret, .. } => for_secret(subject, secret, around),
+        BadParameters => ("Correct the parameters of the class.", vec![edit(class)]),
+        SecretUnreadable => for_secret(subject, class, known(content.kind), related),
 
-        ClaimMissing(_) => {
+        ClaimMissing => {
             ("Create the claim. If its name is wrong, delete the snapshot and ask again.", vec![claims(), delete(ours)])
         }
-        ClaimUnbound { claim, .. } => ("Get the claim bound. Its events say why it is not.", vec![describe(claim)]),
-        FirstConsumer { claim, .. } => {
+        ClaimUnbound => ("Get the claim bound. Its events say why it is not.", vec![describe(claim)]),
+        FirstConsumer => {
             ("Start a pod that uses the claim. Until then there is no data to snapshot.", vec![describe(claim)])
         }
-        ClaimTerminating(_) => ("A claim on its way out gets no new snapshot. Delete the request.", vec![delete(ours)]),
-        VolumeMissing { claim, .. } => {
+        ClaimTerminating => ("A claim on its way out gets no new snapshot. Delete the request.", vec![delete(ours)]),
+        VolumeMissing => {
             ("Create the PersistentVolume again, or delete the request.", vec![describe(claim), delete(ours)])
         }
-        VolumeNotCsi { .. } => ("Move the data to a CSI volume, and delete this request.", vec![delete(ours)]),
-        NoVolumeHandle { volume, .. } => (
+        VolumeNotCsi => ("Move the data to a CSI volume, and delete this request.", vec![delete(ours)]),
+        NoVolumeHandle => (
             "Correct the PV's labels or annotations. If its source is at fault, move the data to a CSI volume.",
             vec![describe(volume)],
         ),
-        VolumeMisbound { volume, .. } => {
-            ("Make the volume's claimRef name this claim, uid included.", vec![edit(volume)])
-        }
-        BadSelector(_) => ("Delete the group, and ask again with a valid selector.", vec![delete(ours)]),
-        NoClaims(_) => (
+        VolumeMisbound => ("Make the volume's claimRef name this claim, uid included.", vec![edit(volume)]),
+        BadSelector => ("Delete the group, and ask again with a valid selector.", vec![delete(ours)]),
+        NoClaims => (
             "Label the claims to match the selector, or delete the group and ask again with another.",
             vec![claims(), Command::of(["label", "persistentvolumeclaim/CLAIM", "KEY=VALUE", "-n", &ours.namespace])],
         ),
-        TooManyClaims { .. } => ("Delete the group, and ask for several smaller ones.", vec![delete(ours)]),
-        NoCommonNode(_) => ("Delete the group, and ask for one group for each node.", vec![delete(ours)]),
-        NoGroupSupport(_) => (
+        TooManyClaims => ("Delete the group, and ask for several smaller ones.", vec![delete(ours)]),
+        NoCommonNode => ("Delete the group, and ask for one group for each node.", vec![delete(ours)]),
+        NoGroupSupport => (
             "Upgrade the driver, or delete the group and snapshot each claim by itself.",
             vec![
                 delete(ours),
@@ -126,90 +180,84 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
             ],
         ),
 
-        ContentMissing(content) => (
+        ContentMissing => (
             "Create the content. If its name is wrong, delete the snapshot and ask again.",
             vec![list(content.kind), delete(ours)],
         ),
-        ContentLost(_) => {
+        ContentLost => {
             ("Delete the snapshot. If the storage still has the data, import it under a new name.", vec![delete(ours)])
         }
-        ContentMismatch(content) | ContentMisbound(content) => (
+        ContentMismatch | ContentMisbound => (
             "Delete the snapshot, and import from a content that has a snapshot handle and refers to the new one.",
             vec![describe(content), delete(ours)],
         ),
-        ContentTerminating(content) => {
+        ContentTerminating => {
             ("Once the content is gone, create it again, if the storage still has the data.", vec![describe(content)])
         }
-        ContentUnbound(content) => {
+        ContentUnbound => {
             ("Delete this content. The controller makes the contents of new snapshots itself.", vec![delete(content)])
         }
-        Unreadable { object, .. } => ("Correct the object, or delete it.", vec![edit(object)]),
-        Refused { .. } => (
+        Unreadable => ("Correct the object, or delete it.", vec![named.first().map_or_else(|| describe(ours), edit)]),
+        Refused => (
             "Change the role, quota or admission policy that the message names, or correct what it calls invalid.",
             vec![describe(ours)],
         ),
 
-        NoNode(content) => ("Bring back the node that has the volume, or correct its labels.", vec![describe(content)]),
-        Sidecar { .. } => ("If this lasts, check that the driver's pod and its sidecar are running.", vec![pods()]),
-        DriverDown(_) => ("Find out why the driver's container is not running.", vec![pods()]),
-        Cut { content, .. } | Readiness { content, .. } => {
-            ("The storage is at work. If this lasts, read the driver's log.", vec![describe(content)])
-        }
-        Failed { content, .. } if subject.meta().is_terminating() => (
+        NoNode => ("Bring back the node that has the volume, or correct its labels.", vec![describe(content)]),
+        Sidecar => ("If this lasts, check that the driver's pod and its sidecar are running.", vec![pods()]),
+        DriverDown => ("Find out why the driver's container is not running.", vec![pods()]),
+        Cut | Readiness => ("The storage is at work. If this lasts, read the driver's log.", vec![describe(content)]),
+        Failed if subject.meta().is_terminating() => (
             "Remove the cause; the call is retried. As a last resort, abandon the content, which may leave data on \
              the storage.",
             vec![describe(content), annotate(content, keys::ABANDON)],
         ),
-        Failed { content, .. } => {
-            let is_made = !matches!(subject, Record::Snapshot(it)
-                if it.status.content.is_none() && !matches!(it.source, Source::Import(_)));
-            (
-                "Remove the cause that the message names; it is retried.",
-                vec![describe(if is_made { content } else { ours })],
-            )
-        }
-        GaveUp { snapshot, .. } => {
-            ("Remove the cause of the last refusal, then start again.", vec![annotate(snapshot, keys::RETRY)])
-        }
-        Pause(_) => ("The next call follows by itself. The events tell of the last one.", vec![describe(ours)]),
+        Failed => (
+            "Remove the cause that the message names; it is retried.",
+            vec![describe(known(content.kind).as_ref().unwrap_or(ours))],
+        ),
+        GaveUp => ("Remove the cause of the last refusal, then start again.", vec![annotate(snapshot, keys::RETRY)]),
+        Pause => ("The next call follows by itself. The events tell of the last one.", vec![describe(ours)]),
 
-        Members(_) => (
+        Members => (
             "If this lasts, see what the members wait for.",
             vec![Command::of(["volumesnapshot", "list", "-n", &ours.namespace])],
         ),
-        Group(content) => {
-            let group = match subject {
-                Record::Snapshot(it) => it.group_key(),
-                _ => None,
-            };
-            (
-                "If this lasts, see what the group waits for.",
-                vec![group.map_or_else(|| describe(content), |it| why(&it))],
-            )
-        }
+        Group => (
+            "If this lasts, see what the group waits for.",
+            vec![known(Kind::Snapshot(Family::Group)).map_or_else(|| describe(content), |group| why(&group))],
+        ),
 
-        Restore(claims) => (
+        // The PVC in the chain is the snapshot's source, which must never be offered for deletion.
+        Restore => (
             "Let each claim bind, which may take a pod that uses it. Or give the restore up, and delete the claim.",
-            claims.iter().take(MOST).flat_map(|claim| [describe(claim), delete(claim)]).collect(),
+            match named {
+                [] => vec![claims()],
+                _ => named.iter().take(MAX_COMMANDS).flat_map(|claim| [describe(claim), delete(claim)]).collect(),
+            },
         ),
         CrossNamespaceRestore => ("The deletion goes on by itself.", vec![why(ours)]),
-        Provisioner(_) => ("If this lasts, check that the driver's external-provisioner is running.", vec![pods()]),
-        InGroup(group) => ("Delete the group. That deletes all of its members.", vec![delete(group)]),
-        Deletion { content, .. } | MemberIds { content, .. } | Scratch { content, .. } => (
+        Provisioner => ("If this lasts, check that the driver's external-provisioner is running.", vec![pods()]),
+        InGroup => (
+            "Delete the group. That deletes all of its members.",
+            vec![delete(&object(Kind::Snapshot(Family::Group), "GROUP"))],
+        ),
+        Deletion | MemberIds | Scratch => (
             "If this lasts, check the driver's pod. If the driver is gone for good, abandon the content, which may \
              leave data on the storage.",
             vec![pods(), annotate(content, keys::ABANDON)],
         ),
-        Finalizers { content, .. } => {
-            ("Let the owners of those finalizers finish. Remove one only if its owner is gone.", vec![edit(content)])
-        }
-        Peer => ("This ends within seconds.", vec![why(ours)]),
-        InUse(snapshot) => ("Delete the snapshot, if it is no longer needed.", vec![delete(snapshot)]),
-        SharedHandle(contents) => (
-            "The snapshot is deleted from the storage when the last of these contents is no longer in use.",
-            contents.iter().take(MOST).map(describe).collect(),
+        Finalizers => (
+            "Let the owners of those finalizers finish. Remove one only if its owner is gone.",
+            vec![edit(named.first().unwrap_or(content))],
         ),
-        Orphaned(_) => (
+        Peer => ("This ends within seconds.", vec![why(ours)]),
+        InUse => ("Delete the snapshot, if it is no longer needed.", vec![delete(snapshot)]),
+        SharedHandle => (
+            "The snapshot is deleted from the storage when the last of these contents is no longer in use.",
+            named.iter().take(MAX_COMMANDS).map(describe).collect(),
+        ),
+        Orphaned => (
             "Delete the content if it is no longer needed. With the policy Delete, that deletes the data too.",
             vec![delete(ours)],
         ),
@@ -221,24 +269,17 @@ fn for_wait(subject: &Record, wait: &Wait, around: &Surroundings) -> (&'static s
 
 /// A namespace that is being deleted takes no new Secret. A content names its Secret in two annotations, which can be
 /// changed. Before there is a content, and for the look-up of an import, the class names it.
-fn for_secret(subject: &Record, secret: &SecretRef, around: &Surroundings) -> (&'static str, Vec<Command>) {
-    let family = subject.key().kind.family().unwrap_or(Family::Single);
-    let (content, class) = match subject {
-        Record::Snapshot(it) => (it.status.content.clone().map(|name| Key::content(family, name)), it.class.clone()),
-        _ => (None, None),
-    };
-    let content = match around.content {
-        Some(seen) => (seen.secret.as_ref() == Some(secret)).then(|| seen.meta.key.clone()),
-        None => content,
-    };
-    let elsewhere = Command::of(["create", "secret", "generic", "NAME", "-n", "NAMESPACE", "--from-literal=KEY=VALUE"]);
+fn for_secret(subject: &Record, class: &Key, content: Option<Key>, related: &Related) -> (&'static str, Vec<Command>) {
+    let (family, secret) = (class.kind.family().unwrap_or(Family::Single), related.secret(subject));
+    let content = content.filter(|_| related.content.is_none_or(|content| content.secret == secret));
+    let elsewhere = new_secret(None);
     let point = |content: &Key| {
         let names = family.names();
         let (name, namespace) =
             (format!("{}=NAME", names.secret_name), format!("{}=NAMESPACE", names.secret_namespace));
         on("annotate", content, &["--overwrite", &name, &namespace])
     };
-    match (around.is_secret_namespace_active, content) {
+    match (related.is_secret_namespace_active, content) {
         (Some(false), Some(content)) => (
             "The Secret's namespace is gone or being deleted. Create the Secret in another, and point the content at it.",
             vec![elsewhere, point(&content)],
@@ -246,7 +287,7 @@ fn for_secret(subject: &Record, secret: &SecretRef, around: &Surroundings) -> (&
         (Some(false), None) => (
             "The Secret's namespace does not exist or is being deleted. Create the Secret in another, and name it in \
              the class.",
-            vec![elsewhere, on("edit", &Key::class(family, class.unwrap_or_else(|| "CLASS".into())), &[])],
+            vec![elsewhere, on("edit", class, &[])],
         ),
         (None, Some(content)) if subject.meta().is_terminating() => (
             "Create the Secret, or let the sidecar's account read it. If its namespace is being deleted, create it in \
@@ -298,9 +339,10 @@ fn set_default(class: &Key, family: Family, is_default: bool) -> Command {
     on("annotate", class, &["--overwrite", &format!("{}={is_default}", family.names().default_class)])
 }
 
-fn new_secret(secret: &SecretRef) -> Command {
-    let name = if names::is_subdomain(&secret.name) { &secret.name } else { "NAME" };
-    Command::of(["create", "secret", "generic", name, "-n", &secret.namespace, "--from-literal=KEY=VALUE"])
+fn new_secret(secret: Option<SecretRef>) -> Command {
+    let secret = secret.as_ref().filter(|secret| names::is_subdomain(&secret.name));
+    let (name, namespace) = secret.map_or(("NAME", "NAMESPACE"), |secret| (&secret.name, &secret.namespace));
+    Command::of(["create", "secret", "generic", name, "-n", namespace, "--from-literal=KEY=VALUE"])
 }
 
 fn new_class(key: &Key, driver: &str, is_default: bool) -> Command {

@@ -9,36 +9,36 @@ use crate::api::{Family, IndexKey, Key, Kind, Record, Store, Time};
 use crate::plan::{Context, Drills, Role, Settings, View};
 
 /// A store that holds only a part of the cluster, and knows which.
-pub trait Survey: Store {
+pub trait PartialStore: Store {
     /// Whether the store's answer to `index_key` is the cluster's.
     fn covers(&self, index_key: &IndexKey) -> bool;
 }
 
-pub enum Seen<'a, T> {
+pub enum Lookup<'a, T> {
     Found(&'a T),
     Missing,
     Unknown,
 }
 
-impl<'a, T> Seen<'a, T> {
+impl<'a, T> Lookup<'a, T> {
     pub fn found(self) -> Option<&'a T> {
         match self {
-            Seen::Found(it) => Some(it),
-            Seen::Missing | Seen::Unknown => None,
+            Lookup::Found(it) => Some(it),
+            Lookup::Missing | Lookup::Unknown => None,
         }
     }
 }
 
 /// Looks into a survey, and notes every question that it could not answer.
 pub struct Visibility<'a> {
-    survey: &'a dyn Survey,
+    store: &'a dyn PartialStore,
     pub now: Time,
     unseen: RefCell<BTreeSet<IndexKey>>,
 }
 
 impl<'a> Visibility<'a> {
-    pub fn new(survey: &'a dyn Survey, now: Time) -> Visibility<'a> {
-        Visibility { survey, now, unseen: RefCell::default() }
+    pub fn new(store: &'a dyn PartialStore, now: Time) -> Visibility<'a> {
+        Visibility { store, now, unseen: RefCell::default() }
     }
 
     /// What was looked for and is not covered.
@@ -46,39 +46,39 @@ impl<'a> Visibility<'a> {
         self.unseen.into_inner()
     }
 
-    pub fn record(&self, key: &Key) -> Seen<'a, Record> {
-        match self.survey.get(key) {
-            Some(record) => Seen::Found(record),
-            None if self.sees(&IndexKey::Object(key.clone())) => Seen::Missing,
-            None => Seen::Unknown,
+    pub fn record(&self, key: &Key) -> Lookup<'a, Record> {
+        match self.store.get(key) {
+            Some(record) => Lookup::Found(record),
+            None if self.sees(&IndexKey::Object(key.clone())) => Lookup::Missing,
+            None => Lookup::Unknown,
         }
     }
 
-    pub fn get<T: Variant>(&self, key: &Key) -> Seen<'a, T> {
+    pub fn get<T: Variant>(&self, key: &Key) -> Lookup<'a, T> {
         match self.record(key) {
-            Seen::Found(record) => T::of(record).map_or(Seen::Unknown, Seen::Found),
-            Seen::Missing => Seen::Missing,
-            Seen::Unknown => Seen::Unknown,
+            Lookup::Found(record) => T::of(record).map_or(Lookup::Unknown, Lookup::Found),
+            Lookup::Missing => Lookup::Missing,
+            Lookup::Unknown => Lookup::Unknown,
         }
     }
 
     pub fn find<T: Variant>(&self, index_key: &IndexKey) -> Vec<&'a T> {
         self.sees(index_key);
-        self.survey.find(index_key).into_iter().filter_map(T::of).collect()
+        self.store.find(index_key).into_iter().filter_map(T::of).collect()
     }
 
     /// Applies a controller's rule. Also gives what the rule took for missing, although it was merely not seen.
     pub fn ask<T>(&self, rule: impl FnOnce(&View) -> T) -> (T, Vec<IndexKey>) {
         let settings = Settings { drills: Some(Drills::default()), ..Settings::new(Role::Controller) };
         let at = Context { settings: &settings, driver: None, connected: false, group_version: "v1", now: self.now };
-        let view = View::fresh(at, self.survey);
+        let view = View::fresh(at, self.store);
         let answer = rule(&view);
         (answer, view.into_reads().into_iter().filter(|index_key| !self.sees(index_key)).collect())
     }
 
     fn sees(&self, index_key: &IndexKey) -> bool {
         let cannot_exist = matches!(index_key, IndexKey::Object(key) if !key.is_valid());
-        let sees = cannot_exist || self.survey.covers(index_key);
+        let sees = cannot_exist || self.store.covers(index_key);
         if !sees {
             self.unseen.borrow_mut().insert(index_key.clone());
         }

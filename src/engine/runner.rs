@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::events::{Delivery, Outbox};
-use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, nap, rest, watches};
+use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, rest, watches};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::outages::Outages;
 use crate::cache::watch::{Report, Watcher};
@@ -148,7 +148,6 @@ impl Runner {
         for effect in self.machine.poll() {
             self.start(effect, clock);
         }
-        nap::allow(self.machine.congestion());
         if self.machine.requests_in_flight() > 0 {
             self.outbox.yield_until_after(clock);
         }

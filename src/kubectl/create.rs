@@ -15,8 +15,8 @@ use super::progress::Progress;
 use super::{selector, target, terminal, why};
 use crate::api::record::snapshot::Source;
 use crate::api::{Family, Key, Snapshot, Str};
-use crate::diagnose::{error, recognise};
-use crate::plan::Wait;
+use crate::diagnose::{Diagnosis, error};
+use crate::plan::WaitName;
 
 /// Take a snapshot of a claim, or import one that the storage already has
 #[derive(Debug, clap::Args)]
@@ -162,8 +162,8 @@ async fn follow(api: &Api, connection: &Connection, mut object: Object, timeout:
             return Ok(object);
         }
         if let Some(message) = error(snapshot) {
-            if let Some(wait @ Wait::GaveUp { .. }) = recognise(&meta.key, message) {
-                bail!(wait);
+            if let gave_up @ Diagnosis::Reported(WaitName::GaveUp, _) = Diagnosis::of_error(message) {
+                bail!(gave_up);
             }
             progress.say(format!("current error: {message}"));
         }

@@ -9,7 +9,7 @@ use super::api::{Api, Error, Object};
 use crate::api::record::Variant;
 use crate::api::{IndexKey, Key, Kind, Record, Store, Str};
 use crate::cache::Index;
-use crate::diagnose::{Survey, Visibility, kind_of};
+use crate::diagnose::{PartialStore, Visibility, kind_of};
 
 /// After this many objects of one kind, as for a large group, one list is cheaper than going on.
 const MOST_GETS: usize = 8;
@@ -124,7 +124,7 @@ impl Store for Inventory<'_> {
     }
 }
 
-impl Survey for Inventory<'_> {
+impl PartialStore for Inventory<'_> {
     fn covers(&self, index_key: &IndexKey) -> bool {
         let is_listed = self.lists.get(&kind_of(index_key)) == Some(&true);
         let IndexKey::Object(key) = index_key else { return is_listed };

@@ -19,7 +19,7 @@ use crate::api::record::Variant;
 use crate::api::record::snapshot::Source;
 use crate::api::selector::{Labels, Selector};
 use crate::api::{Family, Key, Kind, Record, Snapshot, Str, Time};
-use crate::diagnose::{Finding, explain, incomplete};
+use crate::diagnose::{Diagnosis, explain, incomplete};
 use crate::diagnose::{Visibility, kind_of};
 use crate::plan::{self, State};
 
@@ -122,8 +122,8 @@ impl List {
 impl<'a> Row<'a> {
     fn of(visibility: &Visibility, record: &'a Record) -> Row<'a> {
         let (meta, snapshot) = (record.meta(), Snapshot::of(record));
-        let finding = match snapshot.filter(|_| is_ready(record)) {
-            Some(ready) => incomplete(visibility, ready).unwrap_or(Finding::Nothing),
+        let diagnosis = match snapshot.filter(|_| is_ready(record)) {
+            Some(ready) => incomplete(visibility, ready).unwrap_or(Diagnosis::Nothing),
             None => explain(visibility, record, None),
         };
         Row {
@@ -131,7 +131,7 @@ impl<'a> Row<'a> {
             kind: meta.key.kind.name(),
             namespace: &meta.key.namespace,
             name: &meta.key.name,
-            state: finding.state(record),
+            state: diagnosis.state(record),
             claim: snapshot.and_then(|it| match &it.source {
                 Source::Pvc(claim) if !claim.name.is_empty() => Some(&claim.name),
                 _ => None,
@@ -140,7 +140,7 @@ impl<'a> Row<'a> {
             created: meta.created,
             group: snapshot.and_then(|it| it.status.group.as_ref().or(it.owner.as_ref().map(|owner| &owner.name))),
             last_drill: snapshot.and_then(|it| it.drill_result.as_deref()),
-            waiting_for: Waiting::of(&finding),
+            waiting_for: Waiting::of(&diagnosis),
         }
     }
 

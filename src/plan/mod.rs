@@ -32,7 +32,7 @@ pub use resolve::ownership::{Ours, our_snapshot};
 pub use settle_timeout::has_begun as deletion_has_begun;
 pub use types::{
     Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, Memo, MemoUpdate, Memos,
-    Placement, Role, SecretState, Selection, Settings, Settling, Shown, ShownError, Step, View, Wait, Write,
+    Placement, Role, SecretState, Selection, Settings, Settling, Shown, ShownError, Step, View, Wait, WaitName, Write,
 };
 
 use crate::api::Record;

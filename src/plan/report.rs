@@ -1,6 +1,6 @@
 //! How a wait reaches the user: in `status.error`, in an event, and in the state that gauges and listings show.
 
-use super::types::{Action, Event, MemoUpdate, Patch, Shown, View, Wait, Write};
+use super::types::{Action, Event, MemoUpdate, Patch, Shown, View, Wait, WaitName, Write};
 use crate::api::record::snapshot::Source;
 use crate::api::wire::StatusError;
 use crate::api::{Content, Kind, Record, Snapshot, Time};
@@ -17,7 +17,7 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
         Record::Content(content) => (&content.status.error, failure_reason(content)),
         _ => return None,
     };
-    let message = wait.to_string();
+    let message = wait.message();
     let was_written = view.memo().shown_error.as_ref().is_some_and(|ours| ours.written && *ours.message == message);
     if !view.is_overdue(wait) || says(error, &message) || (error.is_some() && was_written) {
         return None;
@@ -37,13 +37,13 @@ fn reason_on(snapshot: &Snapshot, wait: &Wait) -> Option<&'static str> {
     }
 }
 
-/// The event for a wait that has just outlasted its patience, unless the status shows it.
+/// The event for a wait that has just outlasted its grace period, unless the status shows it.
 pub fn event_for_wait(subject: &Record, wait: &Wait) -> Option<Event> {
     match (wait.shown(), subject) {
         (Shown::Warning(reason), _) | (Shown::Error(reason), Record::Unreadable(_)) => {
-            Some(Event::warning(subject.meta(), reason, wait.to_string()))
+            Some(Event::warning(subject.meta(), reason, wait.message()))
         }
-        (Shown::Normal(reason), _) => Some(Event::normal(subject.meta(), reason, wait.to_string())),
+        (Shown::Normal(reason), _) => Some(Event::normal(subject.meta(), reason, wait.message())),
         (Shown::Error(_) | Shown::Elsewhere, _) => None,
     }
 }
@@ -59,8 +59,11 @@ pub(super) fn failure_reason(content: &Content) -> &'static str {
     }
 }
 
+/// Whether `error` has this message. The same text without the wait's name counts too: an older release wrote it, and
+/// rewriting it would reset the error's time and raise its Warning again.
 pub(super) fn says(error: &Option<StatusError>, message: &str) -> bool {
-    error.as_ref().and_then(|error| error.message.as_deref()) == Some(message)
+    let stored = error.as_ref().and_then(|error| error.message.as_deref());
+    stored == Some(message) || WaitName::split(message).is_some_and(|(_, text)| stored == Some(text))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray)]
@@ -104,7 +107,7 @@ pub fn unfinished_since(subject: &Record) -> Option<Time> {
 
 /// The event for a write that the API server refuses. Backup tools give up on `status.error`, so it never goes there.
 pub fn event_for_refusal(subject: &Record, write: &Write, wait: &Wait) -> Event {
-    let warning = |reason: &str| Event::warning(subject.meta(), reason, wait.to_string());
+    let warning = |reason: &str| Event::warning(subject.meta(), reason, wait.message());
     let reason = match (write.key.kind, write.action) {
         (Kind::Pvc, _) => "ErrorPVCFinalizer",
         (_, Action::Create) => "CreateSnapshotContentFailed",

@@ -25,7 +25,7 @@ use tracing::{error, info, warn};
 use self::exit::Exit;
 use self::flags::{Environment, Invocation, Service};
 use self::logging::Verbosity;
-use crate::{api, engine, webhook};
+use crate::{api, webhook};
 
 /// Where the kubelet looks for a container's last words, to show them in the pod's status.
 const TERMINATION_LOG: &str = "/dev/termination-log";
@@ -68,11 +68,7 @@ fn invocation() -> Result<Invocation, Exit> {
 
 fn serve(service: Service, verbosity: Verbosity) -> Result<(), Exit> {
     // The work is waiting for the API server and the driver. More threads would add only memory and wake-ups.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .on_thread_park(engine::nap)
-        .enable_all()
-        .build()
-        .map_err(Exit::failure)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Exit::failure)?;
     let outcome = runtime.block_on(async {
         let (termination, hangup) = signals::listen()?;
         let stop = CancellationToken::new();

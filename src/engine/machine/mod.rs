@@ -171,11 +171,6 @@ impl Machine {
         self.requests
     }
 
-    /// How long requests take, if there is more to do than may be in flight.
-    pub(super) fn congestion(&self) -> Option<Duration> {
-        (self.requests >= self.config.max_requests && !self.queue.is_empty()).then_some(self.latency)
-    }
-
     pub(super) fn version_of(&self, kind: Kind) -> &'static str {
         if kind.family() == Some(Family::Group) { self.group_version } else { "v1" }
     }

@@ -39,7 +39,7 @@ impl Machine {
         tracing::warn!(object = %in_flight.subject, %error, "cannot {purpose}; trying again");
         let (wait, now) = (Wait::Refused { purpose: purpose.into(), reason: error.to_string().into() }, self.now);
         let subject = self.cache.get(&in_flight.subject);
-        let event = subject.map(|it| plan::Event::warning(it.meta(), "SnapshotReadFailed", wait.to_string()));
+        let event = subject.map(|it| plan::Event::warning(it.meta(), "SnapshotReadFailed", wait.message()));
         let Some(work) = self.work_of(in_flight) else { return };
         let lasts = work.api_failures >= SILENT_API_FAILURES || matches!(error, ApiError::Refused(_));
         if lasts && work.waiting.as_ref().is_none_or(|waiting| waiting.wait.name() != wait.name()) {

@@ -161,7 +161,7 @@ impl Machine {
             Some(waiting) if waiting.wait == wait => {
                 if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_reported, true) {
                     if let Shown::Error(_) = wait.shown() {
-                        let message: Str = wait.to_string().into();
+                        let message: Str = wait.message().into();
                         let known = work.memo.shown_error.take().filter(|known| known.message == message);
                         work.memo.shown_error = known.or(Some(ShownError { message, written: false }));
                     }

@@ -20,13 +20,13 @@ use super::terminal;
 use crate::api::record::Variant;
 use crate::api::{Content, Key, Record, Store, Time};
 use crate::diagnose::Visibility;
-use crate::diagnose::{Finding, Surroundings, chain, explain, remedy};
-use crate::plan::Wait;
+use crate::diagnose::{Diagnosis, Related, chain, explain, remedy};
+use crate::plan::WaitName;
 
 /// The objects do not tell when an old wait ended, so a controller gets this long to show that it has noticed.
-const SECOND_LOOK: Duration = Duration::from_secs(2);
+const RECHECK_DELAY: Duration = Duration::from_secs(2);
 
-/// Show what a snapshot or a group rests on, what it waits for, and the command that would fix it
+/// Show what a snapshot or a group depends on, what it waits for, and the command that would fix it
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl volumesnapshot why monday
@@ -43,8 +43,8 @@ impl Why {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let api = connection.open().await?;
         let mut report = self.investigate(&api, connection).await?;
-        if matches!(report.finding, Finding::NoController(_)) {
-            tokio::time::sleep(SECOND_LOOK).await;
+        if matches!(report.diagnosis, Diagnosis::NoController(_)) {
+            tokio::time::sleep(RECHECK_DELAY).await;
             report = self.investigate(&api, connection).await?;
         }
         match self.output.format {
@@ -61,22 +61,21 @@ impl Why {
         let mut inventory = Inventory::new(api, api.namespace.clone());
         inventory.add(object.clone());
         let question = |visibility: &Visibility| (explain(visibility, subject, event), chain(visibility, subject));
-        let ((mut finding, links), unseen) = inventory.answer(question).await?;
+        let ((mut diagnosis, links), unseen) = inventory.answer(question).await?;
 
         let of_chain = || links.iter().filter_map(|link| inventory.get(&link.key));
         let content = of_chain().chain([subject]).find_map(Content::of);
-        if let (Finding::Wait(_), Some(content)) = (&finding, content.and_then(|it| inventory.object(&it.meta.key)))
+        if let (Some(_), Some(content)) = (diagnosis.wait_name(), content.and_then(|it| inventory.object(&it.meta.key)))
             && let Some(event) = event_since_last_write(api, content).await
         {
-            finding = finding.unless_refused(content.record.key(), &event);
+            diagnosis = diagnosis.unless_refused(&event);
         }
-        let is_secret_namespace_active = match &finding {
-            Finding::Wait(Wait::SecretUnreadable { secret, .. }) => api.is_namespace_active(&secret.namespace).await,
-            _ => None,
-        };
         let driver = of_chain().find_map(driver_of);
-        let around = Surroundings { classes: inventory.all(), driver, content, is_secret_namespace_active };
-        let mut remedy = remedy(subject, &finding, &around);
+        let mut related = Related { chain: &links, classes: inventory.all(), driver, content, ..Related::default() };
+        if let (Some(WaitName::SecretUnreadable), Some(secret)) = (diagnosis.wait_name(), related.secret(subject)) {
+            related.is_secret_namespace_active = api.is_namespace_active(&secret.namespace).await;
+        }
+        let mut remedy = remedy(subject, &diagnosis, &related);
         for command in remedy.iter_mut().flat_map(|remedy| &mut remedy.commands) {
             command.words.extend(connection.flags());
             if let Some(version) = command.input.as_mut().and_then(|class| class.get_mut("apiVersion")) {
@@ -84,7 +83,7 @@ impl Why {
                 *version = kind.api_version(api.version(kind).await?).into();
             }
         }
-        Ok(Report::new(subject, finding, links, remedy, &unseen))
+        Ok(Report::new(subject, diagnosis, links, remedy, &unseen))
     }
 }
 
@@ -109,8 +108,8 @@ fn driver_of(record: &Record) -> Option<&str> {
 pub async fn in_short(api: &Api, object: &Object) -> Option<String> {
     let mut inventory = Inventory::new(api, api.namespace.clone());
     let answer = inventory.answer(|visibility| explain(visibility, &object.record, None));
-    let (finding, _) = tokio::time::timeout(SECOND_LOOK, answer).await.ok()?.ok()?;
-    Some(terminal::shorten(&Waiting::of(&finding)?.message, 2000))
+    let (diagnosis, _) = tokio::time::timeout(RECHECK_DELAY, answer).await.ok()?.ok()?;
+    Some(terminal::shorten(&Waiting::of(&diagnosis)?.message, 2000))
 }
 
 /// The command that explains `key`.

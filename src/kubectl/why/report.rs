@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::api::drill::DrillResult;
 use crate::api::record::Variant;
 use crate::api::{Key, Kind, Record, Snapshot, Str};
-use crate::diagnose::{self, Command, Finding, Link, Remedy};
+use crate::diagnose::{self, Command, Diagnosis, Link, Remedy};
 use crate::kubectl::output;
 use crate::kubectl::terminal::{self, clean, quote, shorten};
 
@@ -22,7 +22,7 @@ pub struct Report {
     #[serde(skip)]
     pub key: Key,
     #[serde(skip)]
-    pub finding: Finding,
+    pub diagnosis: Diagnosis,
     kind: &'static str,
     namespace: Str,
     name: Str,
@@ -58,15 +58,15 @@ struct Fix {
 }
 
 impl Waiting {
-    pub fn of(finding: &Finding) -> Option<Waiting> {
-        Some(Waiting { reason: finding.name()?, message: finding.to_string() })
+    pub fn of(diagnosis: &Diagnosis) -> Option<Waiting> {
+        Some(Waiting { reason: diagnosis.name()?, message: diagnosis.to_string() })
     }
 }
 
 impl Report {
     pub fn new(
         subject: &Record,
-        finding: Finding,
+        diagnosis: Diagnosis,
         links: Vec<Link>,
         remedy: Option<Remedy>,
         unseen: &BTreeSet<Kind>,
@@ -77,15 +77,15 @@ impl Report {
             kind: key.kind.name(),
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            state: finding.state(subject),
+            state: diagnosis.state(subject),
             chain: links.into_iter().map(step).collect(),
-            waiting_for: Waiting::of(&finding),
-            error: snapshot.and_then(diagnose::error).cloned(),
+            waiting_for: Waiting::of(&diagnosis),
+            error: snapshot.and_then(diagnose::error).map(Str::from),
             last_drill: snapshot.and_then(|snapshot| snapshot.drill_result.clone()),
             fix: remedy.map(|it| Fix { advice: it.advice, commands: it.commands.iter().map(for_shell).collect() }),
             unseen: unseen.iter().map(|kind| kind.plural()).collect(),
             key,
-            finding,
+            diagnosis,
         }
     }
 }
@@ -108,7 +108,9 @@ impl fmt::Display for Report {
             Some(wait) => line(&format!("Waits for ({})", wait.reason), &wait.message)?,
             None => line("Waits for", "nothing")?,
         }
-        let is_news = |error: &&str| self.waiting_for.as_ref().is_none_or(|wait| wait.message != *error);
+        let is_news = |error: &&str| {
+            self.waiting_for.as_ref().is_none_or(|wait| wait.message != Diagnosis::of_error(error).to_string())
+        };
         if let Some(error) = self.error.as_deref().filter(is_news) {
             line("Its status says", error)?;
         }

@@ -9,8 +9,8 @@ use super::report::Report;
 use crate::api::call::SecretRef;
 use crate::api::selector::Selector;
 use crate::api::{Family, Key, Kind, Record, Str};
-use crate::diagnose::{Finding, Surroundings, recognise, remedy};
-use crate::plan::{BadParameters, Shown, Wait};
+use crate::diagnose::{Diagnosis, Link, Related, remedy};
+use crate::plan::{BadParameters, Shown, Wait, WaitName};
 
 const MANUAL: &str = "docs/troubleshooting.md";
 
@@ -126,30 +126,41 @@ fn every_wait_is_explained_with_a_command() {
     assert_eq!(covered, Wait::VARIANTS.iter().copied().collect());
 
     let print = |(kind, wait): (Kind, Wait)| {
-        let (subject, finding) = (subject(kind, &wait), Finding::Wait(wait));
-        let remedy = remedy(&subject, &finding, &Surroundings::default());
-        assert!(remedy.as_ref().is_some_and(|remedy| !remedy.commands.is_empty()), "{finding:?}");
-        Report::new(&subject, finding, Vec::new(), remedy, &BTreeSet::new()).to_string()
+        let (subject, family) = (subject(kind, &wait), kind.family().unwrap());
+        let content = if family == Family::Group { "groupsnapcontent-1" } else { "snapcontent-1" };
+        let mut keys = vec![Key::class(family, "gold"), Key::content(family, content)];
+        keys.extend([Key::snapshot(Family::Group, "team", "nightly"), Key::snapshot(family, "team", "monday")]);
+        let link = |key| Link { key, exists: None, detail: String::new() };
+        let chain: Vec<Link> = keys.into_iter().filter(|key| key.kind != kind).map(link).collect();
+        let related = Related { chain: &chain, driver: Some("disk.example.com"), ..Related::default() };
+        let diagnosis = Diagnosis::Wait(wait);
+        let remedy = remedy(&subject, &diagnosis, &related);
+        assert!(remedy.as_ref().is_some_and(|remedy| !remedy.commands.is_empty()), "{diagnosis:?}");
+        Report::new(&subject, diagnosis, Vec::new(), remedy, &BTreeSet::new()).to_string()
     };
     let printed = waits().into_iter().map(print).collect::<Vec<_>>().join("\n\n----\n");
     insta::assert_snapshot!("every_wait", console::strip_ansi_codes(&printed));
 }
 
 #[test]
-fn an_error_in_a_status_is_recognised_unless_the_namespace_shows_its_cause() {
-    for (kind, wait) in waits() {
-        let seen_by_tenants = matches!(wait, Wait::BadSelector(_) | Wait::TooManyClaims { .. });
-        if matches!(wait.shown(), Shown::Error(_)) && !seen_by_tenants {
-            assert_eq!(recognise(subject(kind, &wait).key(), &wait.to_string()), Some(wait));
-        }
+fn an_error_in_a_status_is_known_by_its_name_and_is_plain_text_without_one() {
+    for (_, wait) in waits().into_iter().filter(|(_, wait)| matches!(wait.shown(), Shown::Error(_))) {
+        let text = wait.to_string();
+        assert_eq!(Diagnosis::of_error(&wait.message()), Diagnosis::Reported((&wait).into(), text.as_str().into()));
+        assert_eq!(Diagnosis::of_error(&text), Diagnosis::Reported(WaitName::Failed, text.into()));
     }
 }
 
 #[test]
-fn a_drivers_words_are_not_taken_for_ours() {
-    let key = Key::snapshot(Family::Single, "team", "monday");
-    for message in ["", "§", "CreateSnapshot failed: PersistentVolumeClaim team/data does not exist"] {
-        assert_eq!(recognise(&key, message), None);
+fn a_drivers_words_are_not_taken_for_a_name() {
+    for text in ["", "GaveUp: no", "CreateSnapshot failed: ClaimMissing: no"] {
+        assert_eq!(
+            Diagnosis::of_error(&WaitName::Failed.message(text)),
+            Diagnosis::Reported(WaitName::Failed, text.into())
+        );
+    }
+    for message in ["Failed to create snapshot: GaveUp: no", "Group: no", "gaveup: no"] {
+        assert_eq!(Diagnosis::of_error(message), Diagnosis::Reported(WaitName::Failed, message.into()));
     }
 }
 
@@ -157,8 +168,9 @@ fn a_drivers_words_are_not_taken_for_ours() {
 fn the_manual_has_one_row_for_each_wait() {
     let manual = std::fs::read_to_string(format!("{}/{MANUAL}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut rows: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    let incomplete = Finding::Incomplete { usable: Vec::new(), expected: 1 };
-    let of_the_plugin = [Finding::Controller(""), Finding::NoController(""), incomplete].map(|it| it.name().unwrap());
+    let incomplete = Diagnosis::Incomplete { usable: Vec::new(), expected: 1 };
+    let of_the_plugin =
+        [Diagnosis::Controller(""), Diagnosis::NoController(""), incomplete].map(|it| it.name().unwrap());
     let mut expected = [Wait::VARIANTS, &of_the_plugin].concat();
     rows.sort_unstable();
     expected.sort_unstable();

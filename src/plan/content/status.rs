@@ -8,7 +8,7 @@ use crate::api::call::{Call, Certainty, CsiSnapshot, Failure, Reply};
 use crate::api::wire::group::MemberInfo;
 use crate::api::{Content, Family, Time, keys};
 use crate::plan::report;
-use crate::plan::types::{Event, MemoUpdate, Patch, View, Write, seconds};
+use crate::plan::types::{Event, MemoUpdate, Patch, View, WaitName, Write, seconds};
 
 /// Puts the last answer into the status, unless it says nothing new.
 pub fn record(view: &View, content: &Content) -> Option<Write> {
@@ -33,7 +33,7 @@ pub fn record(view: &View, content: &Content) -> Option<Write> {
         }
         (Call::CreateSnapshot { .. } | Call::ListSnapshots(_) | Call::DeleteSnapshot(_), Err(failure)) => {
             // A refusal does not end the doubt about an earlier attempt, which the mark still stands for.
-            let message = message(content, &last.call, failure, content.being_created);
+            let message = WaitName::Failed.message(message(content, &last.call, failure, content.being_created));
             if report::says(&content.status.error, &message) {
                 return None;
             }

@@ -30,8 +30,11 @@ pub(super) enum Obstacle {
     Hazard { origin: Key, class: Key, hazard: Hazard },
     #[error("{0} is for driver {1}")]
     WrongDriver(Key, Str),
-    #[error("{0} has the in-tree provisioner {1}, whose parameters are not the driver's")]
-    InTree(Key, Str),
+    #[error(
+        "{class} has the in-tree provisioner {provisioner}, whose parameters are not the driver's. {}",
+        another_class(origin)
+    )]
+    InTree { origin: Key, class: Key, provisioner: Str },
     #[error("{0} cannot be used: {1}")]
     BadParameters(Key, BadParameters),
     #[error("the source claim's access modes, {0:?}, have no equal in CSI")]
@@ -42,12 +45,15 @@ pub(super) enum Obstacle {
 
 /// What an admin can do about a hazard in `class`, which stands in for the source PVC's class `origin`, or is that.
 fn way_on(origin: &Key, class: &Key, hazard: &Hazard) -> String {
-    let annotation = keys::DRILL_WITH;
-    let other = format!("To drill with another class of the same driver, annotate {origin} with {annotation}=CLASS");
+    let (annotation, other) = (keys::DRILL_WITH, another_class(origin));
     match hazard {
         Hazard::Retain => format!("{other}. To allow this one, annotate {class} with {annotation}={}", class.name),
         _ => other,
     }
+}
+
+fn another_class(origin: &Key) -> String {
+    format!("To drill with another class of the same driver, annotate {origin} with {}=CLASS", keys::DRILL_WITH)
 }
 
 pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Drills) -> Result<Scratch, Obstacle> {
@@ -130,7 +136,11 @@ fn from_class(
     let class = origin.drill_with.as_ref().map_or(Ok(origin), get)?;
     let key = class.meta.key.clone();
     if InTreePlugin::named(&class.provisioner).is_some() {
-        return Err(Obstacle::InTree(key, class.provisioner.clone()));
+        return Err(Obstacle::InTree {
+            origin: origin.meta.key.clone(),
+            class: key,
+            provisioner: class.provisioner.clone(),
+        });
     }
     if class.provisioner != content.driver {
         return Err(Obstacle::WrongDriver(key, class.provisioner.clone()));

@@ -27,7 +27,7 @@ fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_claim()
             assert_eq!(wait.name(), expected);
             assert!(matches!(wait.shown(), Shown::Error(_)));
 
-            scene.put(&snapshot_key(family), json!({"status": {"error": {"message": wait.to_string()}}}));
+            scene.put(&snapshot_key(family), json!({"status": {"error": {"message": wait.message()}}}));
             scene.put(&claim, json!({"metadata": {"finalizers": [keys::CLAIM_FINALIZER]}}));
             assert!(matches!(scene.decide(&claim), Step::Write(writes) if writes[0].purpose == "free the claim"));
         }
@@ -46,11 +46,16 @@ fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer
     assert!(writes(&scene));
 
     for written in [false, true] {
-        scene.memos.get_mut(&key).unwrap().shown_error = Some(ShownError { message: wait.to_string().into(), written });
+        scene.memos.get_mut(&key).unwrap().shown_error = Some(ShownError { message: wait.message().into(), written });
         assert_eq!(writes(&scene), !written);
     }
     scene.put(&key, json!({"status": {"error": null}}));
     assert!(writes(&scene));
+
+    // An older release stored the same text without the wait's name.
+    scene.memos.get_mut(&key).unwrap().shown_error = None;
+    scene.put(&key, json!({"status": {"error": {"message": wait.to_string()}}}));
+    assert!(!writes(&scene));
 }
 
 #[test]

@@ -19,4 +19,4 @@ pub use step::{Action, CallRequest, Event, MemoUpdate, Selection, Step, Write};
 pub(super) use step::{Flow, MAX_REQUESTS, first};
 pub use view::{Context, View};
 pub(super) use wait::FOREIGN_RESTORE_LIMIT;
-pub use wait::{Shown, Wait};
+pub use wait::{Shown, Wait, WaitName};

@@ -1,6 +1,7 @@
 //! Every reason for which an object is not finished. One value gives the status message, the event, the metric label
 //! and the line that `why` prints.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use chrono::TimeDelta;
@@ -13,7 +14,10 @@ use crate::api::{Class, Family, Key, Kind, Str, keys};
 /// How long after a deletion was asked for another namespace can hold it up.
 pub(in crate::plan) const FOREIGN_RESTORE_LIMIT: TimeDelta = TimeDelta::minutes(10);
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames, strum::EnumDiscriminants,
+)]
+#[strum_discriminants(name(WaitName), derive(strum::EnumString, strum::IntoStaticStr))]
 pub enum Wait {
     // The class
     #[error("{0} does not exist: create the class, or ask for the snapshot again with another")]
@@ -142,7 +146,7 @@ pub enum Wait {
     Drill,
 }
 
-/// How a user learns of a wait that has outlasted its patience. The text is the event's reason.
+/// How a user learns of a wait that has outlasted its grace period. The text is the event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shown {
     /// In `status.error`, with a Warning event: someone must act.
@@ -166,48 +170,12 @@ impl Wait {
     }
 
     pub fn shown(&self) -> Shown {
-        use Wait::*;
-        match self {
-            ClassMissing(_) => Shown::Error("GetSnapshotClassFailed"),
-            NoDefaultClass { .. } | ManyDefaultClasses { .. } => Shown::Error("SetDefaultSnapshotClassFailed"),
-            WrongDriver { .. }
-            | BadParameters { .. }
-            | SecretUnreadable { .. }
-            | ClaimMissing(_)
-            | ClaimUnbound { .. }
-            | FirstConsumer { .. }
-            | ClaimTerminating(_)
-            | VolumeMissing { .. }
-            | VolumeNotCsi { .. }
-            | NoVolumeHandle { .. }
-            | VolumeMisbound { .. }
-            | NoClaims(_)
-            | TooManyClaims { .. }
-            | NoCommonNode(_)
-            | NoGroupSupport(_) => Shown::Error("SnapshotContentCreationFailed"),
-            BadSelector(_) | ContentUnbound(_) | Unreadable { .. } => Shown::Error("SnapshotValidationError"),
-            ContentMissing(_) | ContentLost(_) => Shown::Error("SnapshotContentMissing"),
-            ContentMismatch(_) => Shown::Error("SnapshotContentMismatch"),
-            ContentMisbound(_) => Shown::Error("SnapshotContentMisbound"),
-            ContentTerminating(_) => Shown::Error("SnapshotBindFailed"),
-            GaveUp { .. } => Shown::Error("SnapshotCreationFailed"),
-            Orphaned(_) => Shown::Warning("SnapshotContentOrphaned"),
-            NoNode(_) | Sidecar { .. } | DriverDown(_) | Cut { .. } | Readiness { .. } | Members(_) | Group(_) => {
-                Shown::Normal("SnapshotPending")
-            }
-            Restore(_)
-            | CrossNamespaceRestore
-            | Provisioner(_)
-            | InGroup(_)
-            | Deletion { .. }
-            | MemberIds { .. }
-            | Finalizers { .. }
-            | Scratch { .. }
-            | SharedHandle(_)
-            | InUse(_) => Shown::Normal("SnapshotDeletePending"),
-            DrillQueued => Shown::Normal("RestoreDrillQueued"),
-            Failed { .. } | Refused { .. } | Pause(_) | Peer | Drill => Shown::Elsewhere,
-        }
+        WaitName::from(self).shown()
+    }
+
+    /// The message for `status.error` or an event.
+    pub fn message(&self) -> String {
+        WaitName::from(self).message(self)
     }
 
     /// How long it lasts before it is shown or acted on.
@@ -220,6 +188,50 @@ impl Wait {
             Wait::Cut { .. } => Duration::from_millis(250),
             Wait::Peer => Duration::from_secs(3),
             _ => Duration::from_secs(1),
+        }
+    }
+}
+
+impl WaitName {
+    /// Puts the name in front of `text`. Every stored message starts with our own words, so a driver cannot forge a name.
+    pub fn message(self, text: impl Display) -> String {
+        format!("{}: {text}", <&str>::from(self))
+    }
+
+    /// Splits a stored message into the name and the text. Other controllers and older releases store no name.
+    pub fn split(message: &str) -> Option<(WaitName, &str)> {
+        let (name, text) = message.split_once(": ")?;
+        Some((name.parse().ok()?, text))
+    }
+
+    pub fn shown(self) -> Shown {
+        use WaitName::*;
+        match self {
+            ClassMissing => Shown::Error("GetSnapshotClassFailed"),
+            NoDefaultClass | ManyDefaultClasses => Shown::Error("SetDefaultSnapshotClassFailed"),
+            WrongDriver | BadParameters | SecretUnreadable | ClaimMissing | ClaimUnbound | FirstConsumer
+            | ClaimTerminating | VolumeMissing | VolumeNotCsi | NoVolumeHandle | VolumeMisbound | NoClaims
+            | TooManyClaims | NoCommonNode | NoGroupSupport => Shown::Error("SnapshotContentCreationFailed"),
+            BadSelector | ContentUnbound | Unreadable => Shown::Error("SnapshotValidationError"),
+            ContentMissing | ContentLost => Shown::Error("SnapshotContentMissing"),
+            ContentMismatch => Shown::Error("SnapshotContentMismatch"),
+            ContentMisbound => Shown::Error("SnapshotContentMisbound"),
+            ContentTerminating => Shown::Error("SnapshotBindFailed"),
+            GaveUp => Shown::Error("SnapshotCreationFailed"),
+            Orphaned => Shown::Warning("SnapshotContentOrphaned"),
+            NoNode | Sidecar | DriverDown | Cut | Readiness | Members | Group => Shown::Normal("SnapshotPending"),
+            Restore
+            | CrossNamespaceRestore
+            | Provisioner
+            | InGroup
+            | Deletion
+            | MemberIds
+            | Finalizers
+            | Scratch
+            | SharedHandle
+            | InUse => Shown::Normal("SnapshotDeletePending"),
+            DrillQueued => Shown::Normal("RestoreDrillQueued"),
+            Failed | Refused | Pause | Peer | Drill => Shown::Elsewhere,
         }
     }
 }

@@ -69,11 +69,12 @@ fn what_only_the_controller_knows_comes_through_the_status() {
         "csi.storage.k8s.io/snapshotter-secret-namespace": world.namespace(),
     }});
     world.snapshot("locked", "data", Some(&world.class_with(Kind::Class, "locked", parameters)));
-    says(&both_hear(&world, "locked", "SecretUnreadable")["fix"].to_string(), &["create secret generic login"]);
+    says(&both_hear(&world, "locked", "SecretUnreadable").to_string(), &["/login", "create secret generic NAME"]);
+    says(&run(&world, "volumesnapshot why locked").success(), &["create secret generic login"]);
 
-    world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Internal, "disk on fire"));
+    world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Internal, "GaveUp: disk on fire"));
     world.snapshot("burnt", "data", None);
-    says(&both_hear(&world, "burnt", "Failed")["waitingFor"].to_string(), &["disk on fire"]);
+    says(&both_hear(&world, "burnt", "Failed")["waitingFor"].to_string(), &["GaveUp: disk on fire"]);
 }
 
 #[test]

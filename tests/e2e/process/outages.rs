@@ -65,7 +65,7 @@ fn a_content_gets_its_node_label_once_a_node_fits() {
     world.run(sidecar);
     world.snapshot("snap", "data", Some(&world.class("gold")));
     let event = world.event(Kind::Snapshot, "snap", "SnapshotPending");
-    assert!(event["message"].as_str().unwrap().starts_with("waiting for a node"), "{event}");
+    assert!(event["message"].as_str().unwrap().starts_with("NoNode: waiting for a node"), "{event}");
 
     world.request("POST", "/api/v1/nodes", json!({"metadata": {"name": node, "labels": {"disk": node}}})).unwrap();
     world.ready(Kind::Snapshot, "snap");

@@ -105,5 +105,6 @@ fn a_restore_and_a_drill_need_a_class_of_the_csi_driver() {
     };
     let result = drill("first");
     assert!(text(&result["message"]).contains("kubernetes.io/cinder"), "{result}");
+    assert!(text(&result["message"]).contains("snapwarden.io/drill-with=CLASS"), "{result}");
     assert_eq!(world.driver.count(Method::CreateVolume), 0);
 }

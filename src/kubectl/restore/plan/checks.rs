@@ -4,7 +4,7 @@ use super::{Bytes, Caveat, Refusal, Wish, bytes};
 use crate::api::record::InTreePlugin;
 use crate::api::source::{SourceRecord, VolumeRecord};
 use crate::api::{Class, Content, Key, Kind, Pv, Pvc, Snapshot, StorageClass, Str};
-use crate::diagnose::Seen;
+use crate::diagnose::Lookup;
 use crate::diagnose::Visibility;
 
 pub(super) fn usable(snapshot: &Snapshot) -> Result<(), Refusal> {
@@ -57,7 +57,7 @@ pub(super) fn class<'a>(
     let storage_class = |name: &Str| visibility.get::<StorageClass>(&Key::global(Kind::StorageClass, name.clone()));
     let key = Key::global(Kind::StorageClass, name.clone());
     let class = match storage_class(name) {
-        Seen::Missing => return Err(Refusal::ClassMissing(key)),
+        Lookup::Missing => return Err(Refusal::ClassMissing(key)),
         seen => seen.found(),
     };
     let of_class = || {

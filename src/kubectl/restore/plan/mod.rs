@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::api::record::snapshot::Source;
 use crate::api::source::SourceRecord;
 use crate::api::{Content, Key, Kind, Pvc, Snapshot, StorageClass, Str, quantity};
-use crate::diagnose::Seen;
+use crate::diagnose::Lookup;
 use crate::diagnose::Visibility;
 use crate::plan::content_key;
 
@@ -53,7 +53,7 @@ pub fn plan(
     if !target.is_valid() {
         return Err(Refusal::BadName(target.name.clone()));
     }
-    if let Seen::Found(claim) = visibility.get::<Pvc>(target) {
+    if let Lookup::Found(claim) = visibility.get::<Pvc>(target) {
         return again(visibility, snapshot, claim, origin, wish);
     }
     checks::usable(snapshot)?;
