@@ -3,6 +3,7 @@
 mod classes;
 mod errors;
 mod lives;
+mod polls;
 mod replies;
 mod takeover;
 mod templates;

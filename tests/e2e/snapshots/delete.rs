@@ -114,3 +114,18 @@ fn abandoning_does_not_wait_for_a_call_that_hangs() {
         text(&world.event(Kind::Content, &content, "SnapshotContentAbandoned")["message"]).contains("named snapshot-")
     );
 }
+
+#[test]
+fn an_unready_content_of_ours_goes_by_its_policy_if_its_snapshot_went_while_nothing_ran() {
+    let world = World::new();
+    world.claim("data");
+    world.driver.set(|settings| settings.slow = true);
+    let program = crate::common::start(&world, testbed::Role::Standalone, &[]);
+    world.snapshot("snap", "data", Some(&world.class("gold")));
+    world.content_name(Kind::Snapshot, "snap");
+    program.kill();
+    world.patch(Kind::Snapshot, "snap", json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Snapshot, "snap");
+    program.restart();
+    world.nothing_left();
+}
