@@ -1,16 +1,16 @@
-//! What comes before any CSI call: no pause in force, a driver that answers, and the Secret read.
+//! The conditions for any CSI call: its back-off has ended, the driver is connected, and its Secret has been read.
 
 use super::types::{CallRequest, Flow, SecretState, Step, View, Wait};
 use crate::api::call::{Call, SecretRef};
 use crate::api::{Content, Family, Str, names};
 
-/// Goes on once `call` could be made.
+/// Continues once `call` could be made.
 pub(super) fn prepare(view: &View, call: &Call, secret: Option<&SecretRef>) -> Flow {
     wait_until_due(view, call)?;
     read_secret(view, secret)
 }
 
-/// Goes on unless `call` has to wait for its pause to end or for the driver.
+/// Continues unless `call` is backing off or the driver is down.
 pub(super) fn wait_until_due(view: &View, call: &Call) -> Flow {
     if view.memo().backing_off.as_ref() == Some(call) {
         return Err(Wait::Pause(call.method()).into());
@@ -21,7 +21,7 @@ pub(super) fn wait_until_due(view: &View, call: &Call) -> Flow {
     }
 }
 
-/// Secrets are not watched, so one that could not be read is asked for again when that is due.
+/// Secrets are not watched, so one that could not be read is read again after a back-off.
 pub(super) fn read_secret(view: &View, secret: Option<&SecretRef>) -> Flow {
     let Some(secret) = secret else { return Ok(()) };
     let unreadable = |reason: Str| Err(Wait::SecretUnreadable { secret: secret.clone(), reason }.into());
@@ -44,7 +44,8 @@ pub(super) fn check_family(view: &View, family: Family) -> Result<(), Wait> {
     }
 }
 
-/// Makes `call` for `content`, in turn with the other calls on its volumes or, for an import, on its handle.
+/// The step that makes `call`. No other call runs meanwhile on the volumes of `content` or, for an import, on its
+/// handle.
 pub(super) fn request(content: &Content, call: Call, secret: Option<&SecretRef>) -> Step {
     let volumes = match &call {
         Call::ListSnapshots(stored) | Call::DeleteSnapshot(stored) if content.is_import() => {

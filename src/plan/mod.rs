@@ -24,7 +24,7 @@ pub(crate) mod snapshot;
 mod types;
 
 pub use content::is_abandoned;
-pub use content::retry_interval::pause;
+pub use content::retry_interval::retry_interval;
 pub use content::validate::validate_reply;
 pub use report::{State, event_for_refusal, event_for_wait, state, state_of, unfinished_since};
 pub use resolve::binding::content_key;

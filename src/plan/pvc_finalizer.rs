@@ -1,6 +1,7 @@
-//! A claim is held while a cut of it is pending or not yet ready, and no longer.
+//! Why a PVC has our finalizer, `pvc-as-source-protection`.
 //!
-//! Snapshots take the hold; only the claim's own plan gives it up, so that no two can each leave that to the other.
+//! The PVC has it while a snapshot of it is about to be created or is not ready yet, and no longer. A snapshot adds the
+//! finalizer, but only the PVC's own plan removes it, so that two snapshots can never each leave that to the other.
 
 use super::resolve::sources::Bound;
 use super::resolve::{binding, ownership, sources};
@@ -12,20 +13,23 @@ pub(super) fn plan(view: &View, claim: &Pvc) -> Flow {
         return Ok(());
     }
     if let Ok(bound) = Bound::of_claim(view, claim)
-        && (!ownership::owns_volume(view, bound) || is_being_cut(view, bound) || is_asked_for(view, claim))
+        && (!ownership::owns_volume(view, bound)
+            || has_unready_snapshot(view, bound)
+            || has_pending_snapshot(view, claim))
     {
         return Ok(());
     }
-    first(write(claim, Patch::of(&claim.meta).remove_finalizer(keys::CLAIM_FINALIZER), "free the claim"))
+    first(write(claim, Patch::of(&claim.meta).remove_finalizer(keys::CLAIM_FINALIZER), "remove the PVC's finalizer"))
 }
 
 pub(super) fn add(claim: &Pvc) -> Option<Write> {
-    write(claim, Patch::of(&claim.meta).add_finalizer(keys::CLAIM_FINALIZER), "hold the claim")
+    write(claim, Patch::of(&claim.meta).add_finalizer(keys::CLAIM_FINALIZER), "add the PVC's finalizer")
 }
 
-/// Takes the holds that `content` should have and lacks: after a takeover, or when it starts again.
+/// Adds the finalizers that the PVCs of `content` lack, such as after a takeover from another controller.
 ///
-/// Once for each version of the content, since a controller that does not see groups would free the claim for ever.
+/// It does so once for each version of the content, because a controller that does not see groups would remove them
+/// again for ever.
 pub(super) fn add_missing(view: &View, content: &Content) -> Flow {
     if !content.needs_its_volumes() {
         return Ok(());
@@ -46,17 +50,18 @@ fn write(claim: &Pvc, patch: Patch, purpose: &'static str) -> Option<Write> {
     }
 }
 
-fn is_being_cut(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
+fn has_unready_snapshot(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
     view.any(IndexKey::BeingCreated(csi.handle.clone()), |content: &Content| {
         content.driver == csi.driver && content.snapshot.namespace == claim.meta.key.namespace
     })
 }
 
-/// Whether some snapshot of `claim` is about to be bound: it names no content yet, and nothing stands in its way.
-fn is_asked_for(view: &View, claim: &Pvc) -> bool {
-    let can_go_on = |snapshot: &Snapshot| !binding::is_member(snapshot) && !view.is_refused(&snapshot.meta.key);
+/// Whether some snapshot of `claim` is about to get a content: it has none yet, and nothing stands in its way.
+fn has_pending_snapshot(view: &View, claim: &Pvc) -> bool {
+    let can_continue = |snapshot: &Snapshot| !binding::is_member(snapshot) && !view.is_refused(&snapshot.meta.key);
     let selects = |group: &Snapshot| group.selector().is_some_and(|selector| selector.matches(&claim.labels));
-    view.any(IndexKey::PendingSnapshots(claim.meta.key.clone()), can_go_on)
-        || view
-            .any(IndexKey::PendingGroups(claim.meta.key.namespace.clone()), |group| selects(group) && can_go_on(group))
+    view.any(IndexKey::PendingSnapshots(claim.meta.key.clone()), can_continue)
+        || view.any(IndexKey::PendingGroups(claim.meta.key.namespace.clone()), |group| {
+            selects(group) && can_continue(group)
+        })
 }

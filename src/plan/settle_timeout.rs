@@ -1,6 +1,6 @@
-//! How long a deletion tries to learn what an earlier create call has left on the storage.
+//! For how long a deletion tries to learn what an earlier create call has left on the storage: `--settle-timeout`.
 //!
-//! The count is kept in the memo, so a restart begins it again. That only ever makes a deletion try for longer.
+//! The count is kept in memory, so a restart begins it again. That only ever makes a deletion try for longer.
 
 use super::types::{Event, View};
 use crate::api::Content;

@@ -61,7 +61,7 @@ impl Machine {
             }
         };
         let pause = backoff.map(|backoff| match self.cache.get(key) {
-            Some(Record::Content(it)) => plan::pause(&self.view(key), it, (&call, &outcome), backoff, longest),
+            Some(Record::Content(it)) => plan::retry_interval(&self.view(key), it, (&call, &outcome), backoff, longest),
             _ => backoff,
         });
         let Some(work) = self.work_of(&in_flight) else { return };

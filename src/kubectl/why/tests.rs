@@ -53,7 +53,7 @@ fn waits() -> Vec<(Kind, Wait)> {
         ContentMisbound(content()),
         ContentTerminating(content()),
         Unreadable { object: content(), reason: "it does not have exactly one source".into() },
-        Refused { purpose: "make the content".into(), reason: "exceeded quota".into() },
+        Refused { purpose: "create the content".into(), reason: "exceeded quota".into() },
         Sidecar { content: content(), driver: driver() },
         NoNode(content()),
         DriverDown(driver()),

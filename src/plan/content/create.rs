@@ -1,11 +1,12 @@
-//! Has the driver cut a snapshot or a group, in such a way that no cut can be forgotten.
+//! When CreateSnapshot and CreateVolumeGroupSnapshot are called, and how their result is never forgotten.
 //!
-//! Before each call, the content says durably that one may be under way (`being-created`) and what it asks for. That
-//! mark comes off only when the handle is recorded or the driver has proved that there is nothing. Until then the
-//! content cannot go, and the same call is replayed, whatever has become of the class and the flags.
+//! Before each call, the content gets the `being-created` annotation and a record of the request. The annotation is
+//! removed only when the handle is in the status, or the driver has shown that it made nothing. Until then the content
+//! keeps its finalizer, and the recorded request is sent again, whatever has become of the class and the flags.
 //!
-//! After a failure such as `INTERNAL` the call has ended, but the snapshot may exist. The mark comes off, the recorded
-//! request says so instead, and a deletion replays it a few times. [`settle`](super::settle) has the limits.
+//! After an error such as `INTERNAL` the call has ended, but the snapshot may exist. The annotation is then removed,
+//! the recorded request says `mayExist`, and a deletion repeats the call a few times. `settle_timeout.rs` has the
+//! limits.
 
 use serde_json::Value;
 
@@ -44,17 +45,17 @@ pub fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
 
     let (memo, names) = (view.memo(), content.family.names());
     if !content.being_created || memo.unsent_attempt(content.last_attempt()).is_none() {
-        let is_cured = memo.shown_error.as_ref().is_some_and(|ours| report::says(&content.status.error, &ours.message));
-        first(Patch::of(&content.meta).when(is_cured, |it| it.status("error", Value::Null)).to("withdraw an error"))?;
+        let is_resolved =
+            memo.shown_error.as_ref().is_some_and(|ours| report::says(&content.status.error, &ours.message));
+        first(Patch::of(&content.meta).when(is_resolved, |it| it.status("error", Value::Null)).to("clear an error"))?;
 
         let attempt = Attempt::after(content.last_attempt(), content.being_created);
-        let announce = Patch::of(&content.meta)
+        let mark = Patch::of(&content.meta)
             .add_finalizer(names.content_finalizer)
             .annotate(names.being_created, "yes")
             .annotate(keys::CREATE_REQUEST, encode(&CreateRequest { attempt: attempt.number, ..request }));
         first(
-            announce
-                .to("announce the create call")
+            mark.to("mark the content as being created")
                 .map(|write| write.with_memo_update(MemoUpdate::MarkedBeingCreated(attempt))),
         )?;
     }
@@ -62,28 +63,28 @@ pub fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     Err(csi_call::request(content, call, content.secret.as_ref()))
 }
 
-/// Takes the mark off once no call can have made something that is not on record.
-pub fn settle(view: &View, content: &Content) -> Flow {
+/// Removes the `being-created` annotation once no call can have made a snapshot that is not recorded.
+pub fn update_being_created(view: &View, content: &Content) -> Flow {
     let memo = view.memo();
     if !content.being_created {
-        first(note_replacement(content, memo))?;
-        return remark(view, content, memo);
+        first(record_replacement(content, memo))?;
+        return restore_being_created(view, content, memo);
     }
     let unmark = Patch::of(&content.meta).unannotate(content.family.names().being_created);
-    // On an import or a member, the mark is a leftover that a backup tool has restored.
-    let on_record = content.status.handle.is_some() || !matches!(content.source, Source::Volumes(_));
+    // On an import or a group's member, the annotation is a leftover that a backup tool has restored.
+    let is_recorded = content.status.handle.is_some() || !matches!(content.source, Source::Volumes(_));
     let never_sent =
         content.being_deleted && memo.unsent_attempt(content.last_attempt()).is_some_and(|attempt| attempt.alone);
     if content.status.ready && is_awaited(view, content) {
         return Ok(());
     }
-    if on_record || never_sent {
+    if is_recorded || never_sent {
         let is_found = content.status.handle.is_some() && content.unsettled_request().is_some();
         let ended = unmark
             .when(content.refusals > 0, |it| it.unannotate(keys::REFUSALS))
             .when(content.is_ours && content.status.ready, |it| it.unannotate(keys::CREATED_AT))
             .when(is_found, |it| record_may_exist(it, content, false));
-        return first(ended.to("end the creation"));
+        return first(ended.to("remove the being-created annotation"));
     }
     let Some(CallResult { call: call @ Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.last_call
     else {
@@ -114,9 +115,9 @@ fn record_may_exist<'a>(patch: Patch<'a>, content: &Content, may_exist: bool) ->
     })
 }
 
-/// Some drivers discard a snapshot that is in error, and answer the next poll by cutting another. That one is never
-/// shown, since it is of a later moment, but a deletion has to find it.
-fn note_replacement(content: &Content, memo: &Memo) -> Option<Write> {
+/// Some drivers discard a snapshot that is in error, and answer the next poll by taking another. That one is of a later
+/// moment, so it is never shown as ready, but a deletion has to find it.
+fn record_replacement(content: &Content, memo: &Memo) -> Option<Write> {
     let Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.last_call else {
         return None;
     };
@@ -125,28 +126,32 @@ fn note_replacement(content: &Content, memo: &Memo) -> Option<Write> {
     Patch::of(&content.meta).when(is_replaced, |it| record_may_exist(it, content, true)).to("record a second snapshot")
 }
 
-/// Whether its snapshot has yet to show it. Someone is waiting for that write, so tidying up does not compete with it.
+/// Whether the snapshot has yet to be shown as bound to `content`. A user is waiting for that write, so it goes first.
 fn is_awaited(view: &View, content: &Content) -> bool {
     let snapshot = view.at.settings.role.binds().then(|| view.get::<Snapshot>(&content.snapshot)).flatten();
     let is_unbound = |it: &Snapshot| content.is_for(it) && it.status.content.is_none() && !it.meta.is_terminating();
     !content.meta.is_terminating() && snapshot.is_some_and(is_unbound)
 }
 
-/// Puts the mark back if it has gone while our call's outcome is unknown. Upstream's controller replaces all of a
-/// content's annotations from its cache, and can wipe it.
-fn remark(view: &View, content: &Content, memo: &Memo) -> Flow {
+/// Puts the `being-created` annotation back if it has gone while our call's outcome is unknown. external-snapshotter's
+/// controller replaces all of a content's annotations from its cache, and can wipe it.
+fn restore_being_created(view: &View, content: &Content, memo: &Memo) -> Flow {
     let (Some(attempt), Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. })) =
         (memo.attempt, &memo.last_call)
     else {
         return Ok(());
     };
     let is_last = attempt.sent && attempt.number >= content.last_attempt() && content.status.handle.is_none();
-    let in_doubt = is_last && !memo.settles(attempt.number, failure) && !settle_timeout::has_timed_out(view);
+    let is_unknown = is_last && !memo.settles(attempt.number, failure) && !settle_timeout::has_timed_out(view);
     let mark = content.family.names().being_created;
-    first(Patch::of(&content.meta).when(in_doubt, |it| it.annotate(mark, "yes")).to("mark the unknown outcome again"))
+    first(
+        Patch::of(&content.meta)
+            .when(is_unknown, |it| it.annotate(mark, "yes"))
+            .to("restore the being-created annotation"),
+    )
 }
 
-/// The call for a snapshot with these class parameters.
+/// The CreateSnapshot request for a snapshot whose class has these parameters.
 pub fn request(view: &View, snapshot: &Key, uid: &str, content: &Key, of_class: &Parameters) -> CreateRequest {
     let settings = view.at.settings;
     let family = content.kind.family().unwrap_or(Family::Single);
@@ -157,16 +162,16 @@ pub fn request(view: &View, snapshot: &Key, uid: &str, content: &Key, of_class: 
     CreateRequest { name: settings.naming(family).name(uid), parameters, attempt: 0, may_exist: false }
 }
 
-/// Repeats the create until the snapshot is ready. Unlike a listing, that can report a failed upload.
+/// Repeats CreateSnapshot until the snapshot is ready. Unlike ListSnapshots, that can report a failed upload.
 pub fn poll(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     let request = match content.request.as_deref().cloned().map_or_else(|| from_class(view, content), Ok) {
         Ok(request) => request,
-        Err(_) if import::is_possible(view, content) => return import::plan(view, content),
+        Err(_) if import::can_list(view, content) => return import::plan(view, content),
         Err(wait) => return Err(wait.into()),
     };
     let call = call(content, &request, volumes);
     csi_call::prepare(view, &call, content.secret.as_ref())?;
-    // If the snapshot had been deleted meanwhile, this call would cut a new one.
+    // If the snapshot had been deleted meanwhile, this call would take a new one.
     view.confirm(&content.meta)?;
     Err(csi_call::request(content, call, content.secret.as_ref()))
 }
@@ -179,7 +184,8 @@ fn from_class(view: &View, content: &Content) -> Result<CreateRequest, Wait> {
     };
     let class = class::named(view, content.family, name)?;
     class::check_driver(class, key, &content.driver)?;
-    // Upstream marks a content before it checks the keys. To get such a one deleted, the replay leaves them out.
+    // external-snapshotter marks a content as being created before it checks the reserved keys. So that such a content
+    // can be deleted, the repeated call leaves those keys out.
     let check = if content.being_deleted { parameters::check_size } else { parameters::check };
     check(&class.parameters).map_err(|bad| bad.of(class))?;
     Ok(request(view, &content.snapshot, uid, key, &class.parameters))

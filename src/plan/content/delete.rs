@@ -1,4 +1,8 @@
-//! Why a terminating content that no snapshot needs is still there.
+//! When DeleteSnapshot and DeleteVolumeGroupSnapshot are called, and when a content loses its finalizer.
+//!
+//! These rules apply once a content is terminating, its snapshot has released it, and no create call is under way. The
+//! call is made if the deletion policy is `Delete`, the content is not a group's member, and no other content that is
+//! in use has the same handle.
 
 use serde_json::Value;
 
@@ -16,39 +20,39 @@ pub fn plan(view: &View, content: &Content) -> Flow {
     let unsettled = content.unsettled_request();
     let mut event =
         unsettled.map(|request| settle_timeout::warning(content, &format!("a snapshot named {}", request.name)));
-    if let Some(stored) = doomed(content) {
-        match delete(view, content, stored)? {
+    if let Some(stored) = to_delete(content) {
+        match delete_snapshot(view, content, stored)? {
             Some(other) => {
                 let message = format!("the snapshot stays on the storage, because {} still uses it", other.meta.key);
                 event = Some(Event::normal(&content.meta, "SnapshotHandleShared", message));
             }
-            // Someone else's finalizer will keep the content, so it must stop offering a snapshot that is gone. And
-            // with no handle, the create call is replayed to find the snapshot that has replaced this one.
+            // If another finalizer keeps the content, its status must stop offering a snapshot that is gone. And once
+            // the status has no handle, CreateSnapshot is repeated to find a snapshot that has replaced this one.
             None if content.status.handle.is_some() && (content.meta.finalizers.len() > 1 || unsettled.is_some()) => {
                 first(clear_status(content).to("show that the snapshot is gone"))?;
             }
             None => {}
         }
     }
-    first(release(content).to("let the content go").map(|write| write.with_events(event)))
+    first(remove_finalizer(content).to("remove the content's finalizer").map(|write| write.with_events(event)))
 }
 
-/// What is to be deleted with `content`. A member goes with its group, and must never be deleted alone.
-fn doomed(content: &Content) -> Option<SnapshotIds> {
-    import::stored(content).filter(|_| content.policy == Policy::Delete && content.group().is_none())
+/// What is to be deleted from the storage with `content`. A group's member is only ever deleted with its group.
+fn to_delete(content: &Content) -> Option<SnapshotIds> {
+    import::snapshot_ids(content).filter(|_| content.policy == Policy::Delete && content.group().is_none())
 }
 
 /// Whether the delete call for `content` has to wait for other contents, which may be for months.
 pub fn waits_for_copies(view: &View, content: &Content) -> Option<Wait> {
-    match doomed(content).map(|_| shared_handle::of(view, content))? {
+    match to_delete(content).map(|_| shared_handle::of(view, content))? {
         Sharing::InUseBy(contents) => Some(Wait::SharedHandle(contents)),
         Sharing::LeftTo(_) | Sharing::Unshared(_) => None,
     }
 }
 
-/// Lets a content go without the driver, because someone who may edit contents has said so.
+/// Removes the finalizer without any CSI call, because someone who may edit contents has asked for that.
 pub fn abandon(content: &Content) -> Flow {
-    let snapshot = match (import::stored(content), &content.request) {
+    let snapshot = match (import::snapshot_ids(content), &content.request) {
         (Some(stored), _) => format!("the snapshot with handle {}", stored.handle),
         (None, Some(request)) => format!("a snapshot named {}", request.name),
         (None, None) => format!("a snapshot of volume {}", content.volumes().join(", ")),
@@ -57,11 +61,12 @@ pub fn abandon(content: &Content) -> Flow {
     let scratch = scratch.map(|scratch| format!(" and a volume named {}", scratch.request.name)).unwrap_or_default();
     let message = format!("abandoned: {snapshot}{scratch} may be left on the storage of driver {}", content.driver);
     let event = Event::warning(&content.meta, "SnapshotContentAbandoned", message);
-    first(release(content).to("abandon the content").map(|write| write.with_events([event])))
+    first(remove_finalizer(content).to("abandon the content").map(|write| write.with_events([event])))
 }
 
-/// Goes on once the driver has deleted `stored`, or with the other content that it is left to.
-fn delete<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<Option<&'a Content>> {
+/// Calls DeleteSnapshot, and continues once that has succeeded. If another content takes over the snapshot, it
+/// continues with that content and makes no call.
+fn delete_snapshot<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<Option<&'a Content>> {
     let last = view.memo().last_call.as_ref();
     let call = Call::DeleteSnapshot(stored.clone());
     if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
@@ -78,7 +83,7 @@ fn delete<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<O
     }
     csi_call::wait_until_due(view, &call)?;
     if !last.is_some_and(|last| matches!(last.call, Call::ListSnapshots(_))) {
-        look(view, content, stored)?;
+        check_membership(view, content, stored)?;
     }
     csi_call::read_secret(view, content.secret.as_ref())?;
     // Backup tools switch the policy to Retain just before they delete.
@@ -89,12 +94,13 @@ fn delete<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<O
 /// A group is deleted by the handles of all its members, which a driver may not name until it is ready.
 pub fn lacks_member_ids(content: &Content) -> bool {
     let is_incomplete = |stored: SnapshotIds| stored.members.len() < content.volumes().len();
-    content.family == Family::Group && !content.status.ready && import::stored(content).is_some_and(is_incomplete)
+    content.family == Family::Group && !content.status.ready && import::snapshot_ids(content).is_some_and(is_incomplete)
 }
 
-/// Asks once before each try whether an unexamined import is a group's member. Deletion goes ahead if that fails.
-fn look(view: &View, content: &Content, stored: SnapshotIds) -> Flow {
-    if content.family == Family::Group || content.status.handle.is_some() || !import::is_possible(view, content) {
+/// Calls ListSnapshots to learn whether an import that was never looked up is a group's member. The deletion goes ahead
+/// if that call fails.
+fn check_membership(view: &View, content: &Content, stored: SnapshotIds) -> Flow {
+    if content.family == Family::Group || content.status.handle.is_some() || !import::can_list(view, content) {
         return Ok(());
     }
     let Ok(secret) = import::secret(view, content) else { return Ok(()) };
@@ -111,6 +117,6 @@ fn clear_status(content: &Content) -> Patch<'_> {
     patch.when(content.status.size.is_some(), |it| it.status("restoreSize", Value::Null))
 }
 
-fn release(content: &Content) -> Patch<'_> {
+fn remove_finalizer(content: &Content) -> Patch<'_> {
     Patch::of(&content.meta).remove_finalizer(content.family.names().content_finalizer)
 }

@@ -1,4 +1,5 @@
-//! Learns the state of a snapshot that was not cut by a call of its own: an import, or a member of a group.
+//! When ListSnapshots and GetVolumeGroupSnapshot are called: for a pre-provisioned content, which we call an import,
+//! and for a group's member. Neither has a create call of its own that could report its state.
 
 use super::status;
 use crate::api::call::{Call, CsiSnapshot, SecretRef, SnapshotIds};
@@ -10,43 +11,44 @@ use crate::plan::types::{Flow, View, Wait, first};
 
 pub fn plan(view: &View, content: &Content) -> Flow {
     csi_call::check_family(view, content.family)?;
-    let Some(stored) = stored(content) else { return Ok(()) };
-    if !is_possible(view, content) {
-        // A driver that cannot list is taken at the admin's word.
+    let Some(stored) = snapshot_ids(content) else { return Ok(()) };
+    if !can_list(view, content) {
+        // If the driver cannot list snapshots, the administrator's word that this one exists has to do.
         let assumed = CsiSnapshot { handle: stored.handle, ready: true, ..CsiSnapshot::default() };
-        return first(status::status(content, &assumed, view.at.now).to("take the snapshot to be ready"));
+        return first(status::patch(content, &assumed, view.at.now).to("take the snapshot to be ready"));
     }
     let (call, secret) = (Call::ListSnapshots(stored), secret(view, content)?);
     csi_call::prepare(view, &call, secret.as_ref())?;
     Err(csi_call::request(content, call, secret.as_ref()))
 }
 
-/// A member follows its group's content, which is polled once for all of them. Only without one is it asked after.
+/// A member takes its status from its group's content, which is polled once for all members. ListSnapshots is called
+/// only if that content cannot be found.
 pub fn member(view: &View, content: &Content, group: &Str) -> Flow {
     let Some(handle) = &content.status.handle else { return Ok(()) };
     let groups = view.find::<Content>(IndexKey::SnapshotHandle(Family::Group, group.clone()));
     let Some(group) = groups.into_iter().find(|group| group.driver == content.driver && group.status.handle.is_some())
     else {
-        // The group may only be hidden from us, so nothing is assumed of a member that cannot be asked after.
-        return if is_possible(view, content) { plan(view, content) } else { Ok(()) };
+        // The group may only be hidden from us, so a member that cannot be listed is not assumed to be ready.
+        return if can_list(view, content) { plan(view, content) } else { Ok(()) };
     };
     let info = group.status.members.iter().find(|info| info.snapshot_handle.as_ref() == Some(handle));
-    let cut = CsiSnapshot {
+    let snapshot = CsiSnapshot {
         handle: handle.clone(),
         created: info.and_then(|info| info.creation_time).map(Time::from_timestamp_nanos).or(group.status.created),
         ready: group.status.ready || info.is_some_and(|info| info.ready_to_use == Some(true)),
         size: info.and_then(|info| info.restore_size).filter(|size| *size > 0),
         ..CsiSnapshot::default()
     };
-    first(status::status(content, &cut, view.at.now).to("follow the group's status"))
+    first(status::patch(content, &snapshot, view.at.now).to("follow the group's status"))
 }
 
-pub fn is_possible(view: &View, content: &Content) -> bool {
+pub fn can_list(view: &View, content: &Content) -> bool {
     view.at.driver.is_some_and(|driver| driver.can_list(content.family))
 }
 
-/// What `content` stands for on the storage, if a handle is known: from its status, or else from an import's spec.
-pub fn stored(content: &Content) -> Option<SnapshotIds> {
+/// The ids of the snapshot on the storage, if a handle is known: from the status, or else from an import's spec.
+pub fn snapshot_ids(content: &Content) -> Option<SnapshotIds> {
     let (imported, imported_members) = match &content.source {
         Source::Import { handle, members } => (Some(handle), &**members),
         _ => (None, &[][..]),
@@ -59,7 +61,8 @@ pub fn stored(content: &Content) -> Option<SnapshotIds> {
     })
 }
 
-/// The class's Secret for looking snapshots up. Groups and their members otherwise use the one they were cut with.
+/// The class's Secret for ListSnapshots. Without one, groups and their members use the Secret that they were created
+/// with.
 pub fn secret(view: &View, content: &Content) -> Result<Option<SecretRef>, Wait> {
     let of_class = match content.class.as_ref().map(|name| class::named(view, content.family, name)) {
         Some(Ok(class)) => {

@@ -1,4 +1,5 @@
-//! The life of a content: keep it tied to its snapshot, and have the driver make it, describe it or delete it.
+//! The rules for a VolumeSnapshotContent or VolumeGroupSnapshotContent. The controller checks it against its snapshot,
+//! and the sidecar makes the CSI calls for it.
 
 pub mod create;
 pub mod delete;
@@ -28,23 +29,23 @@ pub fn plan(view: &View, content: &Content) -> Flow {
     if is_abandoned(content) {
         return delete::abandon(content);
     }
-    let standing = if role.binds() { tie(view, content)? } else { None };
+    let wait = if role.binds() { check_snapshot(view, content)? } else { None };
     if role.calls() {
-        realise(view, content)?;
+        call_driver(view, content)?;
     }
-    standing.map_or(Ok(()), |wait| Err(wait.into()))
+    wait.map_or(Ok(()), |wait| Err(wait.into()))
 }
 
-/// Whether it is to go without the driver, and so without waiting for a call that hangs.
+/// Whether an administrator has asked for `content` to be removed without any CSI call, even while one hangs.
 pub fn is_abandoned(content: &Content) -> bool {
     content.meta.is_terminating() && content.abandoned
 }
 
-/// Checks a bound content against its snapshot. The wait, if any, does not hold up the driver's work.
-fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
+/// Checks a bound content against its snapshot. The wait that this returns does not hold up the CSI calls.
+fn check_snapshot(view: &View, content: &Content) -> Flow<Option<Wait>> {
     let (meta, names) = (&content.meta, content.family.names());
     let Some(uid) = &content.snapshot_uid else { return Ok(None) };
-    first(Patch::of(meta).add_finalizer(names.content_finalizer).to("protect the content"))?;
+    first(Patch::of(meta).add_finalizer(names.content_finalizer).to("add the content's finalizer"))?;
     if content.being_deleted && (meta.is_terminating() || content.policy == Policy::Retain) {
         return Ok(None);
     }
@@ -52,7 +53,8 @@ fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
         let in_use = meta.is_terminating() && !snapshot.meta.is_terminating();
         return Ok(in_use.then(|| Wait::InUse(content.snapshot.clone())));
     }
-    // Its user deleted it, and the API server did not wait for us. A member's content goes with its group.
+    // The API server deleted the snapshot in the instant that it got our finalizer. This does not apply to a group's
+    // member, whose content is deleted with the group.
     if view.saw_deleted_unprotected(uid) && matches!(content.source, Source::Volumes(_)) {
         first(release::write(content))?;
     }
@@ -67,9 +69,9 @@ fn tie(view: &View, content: &Content) -> Flow<Option<Wait>> {
     Ok(Some(Wait::Orphaned(content.snapshot.clone())))
 }
 
-/// The sidecar's half.
-fn realise(view: &View, content: &Content) -> Flow {
-    create::settle(view, content)?;
+/// The sidecar's part: records the last call's result, and decides on the next call.
+fn call_driver(view: &View, content: &Content) -> Flow {
+    create::update_being_created(view, content)?;
     first(status::record(view, content))?;
     drill::run::plan(view, content)?;
     if content.is_released() && !content.being_created {

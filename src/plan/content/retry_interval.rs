@@ -14,7 +14,7 @@ const REPLAY_PAUSE: Duration = Duration::from_secs(2);
 
 /// The pause after a call that has failed or has found the snapshot unready. `backoff` is the exponential back-off for
 /// that, and `longest` is `--retry-interval-max`.
-pub fn pause(
+pub fn retry_interval(
     view: &View,
     content: &Content,
     (call, outcome): (&Call, &Outcome),

@@ -18,9 +18,9 @@ pub enum Sharing<'a> {
     InUseBy(Vec<Key>),
 }
 
-/// Who else needs the snapshot that `content` stands for.
+/// Finds the other contents that need the snapshot of `content`.
 pub fn of<'a>(view: &View<'a>, content: &Content) -> Sharing<'a> {
-    let Some(stored) = import::stored(content) else { return Sharing::Unshared(Vec::new()) };
+    let Some(stored) = import::snapshot_ids(content) else { return Sharing::Unshared(Vec::new()) };
     let holders = |family: Family, handle: &Str| {
         let mut holders = view.find::<Content>(IndexKey::SnapshotHandle(family, handle.clone()));
         holders.retain(|other| other.driver == content.driver && other.meta.key != content.meta.key);

@@ -1,4 +1,5 @@
-//! Whether to believe a driver's reply. Recording a wrong handle would, one day, delete another's snapshot.
+//! Validates the snapshot in a driver's reply. A wrong handle that was recorded would one day delete someone else's
+//! snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,38 +28,43 @@ pub fn validate_reply(
             transient: false,
             answered: true,
         }),
-        (_, Reply::Snapshot(mut cut)) => {
-            let doubt = |doubt: String| format!("the driver answered with snapshot {}, {doubt}", cut.handle);
-            check(view, content, &cut, unrecorded).map_err(|it| Failure::malformed(doubt(it)))?;
+        (_, Reply::Snapshot(mut snapshot)) => {
+            let problem = |problem: String| format!("the driver answered with snapshot {}, {problem}", snapshot.handle);
+            check(view, content, &snapshot, unrecorded).map_err(|it| Failure::malformed(problem(it)))?;
             let first = content.handles().next();
-            if let Some(first) = first.filter(|first| !is_respelling(first, &cut.handle, &cut.volume)) {
-                let failure = Failure::malformed(doubt(format!("but this one is {first}")));
+            if let Some(first) = first.filter(|first| !is_respelling(first, &snapshot.handle, &snapshot.volume)) {
+                let failure = Failure::malformed(problem(format!("but this one is {first}")));
                 return Err(Failure { certainty: Certainty::MayExist, ..failure });
             }
-            keep_first_spellings(content, &mut cut.members);
-            Ok(Reply::Snapshot(cut))
+            keep_first_spellings(content, &mut snapshot.members);
+            Ok(Reply::Snapshot(snapshot))
         }
         (_, reply) => Ok(reply),
     }
 }
 
 /// The error continues the sentence "the driver answered with snapshot X,".
-fn check(view: &View, content: &Content, cut: &CsiSnapshot, unrecorded: &[(&Key, &CsiSnapshot)]) -> Result<(), String> {
+fn check(
+    view: &View,
+    content: &Content,
+    snapshot: &CsiSnapshot,
+    unrecorded: &[(&Key, &CsiSnapshot)],
+) -> Result<(), String> {
     let Source::Volumes(volumes) = &content.source else { return Ok(()) };
     let asked = BTreeSet::from_iter(volumes);
     let is_foreign = |volume: &&Str| {
         !volume.is_empty() && !asked.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
     };
-    if let Some(volume) = std::iter::once(cut).chain(&cut.members).map(|each| &each.volume).find(is_foreign) {
+    if let Some(volume) = std::iter::once(snapshot).chain(&snapshot.members).map(|each| &each.volume).find(is_foreign) {
         return Err(format!("which is of another volume{}", volume_suffix(view, content, volume)));
     }
     if content.family == Family::Group {
-        check_members(content, volumes, cut)?;
+        check_members(content, volumes, snapshot)?;
     }
 
     let holder = |family: Family, handle: &Str| {
         let is_rival = |other: &&Content| {
-            let is_own_member = content.family == Family::Group && other.group() == Some(&cut.handle);
+            let is_own_member = content.family == Family::Group && other.group() == Some(&snapshot.handle);
             other.driver == content.driver && !other.is_import() && !is_own_member
         };
         let recorded =
@@ -68,11 +74,11 @@ fn check(view: &View, content: &Content, cut: &CsiSnapshot, unrecorded: &[(&Key,
         holders.find(|key| **key != content.meta.key).map(|key| holder_name(view, content, key))
     };
     if let Some(other) =
-        holder(content.family, &cut.handle).filter(|_| content.status.handle.as_ref() != Some(&cut.handle))
+        holder(content.family, &snapshot.handle).filter(|_| content.status.handle.as_ref() != Some(&snapshot.handle))
     {
         return Err(format!("which belongs to {other}"));
     }
-    match cut.members.iter().find_map(|member| Some((member, holder(Family::Single, &member.handle)?))) {
+    match snapshot.members.iter().find_map(|member| Some((member, holder(Family::Single, &member.handle)?))) {
         Some((member, other)) => Err(format!("whose member {} belongs to {other}", member.handle)),
         None => Ok(()),
     }
@@ -96,10 +102,10 @@ fn volume_suffix(view: &View, content: &Content, handle: &Str) -> String {
     }
 }
 
-/// Each volume has one member, which stays the same, and a ready group has them all.
-fn check_members(content: &Content, volumes: &[Str], cut: &CsiSnapshot) -> Result<(), String> {
+/// Checks that each volume has one member, that its handle stays the same, and that a ready group has all members.
+fn check_members(content: &Content, volumes: &[Str], snapshot: &CsiSnapshot) -> Result<(), String> {
     let (mut by_volume, mut seen) = (BTreeMap::new(), BTreeSet::new());
-    for CsiSnapshot { volume, handle, .. } in &cut.members {
+    for CsiSnapshot { volume, handle, .. } in &snapshot.members {
         if by_volume.insert(volume, handle).is_some() {
             return Err(format!("which has two members of volume {volume}"));
         }
@@ -113,8 +119,8 @@ fn check_members(content: &Content, volumes: &[Str], cut: &CsiSnapshot) -> Resul
             return Err(format!("whose member of volume {volume} was {before} and is now {now}"));
         }
     }
-    let (found, wanted) = (cut.members.len(), BTreeSet::from_iter(volumes).len());
-    if cut.ready && found < wanted {
+    let (found, wanted) = (snapshot.members.len(), BTreeSet::from_iter(volumes).len());
+    if snapshot.ready && found < wanted {
         return Err(format!("which it calls ready with members for {found} of {wanted} volumes"));
     }
     Ok(())
@@ -130,10 +136,10 @@ fn keep_first_spellings(content: &Content, members: &mut [CsiSnapshot]) {
     }
 }
 
-/// Every handle in the answer for `content`, with the family of what it names.
-fn handles<'c>(content: &Key, cut: &'c CsiSnapshot) -> impl Iterator<Item = (Family, &'c Str)> + use<'c> {
-    let whole = content.kind.family().map(|family| (family, &cut.handle));
-    whole.into_iter().chain(cut.members.iter().map(|member| (Family::Single, &member.handle)))
+/// Every handle in the reply for `content`, with the family of what it names.
+fn handles<'c>(content: &Key, snapshot: &'c CsiSnapshot) -> impl Iterator<Item = (Family, &'c Str)> + use<'c> {
+    let whole = content.kind.family().map(|family| (family, &snapshot.handle));
+    whole.into_iter().chain(snapshot.members.iter().map(|member| (Family::Single, &member.handle)))
 }
 
 /// Drivers echo a volume's handle in another case, or with path segments added or dropped.

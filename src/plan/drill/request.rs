@@ -6,7 +6,7 @@ use crate::api::{Content, Family, IndexKey, Snapshot, Str, Time, keys};
 use crate::plan::annotation_limit;
 use crate::plan::types::{Drills, Event, Flow, MemoUpdate, Patch, View, Wait, Write, encode, first};
 
-/// For a snapshot that is ready.
+/// Plans the drill of a snapshot that is ready.
 pub(in crate::plan) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> Flow {
     first(acknowledge(view, snapshot))?;
     let (Some(request), Some(drills), Some(content)) = (open(view, snapshot), &view.at.settings.drills, content) else {
@@ -46,7 +46,7 @@ fn wait_for_turn(view: &View, content: &Content, drills: &Drills) -> Result<(), 
     if view.memo().is_next_drill && running() < drills.concurrency { Ok(()) } else { Err(Wait::DrillQueued) }
 }
 
-/// Tells whoever asked that a drill is on offer, even if the snapshot is not ready for it yet.
+/// Shows the phase `Running`, so that the user knows that drills are enabled, even if the snapshot is not ready yet.
 pub(in crate::plan) fn acknowledge(view: &View, snapshot: &Snapshot) -> Option<Write> {
     let request = open(view, snapshot)?;
     if snapshot.drill_result.as_ref().is_some_and(|result| result.request == *request) {

@@ -1,7 +1,8 @@
-//! The content's side of a drill: the three calls, and no way out that leaves the scratch volume behind.
+//! When a drill calls CreateVolume, ValidateVolumeCapabilities and DeleteVolume. Its scratch volume is always deleted,
+//! or named in a Warning.
 //!
-//! CreateVolume follows the rule of [`crate::plan::cut`]: announced first, and replayed until its outcome is known. A
-//! drill that was begun is finished also by a process that offers none.
+//! Like CreateSnapshot, CreateVolume is recorded on the content first, and repeated until its outcome is known. A drill
+//! that has begun is finished even by a process that was started without `--restore-drills`.
 
 use super::{MAX_FAILURES, volume};
 use crate::api::call::{Call, Failure, Reply};
@@ -170,14 +171,14 @@ impl Run<'_> {
         .save()
     }
 
-    /// Counts a failure, unless it is the last that a drill puts up with.
+    /// Counts a failure, and says whether the drill may try again.
     fn try_again(&mut self) -> bool {
         let may = self.scratch.failures < MAX_FAILURES - 1;
         self.scratch.failures += u32::from(may);
         may
     }
 
-    /// Has the result shown now. Cleaning up goes on.
+    /// Ends the drill, so that its result is shown at once. The scratch volume is still deleted.
     fn give_up(mut self, phase: Phase, message: String) -> Self {
         self.scratch.failures = MAX_FAILURES;
         self.conclude(phase, message)

@@ -1,4 +1,5 @@
-//! Which class a snapshot gets. One rule serves both families.
+//! Which VolumeSnapshotClass or VolumeGroupSnapshotClass a snapshot gets: the one that it names, or else the default
+//! class of its driver.
 
 use crate::api::{Class, Family, IndexKey, Key, Str};
 use crate::plan::types::{View, Wait};
@@ -8,7 +9,7 @@ pub fn named<'a>(view: &View<'a>, family: Family, name: &Str) -> Result<&'a Clas
     view.get(&key).ok_or(Wait::ClassMissing(key))
 }
 
-/// The one default class of `driver`.
+/// The default class of `driver`. It is an error if there is none, or more than one.
 pub fn default<'a>(view: &View<'a>, family: Family, driver: &Str) -> Result<&'a Class, Wait> {
     let driver = driver.clone();
     match view.find::<Class>(IndexKey::DefaultClasses(family, driver.clone())).as_slice() {

@@ -1,4 +1,5 @@
-//! Which process an object is for. A controller takes all; the others take their driver's, and perhaps only their node's.
+//! Which process owns an object. A controller owns all of them. A process with a driver owns that driver's, and in
+//! per-node mode only its node's.
 
 use super::sources;
 use super::sources::Bound;
@@ -10,7 +11,7 @@ use crate::plan::types::{Placement, View, Wait};
 /// A snapshot that is this process's to look after, and so to count in its metrics.
 pub struct Ours<'s> {
     pub snapshot: &'s Snapshot,
-    /// That of its content, once it has one.
+    /// The driver of its content, once it has one.
     pub driver: Option<Str>,
 }
 
@@ -28,8 +29,8 @@ pub fn owns_content(view: &View, content: &Content) -> bool {
         }
 }
 
-/// A snapshot goes by its content; failing that by its class and its volume. One that leads to no driver
-/// is everyone's, and everyone finds the same error in it.
+/// The content decides who owns a snapshot, and without one the class and the PV do. Every process owns a snapshot that
+/// leads to no driver, and all of them find the same error in it.
 pub fn owns_snapshot(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> bool {
     if view.at.driver.is_none() {
         return true;
@@ -41,7 +42,8 @@ pub fn owns_snapshot(view: &View, snapshot: &Snapshot, content: Option<&Content>
     let claims = sources::claims(view, snapshot).unwrap_or_default();
     let first = claims.into_iter().find_map(|claim| Bound::of_claim(view, claim).ok());
     match (class, first) {
-        // The class's driver may have no instance to say that it is the wrong one, so the volume's says so too.
+        // No process may be running for the class's driver, so the process for the PV's driver reports the mismatch
+        // too.
         (Some(class), Some(bound)) if class.driver != bound.csi.driver => {
             is_our_driver(view, &class.driver) || owns_volume(view, bound)
         }
@@ -68,7 +70,7 @@ fn is_on_our_node(view: &View, volume: &Pv) -> bool {
     }
 }
 
-/// The node whose sidecar is to cut `volumes`, if they are served node by node.
+/// The node whose sidecar is to snapshot `volumes`, in per-node mode.
 pub fn node_for(view: &View, volumes: &[&Pv]) -> Result<Option<Str>, Wait> {
     let Some(first) = volumes.first() else { return Ok(None) };
     let mut nodes: Vec<&Node> = match &view.at.settings.placement {

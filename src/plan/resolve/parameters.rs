@@ -53,7 +53,7 @@ pub fn secret(class: &Class, snapshot: &Key, content: &Key) -> Result<Option<Sec
     resolve(&class.parameters, names.secret_parameter, &tokens)
 }
 
-/// The Secret for looking `content` up.
+/// The Secret for ListSnapshots or GetVolumeGroupSnapshot.
 pub fn list_secret(class: &Class, content: &Key) -> Result<Option<SecretRef>, BadParameters> {
     let names = class.family.names();
     let tokens = [Token::anywhere(format!("{}content.name", names.token), &content.name)];

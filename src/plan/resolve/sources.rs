@@ -1,4 +1,4 @@
-//! From a snapshot to the volumes that it is to be cut from: one claim, or all that a selector matches.
+//! The source of a snapshot: one PVC, or all that a selector matches, and their PVs.
 
 use crate::api::record::snapshot::Source;
 use crate::api::record::{CsiVolume, Migration, Variant};
@@ -7,12 +7,12 @@ use crate::api::source::{SourceRecord, VolumeRecord};
 use crate::api::{Content, IndexKey, Key, Kind, Parameters, Pv, Pvc, Snapshot, StorageClass, Str};
 use crate::plan::types::{View, Wait};
 
-/// The most claims in one group. Their entries must fit into the status of one object.
+/// The most PVCs in one group. Their entries must fit into the status of one object.
 const MAX_CLAIMS: usize = 1000;
 /// The most places that a source record lists for one volume.
 const MAX_TOPOLOGIES: usize = 64;
 
-/// A claim and the CSI volume that is bound to it.
+/// A PVC and the CSI PV that is bound to it.
 #[derive(Clone, Copy)]
 pub struct Bound<'a> {
     pub claim: &'a Pvc,
@@ -20,7 +20,7 @@ pub struct Bound<'a> {
     pub csi: &'a CsiVolume,
 }
 
-/// The claims that `snapshot` asks for, by name. Never empty, unless it is an import.
+/// The PVCs that `snapshot` names or selects, in order of their names. Only an import has none.
 pub fn claims<'a>(view: &View<'a>, snapshot: &Snapshot) -> Result<Vec<&'a Pvc>, Wait> {
     let selector = match &snapshot.source {
         Source::Import(_) => return Ok(Vec::new()),
@@ -106,12 +106,12 @@ impl<'a> Bound<'a> {
     }
 }
 
-/// The volumes that `content` is cut from.
+/// The PVs that `content` is a snapshot of.
 pub fn volumes_of<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Pv> {
     content.volumes().iter().flat_map(|handle| volumes(view, &content.driver, handle)).collect()
 }
 
-/// The volumes that `driver` knows by `handle`.
+/// The PVs of `driver` that have this volume handle.
 pub fn volumes<'a>(view: &View<'a>, driver: &Str, handle: &Str) -> Vec<&'a Pv> {
     let mut volumes: Vec<&Pv> = view.find(IndexKey::VolumeHandle(handle.clone()));
     volumes.retain(|volume| volume.csi.as_ref().is_some_and(|csi| csi.driver == *driver));

@@ -7,7 +7,7 @@ use crate::api::{Content, Family, Snapshot, keys};
 use crate::plan::resolve::class;
 use crate::plan::types::{Flow, Patch, View, Wait, first};
 
-/// Goes on only if `content` is this snapshot's, and makes it so if it is free to be.
+/// Continues only if `content` is bound to `snapshot`. An import that is free and names this snapshot is bound here.
 pub fn plan(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     let key = || content.meta.key.clone();
     let is_import = matches!(snapshot.source, Source::Import(_));
@@ -31,7 +31,7 @@ pub fn plan(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     if let Some(name) = &snapshot.class {
         class::check_driver(class::named(view, snapshot.family, name)?, &content.meta.key, &content.driver)?;
     }
-    first(create::protect(snapshot, content.policy).to("protect the snapshot"))?;
+    first(create::add_finalizers(snapshot, content.policy).to("add the snapshot's finalizers"))?;
 
     let names = snapshot.family.names();
     // A group's content cannot change its class.
@@ -41,7 +41,8 @@ pub fn plan(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
         .when(is_free, |it| it.set(&["spec", names.reference_field, "uid"], &*snapshot.meta.uid))
         .when(is_free, |it| it.add_finalizer(names.content_finalizer))
         .with(class, |it, class| it.set(&["spec", names.class_field], class))
-        // Restored copies of these speak of an earlier life, and would let the data go too early.
+        // A backup tool may have restored these annotations from an earlier object. They would let the data be deleted
+        // too early.
         .when(content.being_deleted, |it| it.unannotate(names.being_deleted))
         .when(content.abandoned && !content.meta.is_terminating(), |it| it.unannotate(keys::ABANDON))
         .to("bind the content");

@@ -1,6 +1,6 @@
-//! The members of a group: one VolumeSnapshot and one content for each volume that was cut.
+//! The members of a group: one VolumeSnapshot and one content for each volume.
 //!
-//! Their names follow from the group's uid, so every step can be repeated, by us or by whoever takes over.
+//! Their names follow from the group's uid, so every step can be repeated, by us or by a process that takes over.
 
 use serde_json::{Value, json};
 
@@ -12,8 +12,8 @@ use crate::plan::resolve::sources;
 use crate::plan::resolve::sources::Bound;
 use crate::plan::types::{Action, Draft, Flow, MAX_REQUESTS, Patch, View, Wait, Write, encode, first, patch};
 
-/// Makes the members of `group` once its content lists them. Goes on when all are ready.
-pub fn make(view: &View, group: &Snapshot, content: &Content) -> Flow {
+/// Creates the members of `group` once its content lists them. Continues when all are ready.
+pub fn create(view: &View, group: &Snapshot, content: &Content) -> Flow {
     let Some(handle) = content.status.handle.as_ref().filter(|_| !content.is_import()) else { return Ok(()) };
     let (mut writes, mut missing, mut unfinished) = (Vec::new(), Vec::new(), 0);
     for info in &content.status.members {
@@ -47,7 +47,8 @@ pub fn make(view: &View, group: &Snapshot, content: &Content) -> Flow {
     if unfinished > 0 {
         return Err(Wait::Members(unfinished).into());
     }
-    // Nobody finishes the members of a ready group, so none is given up because the cache is late with it.
+    // Nobody completes the members of a ready group, so none may count as deleted only because the cache is late with
+    // it.
     view.confirm_others(missing)
 }
 
@@ -75,7 +76,7 @@ pub fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Content) -> F
 
 /// The imported snapshots whose data goes with a group's `content`, although they have not [joined](join) it yet.
 pub fn unjoined<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Snapshot> {
-    let doomed = import::stored(content).filter(|_| content.policy == Policy::Delete);
+    let doomed = import::snapshot_ids(content).filter(|_| content.policy == Policy::Delete);
     let handles = doomed.into_iter().flat_map(|stored| stored.members);
     handles
         .flat_map(|handle| view.find::<Content>(IndexKey::SnapshotHandle(Family::Single, handle)))
@@ -92,7 +93,7 @@ pub fn unjoined<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Snapshot> {
 /// Deletes the members of a terminating group, and then their contents, also those that never got a snapshot.
 ///
 /// This comes before the group's content goes, because only that content says what the members are called.
-pub fn dismiss(view: &View, group: &Snapshot, members: &[&Snapshot], content: Option<&Content>) -> Flow {
+pub fn delete(view: &View, group: &Snapshot, members: &[&Snapshot], content: Option<&Content>) -> Flow {
     let live = members.iter().filter(|member| !member.meta.is_terminating());
     first(live.map(|member| patch::delete(&member.meta, "delete a member")))?;
 
@@ -143,7 +144,7 @@ impl<'a> Member<'_, 'a> {
             .set(&["spec", "driver"], &group.driver)
             .set(&["spec", "deletionPolicy"], group.policy)
             .set(&["spec", "sourceVolumeMode"], self.persistent_volume().and_then(|volume| volume.volume_mode.as_ref()))
-            .to("make a member's content")
+            .to("create a member's content")
     }
 
     fn new_snapshot(&self, key: &Key) -> Write {
@@ -155,7 +156,7 @@ impl<'a> Member<'_, 'a> {
             .annotate(keys::SOURCE, self.source().map(|source| encode(&source.public_record())))
             .annotate(keys::DRILL, drills.then_some(drill::ON_CREATE))
             .set(&["spec", "source", "persistentVolumeClaimName"], claim.map_or("", |claim| &claim.name))
-            .to("make a member")
+            .to("create a member")
     }
 
     /// Binds the content, then fills in its status. The member's own plan does the rest.

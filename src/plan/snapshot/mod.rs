@@ -1,4 +1,5 @@
-//! The life of a snapshot or a group: find its content or make one, bind the two, and show how the content fares.
+//! The rules for a VolumeSnapshot or VolumeGroupSnapshot: find its content or create one, bind the two, and copy the
+//! status.
 
 mod bind;
 mod create;
@@ -27,7 +28,7 @@ pub fn plan(view: &View, snapshot: &Snapshot) -> Flow {
         return Ok(());
     }
     let progress = match content {
-        Some(content) => follow(view, snapshot, content),
+        Some(content) => with_content(view, snapshot, content),
         None => without_content(view, snapshot, key),
     };
     match progress {
@@ -42,7 +43,7 @@ pub fn plan(view: &View, snapshot: &Snapshot) -> Flow {
 }
 
 fn without_content(view: &View, snapshot: &Snapshot, key: Key) -> Flow {
-    // Nobody makes the contents of a group that is ready.
+    // Nobody creates member contents for a group that is already ready.
     let is_left_out = binding::is_member(snapshot) && binding::group_of(view, snapshot).is_some_and(Snapshot::is_ready);
     if snapshot.status.content.is_some() || is_left_out {
         view.confirm_others([key.clone()])?;
@@ -55,7 +56,7 @@ fn without_content(view: &View, snapshot: &Snapshot, key: Key) -> Flow {
     }
 }
 
-fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
+fn with_content(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     bind::plan(view, snapshot, content)?;
     let protection = match content.source {
         // A backup tool has taken this member out of its group, finalizers and all.
@@ -63,9 +64,9 @@ fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
         content::Source::Member { .. } => {
             Patch::of(&snapshot.meta).add_finalizer(snapshot.family.names().snapshot_finalizer)
         }
-        _ => create::protect(snapshot, content.policy),
+        _ => create::add_finalizers(snapshot, content.policy),
     };
-    first(protection.to("protect the snapshot"))?;
+    first(protection.to("add the snapshot's finalizers"))?;
     if snapshot.retry {
         first(
             content.gave_up.as_ref().and_then(|_| Patch::of(&content.meta).unannotate(keys::GAVE_UP).to("try again")),
@@ -76,23 +77,23 @@ fn follow(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     if snapshot.is_ready() {
         return first(status::ready(view, snapshot, content, group));
     }
-    // It has been abandoned, and only someone else's finalizer keeps it. Nobody will finish it.
+    // The content was abandoned, and only another finalizer keeps it. Nobody will make it ready.
     if content.meta.is_terminating() && !content.has_finalizer() && !content.status.ready {
         let wait = if snapshot.status.content.is_some() { Wait::ContentLost } else { Wait::ContentTerminating };
         return Err(wait(content.meta.key.clone()).into());
     }
     pvc_finalizer::add_missing(view, content)?;
 
-    // A group turns ready only after its members, because nobody makes members for a ready group.
-    let members = members::make(view, snapshot, content);
+    // A group turns ready only after its members, because nobody creates members for a ready group.
+    let members = members::create(view, snapshot, content);
     let wait = match &members {
         Err(Step::Wait(wait)) if content.status.ready => Some(wait.clone()),
         _ => status::pending(view, content),
     };
     let ready = members.is_ok() && wait.is_none();
-    // A quick driver is done before a bare "bound" would be worth its write.
-    let has_news = content.status.handle.is_some() || content.status.error.is_some();
-    if has_news || wait.as_ref().is_some_and(|wait| view.is_overdue(wait)) {
+    // A quick driver has finished before a status that only says "bound" would be worth its write.
+    let has_result = content.status.handle.is_some() || content.status.error.is_some();
+    if has_result || wait.as_ref().is_some_and(|wait| view.is_overdue(wait)) {
         first(status::progress(view, snapshot, content, ready, group))?;
     }
     match members {

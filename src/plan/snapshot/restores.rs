@@ -8,7 +8,7 @@ use crate::api::{Content, IndexKey, Key, Pvc, Snapshot, keys};
 use crate::plan::resolve::binding;
 use crate::plan::types::{FOREIGN_RESTORE_LIMIT, Flow, View, Wait};
 
-/// Goes on once nothing restores from the terminating `snapshot`, or from the `members` whose data goes with it.
+/// Continues once no PVC restores from the terminating `snapshot`, or from the `members` that are deleted with it.
 pub fn wait<'s>(view: &View, snapshot: &'s Snapshot, members: impl Iterator<Item = &'s Snapshot>) -> Flow {
     let is_local = |key: &Key| key.namespace == snapshot.meta.key.namespace;
     let (mut claims, mut held, mut has_foreign) = (Vec::new(), None, false);

@@ -18,7 +18,7 @@ pub fn progress(
 ) -> Option<Write> {
     let (meta, status) = (&snapshot.meta, &snapshot.status);
     let created = content.status.created.filter(|_| status.created.is_none());
-    let patch = facts(snapshot, content, group)
+    let patch = fixed_fields(snapshot, content, group)
         .when(status.content.is_none(), |it| it.status(snapshot.family.names().bound_field, &*content.meta.key.name))
         .when(status.ready != Some(ready), |it| it.status("readyToUse", ready));
     let write = with_error(view, patch, snapshot, content, message(content).filter(|_| !content.status.ready))?;
@@ -27,9 +27,10 @@ pub fn progress(
     Some(write.with_events(cut.into_iter().chain(usable)))
 }
 
-/// A ready snapshot is never turned back by a content that may be stale. It only gains facts and loses an old error.
+/// A ready snapshot never turns unready, because the cached content may be stale. It only gains fields and loses an old
+/// error.
 pub fn ready(view: &View, snapshot: &Snapshot, content: &Content, group: Option<&Str>) -> Option<Write> {
-    with_error(view, facts(snapshot, content, group), snapshot, content, None)
+    with_error(view, fixed_fields(snapshot, content, group), snapshot, content, None)
 }
 
 /// Shows why a deletion fails.
@@ -37,13 +38,13 @@ pub fn error(view: &View, snapshot: &Snapshot, content: &Content) -> Option<Writ
     with_error(view, Patch::of(&snapshot.meta), snapshot, content, Some(message(content)?))
 }
 
-/// What an unready content is waiting for, as its snapshot sees it.
+/// What an unready content is waiting for, as far as its fields tell.
 pub fn pending(view: &View, content: &Content) -> Option<Wait> {
     let (key, driver) = (content.meta.key.clone(), content.driver.clone());
     if content.status.ready {
         return None;
     }
-    Some(trouble(view, content).unwrap_or_else(|| match content.source {
+    Some(driver_problem(view, content).unwrap_or_else(|| match content.source {
         _ if content.status.handle.is_some() => Wait::Readiness { content: key, driver },
         Source::Member { .. } => Wait::Group(key),
         Source::Volumes(_) if content.being_created => Wait::Cut { content: key, driver },
@@ -51,8 +52,8 @@ pub fn pending(view: &View, content: &Content) -> Option<Wait> {
     }))
 }
 
-/// What keeps the driver from getting on with `content`, if anything does.
-pub fn trouble(view: &View, content: &Content) -> Option<Wait> {
+/// The error of `content`, or else the lost connection, that keeps the driver from working on it.
+pub fn driver_problem(view: &View, content: &Content) -> Option<Wait> {
     if content.status.error.is_some() {
         return Some(Wait::Failed { content: content.meta.key.clone(), message: message(content)? });
     }
@@ -65,7 +66,7 @@ fn message(content: &Content) -> Option<Str> {
 }
 
 /// The fields that are set once.
-fn facts<'a>(snapshot: &'a Snapshot, content: &Content, group: Option<&Str>) -> Patch<'a> {
+fn fixed_fields<'a>(snapshot: &'a Snapshot, content: &Content, group: Option<&Str>) -> Patch<'a> {
     let (have, from) = (&snapshot.status, &content.status);
     Patch::of(&snapshot.meta)
         .with(from.created.filter(|_| have.created.is_none()), |it, time| it.status("creationTime", seconds(time)))

@@ -29,7 +29,9 @@ fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_claim()
 
             scene.put(&snapshot_key(family), json!({"status": {"error": {"message": wait.message()}}}));
             scene.put(&claim, json!({"metadata": {"finalizers": [keys::CLAIM_FINALIZER]}}));
-            assert!(matches!(scene.decide(&claim), Step::Write(writes) if writes[0].purpose == "free the claim"));
+            assert!(
+                matches!(scene.decide(&claim), Step::Write(writes) if writes[0].purpose == "remove the PVC's finalizer")
+            );
         }
     }
 }

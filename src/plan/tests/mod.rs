@@ -2,7 +2,7 @@
 
 mod classes;
 mod errors;
-mod lives;
+mod lifecycles;
 mod polls;
 mod replies;
 mod takeover;

@@ -64,7 +64,7 @@ fn a_mark_that_is_wiped_during_a_call_with_an_unknown_outcome_is_put_back() {
     let attempt = Attempt { number: 1, alone: true, sent: true };
     scene.memos.insert(content.clone(), Memo { attempt: Some(attempt), last_call: Some(answer), ..Memo::default() });
     assert!(
-        matches!(scene.decide(&content), Step::Write(writes) if writes[0].purpose == "mark the unknown outcome again")
+        matches!(scene.decide(&content), Step::Write(writes) if writes[0].purpose == "restore the being-created annotation")
     );
 }
 
@@ -122,7 +122,7 @@ fn field_owners_are_forgotten_only_by_the_write_that_ends_an_object() {
         let (mut scene, key) = released(Family::Single, json!({}));
         scene.put(&key, json!({"metadata": {"finalizers": finalizers}}));
         let Step::Write(writes) = scene.decide(&key) else { panic!("the content is kept") };
-        assert_eq!(writes[0].purpose, "let the content go");
+        assert_eq!(writes[0].purpose, "remove the content's finalizer");
         assert_eq!(writes[0].body["metadata"].get("managedFields"), is_last.then_some(&json!([{}])));
     }
 }
