@@ -14,6 +14,15 @@ pub enum Kind {
     Pv,
     StorageClass,
     Node,
+    Namespace,
+    Schedule(Scope),
+}
+
+/// Whether a schedule is a SnapshotSchedule or a ClusterSnapshotSchedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Namespaced,
+    Cluster,
 }
 
 impl Kind {
@@ -39,13 +48,16 @@ impl Kind {
             Kind::Pv => ("PersistentVolume", "persistentvolumes"),
             Kind::StorageClass => ("StorageClass", "storageclasses"),
             Kind::Node => ("Node", "nodes"),
+            Kind::Namespace => ("Namespace", "namespaces"),
+            Kind::Schedule(Scope::Namespaced) => ("SnapshotSchedule", "snapshotschedules"),
+            Kind::Schedule(Scope::Cluster) => ("ClusterSnapshotSchedule", "clustersnapshotschedules"),
         }
     }
 
     pub const fn family(self) -> Option<Family> {
         match self {
             Kind::Snapshot(family) | Kind::Content(family) | Kind::Class(family) => Some(family),
-            Kind::Pvc | Kind::Pv | Kind::StorageClass | Kind::Node => None,
+            _ => None,
         }
     }
 
@@ -54,6 +66,7 @@ impl Kind {
         match (self.family(), self) {
             (Some(family), _) => family.names().api_group,
             (None, Kind::StorageClass) => "storage.k8s.io",
+            (None, Kind::Schedule(_)) => "snapwarden.io",
             (None, _) => "",
         }
     }
@@ -75,7 +88,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        matches!(self, Kind::Snapshot(_) | Kind::Pvc)
+        matches!(self, Kind::Snapshot(_) | Kind::Pvc | Kind::Schedule(Scope::Namespaced))
     }
 }
 
@@ -160,4 +173,8 @@ pub enum IndexKey {
     All { kind: Kind, namespace: Str },
     /// The contents with a restore drill under way.
     Drills,
+    /// The snapshots and group snapshots that carry a schedule's label. The key's name is the label's value.
+    Scheduled(Key),
+    /// No object answers this. It changes when an optional watch of this kind starts or stops.
+    Watched(Kind),
 }

@@ -58,3 +58,16 @@ pub const DRILL_WITH: &str = "snapwarden.io/drill-with";
 pub const DRILL_RESULT: &str = "snapwarden.io/drill-result";
 /// On a content: the last drill, and the scratch volume that it may have made.
 pub const DRILL_STATE: &str = "snapwarden.io/drill-state";
+
+/// Label on a snapshot: the SnapshotSchedule whose retention covers it.
+pub const SCHEDULE: &str = "snapwarden.io/schedule";
+/// Label on a snapshot: the ClusterSnapshotSchedule whose retention covers it.
+pub const CLUSTER_SCHEDULE: &str = "snapwarden.io/cluster-schedule";
+/// On a snapshot: the time of the run that it belongs to, in RFC 3339.
+pub const SCHEDULED_FOR: &str = "snapwarden.io/scheduled-for";
+/// On a scheduled snapshot: the uid of its PVC, which tells that PVC from a later one of the same name.
+pub const PVC_UID: &str = "snapwarden.io/pvc-uid";
+/// Label or annotation on a snapshot: `true` keeps a schedule from deleting it.
+pub const KEEP: &str = "snapwarden.io/keep";
+/// On a schedule: any new value starts a run.
+pub const RUN: &str = "snapwarden.io/run";

@@ -19,8 +19,8 @@ pub(crate) mod text;
 pub mod wire;
 
 pub use family::Family;
-pub use identity::{IndexKey, Key, Kind};
-pub use record::{Class, Content, Meta, Node, Pv, Pvc, Record, Snapshot, StorageClass, Store};
+pub use identity::{IndexKey, Key, Kind, Scope};
+pub use record::{Class, Content, Meta, Namespace, Node, Pv, Pvc, Record, Schedule, Snapshot, StorageClass, Store};
 pub use wire::Policy;
 
 /// Text that records, keys and indexes share instead of copying.

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Family, Key};
+use super::{Family, Key, Str};
 
 const MEMBER_PREFIX: &str = "snapshot-";
 
@@ -32,6 +32,20 @@ pub fn scratch_volume(content_uid: &str, serial: u32) -> String {
     let mut digits = hex::encode(hash).into_bytes().into_iter().map(char::from);
     let digit = |place| if place == 'x' { digits.next().unwrap_or('0') } else { place };
     "pvc-xxxxxxxx-xxxx-8xxx-8xxx-xxxxxxxxxxxx".chars().map(digit).collect()
+}
+
+/// The value of the label that a schedule puts on its snapshots: its name, shortened if a label cannot hold that.
+pub fn schedule_label(schedule_name: &Str) -> Str {
+    if schedule_name.len() <= 63 {
+        return schedule_name.clone();
+    }
+    let hash = hex::encode(Sha256::digest(schedule_name.as_bytes()));
+    format!("{}-{hash:.16}", shorten(schedule_name, 46)).into()
+}
+
+/// At most `length` characters from the start of a valid name, which are a valid name too.
+pub fn shorten(name: &str, length: usize) -> &str {
+    name.get(..length).unwrap_or(name).trim_end_matches(['.', '-'])
 }
 
 /// How the name that the driver sees is made from a snapshot's uid.

@@ -159,14 +159,19 @@ impl Cache {
 
     /// Takes in a list of some objects of `kind`, unless it is malformed. The caller has checked the epoch.
     pub fn absorb_list(&mut self, kind: Kind, json: &str) -> Option<Vec<Change>> {
+        let (records, shown) = (self.decode_list(kind, json)?, self.tables.get(&kind)?.shown);
+        Some(records.into_iter().filter(|it| it.meta().version > shown).filter_map(|it| self.advance(it)).collect())
+    }
+
+    /// The items of a list, unless it is malformed.
+    pub fn decode_list(&self, kind: Kind, json: &str) -> Option<Vec<Record>> {
         #[derive(Deserialize)]
         struct List<'a> {
             #[serde(borrow)]
             items: Vec<&'a RawValue>,
         }
-        let (list, shown) = (serde_json::from_str::<List>(json).ok()?, self.tables.get(&kind)?.shown);
-        let records: Vec<Record> = list.items.iter().filter_map(|item| self.decode(kind, item.get()).ok()).collect();
-        Some(records.into_iter().filter(|it| it.meta().version > shown).filter_map(|it| self.advance(it)).collect())
+        let list = serde_json::from_str::<List>(json).ok()?;
+        Some(list.items.iter().filter_map(|item| self.decode(kind, item.get()).ok()).collect())
     }
 
     /// Takes in that the object with this uid is gone.
@@ -243,6 +248,10 @@ impl Cache {
 }
 
 impl Store for Cache {
+    fn is_watched(&self, kind: Kind) -> bool {
+        self.tables.get(&kind).is_some_and(|table| table.phase != Phase::Off)
+    }
+
     fn saw_deleted_unprotected(&self, uid: &Str) -> bool {
         self.slipped.contains(uid)
     }

@@ -131,7 +131,7 @@ fn describe(record: &Record) -> String {
             facts.extend(content.node.iter().map(|node| format!("on node {node}")));
         }
         Record::Unreadable(_) => facts.push("cannot be decoded".into()),
-        Record::StorageClass(_) | Record::Node(_) => {}
+        _ => {}
     }
     facts.extend(record.meta().is_terminating().then(|| "being deleted".into()));
     facts.join(", ")

@@ -93,7 +93,9 @@ pub fn kind_of(index_key: &IndexKey) -> Kind {
         IndexKey::DefaultClasses(family, _) => Kind::Class(*family),
         IndexKey::PendingSnapshots(_) | IndexKey::Members { .. } => Kind::Snapshot(Family::Single),
         IndexKey::PendingGroups(_) => Kind::Snapshot(Family::Group),
-        IndexKey::BeingCreated(_) | IndexKey::Drills => Kind::Content(Family::Single),
+        IndexKey::BeingCreated(_) | IndexKey::Drills | IndexKey::Scheduled(_) | IndexKey::Watched(_) => {
+            Kind::Content(Family::Single)
+        }
         IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),
         IndexKey::Restores(_) => Kind::Pvc,
         IndexKey::VolumeHandle(_) => Kind::Pv,

@@ -27,7 +27,7 @@ pub enum Effect {
 #[derive(Clone, Debug)]
 pub enum Request {
     Get(Key),
-    ListClaims(Selection),
+    List(Selection),
     /// The body of a create lacks `apiVersion` and `kind`.
     Write {
         key: Key,
@@ -40,7 +40,7 @@ impl Request {
     pub fn kind(&self) -> Kind {
         match self {
             Request::Get(key) | Request::Write { key, .. } => key.kind,
-            Request::ListClaims(_) => Kind::Pvc,
+            Request::List(selection) => selection.kind,
         }
     }
 }

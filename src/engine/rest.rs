@@ -26,7 +26,7 @@ pub(super) async fn send(client: &Client, request: Request, version: &str, role:
     let (key, mut action, mut body) = match request {
         Request::Get(key) => (key, None, Value::Null),
         Request::Write { key, action, body } => (key, Some(action), body),
-        Request::ListClaims(selection) => return list_claims(client, selection).await,
+        Request::List(selection) => return list(client, selection, version).await,
     };
     if !key.is_valid() {
         return Err(ApiError::Refused(format!("{key} is not a valid name")));
@@ -51,8 +51,9 @@ pub(super) async fn send(client: &Client, request: Request, version: &str, role:
     exchange(client, method, &path, media, action.map(|_| body.to_string()).unwrap_or_default(), name).await
 }
 
-async fn list_claims(client: &Client, Selection { namespace, labels }: Selection) -> Result<String, ApiError> {
-    let all = collection(&Key::claim(namespace, ""), "v1");
+async fn list(client: &Client, selection: Selection, version: &str) -> Result<String, ApiError> {
+    let Selection { kind, namespace, labels } = selection;
+    let all = collection(&Key { kind, namespace, name: "".into() }, version);
     let path = format!("{all}?labelSelector={}", utf8_percent_encode(&labels, NON_ALPHANUMERIC));
     let mut items = Objects::of_list(open(client, Method::GET, &path, JSON, String::new(), "").await?);
     let mut trimmed = Vec::new();

@@ -3,7 +3,7 @@
 use tokio::task::JoinSet;
 
 use super::Config;
-use crate::api::{Family, Kind, keys};
+use crate::api::{Family, Kind, Scope, keys};
 use crate::cache::watch::{Watch, Watcher};
 use crate::plan::{Placement, Role};
 
@@ -20,6 +20,34 @@ pub(super) fn start(watcher: &Watcher, config: &Config) -> (Vec<Kind>, JoinSet<(
         };
         Watch { kind, labels, fields }
     };
+    let Kinds { required, optional } = if role == Role::Operator { of_operator(config) } else { of_others(config) };
+    let kinds = required.iter().chain(optional.iter().flat_map(|(_, kinds)| kinds)).copied().collect();
+    let mut watches = JoinSet::new();
+    for kind in required {
+        watches.spawn(watcher.clone().required(feed(kind)));
+    }
+    for (feature, kinds) in optional {
+        watches.spawn(watcher.clone().optional(feature, kinds.into_iter().map(feed).collect()));
+    }
+    (kinds, watches)
+}
+
+struct Kinds {
+    required: Vec<Kind>,
+    /// Each feature is on only while all of its kinds can be listed, and the others work without it.
+    optional: Vec<(&'static str, Vec<Kind>)>,
+}
+
+fn of_operator(config: &Config) -> Kinds {
+    let of_family = |family| vec![Kind::Snapshot(family), Kind::Class(family)];
+    let required = [of_family(Family::Single), vec![Kind::Pvc, Kind::Pv, Kind::Schedule(Scope::Namespaced)]].concat();
+    let mut optional = vec![("ClusterSnapshotSchedules", vec![Kind::Schedule(Scope::Cluster), Kind::Namespace])];
+    optional.extend(config.groups.then(|| ("group snapshots", of_family(Family::Group))));
+    Kinds { required, optional }
+}
+
+fn of_others(config: &Config) -> Kinds {
+    let (role, placement) = (config.settings.role, &config.settings.placement);
     let of_family = |family: Family| -> Vec<Kind> {
         let snapshots = role.binds().then_some(Kind::Snapshot(family));
         [Kind::Content(family), Kind::Class(family)].into_iter().chain(snapshots).collect()
@@ -33,14 +61,5 @@ pub(super) fn start(watcher: &Watcher, config: &Config) -> (Vec<Kind>, JoinSet<(
     optional.extend(config.groups.then(|| ("group snapshots", of_family(Family::Group))));
     // The RBAC that clusters grant a snapshot controller does not cover StorageClasses.
     optional.extend((role == Role::Standalone).then(|| ("StorageClasses", vec![Kind::StorageClass])));
-
-    let kinds = required.iter().chain(optional.iter().flat_map(|(_, kinds)| kinds)).copied().collect();
-    let mut watches = JoinSet::new();
-    for kind in required {
-        watches.spawn(watcher.clone().required(feed(kind)));
-    }
-    for (feature, kinds) in optional {
-        watches.spawn(watcher.clone().optional(feature, kinds.into_iter().map(feed).collect()));
-    }
-    (kinds, watches)
+    Kinds { required, optional }
 }

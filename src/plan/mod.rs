@@ -35,12 +35,17 @@ pub use types::{
     Placement, Role, SecretState, Selection, Settings, Settling, Shown, ShownError, Step, View, Wait, WaitName, Write,
 };
 
-use crate::api::Record;
+use crate::api::{Kind, Record};
 
 /// The next step for `subject`, which includes showing a wait that the user must act on.
 pub fn next(view: &View, subject: &Record) -> Step {
     match decide(view, subject) {
-        Step::Wait(wait) => report::show(view, subject, &wait).map_or(Step::Wait(wait), Step::from),
+        Step::Wait(wait) => match (report::show(view, subject, &wait), view.deadline()) {
+            (Some(write), _) => write.into(),
+            (None, Some(time)) => Step::WaitUntil(time, Some(wait)),
+            (None, None) => Step::Wait(wait),
+        },
+        Step::Done => view.deadline().map_or(Step::Done, |time| Step::WaitUntil(time, None)),
         step => step,
     }
 }
@@ -54,18 +59,20 @@ pub fn decide(view: &View, subject: &Record) -> Step {
         Record::Unreadable(it) => {
             Err(Wait::Unreadable { object: it.meta.key.clone(), reason: it.reason.clone() }.into())
         }
-        Record::Class(_) | Record::Pv(_) | Record::StorageClass(_) | Record::Node(_) => Ok(()),
+        _ => Ok(()),
     };
     // The rules take an unreadable object for a missing one, so nothing that they conclude after meeting one stands.
     view.unreadable().map(Step::Wait).or(flow.err()).unwrap_or(Step::Done)
 }
 
-/// Whether `record` can ever need a step as it stands. The others are only looked at.
-pub fn is_subject(record: &Record) -> bool {
+/// Whether a process in `role` plans `record` as it stands. It only looks at the others.
+pub fn is_subject(role: Role, record: &Record) -> bool {
+    let is_for_the_operator = matches!(record.key().kind, Kind::Schedule(_));
     match record {
+        _ if role == Role::Operator || is_for_the_operator => role == Role::Operator && is_for_the_operator,
         Record::Snapshot(_) | Record::Content(_) | Record::Unreadable(_) => true,
         Record::Pvc(claim) => claim.has_our_finalizer(),
-        Record::Class(_) | Record::Pv(_) | Record::StorageClass(_) | Record::Node(_) => false,
+        _ => false,
     }
 }
 

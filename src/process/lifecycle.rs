@@ -1,4 +1,4 @@
-//! The life of `standalone`, `sidecar` and `controller`: get ready, wait for the Lease, work, and stop.
+//! The life of `standalone`, `sidecar`, `controller` and `operator`: get ready, wait for the Lease, work, and stop.
 
 use std::future::pending;
 use std::pin::pin;
@@ -18,6 +18,7 @@ use super::health::{Health, Phase};
 use super::logging::Verbosity;
 use super::reload::Reloader;
 use super::{client, crds, http, metrics};
+use crate::plan::Role;
 use crate::{cache, csi, engine};
 
 pub async fn run(
@@ -89,7 +90,11 @@ async fn work_as_leader(
     let mut trouble = pin!(trouble);
     let (driver, patience) = (parts.driver.as_ref(), options.lease);
     let (info, connected) = (driver.map(csi::Driver::info), driver.map(csi::Driver::connected));
-    let mut candidate = Candidate::new(parts.client.clone(), options, info.as_ref().map(|info| &*info.name), metrics);
+    let lease_name = match parts.config.borrow().settings.role {
+        Role::Operator => "snapwarden-operator".into(),
+        _ => election::lease_name(info.as_ref().map(|info| &*info.name)),
+    };
+    let mut candidate = Candidate::new(parts.client.clone(), options, lease_name, metrics);
     loop {
         health.phase.send_replace(Phase::Standby);
         let election = async {

@@ -34,7 +34,9 @@ const TERMINATION_LOG: &str = "/dev/termination-log";
 pub fn main() -> ExitCode {
     let outcome = match invocation() {
         Ok(Invocation::Print(text)) => print(&text).inspect_err(complain),
-        Ok(Invocation::Crds) => api::crds::yaml().map_err(Exit::failure).and_then(|t| print(&t)).inspect_err(complain),
+        Ok(Invocation::Crds(set)) => {
+            api::crds::yaml(set).map_err(Exit::failure).and_then(|t| print(&t)).inspect_err(complain)
+        }
         Ok(Invocation::Serve { service, logging, unread }) => {
             let verbosity = logging::start(logging);
             info!(version = env!("CARGO_PKG_VERSION"), "starting snapwarden");

@@ -9,6 +9,8 @@ pub enum Kind {
     Group,
     GroupContent,
     GroupClass,
+    Schedule,
+    ClusterSchedule,
     Claim,
     Volume,
     StorageClass,
@@ -39,6 +41,8 @@ impl Kind {
             Self::Group => (GROUP, "VolumeGroupSnapshot"),
             Self::GroupContent => (GROUP, "VolumeGroupSnapshotContent"),
             Self::GroupClass => (GROUP, "VolumeGroupSnapshotClass"),
+            Self::Schedule => ("snapwarden.io/v1", "SnapshotSchedule"),
+            Self::ClusterSchedule => ("snapwarden.io/v1", "ClusterSnapshotSchedule"),
             Self::Claim => ("v1", "PersistentVolumeClaim"),
             Self::Volume => ("v1", "PersistentVolume"),
             Self::StorageClass => ("storage.k8s.io/v1", "StorageClass"),
@@ -58,7 +62,10 @@ impl Kind {
 
     pub fn is_namespaced(self) -> bool {
         use Kind::*;
-        matches!(self, Snapshot | Group | Claim | Secret | Event | Lease | ServiceAccount | Role | RoleBinding)
+        matches!(
+            self,
+            Snapshot | Group | Schedule | Claim | Secret | Event | Lease | ServiceAccount | Role | RoleBinding
+        )
     }
 
     /// The path of the collection. An empty namespace stands for all of them.

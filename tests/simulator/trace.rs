@@ -54,7 +54,7 @@ pub fn load(load: &Load) -> String {
     match load {
         Load::Request(Request::Get(key)) => format!("Get {key}"),
         Load::Request(Request::Write { key, action, body }) => format!("{action:?} {key} {:.320}", body.to_string()),
-        Load::Request(Request::ListClaims(selection)) => format!("List claims with {}", selection.labels),
+        Load::Request(Request::List(selection)) => format!("List claims with {}", selection.labels),
         Load::Secret => "Get Secret".into(),
         Load::Call(number, call) => {
             let subject = match &**call {

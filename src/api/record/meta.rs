@@ -40,6 +40,7 @@ pub(super) struct RawMeta {
     namespace: Option<Str>,
     uid: Str,
     resource_version: Str,
+    pub generation: Option<i64>,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
     finalizers: Option<Box<[Str]>>,

@@ -6,8 +6,10 @@ mod class;
 pub mod content;
 mod meta;
 mod migration;
+mod namespace;
 mod pv;
 mod pvc;
+pub mod schedule;
 pub mod snapshot;
 
 pub use class::{Class, StorageClass};
@@ -15,8 +17,10 @@ pub use content::Content;
 pub use meta::Meta;
 use meta::RawMeta;
 pub use migration::{InTreePlugin, Migration, NoHandle};
+pub use namespace::Namespace;
 pub use pv::{CsiVolume, Node, Pv};
 pub use pvc::Pvc;
+pub use schedule::Schedule;
 use serde::Deserialize;
 pub use snapshot::Snapshot;
 
@@ -32,6 +36,8 @@ pub enum Record {
     Pv(Box<Pv>),
     StorageClass(Box<StorageClass>),
     Node(Box<Node>),
+    Namespace(Box<Namespace>),
+    Schedule(Box<Schedule>),
     /// It exists, which matters, but that is all that can be said of it.
     Unreadable(Box<Unreadable>),
 }
@@ -63,6 +69,8 @@ impl Record {
             Kind::Pv => Pv::decode(json).map(Box::new).map(Record::Pv),
             Kind::StorageClass => StorageClass::decode(json).map(Box::new).map(Record::StorageClass),
             Kind::Node => Node::decode(json).map(Box::new).map(Record::Node),
+            Kind::Namespace => Namespace::decode(json).map(Box::new).map(Record::Namespace),
+            Kind::Schedule(scope) => Schedule::decode(scope, json).map(Box::new).map(Record::Schedule),
         };
         decoded.or_else(|error| {
             let meta = serde_json::from_str::<Head>(json)?.metadata.reduce(kind)?;
@@ -79,6 +87,8 @@ impl Record {
             Record::Pv(it) => &it.meta,
             Record::StorageClass(it) => &it.meta,
             Record::Node(it) => &it.meta,
+            Record::Namespace(it) => &it.meta,
+            Record::Schedule(it) => &it.meta,
             Record::Unreadable(it) => &it.meta,
         }
     }
@@ -96,7 +106,8 @@ impl Record {
             Record::Pvc(it) => it.index_keys(),
             Record::Pv(it) => it.index_keys(),
             Record::Node(it) => label_topics(&it.meta.key, &it.labels).collect(),
-            Record::StorageClass(_) | Record::Unreadable(_) => Vec::new(),
+            Record::Namespace(it) => label_topics(&it.meta.key, &it.labels).collect(),
+            Record::StorageClass(_) | Record::Schedule(_) | Record::Unreadable(_) => Vec::new(),
         }
     }
 }
@@ -113,6 +124,10 @@ pub trait Store {
     /// Whether the snapshot with this uid was seen to [slip away](Snapshot::has_slipped_away).
     fn saw_deleted_unprotected(&self, _uid: &Str) -> bool {
         false
+    }
+    /// Whether the store follows `kind`. If it does not, the absence of such an object says nothing.
+    fn is_watched(&self, _kind: Kind) -> bool {
+        true
     }
 }
 
@@ -133,7 +148,7 @@ macro_rules! variants {
         }
     )*};
 }
-variants!(Snapshot, Content, Class, Pvc, Pv, StorageClass, Node);
+variants!(Snapshot, Content, Class, Pvc, Pv, StorageClass, Node, Namespace, Schedule);
 
 #[derive(Deserialize)]
 struct Head {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::schedule::Scheduled;
 use super::{DecodeError, Meta, Object, RawMeta, given};
 use crate::api::drill::{DrillResult, MAX_REQUEST_CHARS};
 use crate::api::selector::{BadRequirement, Selector};
@@ -30,6 +31,8 @@ pub struct Snapshot {
     pub drill_result: Option<Box<DrillResult>>,
     /// The length of that annotation's value, whether or not it can be read.
     pub drill_result_bytes: Option<usize>,
+    /// `None` unless it carries a schedule's label.
+    pub scheduled: Option<Box<Scheduled>>,
 }
 
 #[derive(Clone, Debug)]
@@ -103,7 +106,8 @@ impl Snapshot {
         };
         let member =
             |owner: &Owner| IndexKey::Members { namespace: self.meta.key.namespace.clone(), uid: owner.uid.clone() };
-        request.into_iter().chain(self.owner.iter().map(member)).collect()
+        let schedules = self.scheduled.iter().flat_map(|it| it.schedules.iter().cloned().map(IndexKey::Scheduled));
+        request.into_iter().chain(self.owner.iter().map(member)).chain(schedules).collect()
     }
 
     pub(super) fn decode(family: Family, json: &str) -> Result<Snapshot, DecodeError> {
@@ -158,6 +162,7 @@ impl Snapshot {
         let drill_request = raw.annotation(keys::DRILL);
         let drill_result = raw.parsed::<Box<DrillResult>>(keys::DRILL_RESULT).filter(|it| it.is_about(&meta.uid));
         Snapshot {
+            scheduled: Scheduled::read(&raw, &meta.key.namespace).map(Box::new),
             meta,
             family,
             source,

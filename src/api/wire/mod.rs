@@ -1,8 +1,9 @@
-//! The six snapshot kinds, field for field as the API server stores them.
+//! The six snapshot kinds and the operator's own, field for field as the API server stores them.
 //!
 //! The CRDs are generated from these types, so their doc comments are what `kubectl explain` prints.
 
 pub mod group;
+pub mod schedule;
 pub mod schema;
 pub mod single;
 

@@ -11,7 +11,7 @@ use crate::cache::Epoch;
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
 use crate::engine::{ApiError, Effect, RequestId};
-use crate::plan::{Evidence, MemoUpdate, SecretState, ShownError, Write};
+use crate::plan::{Evidence, MemoUpdate, SecretState, Selection, ShownError, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_API_RETRY: Duration = Duration::from_millis(100);
@@ -44,7 +44,8 @@ pub(super) enum Purpose {
         version: Option<u64>,
         epoch: Option<Epoch>,
     },
-    ListClaims {
+    List {
+        selection: Selection,
         epoch: Option<Epoch>,
     },
     Secret(SecretRef),
@@ -61,7 +62,7 @@ impl Machine {
         let succeeded = match &in_flight.purpose {
             Purpose::Get { key, uid, epoch } => self.got(&in_flight, key, uid.as_ref(), *epoch, reply),
             Purpose::Write { write, version, epoch } => self.wrote(&in_flight, write, *version, *epoch, reply),
-            Purpose::ListClaims { epoch } => self.listed_claims(&in_flight, *epoch, reply),
+            Purpose::List { selection, epoch } => self.listed(&in_flight, selection, *epoch, reply),
             Purpose::Secret(_) | Purpose::Call { .. } => false,
         };
         self.finish_request(&in_flight, succeeded);
@@ -132,12 +133,24 @@ impl Machine {
         true
     }
 
-    fn listed_claims(&mut self, in_flight: &InFlight, epoch: Option<Epoch>, reply: Result<&str, ApiError>) -> bool {
-        let reply = reply.inspect_err(|error| self.read_failed(in_flight, "list PVCs", error)).ok();
-        let reply = reply.filter(|_| epoch.is_some() && epoch == self.cache.epoch(Kind::Pvc));
-        let Some(changes) = reply.and_then(|json| self.cache.absorb_list(Kind::Pvc, json)) else { return false };
+    fn listed(
+        &mut self,
+        in_flight: &InFlight,
+        selection: &Selection,
+        epoch: Option<Epoch>,
+        reply: Result<&str, ApiError>,
+    ) -> bool {
+        let kind = selection.kind;
+        let purpose = format!("list {}", if kind == Kind::Pvc { "PVCs" } else { kind.plural() });
+        let Ok(json) = reply.inspect_err(|error| self.read_failed(in_flight, &purpose, error)) else { return false };
+        if !self.cache.is_watched(kind) {
+            let Some(records) = self.cache.decode_list(kind, json) else { return false };
+            return self.work_of(in_flight).map(|it| it.memo.unwatched.push((selection.clone(), records))).is_some();
+        }
+        let is_current = epoch.is_some() && epoch == self.cache.epoch(kind);
+        let Some(changes) = is_current.then(|| self.cache.absorb_list(kind, json)).flatten() else { return false };
         changes.into_iter().for_each(|change| self.absorb(change, Priority::Begun));
-        self.work_of(in_flight).map(|work| work.memo.has_listed_claims = true).is_some()
+        self.work_of(in_flight).map(|work| work.memo.listed.push(selection.clone())).is_some()
     }
 
     fn wrote(
@@ -221,6 +234,7 @@ impl Machine {
             self.metrics.retried(key.kind);
         } else if matches!(in_flight.purpose, Purpose::Write { .. }) {
             (work.api_failures, work.memo.refused) = (0, None);
+            work.memo.unwatched.clear();
         }
         self.metrics.worked(key.kind, clock.saturating_sub(step.since));
         if !step.failed || step.outdated {

@@ -117,9 +117,16 @@ impl Machine {
         if kind.family() == Some(Family::Group) {
             self.group_version = version;
         }
+        let was_watched = self.cache.is_watched(kind);
         for change in self.cache.observe(kind, watch_event) {
             let priority = if change.cause == Cause::Listing { Priority::Background } else { Priority::New };
             self.absorb(change, priority);
+        }
+        if was_watched != self.cache.is_watched(kind) {
+            for reader in self.readers.keys(&IndexKey::Watched(kind)).cloned().collect::<Vec<_>>() {
+                self.discard_plan(&reader);
+                self.wake(&reader, Priority::New);
+            }
         }
     }
 
@@ -205,7 +212,7 @@ impl Machine {
     /// Brings the tasks in line with a change to the cache, and wakes whoever has looked at what changed.
     fn absorb(&mut self, change: Change, priority: Priority) {
         let Change { key, index_keys, cause } = change;
-        let subject = self.cache.get(&key).filter(|record| plan::is_subject(record));
+        let subject = self.cache.get(&key).filter(|record| plan::is_subject(self.config.settings.role, record));
         let identity = subject.map(|record| {
             let lane = if let Record::Content(content) = record { &content.snapshot } else { &key };
             (record.meta().uid.clone(), lane.namespace.clone())

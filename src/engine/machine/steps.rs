@@ -7,7 +7,7 @@ use super::api_replies::{InFlight, Purpose};
 use super::pacing::{BATCH, Unsent};
 use super::task::{Running, Timer, Waiting};
 use crate::api::call::Call;
-use crate::api::{IndexKey, Key, Kind, Record, Store, Str};
+use crate::api::{IndexKey, Key, Record, Store, Str, Time};
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
 use crate::engine::{Effect, Request, RequestId};
@@ -16,6 +16,8 @@ use crate::plan::{self, Action, CallRequest, MemoUpdate, Shown, ShownError, Step
 /// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
 const LONGEST_GRACE: Duration = Duration::from_secs(5);
+/// Timers run on the monotonic clock, so this bounds how late a jump of the wall clock is noticed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 #[cfg(test)]
 thread_local! {
@@ -37,7 +39,7 @@ impl Machine {
         let step = plan::next(&view, subject);
         let ours = plan::our_snapshot(&view, subject);
 
-        let (lookups, deadline) = (view.lookups(), view.deadline());
+        let lookups = view.lookups();
         #[cfg(test)]
         LOOKUPS.set(LOOKUPS.get() + lookups);
         let mut reads = view.into_reads();
@@ -55,22 +57,20 @@ impl Machine {
         match step {
             Step::Write(writes) => self.write(key, writes),
             Step::Confirm(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
-            Step::ListClaims(selection) => {
-                let purpose = Purpose::ListClaims { epoch: self.cache.epoch(Kind::Pvc) };
-                self.send(key, purpose, |request_id| Effect::Request(request_id, Request::ListClaims(selection)));
+            Step::List(selection) => {
+                let purpose = Purpose::List { epoch: self.cache.epoch(selection.kind), selection: selection.clone() };
+                self.send(key, purpose, |request_id| Effect::Request(request_id, Request::List(selection)));
             }
             Step::ReadSecret(secret) => {
                 self.send(key, Purpose::Secret(secret.clone()), |request_id| Effect::ReadSecret(request_id, secret));
             }
             Step::Call(order) => self.call(key, *order),
             Step::Wait(wait) => self.wait(key, wait),
+            Step::WaitUntil(time, wait) => self.wait_until(key, time, wait),
             Step::Done => self.finish(key),
         }
         self.queue_drill(key, is_queued_drill);
         self.cool_down(key, lookups);
-        if let Some(deadline) = deadline {
-            self.set_timer(key, Timer::Deadline, (deadline - self.now).to_std().unwrap_or_default());
-        }
     }
 
     fn write(&mut self, key: &Key, writes: Vec<Write>) {
@@ -184,6 +184,18 @@ impl Machine {
         if slot.is_some() {
             self.free_slot(slot);
         }
+    }
+
+    fn wait_until(&mut self, key: &Key, time: Time, wait: Option<Wait>) {
+        if let Some(wait) = wait {
+            self.wait(key, wait);
+        } else if let Some(work) = self.tasks.work(key) {
+            work.forget_reads();
+            work.memo.evidence.clear();
+            (work.api_failures, work.waiting, work.memo.overdue) = (0, None, None);
+        }
+        let left = (time - self.now).to_std().unwrap_or_default();
+        self.set_timer(key, Timer::Deadline, left.min(LONGEST_SLEEP));
     }
 
     fn finish(&mut self, key: &Key) {

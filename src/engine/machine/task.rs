@@ -92,7 +92,7 @@ pub(super) enum Timer {
 impl Work {
     /// Forgets what may only be acted on at once.
     pub fn forget_reads(&mut self) {
-        (self.memo.confirmed, self.memo.has_listed_claims) = (None, false);
+        (self.memo.confirmed, self.memo.listed, self.memo.unwatched) = (None, Vec::new(), Vec::new());
         self.memo.secrets.retain(|_, state| *state != SecretState::Read);
         self.secrets.clear();
         self.unsent = VecDeque::new();

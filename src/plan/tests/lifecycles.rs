@@ -60,9 +60,10 @@ impl Play {
                     self.confirm(&other);
                 }
             }
-            Step::ListClaims(Selection { namespace, labels }) => {
+            Step::List(selection) => {
+                let Selection { namespace, labels, .. } = &selection;
                 writeln!(self.transcript, "List the claims in {namespace} with {labels}").unwrap();
-                self.memo(key).has_listed_claims = true;
+                self.memo(key).listed.push(selection);
             }
             Step::Call(order) => {
                 let outcome = self.answer(&order.call);
@@ -73,7 +74,7 @@ impl Play {
                 memo.backing_off = outcome.is_err().then(|| order.call.clone());
                 memo.last_call = Some(CallResult { call: order.call, outcome, time: Time::default(), recorded: false });
             }
-            Step::ReadSecret(_) | Step::Wait(_) | Step::Done => return false,
+            Step::ReadSecret(_) | Step::Wait(_) | Step::WaitUntil(..) | Step::Done => return false,
         }
         true
     }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::settling::Settling;
+use super::step::{Attempt, Selection};
 use super::wait::Wait;
 use crate::api::call::{Call, Certainty, CsiSnapshot, Failure, Outcome, Reply, SecretRef};
-use crate::api::{Key, Str, Time};
+use crate::api::{Key, Record, Str, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Memo {
@@ -13,8 +14,10 @@ pub struct Memo {
     pub confirmed: Option<u64>,
     /// Other objects on which the cache is known to be no older than this one.
     pub evidence: BTreeMap<Key, Evidence>,
-    /// Whether the cache is known to have every claim that the selector matches.
-    pub has_listed_claims: bool,
+    /// The lists of watched kinds that the cache has just been brought up to date with.
+    pub listed: Vec<Selection>,
+    /// The lists of other kinds, with their items. They are dropped after each step of writes.
+    pub unwatched: Vec<(Selection, Vec<Record>)>,
     /// The create call that this process announced last.
     pub attempt: Option<Attempt>,
     pub secrets: BTreeMap<SecretRef, SecretState>,
@@ -58,21 +61,6 @@ pub enum Evidence {
     SawDeleted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attempt {
-    pub number: u32,
-    /// Whether every earlier attempt was known to have made nothing.
-    pub alone: bool,
-    pub sent: bool,
-}
-
-impl Attempt {
-    /// The attempt after number `last`.
-    pub(in crate::plan) fn after(last: u32, unsettled: bool) -> Attempt {
-        Attempt { number: last.wrapping_add(1), alone: !unsettled, sent: false }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SecretState {
     Read,
@@ -92,7 +80,8 @@ impl Memo {
     pub(in crate::plan) const EMPTY: &Memo = &Memo {
         confirmed: None,
         evidence: BTreeMap::new(),
-        has_listed_claims: false,
+        listed: Vec::new(),
+        unwatched: Vec::new(),
         attempt: None,
         secrets: BTreeMap::new(),
         last_call: None,

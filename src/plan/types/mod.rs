@@ -11,11 +11,11 @@ mod wait;
 
 pub use bad_parameters::BadParameters;
 pub(super) use bad_parameters::MAX_PARAMETER_BYTES;
-pub use memo::{Attempt, CallResult, Evidence, Memo, Memos, SecretState, ShownError};
+pub use memo::{CallResult, Evidence, Memo, Memos, SecretState, ShownError};
 pub(super) use patch::{Draft, Patch, encode, seconds};
 pub use settings::{Drills, Placement, Role, Settings};
 pub use settling::Settling;
-pub use step::{Action, CallRequest, Event, MemoUpdate, Selection, Step, Write};
+pub use step::{Action, Attempt, CallRequest, Event, MemoUpdate, Selection, Step, Write};
 pub(super) use step::{Flow, MAX_REQUESTS, first};
 pub use view::{Context, View};
 pub(super) use wait::FOREIGN_RESTORE_LIMIT;

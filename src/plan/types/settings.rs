@@ -14,15 +14,17 @@ pub enum Role {
     Controller,
     /// Makes contents real by calling one driver.
     Sidecar,
+    /// Carries out the `snapwarden.io` kinds, and leaves the snapshots that it makes to a snapshot controller.
+    Operator,
 }
 
 impl Role {
     pub fn binds(self) -> bool {
-        self != Role::Sidecar
+        matches!(self, Role::Standalone | Role::Controller)
     }
 
     pub fn calls(self) -> bool {
-        self != Role::Controller
+        matches!(self, Role::Standalone | Role::Sidecar)
     }
 }
 

@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::memo::Attempt;
 use super::wait::Wait;
 use crate::api::call::{Call, SecretRef};
-use crate::api::{Family, Key, Meta, Str};
+use crate::api::{Family, Key, Kind, Meta, Str, Time};
 
 /// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
 /// enough that the largest group needs only a few plans.
@@ -17,11 +16,14 @@ pub enum Step {
     Write(Vec<Write>),
     /// Ask the API server for these objects, because the cache is not evidence enough.
     Confirm(Vec<Key>),
-    /// Likewise for the claims that a selector matches, of which the cache may lack some.
-    ListClaims(Selection),
+    /// Ask the API server for a list, because the cache may lack some of these objects or does not watch their kind.
+    List(Selection),
     ReadSecret(SecretRef),
     Call(Box<CallRequest>),
     Wait(Wait),
+    /// Like `Wait`, or like `Done` if there is no wait, but the plan may differ from this time on. Rules do not return
+    /// this step: they ask `View::is_before`, and [`crate::plan::next`] adds the earliest time that they asked about.
+    WaitUntil(Time, Option<Wait>),
     Done,
 }
 
@@ -30,6 +32,8 @@ pub type Flow<T = ()> = Result<T, Step>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
+    pub kind: Kind,
+    /// Empty for a kind that has none.
     pub namespace: Str,
     /// In the API server's syntax.
     pub labels: String,
@@ -84,6 +88,21 @@ pub enum MemoUpdate {
     PvcFinalizerAdded(u64),
     /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
     DrillStarted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub number: u32,
+    /// Whether every earlier attempt was known to have made nothing.
+    pub alone: bool,
+    pub sent: bool,
+}
+
+impl Attempt {
+    /// The attempt after number `last`.
+    pub(in crate::plan) fn after(last: u32, unsettled: bool) -> Attempt {
+        Attempt { number: last.wrapping_add(1), alone: !unsettled, sent: false }
+    }
 }
 
 /// A Kubernetes event.

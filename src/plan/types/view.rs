@@ -10,7 +10,7 @@ use super::wait::Wait;
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
 use crate::api::selector::Selector;
-use crate::api::{IndexKey, Key, Meta, Record, Store, Str, Time};
+use crate::api::{IndexKey, Key, Kind, Meta, Record, Store, Str, Time};
 
 /// What is the same for every object.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl<'a> View<'a> {
     }
 
     /// When the plan may come out differently although nothing has changed.
-    pub fn deadline(&self) -> Option<Time> {
+    pub(in crate::plan) fn deadline(&self) -> Option<Time> {
         self.deadline.get()
     }
 
@@ -107,9 +107,12 @@ impl<'a> View<'a> {
 
     pub(in crate::plan) fn get<T: Variant>(&self, key: &Key) -> Option<&'a T> {
         self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
-        let record = self.store.get(key)?;
+        self.readable(self.store.get(key)?)
+    }
+
+    fn readable<T: Variant>(&self, record: &'a Record) -> Option<&'a T> {
         if let Record::Unreadable(it) = record {
-            self.unreadable.replace(Some(Wait::Unreadable { object: key.clone(), reason: it.reason.clone() }));
+            self.unreadable.replace(Some(Wait::Unreadable { object: it.meta.key.clone(), reason: it.reason.clone() }));
         }
         T::of(record)
     }
@@ -162,10 +165,27 @@ impl<'a> View<'a> {
 
     /// Goes on only if the cache has every claim that `selector` matched a moment ago.
     pub(in crate::plan) fn confirm_claims(&self, namespace: &Str, selector: &Selector) -> Flow {
-        if self.memo.is_none_or(|memo| memo.has_listed_claims) {
-            return Ok(());
-        }
-        Err(Step::ListClaims(Selection { namespace: namespace.clone(), labels: selector.query() }))
+        let selection = Selection { kind: Kind::Pvc, namespace: namespace.clone(), labels: selector.query() };
+        if self.memo.is_none_or(|memo| memo.listed.contains(&selection)) { Ok(()) } else { Err(Step::List(selection)) }
+    }
+
+    /// The objects of a kind that is not watched, as the API server has listed them since the subject's last write.
+    ///
+    /// A change to them wakes nobody. A fresh view gives all that its store has of that kind in the namespace.
+    pub fn list<T: Variant>(&self, selection: Selection) -> Flow<Vec<&'a T>> {
+        let Some(memo) = self.memo else {
+            return Ok(self.find(IndexKey::All { kind: selection.kind, namespace: selection.namespace }));
+        };
+        let Some((_, records)) = memo.unwatched.iter().find(|(listed, _)| *listed == selection) else {
+            return Err(Step::List(selection));
+        };
+        Ok(records.iter().filter_map(|record| self.readable(record)).collect())
+    }
+
+    /// Whether `kind` is being watched. An optional kind is not while its CRD or the permission is missing.
+    pub fn is_watched(&self, kind: Kind) -> bool {
+        self.reads.borrow_mut().push(IndexKey::Watched(kind));
+        self.store.is_watched(kind)
     }
 
     fn ask_unless(&self, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {

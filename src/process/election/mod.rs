@@ -16,6 +16,7 @@ use tracing::{info, warn};
 
 use self::lease::Handle;
 use self::record::Observer;
+pub use self::record::lease_name;
 use super::client::explain;
 use super::exit::Exit;
 
@@ -70,11 +71,11 @@ pub struct Leader {
 }
 
 impl Candidate {
-    pub fn new(client: kube::Client, options: Options, driver: Option<&str>, metrics: Metrics) -> Candidate {
+    pub fn new(client: kube::Client, options: Options, lease_name: String, metrics: Metrics) -> Candidate {
         let own = || std::fs::read_to_string(NAMESPACE_FILE).ok().map(|text| text.trim().to_owned());
         let namespace = options.namespace.clone().or_else(own).filter(|name| !name.is_empty());
         let namespace = namespace.as_deref().unwrap_or("default");
-        let handle = Handle::new(client, namespace, record::lease_name(driver), options.labels.clone(), options.lease);
+        let handle = Handle::new(client, namespace, lease_name, options.labels.clone(), options.lease);
         info!(lease = format!("{namespace}/{}", handle.name), identity = handle.identity, "standing for election");
         Candidate { handle, options, metrics }
     }

@@ -15,6 +15,7 @@ use clap::{CommandFactory, FromArgMatches};
 use self::table::{Cli, Command};
 use super::exit::Exit;
 use super::{client, election, http, logging};
+use crate::api::crds;
 use crate::{csi, engine, webhook};
 
 /// The programs that we stand in for, and the command that each of them is.
@@ -31,7 +32,7 @@ pub struct Environment {
 pub enum Invocation {
     /// Help, or the version.
     Print(String),
-    Crds,
+    Crds(crds::Set),
     Serve {
         service: Service,
         logging: logging::Options,
@@ -45,7 +46,7 @@ pub enum Service {
     Webhook(webhook::Options),
 }
 
-/// How `standalone`, `sidecar` or `controller` is to run.
+/// How `standalone`, `sidecar`, `controller` or `operator` is to run.
 pub struct Options {
     pub engine: engine::Config,
     pub config_file: Option<PathBuf>,
@@ -89,11 +90,12 @@ pub fn parse(command_line: &[String], environment: Environment) -> Result<Invoca
         Err(help) => return Ok(Invocation::Print(help.to_string())),
     };
     let basic = match &command {
-        Command::Standalone { common, .. } | Command::Sidecar { common, .. } | Command::Controller { common, .. } => {
-            &common.basic
-        }
+        Command::Standalone { common, .. }
+        | Command::Sidecar { common, .. }
+        | Command::Controller { common, .. }
+        | Command::Operator { common } => &common.basic,
         Command::Webhook { basic, .. } => basic,
-        Command::Crds => return Ok(Invocation::Crds),
+        Command::Crds { operator } => return Ok(print_crds(*operator)),
     };
     if basic.version {
         return Ok(Invocation::Print(format!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
@@ -105,8 +107,13 @@ pub fn parse(command_line: &[String], environment: Environment) -> Result<Invoca
         }
         Command::Sidecar { driver, common } => resolve::snapshots(common, Some(driver), None, None, environment)?,
         Command::Controller { binding, common } => resolve::snapshots(common, None, Some(binding), None, environment)?,
+        Command::Operator { common } => resolve::snapshots(common, None, None, None, environment)?,
         Command::Webhook { webhook, .. } => resolve::webhook(webhook)?,
-        Command::Crds => return Ok(Invocation::Crds),
+        Command::Crds { operator } => return Ok(print_crds(operator)),
     };
     Ok(Invocation::Serve { service, logging, unread: unread.first().cloned() })
+}
+
+fn print_crds(operator: bool) -> Invocation {
+    Invocation::Crds(if operator { crds::Set::Operator } else { crds::Set::Snapshots })
 }

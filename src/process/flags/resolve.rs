@@ -44,7 +44,8 @@ pub fn snapshots(
     let role = match (&driver, &binding) {
         (Some(_), Some(_)) => Role::Standalone,
         (Some(_), None) => Role::Sidecar,
-        (None, _) => Role::Controller,
+        (None, Some(_)) => Role::Controller,
+        (None, None) => Role::Operator,
     };
     let gates = Gates::new(common.feature_gates.concat())?;
     let mut engine = engine::Config { groups: gates.groups, resync: common.resync_period, ..engine::Config::new(role) };

@@ -47,6 +47,11 @@ pub enum Command {
         #[command(flatten)]
         common: CommonFlags,
     },
+    /// Take snapshots on a schedule and prune them, beside any snapshot controller
+    Operator {
+        #[command(flatten)]
+        common: CommonFlags,
+    },
     /// Convert group snapshot contents between API versions, for the API server
     Webhook {
         #[command(flatten)]
@@ -54,8 +59,12 @@ pub enum Command {
         #[command(flatten)]
         basic: BasicFlags,
     },
-    /// Print the six CustomResourceDefinitions
-    Crds,
+    /// Print the six CustomResourceDefinitions of the snapshot API
+    Crds {
+        /// Print those of `snapwarden operator` instead
+        #[arg(long)]
+        operator: bool,
+    },
 }
 
 #[derive(Args)]
@@ -139,7 +148,7 @@ pub struct CommonFlags {
     /// A YAML file of settings that win over flags, reloaded when it changes and on SIGHUP
     #[arg(long, value_name = "FILE")]
     pub config: Option<String>,
-    /// How many CSI calls may be in flight [default: 64], or for `controller` API requests [default: 32]
+    /// How many CSI calls may be in flight [default: 64], or for `controller` and `operator` API requests [default: 32]
     #[arg(long, value_name = "N", value_parser = values::positive)]
     pub worker_threads: Option<NonZeroU32>,
     /// The pause after a first failure; it doubles with each further one

@@ -31,6 +31,7 @@ fn without_flags_each_role_has_its_defaults() {
         ("snapwarden standalone", Role::Standalone),
         ("snapwarden sidecar", Role::Sidecar),
         ("snapwarden controller", Role::Controller),
+        ("snapwarden operator", Role::Operator),
         ("/csi-snapshotter", Role::Sidecar),
         ("./bin/snapshot-controller", Role::Controller),
     ] {

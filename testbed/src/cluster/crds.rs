@@ -18,6 +18,8 @@ pub enum Crds {
     All,
     Snapshots,
     Groups,
+    /// Those in `manifests/operator-crds`, which `All` leaves out.
+    Operator,
     None,
 }
 
@@ -28,9 +30,13 @@ impl Crds {
             Self::All => &["snapshot.storage.k8s.io", "groupsnapshot.storage.k8s.io"],
             Self::Snapshots => &["snapshot.storage.k8s.io"],
             Self::Groups => &["groupsnapshot.storage.k8s.io"],
+            Self::Operator => &["snapwarden.io"],
             Self::None => return Vec::new(),
         };
-        let folder = env::var_os("CRDS").map_or_else(|| repository().join("manifests/crds"), PathBuf::from);
+        let folder = match self {
+            Self::Operator => repository().join("manifests/operator-crds"),
+            _ => env::var_os("CRDS").map_or_else(|| repository().join("manifests/crds"), PathBuf::from),
+        };
         let files = fs::read_dir(&folder).unwrap_or_else(|error| panic!("no CRDs in {}: {error}", folder.display()));
         let crds: Vec<_> = files
             .map(|entry| entry.expect("a folder entry").path())

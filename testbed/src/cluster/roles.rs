@@ -10,6 +10,7 @@ pub enum Role {
     Standalone,
     Sidecar,
     Controller,
+    Operator,
 }
 
 const SNAPSHOT: &str = "snapshot.storage.k8s.io";
@@ -41,6 +42,19 @@ const CONTROLLER: &[Rule] = &[
 ];
 const STANDALONE: &[Rule] =
     &[("", "persistentvolumeclaims", "patch"), ("storage.k8s.io", "storageclasses", "get list watch")];
+/// Exactly what `manifests/rbac/operator` grants.
+const OPERATOR: &[Rule] = &[
+    ("snapwarden.io", "snapshotschedules clustersnapshotschedules", "get list watch"),
+    ("snapwarden.io", "snapshotschedules/status clustersnapshotschedules/status", "patch"),
+    (SNAPSHOT, "volumesnapshots", "get list watch create delete"),
+    (GROUP, "volumegroupsnapshots", "get list watch create delete"),
+    (SNAPSHOT, "volumesnapshotclasses", "list watch"),
+    (GROUP, "volumegroupsnapshotclasses", "list watch"),
+    ("", "persistentvolumes", "list watch"),
+    ("", "persistentvolumeclaims namespaces", "get list watch"),
+    ("", "events", "create patch"),
+    ("coordination.k8s.io", "leases", "get create update"),
+];
 
 impl Role {
     /// The subcommand of `snapwarden`.
@@ -49,6 +63,7 @@ impl Role {
             Self::Standalone => "standalone",
             Self::Sidecar => "sidecar",
             Self::Controller => "controller",
+            Self::Operator => "operator",
         }
     }
 
@@ -58,6 +73,7 @@ impl Role {
             Self::Standalone => [EVERYONE, SIDECAR, CONTROLLER, STANDALONE].concat(),
             Self::Sidecar => [EVERYONE, SIDECAR].concat(),
             Self::Controller => [EVERYONE, CONTROLLER].concat(),
+            Self::Operator => OPERATOR.into(),
         }
     }
 }

@@ -94,10 +94,11 @@ impl World {
         command
     }
 
-    /// `--kubeconfig` for a new user with the role's rights and, unless it is the controller, `--csi-address`.
+    /// `--kubeconfig` for a new user with the role's rights and, if it calls a driver, `--csi-address`.
     pub fn flags(&self, role: Role) -> Vec<String> {
         let mut flags = vec![format!("--kubeconfig={}", self.user(&role.rules()).kubeconfig.display())];
-        flags.extend((role != Role::Controller).then(|| format!("--csi-address={}", self.driver.socket().display())));
+        let has_driver = matches!(role, Role::Standalone | Role::Sidecar);
+        flags.extend(has_driver.then(|| format!("--csi-address={}", self.driver.socket().display())));
         flags
     }
 

@@ -22,7 +22,7 @@ impl World<'_> {
                 ensure!(rbac::permits(process.role, request), "polite", "{process} has no right to {request:?}");
                 match request {
                     Request::Write { key, action, body } => self.check_restores(place, key, *action, body),
-                    Request::Get(_) | Request::ListClaims(_) => Ok(()),
+                    Request::Get(_) | Request::List(_) => Ok(()),
                 }
             }
             Effect::ReadSecret(..) => {

@@ -87,7 +87,7 @@ impl Api {
             Request::Get(key) => self.get(&key).cloned().map(Reply::Object).ok_or(Refusal::NotFound),
             Request::Write { key, action, body } => self.write(&key, action, body),
             // Every group has the same selector.
-            Request::ListClaims(selection) => {
+            Request::List(selection) => {
                 let items: Vec<&Value> = self.selected_claims(&selection.namespace).map(|claim| &claim.value).collect();
                 Ok(Reply::List(json!({"items": items}).to_string().into()))
             }

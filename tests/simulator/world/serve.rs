@@ -119,7 +119,7 @@ impl World<'_> {
     fn serve_request(&mut self, place: usize, request_id: RequestId, request: Request) -> Verdict {
         let key = match &request {
             Request::Get(key) | Request::Write { key, .. } => key.clone(),
-            Request::ListClaims(selection) => Key::claim(selection.namespace.clone(), "*"),
+            Request::List(selection) => Key::claim(selection.namespace.clone(), "*"),
         };
         let (sender, site, loss) = (self.processes[place].id, self.processes[place].site, self.losses.pop_front());
         match loss {
