@@ -1,10 +1,11 @@
-//! Stands in for external-provisioner and the volume binder: gives Pending claims a volume, empty or from a snapshot.
+//! Stands in for external-provisioner: gives Pending claims a volume, empty or from a snapshot, and deletes Released
+//! volumes. Where kube-controller-manager does not run, it stands in for the volume binder too.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::api::text;
@@ -18,6 +19,19 @@ const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 const RESTORING: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 
+const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// A volume can be reached from the nodes that share this label with the selected node, or else with the first node.
+const ZONE: &str = "topology.kubernetes.io/zone";
+/// A StorageClass with this parameter makes volumes that belong to one zone.
+const ZONAL: &str = "zonal";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Binder {
+    Real,
+    Absent,
+}
+
 /// Runs until it is dropped.
 pub(crate) struct Provisioner {
     stop: Sender<()>,
@@ -25,16 +39,18 @@ pub(crate) struct Provisioner {
 }
 
 impl Provisioner {
-    pub fn start(api: Api, driver: Driver) -> Self {
+    pub fn start(api: Api, driver: Driver, binder: Binder) -> Self {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                let claims = api.request("GET", &Kind::Claim.collection(""), Value::Null).unwrap_or_default();
-                for claim in claims["items"].as_array().into_iter().flatten() {
+                for claim in &list(&api, Kind::Claim) {
                     let api = api.within(text(&claim["metadata"]["namespace"]));
-                    if let Err(refusal) = provision(&api, &driver, claim) {
+                    if let Err(refusal) = provision(&api, &driver, claim, binder) {
                         report(&api, claim, &refusal);
                     }
+                }
+                if binder == Binder::Real {
+                    list(&api, Kind::Volume).iter().for_each(|volume| reclaim(&api, &driver, volume));
                 }
             }
         });
@@ -50,12 +66,15 @@ impl Drop for Provisioner {
 }
 
 /// Every step can be repeated, so whatever fails is simply tried again in the next round.
-fn provision(api: &Api, driver: &Driver, claim: &Value) -> Result<()> {
+fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Result<()> {
     let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
     let volume_name = format!("pvc-{}", text(&metadata["uid"]));
     let unbound = spec["volumeName"].as_str().is_none_or(|name| name == volume_name);
     let class = text(&spec["storageClassName"]);
     if claim["status"]["phase"] != "Pending" || !unbound || class.is_empty() || is_terminating(claim) {
+        return Ok(());
+    }
+    if binder == Binder::Real && metadata["annotations"][PROVISIONER] != driver.name() {
         return Ok(());
     }
     let class = get(api, Kind::StorageClass, class)?;
@@ -83,7 +102,10 @@ fn provision(api: &Api, driver: &Driver, claim: &Value) -> Result<()> {
     });
     source.iter().try_for_each(|snapshot| hold(api, snapshot, false))?;
 
-    let fields = json!({"spec": {
+    let volume = volume.map_err(|it| anyhow!("rpc error: code = {:?} desc = {}", it.code(), it.message()))?;
+    let fields = json!({"metadata": {"annotations": {PROVISIONED_BY: driver.name()}}, "spec": {
+        "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
+        "nodeAffinity": affinity(api, &class, claim)?,
         "accessModes": spec["accessModes"],
         "volumeMode": spec["volumeMode"],
         "capacity": {"storage": size},
@@ -92,7 +114,7 @@ fn provision(api: &Api, driver: &Driver, claim: &Value) -> Result<()> {
         "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
         "csi": {
             "driver": driver.name(),
-            "volumeHandle": volume?.volume_id,
+            "volumeHandle": volume.volume_id,
             "fsType": class["parameters"]["csi.storage.k8s.io/fstype"],
         },
     }});
@@ -101,12 +123,38 @@ fn provision(api: &Api, driver: &Driver, claim: &Value) -> Result<()> {
     {
         return Err(error.into());
     }
+    if binder == Binder::Real {
+        return Ok(());
+    }
     let name = text(&metadata["name"]);
     api.try_patch(Kind::Volume, &format!("{volume_name}/status"), json!({"status": {"phase": "Bound"}}))?;
     api.try_patch(Kind::Claim, name, json!({"spec": {"volumeName": volume_name}}))?;
     let status = json!({"phase": "Bound", "accessModes": spec["accessModes"], "capacity": {"storage": size}});
     api.try_patch(Kind::Claim, &format!("{name}/status"), json!({"status": status}))?;
     Ok(())
+}
+
+fn affinity(api: &Api, class: &Value, claim: &Value) -> Result<Value> {
+    if class["parameters"][ZONAL].is_null() {
+        return Ok(Value::Null);
+    }
+    let node = match claim["metadata"]["annotations"][SELECTED_NODE].as_str() {
+        Some(name) => get(api, Kind::Node, name)?,
+        None => list(api, Kind::Node).into_iter().next().context("there is no node")?,
+    };
+    let in_zone = json!({"key": ZONE, "operator": "In", "values": [node["metadata"]["labels"][ZONE]]});
+    Ok(json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}}))
+}
+
+/// Like external-provisioner, it goes by the phase and the policy alone, and does not look at the claim.
+fn reclaim(api: &Api, driver: &Driver, volume: &Value) {
+    if volume["metadata"]["annotations"][PROVISIONED_BY] == driver.name()
+        && volume["status"]["phase"] == "Released"
+        && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+        && driver.deprovision(text(&volume["spec"]["csi"]["volumeHandle"])).is_ok()
+    {
+        api.request("DELETE", &Kind::Volume.path("", text(&volume["metadata"]["name"])), Value::Null).ok();
+    }
 }
 
 /// external-provisioner's conditions for a restore. Returns the snapshot's handle.
@@ -161,6 +209,12 @@ fn report(api: &Api, claim: &Value, refusal: &anyhow::Error) {
 
 fn get(api: &Api, kind: Kind, name: &str) -> Result<Value, ApiError> {
     api.request("GET", &kind.path(api.namespace(), name), Value::Null)
+}
+
+/// From all namespaces. A failure gives nothing, and the next round asks again.
+fn list(api: &Api, kind: Kind) -> Vec<Value> {
+    let list = api.request("GET", &kind.collection(""), Value::Null).unwrap_or_default();
+    list["items"].as_array().cloned().unwrap_or_default()
 }
 
 fn is_terminating(object: &Value) -> bool {

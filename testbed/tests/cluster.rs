@@ -43,19 +43,17 @@ async fn a_world_leaves_nothing_for_the_next_even_inside_a_runtime() {
 
 #[test]
 fn a_private_cluster_takes_crds_late_and_comes_back_from_an_outage() {
-    let world = World::private(Options { crds: Crds::Snapshots, garbage_collector: true, ..Options::default() });
+    let world = World::private(Options { crds: Crds::Snapshots, controller_manager: true, ..Options::default() });
     let group = json!({"spec": {"source": {"selector": {}}}});
     assert_eq!(world.try_create(Kind::Group, "group", group.clone()).unwrap_err().code, 404);
     world.cluster.install_crds(Crds::Groups);
     world.create(Kind::Group, "group", group.clone());
 
-    if world.cluster.collects_garbage() {
-        let uid = &world.secret("owner", &[("key", "value")])["metadata"]["uid"];
-        let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "owner", "uid": uid});
-        world.create(Kind::Secret, "dependent", json!({"metadata": {"ownerReferences": [owner]}}));
-        world.delete(Kind::Secret, "owner");
-        world.gone(Kind::Secret, "dependent");
-    }
+    let uid = &world.secret("owner", &[("key", "value")])["metadata"]["uid"];
+    let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "owner", "uid": uid});
+    world.create(Kind::Secret, "dependent", json!({"metadata": {"ownerReferences": [owner]}}));
+    world.delete(Kind::Secret, "owner");
+    world.gone(Kind::Secret, "dependent");
 
     world.cluster.stop_api_server();
     assert_eq!(world.try_create(Kind::Group, "other", group).unwrap_err().code, 0);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Options;
 use crate::driver::copy_folder;
 use crate::wait::poll;
-use crate::{Api, Kind, Program, find_tool, free_port, tool};
+use crate::{Api, Kind, Program, free_port, tool};
 
 /// Another process can take a port between our probe and the bind, so a start that fails is tried on other ports.
 const ATTEMPTS: usize = 4;
@@ -92,11 +92,19 @@ pub(super) fn is_ready(api: &Api) -> bool {
     api.says_ok("/readyz") && api.request("GET", &Kind::Namespace.path("", "default"), Value::Null).is_ok()
 }
 
-pub(super) fn garbage_collector(folder: &Path, kubeconfig: &Path) -> Option<Program> {
-    let mut command = Command::new(find_tool("kube-controller-manager")?);
+pub(super) fn controller_manager(folder: &Path, kubeconfig: &Path) -> Program {
+    let mut command = Command::new(tool("kube-controller-manager"));
     command.arg("--kubeconfig").arg(kubeconfig);
-    command.args(["--controllers=garbagecollector,namespace", "--leader-elect=false", "--secure-port=0"]);
-    Some(start(command, folder, "kube-controller-manager"))
+    command.args([
+        "--controllers=garbagecollector,namespace,persistentvolume-binder,pvc-protection,pv-protection,statefulset,\
+         resourcequota",
+        "--leader-elect=false",
+        "--secure-port=0",
+        // Tests that share a cluster would queue behind the usual 20 requests a second.
+        "--kube-api-qps=500",
+        "--kube-api-burst=500",
+    ]);
+    start(command, folder, "kube-controller-manager")
 }
 
 fn start(mut command: Command, folder: &Path, name: &str) -> Program {
@@ -168,9 +176,12 @@ fn api_server(folder: &Path, etcd: &str, port: u16, options: &Options) -> Comman
         "--service-account-issuer=testbed",
         "--service-account-key-file=tls.crt",
         "--service-account-signing-key-file=tls.key",
-        // Both rely on controllers that do not run here: one to remove a finalizer, one to make default accounts.
-        "--disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount",
     ]);
+    // Both rely on controllers: one to make default accounts, one to remove a finalizer.
+    command.arg(match options.controller_manager {
+        true => "--disable-admission-plugins=ServiceAccount",
+        false => "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+    });
     if options.audit {
         command.args(["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log"]);
         // In megabytes. A rotation would hide requests from the reader.

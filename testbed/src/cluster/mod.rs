@@ -26,9 +26,10 @@ pub struct Options {
     pub crds: Crds,
     /// Log the requests of every user but the administrator.
     pub audit: bool,
-    /// Run kube-controller-manager's garbage collector and namespace controller, if that program is installed.
-    /// envtest has none, so check [`Cluster::collects_garbage`].
-    pub garbage_collector: bool,
+    /// Run kube-controller-manager, with its garbage collector, volume binder, PVC and PV protection, and its
+    /// namespace, StatefulSet and ResourceQuota controllers. PVCs then get their volumes from
+    /// [`World::start_provisioner`](crate::World::start_provisioner).
+    pub controller_manager: bool,
     /// Let etcd sync to disk and Go collect memory as they do in production, in place of settings that save time.
     pub realistic: bool,
     /// Start from the data that [`Cluster::save`] wrote to this folder, CRDs included.
@@ -37,7 +38,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { crds: Crds::All, audit: true, garbage_collector: false, realistic: false, saved: None }
+        Self { crds: Crds::All, audit: true, controller_manager: false, realistic: false, saved: None }
     }
 }
 
@@ -46,7 +47,7 @@ pub struct Cluster {
     /// The administrator's access, in the namespace `default`.
     pub api: Api,
     // Fields drop in this order: processes, then their files, then the watchdog of the files.
-    collector: Option<Program>,
+    controller_manager: Option<Program>,
     plane: ControlPlane,
     folder: TempDir,
     _watchdog: Watchdog,
@@ -57,10 +58,10 @@ impl Cluster {
         let folder = TempDir::with_prefix("testbed-").expect("a temporary folder");
         let watchdog = Watchdog::remove(folder.path());
         let (plane, api) = ControlPlane::start(folder.path(), &options);
-        let mut cluster = Self { api, collector: None, plane, folder, _watchdog: watchdog };
+        let mut cluster = Self { api, controller_manager: None, plane, folder, _watchdog: watchdog };
         cluster.install_crds(options.crds);
-        if options.garbage_collector {
-            cluster.collector = launch::garbage_collector(cluster.folder(), cluster.kubeconfig());
+        if options.controller_manager {
+            cluster.controller_manager = Some(launch::controller_manager(cluster.folder(), cluster.kubeconfig()));
         }
         cluster
     }
@@ -79,8 +80,8 @@ impl Cluster {
         self.plane.server.write_kubeconfig(path, &self.plane.token, namespace);
     }
 
-    pub fn collects_garbage(&self) -> bool {
-        self.collector.is_some()
+    pub fn controller_manager(&self) -> Option<&Program> {
+        self.controller_manager.as_ref()
     }
 
     /// kube-apiserver and etcd.

@@ -250,6 +250,11 @@ impl Driver {
         self.shared.state().storage.remove_snapshot(id).expect("a snapshot that can be removed");
     }
 
+    pub(crate) fn deprovision(&self, id: &str) -> tonic::Result<()> {
+        let request = csi::DeleteVolumeRequest { volume_id: id.into(), ..Default::default() };
+        self.shared.state().delete_volume(&request).map(drop)
+    }
+
     pub(crate) fn provision(&self, request: &csi::CreateVolumeRequest) -> tonic::Result<csi::Volume> {
         Ok(self.shared.state().create_volume(request)?.volume.unwrap_or_default())
     }

@@ -14,7 +14,7 @@ use std::{fs, thread};
 use serde_json::json;
 
 use self::sharing::Seat;
-use crate::provisioner::Provisioner;
+use crate::provisioner::{Binder, Provisioner};
 use crate::{Api, Cluster, Driver, Kind, Options, Output, Program, Request, Role, Rule, User};
 
 /// A namespace, a running driver with a name of its own, and the programs that a test starts.
@@ -111,9 +111,15 @@ impl World {
     }
 
     /// From now on, Pending claims of this driver's storage classes get a volume, empty or from their snapshot.
+    /// With [`Options::controller_manager`], Released volumes with the policy `Delete` are deleted too.
     /// A refusal shows as a `ProvisioningFailed` event. The driver neither records nor disturbs this work.
     pub fn start_provisioner(&self) {
-        *self.provisioner.lock().unwrap() = Some(Provisioner::start(self.api.clone(), self.driver.clone()));
+        let binder = if self.cluster.controller_manager().is_some() { Binder::Real } else { Binder::Absent };
+        *self.provisioner.lock().unwrap() = Some(Provisioner::start(self.api.clone(), self.driver.clone(), binder));
+    }
+
+    pub fn stop_provisioner(&self) {
+        *self.provisioner.lock().unwrap() = None;
     }
 
     /// A new user with these rights in the whole cluster.

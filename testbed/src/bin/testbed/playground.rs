@@ -18,7 +18,7 @@ impl Playground {
         let binary = built().join("snapwarden");
         ensure!(binary.is_file(), "{} is missing: run `cargo build --workspace`", binary.display());
         println!("Starting etcd, kube-apiserver, a CSI driver and `snapwarden standalone` on loopback...");
-        let world = World::private(Options { audit: false, garbage_collector: true, ..Options::default() });
+        let world = World::private(Options { audit: false, controller_manager: true, ..Options::default() });
         let snapwarden = world.start(binary, Role::Standalone, &["--restore-drills"]);
         world.start_provisioner();
         let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
