@@ -1,4 +1,4 @@
-//! What can be asked of a CSI driver and what can come back, free of gRPC. Secrets travel beside a call, not in it.
+//! The calls that a CSI driver takes, and their replies, without gRPC's types. Secrets are passed separately.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::source::MountOptions;
 use super::{Family, Parameters, Str, Time};
 
-/// Who the driver is, and which optional calls it takes.
+/// The driver's name and capabilities.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DriverInfo {
     pub name: Str,
@@ -27,7 +27,7 @@ pub struct DriverInfo {
 }
 
 impl DriverInfo {
-    /// Whether it takes a [`Call::ListSnapshots`] for this family.
+    /// Whether the driver supports [`Call::ListSnapshots`] for this family.
     pub fn can_list(&self, family: Family) -> bool {
         match family {
             Family::Single => self.lists_snapshots,
@@ -36,7 +36,7 @@ impl DriverInfo {
     }
 }
 
-/// The address of a Secret.
+/// The namespace and name of a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SecretRef {
     pub namespace: Str,
@@ -113,7 +113,7 @@ pub struct VolumeRequest {
     pub topology: Vec<Parameters>,
 }
 
-/// One way of using a volume.
+/// A CSI `VolumeCapability`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capability {
     pub access: Access,
@@ -148,7 +148,7 @@ pub enum Reply {
     Missing,
     Deleted,
     Volume(ScratchVolume),
-    /// `confirmed` is what the driver vouched for, less any entry that is incomplete.
+    /// `confirmed` has the capabilities that the driver confirmed, without any incomplete entry.
     Validated {
         confirmed: Option<Vec<Capability>>,
         message: String,
@@ -187,10 +187,10 @@ pub struct ScratchVolume {
 pub struct Failure {
     /// The gRPC code, as Go spells it.
     pub code: &'static str,
-    /// The driver's words, or ours if it sent none. Bounded in length and free of the call's secrets.
+    /// The driver's message, or ours if it sent none. It is truncated, and the call's secrets are redacted.
     pub message: String,
     pub certainty: Certainty,
-    /// Whether the same call may well succeed later with nothing changed.
+    /// Whether the same call is likely to succeed later.
     pub transient: bool,
     /// Whether the driver answered. It did not if the call timed out or the connection broke.
     pub answered: bool,
@@ -210,7 +210,7 @@ pub enum Certainty {
 }
 
 impl Failure {
-    /// A reply that cannot be believed. The driver may have done the work all the same.
+    /// The failure for an invalid reply. Its outcome is unknown, because the driver may have done the work.
     pub fn malformed(message: impl Into<String>) -> Failure {
         Failure { code: "OK", message: message.into(), certainty: Certainty::Unknown, transient: false, answered: true }
     }

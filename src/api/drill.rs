@@ -1,4 +1,4 @@
-//! What a restore drill writes down.
+//! The annotations in which a restore drill stores its state and its result.
 //!
 //! An older version must be able to decode [`Drill`], or it would forget a scratch volume. So fields are only ever
 //! added, and have defaults.
@@ -14,7 +14,7 @@ pub const ON_CREATE: &str = "on-create";
 /// The longest request that is echoed in a result; the rest of a longer one is ignored.
 pub const MAX_REQUEST_CHARS: usize = 128;
 
-/// The value of [`super::keys::DRILL_RESULT`] on a snapshot. Tenants can edit it, so nothing is done on its word.
+/// The value of [`super::keys::DRILL_RESULT`] on a snapshot. Tenants can edit it, so no CSI call is built from it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DrillResult {
     /// The value of [`super::keys::DRILL`] that this answers.
@@ -38,7 +38,7 @@ impl DrillResult {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// Acknowledged: queued or under way.
+    /// The drill is queued or running.
     Running,
     Passed,
     /// The driver did not restore the snapshot.
@@ -51,7 +51,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Drill {
-    /// The uid of the content. A copy that a backup tool restores onto another content means nothing.
+    /// The uid of the content. A copy that a backup tool restores onto another content is ignored.
     pub content: Str,
     pub request: Str,
     /// Counts this content's drills, so that each scratch volume has a name of its own.
@@ -93,20 +93,20 @@ pub struct Scratch {
     pub request: VolumeRequest,
     pub capabilities: Vec<Capability>,
     pub secret: Option<SecretRef>,
-    /// How many CreateVolume calls have been announced.
+    /// The number of the latest CreateVolume call. It is recorded before the call is sent.
     pub attempt: u32,
     /// Whether one of them has an unknown outcome.
     pub unsettled: bool,
-    /// How many calls have failed in a way that may pass.
+    /// How many calls have failed with a transient error.
     pub failures: u32,
     pub volume: Option<ScratchVolume>,
     /// Whether the StorageClass was checked when the request was recorded. Older versions do not check it.
     #[serde(default)]
     pub checked: bool,
-    /// When CreateVolume first said that it is still at work.
+    /// When CreateVolume first ended in `ABORTED` or `DEADLINE_EXCEEDED`. `--drill-timeout` counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub busy_since: Option<Time>,
-    /// How many CreateVolume calls have failed since one failed in a way that can leave a volume behind, with that one.
+    /// How many CreateVolume calls have failed, counting from the first that may have left a volume behind.
     #[serde(default)]
     pub searches: u32,
 }

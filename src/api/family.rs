@@ -20,7 +20,7 @@ impl Family {
     }
 }
 
-/// What one family calls the things that both have.
+/// The finalizers, annotations and fields that both families have, as one family names them.
 #[derive(Debug)]
 pub struct Names {
     pub api_group: &'static str,
@@ -41,9 +41,9 @@ pub struct Names {
     pub bound_field: &'static str,
     pub handle_field: &'static str,
 
-    /// The stem of the parameters that name the Secret for creating and deleting.
+    /// The common prefix of the class parameters that name the Secret for create and delete calls.
     pub secret_parameter: &'static str,
-    /// The stem of the parameters that name the Secret for looking a snapshot up.
+    /// The common prefix of the class parameters that name the Secret for looking a snapshot up.
     pub list_secret_parameter: &'static str,
     /// How templates and extra metadata spell the snapshot. Its content is the same with `content` appended.
     pub token: &'static str,

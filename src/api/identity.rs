@@ -1,4 +1,4 @@
-//! How objects are addressed: one by its [`Key`], several by a [`IndexKey`].
+//! How objects are addressed: one by its [`Key`], and several by an [`IndexKey`].
 
 use std::fmt;
 
@@ -144,32 +144,32 @@ impl fmt::Display for Key {
     }
 }
 
-/// A question of the form "which objects…?". The cache has an index for each, and a change to any of its
-/// answers wakes whoever asked.
+/// A key into one of the cache's indexes. When the objects under a key change, every object whose plan looked
+/// that key up is planned again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum IndexKey {
     /// The object with this key.
     Object(Key),
     /// The default classes of a driver.
     DefaultClasses(Family, Str),
-    /// The snapshots of this claim that are about to be bound: they name no content yet, and show no reason why not.
+    /// The snapshots of this PVC that are about to be bound: they have no content and no error yet.
     PendingSnapshots(Key),
     /// The group snapshots in this namespace that have a selector and are about to be bound.
     PendingGroups(Str),
-    /// The unready contents that are being cut from the volume with this handle.
+    /// The unready contents whose source is the volume with this handle.
     BeingCreated(Str),
-    /// The Pending claims that restore from this snapshot.
+    /// The Pending PVCs that restore from this snapshot.
     Restores(Key),
     /// The snapshots that the group with this uid owns. Anyone can write any uid into an owner reference, so only
     /// those in the group's namespace count.
     Members { namespace: Str, uid: Str },
     /// The contents that have this snapshot handle.
     SnapshotHandle(Family, Str),
-    /// The volumes with this CSI handle.
+    /// The PVs with this CSI volume handle.
     VolumeHandle(Str),
     /// The objects of a kind, in a namespace, that have a label with a value.
     Labelled { kind: Kind, namespace: Str, label: Str, value: Str },
-    /// All claims of a namespace, or all nodes: for a selector that only excludes.
+    /// All PVCs of a namespace, or all nodes: for a selector that only excludes.
     All { kind: Kind, namespace: Str },
     /// The contents with a restore drill under way.
     Drills,

@@ -1,21 +1,21 @@
-//! Finalizers, annotations and labels that have no twin in the other family. The twins are in [`super::family`].
+//! The finalizers, annotations and labels that do not differ by family. Those that do are in [`super::family`].
 
 /// Keeps a VolumeSnapshot until its content is gone, when the policy is `Delete`.
 pub const BOUND_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection";
 /// Keeps a member until its group is gone.
 pub const MEMBER_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-in-group-protection";
-/// Keeps a claim while a snapshot of it is being cut.
+/// Keeps a PVC until its snapshot is ready.
 pub const CLAIM_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
-/// external-provisioner's, on a VolumeSnapshot that it is restoring. Never ours to remove.
+/// external-provisioner's finalizer on a VolumeSnapshot that it is restoring. We never remove it.
 pub const PROVISIONER_FINALIZER: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 
 /// Label on a content: the node whose sidecar serves it.
 pub const NODE_LABEL: &str = "snapshot.storage.kubernetes.io/managed-by";
-/// On a member's content: the handle of the group that it was cut with.
+/// On a member's content: the handle of the group that it was created with.
 pub const MEMBER_OF: &str = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle";
 /// On a content: `true` lets it be restored into another volume mode.
 pub const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
-/// On a claim: the scheduler has picked a node for its first consumer.
+/// On a PVC: the scheduler has picked a node for its first consumer.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// On a PVC, under its present and its beta name: the driver whose external-provisioner is to make its volume.
 pub const STORAGE_PROVISIONER: [&str; 2] =
@@ -42,9 +42,9 @@ pub const REFUSALS: &str = "snapwarden.io/refusals";
 pub const GAVE_UP: &str = "snapwarden.io/gave-up";
 /// On a snapshot: start again after giving up. Removed once it has been acted on.
 pub const RETRY: &str = "snapwarden.io/retry";
-/// On a terminating content: `true` lets it go without the driver.
+/// On a terminating content: `true` has its finalizer removed without a call to the driver.
 pub const ABANDON: &str = "snapwarden.io/abandon";
-/// On a snapshot and its content: what the source looked like at the cut.
+/// On a snapshot and its content: the source record, which describes the PVC when the snapshot was taken.
 pub const SOURCE: &str = "snapwarden.io/source";
 /// On a restored PVC: the uid of its snapshot, since a snapshot's name can be used again for other data.
 pub const RESTORED_FROM: &str = "snapwarden.io/restored-from";

@@ -1,4 +1,4 @@
-//! The vocabulary: the kinds that we read and write, their keys and names, and the calls that a driver takes.
+//! The shared types: the kinds that we read and write, their keys and names, and the calls that a driver takes.
 //!
 //! Nothing here decides anything or does any I/O.
 

@@ -1,4 +1,4 @@
-//! Names that every implementation derives in the same way, and the rules for what a name may be.
+//! The names that are derived from other objects, and Kubernetes' rules for valid names.
 
 use sha2::{Digest, Sha256};
 

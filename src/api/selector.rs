@@ -39,7 +39,7 @@ pub enum Test {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadRequirement {
-    /// Kubernetes would refuse it. The CRD checks none, so a typo must not widen the selection.
+    /// A requirement that Kubernetes would refuse. The CRD does not check them, and a typo must not widen a selection.
     #[error(
         "the expression on label {label:?} has operator {operator:?} with {values} value(s); \
          In and NotIn take at least one, Exists and DoesNotExist take none"
@@ -52,7 +52,7 @@ pub enum BadRequirement {
     TooMany { requirements: usize, values: usize },
 }
 
-/// Nodes are given this label, under which node affinity's only field, their name, is matched like any other.
+/// Each Node's name is added to its labels under this key, so that `matchFields` can be matched like a label.
 pub const NODE_NAME: &str = "<name>";
 
 impl Selector {

@@ -1,4 +1,4 @@
-//! The source record: what a claim looked like when it was cut, kept so that a restore outlives the claim.
+//! The source record, which describes a PVC when its snapshot was taken, so that a restore does not need that PVC.
 
 use std::fmt;
 
@@ -36,7 +36,7 @@ pub struct VolumeRecord {
     pub fs_type: Option<Str>,
     #[serde(skip_serializing_if = "MountOptions::is_empty")]
     pub mount_options: MountOptions,
-    /// The places from which the volume could be reached.
+    /// The topologies from which the volume was accessible.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub topology: Vec<Parameters>,
 }
@@ -57,12 +57,12 @@ impl fmt::Debug for MountOptions {
     }
 }
 
-/// A source record as it is stored. Few are ever read, and text is its smallest form.
+/// A source record as JSON text. Few are ever read, and text takes the least memory.
 #[derive(Clone, PartialEq, Eq)]
 pub struct StoredSource(pub Str);
 
 impl StoredSource {
-    /// `None` if someone has edited it into something else.
+    /// `None` if the text does not parse.
     pub fn read(&self) -> Option<SourceRecord> {
         serde_json::from_str(&self.0).ok()
     }

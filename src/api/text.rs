@@ -1,4 +1,4 @@
-//! Text that comes from people and drivers, as the controller and the plugins both treat it.
+//! Helpers for text from users and drivers, which the controller and the plugins share.
 
 use std::time::Duration;
 

@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 
 use crate::api::call::{Certainty, Failure};
 
-/// Classifies a failed call. A status with a `source` was made on our side; one without is the driver's own word.
+/// Classifies a failed call. A status with a `source` arose on our side, and one without came from the driver.
 pub fn classify(status: &Status) -> Failure {
     let (certainty, transient) = match status.code() {
         _ if status.source().is_some() => (Certainty::Unknown, true),

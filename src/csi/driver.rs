@@ -1,4 +1,4 @@
-//! A driver that may come and go. Calls reach it only over a connection that has passed the handshake.
+//! The connection to a driver that may restart. Calls are sent only over a connection that has passed the handshake.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tracing::{info, trace, warn};
 
 use super::classify::spelling;
 use super::exchange::Exchange;
-use super::handshake::{self, Greeting, Unfit};
+use super::handshake::{self, Handshake, Unfit};
 use super::transport::{Closed, Transport};
 use super::{Metrics, Version, redact, request};
 use crate::api::call::{Call, Certainty, DriverInfo, Failure, Outcome, Secrets};
@@ -53,7 +53,7 @@ pub struct Supervisor {
 }
 
 impl Driver {
-    /// Waits, without limit, until the driver is there and ready.
+    /// Waits, without limit, until the driver answers and is ready.
     pub async fn connect(options: Options) -> Result<(Driver, Supervisor), Unfit> {
         info!(socket = %options.socket.display(), "connecting to the CSI driver");
         let (link, closed) = establish(&options, None).await?;
@@ -72,7 +72,7 @@ impl Driver {
         self.connected.clone()
     }
 
-    /// Makes one call. While the driver is away it fails at once, with nothing sent.
+    /// Makes one call. While the driver is disconnected, the call fails at once and nothing is sent.
     pub async fn call(&self, call: &Call, secrets: &Secrets, timeout: Duration) -> Outcome {
         let link = self.link.borrow().clone();
         if link.transport.is_closed() {
@@ -93,7 +93,7 @@ impl Driver {
 }
 
 impl Supervisor {
-    /// Returns only if the driver comes back as one that we must not call.
+    /// Reconnects whenever the connection ends. Returns only if a restarted driver fails the checks.
     pub async fn run(mut self) -> Unfit {
         loop {
             let _ = (&mut self.closed).await;
@@ -116,9 +116,9 @@ async fn establish(options: &Options, earlier: Option<&DriverInfo>) -> Result<(L
     let mut reported: Option<(Duration, Instant)> = None;
     loop {
         let (reason, pause) = match attempt(options).await {
-            Ok((greeting, transport, closed)) => {
-                handshake::check(&greeting, earlier, options.min_version.as_ref())?;
-                let info = Arc::new(greeting.info);
+            Ok((answers, transport, closed)) => {
+                handshake::check(&answers, earlier, options.min_version.as_ref())?;
+                let info = Arc::new(answers.info);
                 info!(driver = &*info.name, version = &*info.version, "connected to the CSI driver");
                 return Ok((Link { info, transport }, closed));
             }
@@ -132,12 +132,12 @@ async fn establish(options: &Options, earlier: Option<&DriverInfo>) -> Result<(L
     }
 }
 
-/// The error is what went wrong, and how long to pause.
-async fn attempt(options: &Options) -> Result<(Greeting, Transport, Closed), (String, Duration)> {
+/// An error has what went wrong, and how long to pause before the next attempt.
+async fn attempt(options: &Options) -> Result<(Handshake, Transport, Closed), (String, Duration)> {
     let (transport, closed) =
         Transport::dial(&options.socket).await.map_err(|error| (error.to_string(), DIAL_PERIOD))?;
-    match handshake::greet(&transport, &options.metrics, options.timeout).await {
-        Ok(greeting) => Ok((greeting, transport, closed)),
+    match handshake::perform(&transport, &options.metrics, options.timeout).await {
+        Ok(answers) => Ok((answers, transport, closed)),
         Err(reason) => Err((reason, if transport.is_closed() { DIAL_PERIOD } else { PROBE_PERIOD })),
     }
 }

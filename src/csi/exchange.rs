@@ -1,4 +1,4 @@
-//! The gRPC requests that share one deadline, each of them timed.
+//! Sends gRPC requests that share one deadline, and records the duration of each.
 
 use std::time::Duration;
 

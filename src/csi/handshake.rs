@@ -1,4 +1,4 @@
-//! Learns who is behind a new connection, and whether we can work with it.
+//! Asks the driver on a new connection for its name and capabilities, and checks that we can work with it.
 
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ use super::{Metrics, Version, classify, proto, redact};
 use crate::api::Str;
 use crate::api::call::DriverInfo;
 
-/// The driver's name in the metrics until it has told us.
+/// The driver's name in the metrics until GetPluginInfo has answered.
 const UNKNOWN_DRIVER: &str = "unknown-driver";
 
-/// CSI allows 63 bytes. This is what an object can name.
+/// CSI allows a name 63 bytes. This is the longer limit of a name in Kubernetes.
 const MAX_NAME_BYTES: usize = 253;
 
-/// Why no amount of waiting will make a driver usable.
+/// A reason to refuse a driver that waiting will not cure.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
     #[error("the CSI driver calls itself {0:?}, which is not a driver's name")]
@@ -34,14 +34,14 @@ pub enum Unfit {
     Replaced { was: Str, now: Str },
 }
 
-/// What a driver says of itself.
-pub struct Greeting {
+/// The driver's answers to the handshake.
+pub struct Handshake {
     pub info: DriverInfo,
     takes_snapshots: bool,
 }
 
 /// Asks the driver about itself. The error says why it is not ready yet.
-pub async fn greet(transport: &Transport, metrics: &Metrics, timeout: Duration) -> Result<Greeting, String> {
+pub async fn perform(transport: &Transport, metrics: &Metrics, timeout: Duration) -> Result<Handshake, String> {
     let exchange = Exchange::new(transport, metrics, UNKNOWN_DRIVER, timeout);
     let plugin = ask(&exchange, proto::GetPluginInfoRequest {}).await?;
     let (name, version) = (redact::shorten(plugin.name), redact::shorten(plugin.vendor_version));
@@ -54,7 +54,7 @@ pub async fn greet(transport: &Transport, metrics: &Metrics, timeout: Duration) 
     let services: Vec<_> = services.iter().filter_map(|c| Some(c.service?.r#type())).collect();
     let rpcs = ask(&exchange, proto::ControllerGetCapabilitiesRequest {}).await?.capabilities;
     let rpcs: Vec<_> = rpcs.iter().filter_map(|c| Some(c.rpc?.r#type())).collect();
-    // Some drivers serve groups without announcing the service, so ask them all, but hold only those that do to it.
+    // Some drivers serve groups without advertising the service, so all are asked. Only those that do must answer.
     let group_rpcs = match ask(&exchange, proto::GroupControllerGetCapabilitiesRequest {}).await {
         Ok(response) => response.capabilities,
         Err(reason) if services.contains(&Service::GroupControllerService) => return Err(reason),
@@ -71,7 +71,7 @@ pub async fn greet(transport: &Transport, metrics: &Metrics, timeout: Duration) 
         has_topology: services.contains(&Service::VolumeAccessibilityConstraints),
         counts_writers: rpcs.contains(&Rpc::SingleNodeMultiWriter),
     };
-    Ok(Greeting { info, takes_snapshots: rpcs.contains(&Rpc::CreateDeleteSnapshot) })
+    Ok(Handshake { info, takes_snapshots: rpcs.contains(&Rpc::CreateDeleteSnapshot) })
 }
 
 /// A method that the driver lacks counts as an empty answer.
@@ -86,8 +86,8 @@ async fn ask<M: Method>(exchange: &Exchange<'_>, request: M) -> Result<M::Respon
 }
 
 /// `earlier` is the driver that this process has served so far.
-pub fn check(greeting: &Greeting, earlier: Option<&DriverInfo>, minimum: Option<&Version>) -> Result<(), Unfit> {
-    let name = greeting.info.name.clone();
+pub fn check(answers: &Handshake, earlier: Option<&DriverInfo>, minimum: Option<&Version>) -> Result<(), Unfit> {
+    let name = answers.info.name.clone();
     if !is_name(&name) {
         return Err(Unfit::Nameless(name));
     }
@@ -95,20 +95,20 @@ pub fn check(greeting: &Greeting, earlier: Option<&DriverInfo>, minimum: Option<
         return Err(Unfit::Replaced { was: earlier.name.clone(), now: name });
     }
     if let Some(minimum) = minimum.cloned() {
-        let found = greeting.info.version.clone();
+        let found = answers.info.version.clone();
         match found.parse::<Version>() {
             Ok(version) if version.is_older_than(&minimum) => return Err(Unfit::TooOld { name, found, minimum }),
             Ok(_) => {}
             Err(_) => return Err(Unfit::Unversioned { name, found, minimum }),
         }
     }
-    if !greeting.takes_snapshots {
+    if !answers.takes_snapshots {
         return Err(Unfit::NoSnapshots(name));
     }
     Ok(())
 }
 
-/// Laxer than CSI, which some drivers in use do not meet, yet safe in a label of a metric.
+/// This is laxer than CSI's rule, which some real drivers break, but keeps a name safe in a metric's label.
 fn is_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\".contains(&b))
 }

@@ -1,14 +1,14 @@
-//! Makes a driver's words fit to show: drivers do quote their requests in errors.
+//! Removes secrets from a driver's messages and truncates them, because drivers quote their requests in errors.
 
 use secrecy::ExposeSecret;
 
 use crate::api::call::{Access, Call, Outcome, Reply, Secrets};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
-const CUT_MARK: &str = "... [truncated]";
+const TRUNCATION_MARK: &str = "... [truncated]";
 const PLACEHOLDER: &str = "[redacted]";
 
-/// A value this short counts only as a whole word, or the mount option `ro` would eat into every "error".
+/// A value this short counts only as a whole word, or the mount option `ro` would be redacted from "error".
 const SHORT_BYTES: usize = 3;
 
 pub fn outcome(mut outcome: Outcome, call: &Call, secrets: &Secrets) -> Outcome {
@@ -64,7 +64,7 @@ pub fn shorten(text: String) -> String {
     if text.len() <= MAX_MESSAGE_BYTES {
         return text;
     }
-    [&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES - CUT_MARK.len())], CUT_MARK].concat()
+    [&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES - TRUNCATION_MARK.len())], TRUNCATION_MARK].concat()
 }
 
 #[cfg(test)]
@@ -98,10 +98,10 @@ mod tests {
     }
 
     #[test]
-    fn a_long_message_is_cut_and_the_cut_bares_no_part_of_a_secret() {
+    fn a_long_message_is_truncated_without_exposing_part_of_a_secret() {
         let text = format!("{}hunter2hunter2{}", "é".repeat(2037), "x".repeat(1 << 20));
         let message = shown(&text, &["hunter2hunter2"], &[]);
-        assert!(message.len() <= MAX_MESSAGE_BYTES && message.ends_with(CUT_MARK));
+        assert!(message.len() <= MAX_MESSAGE_BYTES && message.ends_with(TRUNCATION_MARK));
         assert!(!message.contains("hun"));
     }
 }

@@ -1,4 +1,4 @@
-//! Holds a driver's replies to the invariants that the rest of the program relies on.
+//! Checks a driver's replies for the invariants that the rest of the program relies on.
 
 use super::proto;
 use super::proto::volume_capability::{AccessType, access_mode::Mode};
@@ -42,11 +42,11 @@ pub fn group(group: Option<proto::VolumeGroupSnapshot>) -> Result<CsiSnapshot, F
 }
 
 fn member(member: proto::Snapshot) -> Result<CsiSnapshot, Failure> {
-    let cut = snapshot(Some(member))?;
-    if cut.volume.is_empty() {
-        return Err(Failure::malformed(format!("the driver's reply has no source_volume_id for {}", cut.handle)));
+    let checked = snapshot(Some(member))?;
+    if checked.volume.is_empty() {
+        return Err(Failure::malformed(format!("the driver's reply has no source_volume_id for {}", checked.handle)));
     }
-    Ok(cut)
+    Ok(checked)
 }
 
 pub fn volume(volume: Option<proto::Volume>) -> Result<ScratchVolume, Failure> {

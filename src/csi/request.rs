@@ -27,7 +27,7 @@ pub async fn perform(exchange: &Exchange<'_>, driver: &DriverInfo, call: &Call, 
     };
     match (attempt(call).await, call) {
         (Ok(outcome), _) => outcome,
-        // CSI wants OK for an unknown id. Some drivers say NOT_FOUND, but others say that of a pool that is away.
+        // CSI wants OK for an unknown id. Some drivers return NOT_FOUND, but others return it for an offline pool.
         (Err(status), Call::DeleteSnapshot(stored)) if is_not_found(&status) && driver.can_list(stored.family) => {
             match attempt(&Call::ListSnapshots(stored.clone())).await {
                 Ok(Ok(Reply::Missing)) => Ok(Reply::Deleted),
@@ -73,8 +73,8 @@ async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Resu
                 secrets,
             };
             match reply::group(exchange.send(request).await?.group_snapshot) {
-                Ok(cut) if !is_respelling(&cut.handle, handle, "") => {
-                    Err(Failure::malformed(format!("asked for group {handle}, the driver described {}", cut.handle)))
+                Ok(found) if !is_respelling(&found.handle, handle, "") => {
+                    Err(Failure::malformed(format!("asked for group {handle}, the driver described {}", found.handle)))
                 }
                 other => other.map(Reply::Snapshot),
             }

@@ -102,7 +102,7 @@ pub fn attribute(status: Status) -> Status {
     }
 }
 
-/// A status that is ours, not the driver's.
+/// Makes a status for a failure that arose on our side.
 pub fn local(code: Code, message: impl Into<String>) -> Status {
     #[derive(Debug, thiserror::Error)]
     #[error("not sent by the driver")]

@@ -25,7 +25,7 @@ impl Budget {
     pub fn append(&self, to: &mut Charged, more: &[u8]) -> Option<()> {
         let permit = self.0.clone().try_acquire_many_owned(more.len().try_into().ok()?).ok()?;
         match &mut to.permit {
-            Some(held) => held.merge(permit),
+            Some(acquired) => acquired.merge(permit),
             None => to.permit = Some(permit),
         }
         to.bytes.extend_from_slice(more);
@@ -34,7 +34,7 @@ impl Budget {
 }
 
 impl Charged {
-    /// The answer takes the place of its request, and keeps its charge until the client has read it.
+    /// Replaces the request with its response, which counts against the budget until the client has read it.
     pub fn replace(self, answer: String) -> Bytes {
         Bytes::from_owner(Charged { bytes: answer.into_bytes(), permit: self.permit })
     }

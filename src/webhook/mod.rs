@@ -28,7 +28,7 @@ use self::certificate::Certificate;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// How long a connection may wait for the head of its next request.
 const IDLE_LIMIT: Duration = Duration::from_secs(15);
-/// Frees the place of a client that has stopped reading, and lets the API server find new replicas.
+/// Ends the connection of a client that has stopped reading, and lets the API server find new replicas.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(300);
 /// An API server has at most 600 requests in flight by default. Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 1000;

@@ -18,7 +18,7 @@ pub enum Error {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Question<'a> {
+struct RequestReview<'a> {
     api_version: String,
     kind: String,
     #[serde(borrow)]
@@ -37,7 +37,7 @@ struct Request<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Answer {
+pub struct ResponseReview {
     api_version: &'static str,
     kind: &'static str,
     response: Response,
@@ -58,8 +58,8 @@ enum Status {
     Failure { message: String },
 }
 
-pub fn answer(json: &[u8]) -> Result<Answer, Error> {
-    let Question { api_version, kind, request } = serde_json::from_slice(json).map_err(Error::Json)?;
+pub fn answer(json: &[u8]) -> Result<ResponseReview, Error> {
+    let RequestReview { api_version, kind, request } = serde_json::from_slice(json).map_err(Error::Json)?;
     if api_version != API_VERSION || kind != KIND {
         return Err(Error::Type);
     }
@@ -74,7 +74,7 @@ pub fn answer(json: &[u8]) -> Result<Answer, Error> {
         }
     };
     let response = Response { uid: request.uid, result, converted_objects };
-    Ok(Answer { api_version: API_VERSION, kind: KIND, response })
+    Ok(ResponseReview { api_version: API_VERSION, kind: KIND, response })
 }
 
 fn convert_text(json: &RawValue, to: &str) -> anyhow::Result<Box<RawValue>> {

@@ -1,4 +1,4 @@
-//! Stands in for external-provisioner: gives Pending claims a volume, empty or from a snapshot, and deletes Released
+//! Stands in for external-provisioner: gives Pending PVCs a volume, empty or from a snapshot, and deletes Released
 //! volumes. Where kube-controller-manager does not run, it stands in for the volume binder too.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -91,7 +91,7 @@ fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Resul
         source => bail!("cannot provision from a {}", source["kind"]),
     };
     let handle = source.as_ref().map(|snapshot| restorable(api, driver, snapshot, claim)).transpose()?;
-    source.iter().try_for_each(|snapshot| hold(api, snapshot, true))?;
+    source.iter().try_for_each(|snapshot| set_finalizer(api, snapshot, true))?;
     let volume = driver.provision(&CreateVolumeRequest {
         name: volume_name.clone(),
         capacity_range: Some(CapacityRange { required_bytes: bytes(size)?, limit_bytes: 0 }),
@@ -100,7 +100,7 @@ fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Resul
             .map(|snapshot_id| VolumeContentSource { snapshot: Some(SnapshotSource { snapshot_id }) }),
         ..Default::default()
     });
-    source.iter().try_for_each(|snapshot| hold(api, snapshot, false))?;
+    source.iter().try_for_each(|snapshot| set_finalizer(api, snapshot, false))?;
 
     let volume = volume.map_err(|it| anyhow!("rpc error: code = {:?} desc = {}", it.code(), it.message()))?;
     let fields = json!({"metadata": {"annotations": {PROVISIONED_BY: driver.name()}}, "spec": {
@@ -161,7 +161,7 @@ fn reclaim(api: &Api, driver: &Driver, volume: &Value) {
 fn restorable(api: &Api, driver: &Driver, snapshot: &Value, claim: &Value) -> Result<String> {
     let status = &snapshot["status"];
     ensure!(status["readyToUse"] == true, "the snapshot is not ready");
-    ensure!(!is_terminating(snapshot) || is_held(snapshot), "the snapshot is being deleted");
+    ensure!(!is_terminating(snapshot) || has_finalizer(snapshot), "the snapshot is being deleted");
     let content = get(api, Kind::Content, text(&status["boundVolumeSnapshotContentName"]))?;
     ensure!(content["spec"]["volumeSnapshotRef"]["uid"] == snapshot["metadata"]["uid"], "the content is another's");
     ensure!(content["spec"]["driver"] == driver.name(), "the snapshot belongs to another driver");
@@ -177,17 +177,17 @@ fn restorable(api: &Api, driver: &Driver, snapshot: &Value, claim: &Value) -> Re
     Ok(content["status"]["snapshotHandle"].as_str().context("the content has no handle")?.to_owned())
 }
 
-/// Adds or removes the finalizer with which a restore holds its snapshot.
-fn hold(api: &Api, snapshot: &Value, held: bool) -> Result<(), ApiError> {
+/// Adds or removes the finalizer that protects a snapshot during a restore.
+fn set_finalizer(api: &Api, snapshot: &Value, is_present: bool) -> Result<(), ApiError> {
     let name = text(&snapshot["metadata"]["name"]);
     let metadata = &get(api, Kind::Snapshot, name)?["metadata"];
     let others = metadata["finalizers"].as_array().into_iter().flatten().map(text).filter(|each| *each != RESTORING);
-    let finalizers: Vec<_> = others.chain(held.then_some(RESTORING)).collect();
+    let finalizers: Vec<_> = others.chain(is_present.then_some(RESTORING)).collect();
     let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": finalizers}});
     api.try_patch(Kind::Snapshot, name, patch).map(drop)
 }
 
-/// The first refusal becomes an event on the claim. Its fixed name makes the API server drop the repeats.
+/// The first refusal becomes an event on the PVC. Its fixed name makes the API server drop the repeats.
 fn report(api: &Api, claim: &Value, refusal: &anyhow::Error) {
     if refusal.is::<ApiError>() {
         return;
@@ -221,7 +221,7 @@ fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-fn is_held(snapshot: &Value) -> bool {
+fn has_finalizer(snapshot: &Value) -> bool {
     snapshot["metadata"]["finalizers"].as_array().is_some_and(|finalizers| finalizers.contains(&RESTORING.into()))
 }
 

@@ -75,7 +75,7 @@ fn a_program_can_be_signalled_and_restarted() {
 }
 
 #[test]
-fn a_claim_is_restored_from_a_snapshot_unless_it_is_too_small() {
+fn a_pvc_is_restored_from_a_snapshot_unless_it_is_too_small() {
     let world = World::new();
     world.start_provisioner();
     let class = world.storage_class("fast", json!({}));
@@ -103,7 +103,7 @@ fn a_claim_is_restored_from_a_snapshot_unless_it_is_too_small() {
 }
 
 #[test]
-fn a_claim_that_waits_for_a_consumer_is_provisioned_once_it_has_a_node() {
+fn a_pvc_that_waits_for_a_consumer_is_provisioned_once_it_has_a_node() {
     let world = World::new();
     world.start_provisioner();
     let class = world.storage_class("late", json!({"volumeBindingMode": "WaitForFirstConsumer"}));

@@ -32,7 +32,7 @@ impl Rig {
         ControllerClient::new(self.channel.clone())
     }
 
-    async fn cut(&self, name: &str, volume: &str) -> Result<Snapshot, Code> {
+    async fn create_snapshot(&self, name: &str, volume: &str) -> Result<Snapshot, Code> {
         let request =
             CreateSnapshotRequest { name: name.into(), source_volume_id: volume.into(), ..Default::default() };
         let reply = self.client().create_snapshot(request).await.map_err(|status| status.code())?;
@@ -65,10 +65,10 @@ impl Rig {
 #[tokio::test]
 async fn creates_and_deletes_can_be_repeated_but_a_name_has_one_source() {
     let rig = Rig::new();
-    let snapshot = rig.cut("one", "a").await.unwrap();
-    assert_eq!(rig.cut("one", "a").await.unwrap(), snapshot);
-    assert_eq!(rig.cut("one", "b").await, Err(Code::AlreadyExists));
-    assert_eq!(rig.cut("two", "missing").await, Err(Code::NotFound));
+    let snapshot = rig.create_snapshot("one", "a").await.unwrap();
+    assert_eq!(rig.create_snapshot("one", "a").await.unwrap(), snapshot);
+    assert_eq!(rig.create_snapshot("one", "b").await, Err(Code::AlreadyExists));
+    assert_eq!(rig.create_snapshot("two", "missing").await, Err(Code::NotFound));
     for _ in 0..2 {
         assert_eq!(rig.delete(&snapshot.snapshot_id).await, Ok(()));
     }
@@ -80,7 +80,7 @@ async fn a_volume_from_a_snapshot_has_the_bytes_of_the_cut() {
     let rig = Rig::new();
     let file = rig.driver.volume_folder("a").join("file");
     fs::write(&file, "old").unwrap();
-    let id = rig.cut("one", "a").await.unwrap().snapshot_id;
+    let id = rig.create_snapshot("one", "a").await.unwrap().snapshot_id;
     fs::write(&file, "new").unwrap();
 
     assert_eq!(rig.restore(&id, 1).await, Err(Code::OutOfRange));
@@ -107,7 +107,7 @@ async fn a_list_comes_in_pages() {
 }
 
 #[tokio::test]
-async fn members_go_only_with_their_group() {
+async fn members_are_deleted_only_with_their_group() {
     let rig = Rig::new();
     let group = rig.driver.add_group("group", 2);
     let members: Vec<_> = group.snapshots.iter().map(|member| member.snapshot_id.clone()).collect();
@@ -128,9 +128,9 @@ async fn a_fault_strikes_before_or_after_the_work_and_only_as_often_as_told() {
     let rig = Rig::new();
     rig.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Internal, "").mentioning("never"));
     rig.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Unavailable, "").after_work().times(1));
-    assert_eq!((rig.cut("never", "a").await, rig.driver.snapshots().len()), (Err(Code::Internal), 0));
-    assert_eq!((rig.cut("one", "a").await, rig.driver.snapshots().len()), (Err(Code::Unavailable), 1));
-    assert_eq!(vec![rig.cut("one", "a").await.unwrap()], rig.driver.snapshots());
+    assert_eq!((rig.create_snapshot("never", "a").await, rig.driver.snapshots().len()), (Err(Code::Internal), 0));
+    assert_eq!((rig.create_snapshot("one", "a").await, rig.driver.snapshots().len()), (Err(Code::Unavailable), 1));
+    assert_eq!(vec![rig.create_snapshot("one", "a").await.unwrap()], rig.driver.snapshots());
     assert_eq!(rig.driver.requests::<CreateSnapshotRequest>().len(), 3);
 }
 
@@ -144,32 +144,32 @@ async fn a_stalled_call_blocks_its_name_and_lands_after_its_caller_has_left() {
         }
     };
     tokio::select! {
-        reply = rig.cut("one", "a") => panic!("a stalled call answered {reply:?}"),
+        reply = rig.create_snapshot("one", "a") => panic!("a stalled call answered {reply:?}"),
         () = arrived => {}
     }
-    assert_eq!((rig.cut("one", "a").await, rig.driver.snapshots().len()), (Err(Code::Aborted), 0));
+    assert_eq!((rig.create_snapshot("one", "a").await, rig.driver.snapshots().len()), (Err(Code::Aborted), 0));
     rig.driver.heal(Method::CreateSnapshot);
-    until("the cut lands", || rig.driver.snapshots().len() == 1);
+    until("the create call takes effect", || rig.driver.snapshots().len() == 1);
 }
 
 #[tokio::test]
 async fn tampering_changes_the_reply_and_not_the_storage() {
     let rig = Rig::new();
     rig.driver.tamper(|reply: &mut CreateSnapshotResponse| reply.snapshot.as_mut().unwrap().size_bytes = -1);
-    assert_eq!(rig.cut("one", "a").await.unwrap().size_bytes, -1);
+    assert_eq!(rig.create_snapshot("one", "a").await.unwrap().size_bytes, -1);
     rig.driver.heal(Method::CreateSnapshot);
-    assert_eq!(rig.cut("one", "a").await.unwrap().size_bytes, 1 << 30);
+    assert_eq!(rig.create_snapshot("one", "a").await.unwrap().size_bytes, 1 << 30);
 }
 
 #[tokio::test]
 async fn a_slow_snapshot_survives_a_restart_and_turns_ready_when_told() {
     let rig = Rig::new();
     rig.driver.set(|settings| settings.slow = true);
-    let unready = rig.cut("one", "a").await.unwrap();
+    let unready = rig.create_snapshot("one", "a").await.unwrap();
     assert!(!unready.ready_to_use);
     rig.driver.stop();
-    assert!(rig.cut("one", "a").await.is_err());
+    assert!(rig.create_snapshot("one", "a").await.is_err());
     rig.driver.restart();
     rig.driver.finish();
-    assert_eq!(rig.cut("one", "a").await, Ok(Snapshot { ready_to_use: true, ..unready }));
+    assert_eq!(rig.create_snapshot("one", "a").await, Ok(Snapshot { ready_to_use: true, ..unready }));
 }

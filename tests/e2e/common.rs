@@ -1,4 +1,4 @@
-//! What the tests of the controller's behaviour share.
+//! Helpers for the tests of the controller.
 
 use serde_json::{Value, json};
 use testbed::{Kind, Program, Role, World};
@@ -7,7 +7,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_snapwarden");
 pub const CLAIM_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 pub const CONTENT_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
 
-/// Starts a program that retries quickly, and waits until it is at work.
+/// Starts a program that retries quickly, and waits until its caches are synced.
 pub fn start(world: &World, role: Role, flags: &[&str]) -> Program {
     let program =
         world.start(BINARY, role, &[&["--retry-interval-start=50ms", "--retry-interval-max=1s"], flags].concat());
@@ -15,7 +15,7 @@ pub fn start(world: &World, role: Role, flags: &[&str]) -> Program {
     program
 }
 
-/// A world with `standalone` running, the claim `data`, and the class whose name is returned.
+/// A world with `standalone` running, the PVC `data`, and the class whose name is returned.
 pub fn running(flags: &[&str]) -> (World, String) {
     let world = World::new();
     world.claim("data");

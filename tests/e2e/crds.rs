@@ -110,7 +110,7 @@ fn snapshots_are_validated() {
         usual: set("spec.source.persistentVolumeClaimName", "a"),
         creates: vec![
             (set(class, ""), Refused(class)),
-            // A member of a group whose claim is not known has this.
+            // A member of a group whose PVC is not known has this.
             (set("spec.source.persistentVolumeClaimName", ""), Accepted),
         ],
         updates: vec![

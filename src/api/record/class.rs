@@ -46,7 +46,7 @@ pub struct StorageClass {
     pub provisioner: Str,
     pub parameters: Parameters,
     pub mount_options: MountOptions,
-    /// Whether its claims stay Pending until a pod uses them.
+    /// Whether its PVCs stay Pending until a pod uses them.
     pub waits_for_consumer: bool,
     /// Whether its reclaim policy is `Retain`.
     pub retains: bool,

@@ -31,15 +31,15 @@ pub struct Content {
     pub status: Status,
     /// The node whose sidecar serves it.
     pub node: Option<Str>,
-    /// The Secret for creating and deleting it, as annotated: not checked.
+    /// The Secret for create and delete calls, as its annotations name it. The name is not validated.
     pub secret: Option<SecretRef>,
-    /// Some create call may have cut a snapshot whose handle is not recorded yet.
+    /// Whether it is marked as being created: a create call may have made a snapshot whose handle is not recorded.
     pub being_created: bool,
-    /// Its snapshot no longer needs it.
+    /// Whether it is marked as being deleted, which means that its snapshot no longer needs it.
     pub being_deleted: bool,
-    /// Dropped once the content is ready and nothing is left to replay.
+    /// The recorded create call. The cache drops it once the content is ready and nothing is left to replay.
     pub request: Option<Box<CreateRequest>>,
-    /// Whether we made this very object. A copy that a backup tool has restored is younger than its annotation says.
+    /// Whether we created this object, as opposed to a copy that a backup tool has restored from it.
     pub is_ours: bool,
     /// The driver's own spelling of the handle, where that differs.
     pub driver_handle: Option<Str>,
@@ -54,11 +54,11 @@ pub struct Content {
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// To be cut from the volumes with these handles.
+    /// A new snapshot of the volumes with these handles.
     Volumes(Box<[Str]>),
-    /// Cut from `volume` as a part of the group with the handle `group`, never on its own.
+    /// A snapshot of `volume` that is created with the group whose handle is `group`, never by a call of its own.
     Member { volume: Str, group: Str },
-    /// Already on the storage, under these handles.
+    /// A snapshot that the storage already has, under these handles.
     Import { handle: Str, members: Box<[Str]> },
 }
 
@@ -79,7 +79,7 @@ pub struct Status {
 pub struct CreateRequest {
     pub name: String,
     pub parameters: Parameters,
-    /// Raised before every call, so that a process can tell whether anyone has called since it did.
+    /// Incremented before every call, so that a process can tell whether another has called since it did.
     #[serde(default)]
     pub attempt: u32,
     /// Whether a call that has ended may have left a snapshot under this name whose handle is not recorded.
@@ -98,7 +98,7 @@ struct Spec {
 }
 
 impl Content {
-    /// Whether its reference names this very snapshot, uid and all.
+    /// Whether its reference has this snapshot's namespace, name and uid.
     pub fn is_for(&self, snapshot: &Snapshot) -> bool {
         self.snapshot == snapshot.meta.key && self.snapshot_uid.as_ref() == Some(&snapshot.meta.uid)
     }
@@ -111,7 +111,7 @@ impl Content {
         self.meta.has_finalizer(self.family.names().content_finalizer)
     }
 
-    /// The handles of the volumes that it was cut from, where those are known.
+    /// The handles of its source volumes, if they are known.
     pub fn volumes(&self) -> &[Str] {
         match &self.source {
             Source::Volumes(volumes) => volumes,
@@ -120,7 +120,7 @@ impl Content {
         }
     }
 
-    /// Whether it is being cut. One that nobody wants any more still needs its volumes to settle an unknown outcome.
+    /// Whether it is still being created. A deleted one also needs its volumes until an unknown outcome is settled.
     pub fn needs_its_volumes(&self) -> bool {
         let wanted = !self.being_deleted && self.gave_up.is_none();
         matches!(self.source, Source::Volumes(_))
@@ -158,7 +158,7 @@ impl Content {
         is_deleted && self.status.handle.is_none() && self.unsettled_request().is_some()
     }
 
-    /// The handle of the group that it is a member of, whether cut with it or imported.
+    /// The handle of the group that it is a member of, whether it was created with that group or imported.
     pub fn group(&self) -> Option<&Str> {
         match &self.source {
             Source::Member { group, .. } => Some(group),

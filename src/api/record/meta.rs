@@ -16,7 +16,7 @@ pub struct Meta {
     /// The resourceVersion. Kubernetes guarantees that those of one resource are ordered as numbers.
     pub version: u64,
     pub created: Option<Time>,
-    /// When its deletion was asked for.
+    /// The deletionTimestamp.
     pub deleted: Option<Time>,
     pub finalizers: Box<[Str]>,
     /// The size of all its annotations, keys and values together, which the API server limits.
@@ -62,7 +62,7 @@ impl RawMeta {
         self.annotation(annotation).as_deref() == Some("true")
     }
 
-    /// One of our own annotations. One that has been edited into something else counts as absent.
+    /// Parses one of our own annotations. One that does not parse counts as absent.
     pub fn parsed<T: DeserializeOwned>(&self, annotation: &str) -> Option<T> {
         serde_json::from_str(&self.annotation(annotation)?).ok()
     }

@@ -1,4 +1,4 @@
-//! Records: objects reduced to the fields that decisions read, in types that allow no nonsense.
+//! Records: objects reduced to the fields that decisions read, in types that rule out invalid combinations.
 //!
 //! The caller says which kind it asked for. `kind` and `apiVersion` are never read, since list items may lack them.
 
@@ -38,7 +38,7 @@ pub enum Record {
     Node(Box<Node>),
     Namespace(Box<Namespace>),
     Schedule(Box<Schedule>),
-    /// It exists, which matters, but that is all that can be said of it.
+    /// An object that exists but does not decode. Only its metadata is known.
     Unreadable(Box<Unreadable>),
 }
 
@@ -97,7 +97,7 @@ impl Record {
         &self.meta().key
     }
 
-    /// The questions to which this record is an answer, apart from its own key.
+    /// The index keys under which the cache lists this record, apart from its own key.
     pub fn index_keys(&self) -> Vec<IndexKey> {
         match self {
             Record::Snapshot(it) => it.index_keys(),
@@ -105,8 +105,8 @@ impl Record {
             Record::Class(it) => it.index_keys(),
             Record::Pvc(it) => it.index_keys(),
             Record::Pv(it) => it.index_keys(),
-            Record::Node(it) => label_topics(&it.meta.key, &it.labels).collect(),
-            Record::Namespace(it) => label_topics(&it.meta.key, &it.labels).collect(),
+            Record::Node(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
+            Record::Namespace(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::StorageClass(_) | Record::Schedule(_) | Record::Unreadable(_) => Vec::new(),
         }
     }
@@ -115,13 +115,13 @@ impl Record {
 /// Somewhere to look records up.
 pub trait Store {
     fn get(&self, key: &Key) -> Option<&Record>;
-    /// The answers to `index_key`, in the order of their keys.
+    /// The records under `index_key`, in the order of their keys.
     fn find(&self, index_key: &IndexKey) -> Vec<&Record>;
     /// The first of them that passes `test`.
     fn find_first(&self, index_key: &IndexKey, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
         self.find(index_key).into_iter().find(|record| test(record))
     }
-    /// Whether the snapshot with this uid was seen to [slip away](Snapshot::has_slipped_away).
+    /// Whether a watch showed the snapshot with this uid [deleted despite our finalizer](Snapshot::has_slipped_away).
     fn saw_deleted_unprotected(&self, _uid: &Str) -> bool {
         false
     }
@@ -162,14 +162,14 @@ struct Object<Spec, Status> {
     status: Option<Status>,
 }
 
-fn label_topics<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = IndexKey> + 'a {
+fn label_index_keys<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = IndexKey> + 'a {
     let kind = key.kind;
     let each = labels.iter().cloned();
     each.map(move |(label, value)| IndexKey::Labelled { kind, namespace: key.namespace.clone(), label, value })
         .chain([IndexKey::All { kind, namespace: key.namespace.clone() }])
 }
 
-/// Go clients write an empty string where they mean nothing.
+/// Treats an empty string as absent, since that is how Go clients write an unset field.
 fn given(text: Option<impl Into<Str>>) -> Option<Str> {
     text.map(Into::into).filter(|text| !text.is_empty())
 }

@@ -17,12 +17,12 @@ pub struct Pv {
     pub csi: Option<CsiVolume>,
     /// `None` unless it has an in-tree source and has been migrated to a CSI driver.
     pub migration: Option<Box<Migration>>,
-    /// The claim that it says it is bound to.
+    /// The `claimRef`.
     pub claim: Option<Key>,
     pub claim_uid: Option<Str>,
     pub volume_mode: Option<Str>,
     pub mount_options: MountOptions,
-    /// A node can reach it if it matches any of these.
+    /// The terms of its node affinity. A node can reach the volume if it matches any of them.
     pub affinity: Box<[Selector]>,
 }
 

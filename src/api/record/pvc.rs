@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
-use super::{DecodeError, Meta, Object, given, label_topics};
+use super::{DecodeError, Meta, Object, given, label_index_keys};
 use crate::api::pvc_metadata::PvcMetadata;
 use crate::api::selector::Labels;
 use crate::api::{Family, IndexKey, Key, Kind, Str, keys};
@@ -14,7 +14,7 @@ pub struct Pvc {
     pub labels: Labels,
     /// The annotations for its source record. Most PVCs have none.
     annotations: Option<Box<PvcMetadata>>,
-    /// Its volume, once the phase is Bound.
+    /// Its PV, once the phase is Bound.
     pub volume: Option<Key>,
     pub phase: Str,
     pub storage_class: Option<Str>,
@@ -22,7 +22,7 @@ pub struct Pvc {
     pub volume_mode: Option<Str>,
     /// Its capacity or, failing that, its request.
     pub size: Option<Str>,
-    /// The VolumeSnapshot that fills it, which may be in another namespace.
+    /// The VolumeSnapshot that is its data source, which may be in another namespace.
     pub restores: Option<Key>,
     /// The driver that Kubernetes has asked to provision it. Kept only for a Pending restore.
     pub provisioner: Option<Str>,
@@ -85,7 +85,7 @@ impl Pvc {
 
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
         let restore = self.restores.clone().filter(|_| self.is_pending()).map(IndexKey::Restores);
-        label_topics(&self.meta.key, &self.labels).chain(restore).collect()
+        label_index_keys(&self.meta.key, &self.labels).chain(restore).collect()
     }
 
     pub(super) fn decode(json: &str) -> Result<Pvc, DecodeError> {

@@ -25,7 +25,7 @@ pub struct Snapshot {
     /// All owner references of an import as JSON, since it may join a group and a patch can only replace the whole list.
     pub owner_references: Option<Box<str>>,
     pub source_record: Option<StoredSource>,
-    /// Whether the user has asked for a creation that was given up to start again.
+    /// Whether the user has asked to retry a creation that was given up.
     pub retry: bool,
     pub drill_request: Option<Str>,
     pub drill_result: Option<Box<DrillResult>>,
@@ -37,11 +37,11 @@ pub struct Snapshot {
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// A new snapshot of this claim.
+    /// A new snapshot of this PVC.
     Pvc(Key),
-    /// A new snapshot of the claims that this selects.
+    /// A new snapshot of the PVCs that this selects.
     Selector(Box<Result<Selector, BadRequirement>>),
-    /// What this content already stands for.
+    /// An import of this pre-provisioned content.
     Import(Key),
 }
 
@@ -67,7 +67,7 @@ impl Snapshot {
         self.status.ready == Some(true)
     }
 
-    /// For the last state of a deleted snapshot: whether it went while being made, in spite of our finalizer.
+    /// For the last state of a deleted snapshot: whether it was removed during its creation, despite our finalizer.
     ///
     /// The API server looks for finalizers and then deletes, and does not notice one that is added in between
     /// (kubernetes/kubernetes#77988). A snapshot whose finalizers were stripped does not look like this.
@@ -77,7 +77,7 @@ impl Snapshot {
             && self.meta.has_finalizer(self.family.names().snapshot_finalizer)
     }
 
-    /// That of a group, unless it is malformed.
+    /// The selector of a group, unless it is malformed.
     pub fn selector(&self) -> Option<&Selector> {
         let Source::Selector(selector) = &self.source else { return None };
         (**selector).as_ref().ok()

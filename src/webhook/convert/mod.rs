@@ -1,7 +1,7 @@
 //! One VolumeGroupSnapshotContent from one version to another.
 //!
 //! `v1` and `v1beta2` have the same fields. `v1beta1` has only two handles for each member, so there the whole list
-//! rides along in an annotation. The work is done on JSON, which keeps every field that we do not know.
+//! is stored in an annotation. The conversion works on JSON, which keeps every field that we do not know.
 
 #[cfg(test)]
 mod tests;

@@ -124,7 +124,7 @@ impl Format {
         })
     }
 
-    fn write(self, answer: &review::Answer) -> Result<(&'static str, String), axum::BoxError> {
+    fn write(self, answer: &review::ResponseReview) -> Result<(&'static str, String), axum::BoxError> {
         let json = serde_json::to_string(answer)?;
         Ok(match self {
             Format::Json => (JSON, json),

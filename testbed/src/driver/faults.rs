@@ -1,4 +1,4 @@
-//! The ways in which a call can go wrong, and the way of every call through them.
+//! The faults that a test can inject, and the path that every call takes through them.
 
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
@@ -9,7 +9,7 @@ use tonic::{Code, Response, Result, Status};
 use super::calls::{Reply, Request};
 use super::{Call, Method, Shared, State};
 
-/// A fault. Unless narrowed, it meets every call of its method before any work is done, until the method is healed.
+/// A fault. By default it fails every call of its method before any work is done, until the method is healed.
 #[derive(Clone, Debug)]
 pub struct Fault {
     /// `None` stalls.
@@ -35,12 +35,12 @@ impl Fault {
         Self { after_work: true, ..self }
     }
 
-    /// Only so many calls meet the fault.
+    /// Applies the fault to only this many calls.
     pub fn times(self, remaining: usize) -> Self {
         Self { remaining, ..self }
     }
 
-    /// Only requests that hold this text somewhere, such as a volume's id, meet the fault.
+    /// Applies the fault only to requests that contain this text, such as a volume's id.
     pub fn mentioning(self, text: impl Into<String>) -> Self {
         Self { mentioning: Some(text.into()), ..self }
     }

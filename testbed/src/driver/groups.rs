@@ -26,13 +26,14 @@ impl State {
             }
             return Ok(CreateVolumeGroupSnapshotResponse { group_snapshot: Some(group) });
         }
-        // A refusal must leave nothing behind, so every volume is checked before the first is cut.
+        // A refusal must leave nothing behind, so every volume is checked before the first snapshot is created.
         for volume in &request.source_volume_ids {
             self.storage.volume(volume)?;
         }
         let id = self.storage.new_id("group");
-        let cut = |volume: &String| Ok(self.storage.cut(volume, &id, !self.settings.slow)?.snapshot_id);
-        let members = request.source_volume_ids.iter().map(cut).collect::<Result<_>>()?;
+        let take_snapshot =
+            |volume: &String| Ok(self.storage.take_snapshot(volume, &id, !self.settings.slow)?.snapshot_id);
+        let members = request.source_volume_ids.iter().map(take_snapshot).collect::<Result<_>>()?;
         self.storage.groups.insert(id.clone(), members);
         self.storage.names.insert(request.name.clone(), (id.clone(), request.parameters.clone()));
         Ok(CreateVolumeGroupSnapshotResponse { group_snapshot: self.storage.group(&id) })

@@ -148,9 +148,9 @@ impl Driver {
     }
 }
 
-/// Misbehaviour.
+/// Fault injection.
 impl Driver {
-    /// Adds a fault. A call meets the oldest one that applies to it.
+    /// Adds a fault. If several apply to a call, the oldest one is used.
     pub fn inject(&self, method: Method, fault: Fault) {
         self.shared.state().script.add(method, fault);
     }
@@ -195,7 +195,7 @@ impl Driver {
     }
 }
 
-/// What the storage holds. Nothing here counts as a call or meets a fault.
+/// The state of the storage. These methods are not recorded as calls, and no fault applies to them.
 impl Driver {
     /// The members of groups are among them.
     pub fn snapshots(&self) -> Vec<csi::Snapshot> {
@@ -227,7 +227,7 @@ impl Driver {
         self.shared.state().storage.add_volume(volume).expect("a new volume");
     }
 
-    /// Cuts a snapshot of a new volume, as an administrator would before an import, and returns its id.
+    /// Creates a snapshot of a new volume, as an administrator would before an import, and returns its id.
     pub fn add_snapshot(&self, name: &str) -> String {
         let source_volume_id = format!("source-of-{name}");
         self.add_volume(&source_volume_id);
@@ -236,7 +236,7 @@ impl Driver {
         reply.snapshot.unwrap_or_default().snapshot_id
     }
 
-    /// Cuts a group of so many new volumes, for an import.
+    /// Creates a group snapshot of this many new volumes, for an import.
     pub fn add_group(&self, name: &str, members: usize) -> csi::VolumeGroupSnapshot {
         let source_volume_ids: Vec<_> = (0..members).map(|member| format!("source-{member}-of-{name}")).collect();
         source_volume_ids.iter().for_each(|id| self.add_volume(id));

@@ -21,7 +21,7 @@ impl State {
             }
             return Ok(CreateSnapshotResponse { snapshot: Some(snapshot.clone()) });
         }
-        let snapshot = self.storage.cut(&request.source_volume_id, "", !self.settings.slow)?;
+        let snapshot = self.storage.take_snapshot(&request.source_volume_id, "", !self.settings.slow)?;
         self.storage.names.insert(request.name.clone(), (snapshot.snapshot_id.clone(), request.parameters.clone()));
         Ok(CreateSnapshotResponse { snapshot: Some(snapshot) })
     }

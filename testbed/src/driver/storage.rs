@@ -68,7 +68,7 @@ impl Storage {
     }
 
     /// `group` is empty for a single snapshot.
-    pub fn cut(&mut self, volume: &str, group: &str, ready_to_use: bool) -> Result<Snapshot> {
+    pub fn take_snapshot(&mut self, volume: &str, group: &str, ready_to_use: bool) -> Result<Snapshot> {
         let snapshot = Snapshot {
             size_bytes: self.volume(volume)?.capacity_bytes,
             snapshot_id: self.new_id("snap"),

@@ -47,7 +47,7 @@ impl State {
             && let Some(volume) = self.storage.volumes.get(id)
         {
             let same = volume.content_source == request.volume_content_source && *parameters == request.parameters;
-            if !same || !holds(range, volume.capacity_bytes) {
+            if !same || !is_in_range(range, volume.capacity_bytes) {
                 return Err(name_taken(&request.name));
             }
             return Ok(CreateVolumeResponse { volume: Some(volume.clone()) });
@@ -134,7 +134,7 @@ fn check_capabilities(capabilities: &[VolumeCapability]) -> Result<()> {
     required("access_mode", capabilities.iter().any(|each| each.access_mode.unwrap_or_default().mode == 0))
 }
 
-fn holds(range: CapacityRange, bytes: i64) -> bool {
+fn is_in_range(range: CapacityRange, bytes: i64) -> bool {
     bytes >= range.required_bytes && (range.limit_bytes == 0 || bytes <= range.limit_bytes)
 }
 
@@ -145,7 +145,7 @@ fn size(range: CapacityRange, source: Option<i64>) -> Result<i64> {
         (required, _) => required,
     };
     let least = source.unwrap_or(1);
-    if bytes < least || !holds(range, bytes) {
+    if bytes < least || !is_in_range(range, bytes) {
         return Err(Status::out_of_range(format!("{range:?} does not suit a volume of at least {least} bytes")));
     }
     Ok(bytes)

@@ -1,4 +1,4 @@
-//! What a world still holds: to check, to report after a failure, and to clear away.
+//! The objects that a world has left: to check for, to report after a failure, and to clean up.
 
 use std::thread;
 
@@ -34,7 +34,7 @@ impl World {
             || text(&object["metadata"]["name"]).ends_with(&self.scoped(""))
     }
 
-    /// Waits until no snapshot, group or content is left, on the cluster or the storage, and no claim is held.
+    /// Waits until no snapshot, group or content is left on the cluster or the storage, and no PVC has our finalizer.
     #[track_caller]
     pub fn nothing_left(&self) {
         let settled = poll(PATIENCE, || self.leftovers().is_empty());

@@ -110,7 +110,7 @@ impl World {
         program
     }
 
-    /// From now on, Pending claims of this driver's storage classes get a volume, empty or from their snapshot.
+    /// From now on, Pending PVCs of this driver's storage classes get a volume, empty or from their snapshot.
     /// With [`Options::controller_manager`], Released volumes with the policy `Delete` are deleted too.
     /// A refusal shows as a `ProvisioningFailed` event. The driver neither records nor disturbs this work.
     pub fn start_provisioner(&self) {

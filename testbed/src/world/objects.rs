@@ -70,12 +70,12 @@ impl World {
 
 /// Objects in the world's namespace. They keep the names given, and these methods return the new object.
 impl World {
-    /// A claim of 1Gi, bound to the PersistentVolume `scoped(name)`, whose volume on the storage is `vol-NAME`.
+    /// A PVC of 1Gi, bound to the PersistentVolume `scoped(name)`, whose volume on the storage is `vol-NAME`.
     pub fn claim(&self, name: &str) -> Value {
         self.claim_with(name, json!({}), json!({}))
     }
 
-    /// The PersistentVolume takes its size, class and modes from the claim.
+    /// The PersistentVolume takes its size, class and modes from the PVC.
     pub fn claim_with(&self, name: &str, claim: Value, volume: Value) -> Value {
         let (volume_name, handle) = (self.scoped(name), format!("vol-{name}"));
         self.driver.add_volume(&handle);
@@ -95,18 +95,18 @@ impl World {
         self.patch_status(Kind::Claim, name, status)
     }
 
-    /// A bound claim with the label `app`, which [`World::group`] selects by.
+    /// A bound PVC with the label `app`, which [`World::group`] selects by.
     pub fn app_claim(&self, name: &str, app: &str) -> Value {
         self.claim_with(name, json!({"metadata": {"labels": {"app": app}}}), json!({}))
     }
 
-    /// A claim of 1Gi with no volume.
+    /// A PVC of 1Gi with no volume.
     pub fn pending_claim(&self, name: &str, fields: Value) -> Value {
         let usual = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
         self.create(Kind::Claim, name, merged(usual, fields))
     }
 
-    /// A claim that restores from the snapshot, and stays Pending because it has no class.
+    /// A PVC that restores from the snapshot, and stays Pending because it has no class.
     pub fn restoring_claim(&self, name: &str, snapshot: &str) -> Value {
         let source = json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": snapshot});
         self.pending_claim(name, json!({"spec": {"dataSource": source}}))
@@ -122,14 +122,14 @@ impl World {
         self.create(Kind::Snapshot, name, json!({"spec": spec}))
     }
 
-    /// A VolumeGroupSnapshot of the claims whose label `app` has this value.
+    /// A VolumeGroupSnapshot of the PVCs whose label `app` has this value.
     pub fn group(&self, name: &str, app: &str, class: Option<&str>) -> Value {
         let source = json!({"selector": {"matchLabels": {"app": app}}});
         self.create(Kind::Group, name, json!({"spec": {"source": source, "volumeGroupSnapshotClassName": class}}))
     }
 }
 
-/// From one object to the next.
+/// Look-ups that follow a reference from one object to another.
 impl World {
     /// Waits until a [`Kind::Snapshot`] or [`Kind::Group`] names its content, and returns that name.
     #[track_caller]
@@ -146,7 +146,7 @@ impl World {
         text(&content["status"]["snapshotHandle"]).to_owned()
     }
 
-    /// Waits until a claim is bound, and returns the id of its volume on the storage.
+    /// Waits until a PVC is bound, and returns the id of its volume on the storage.
     #[track_caller]
     pub fn volume_handle(&self, claim: &str) -> String {
         let claim = self.wait(Kind::Claim, claim, "is bound", |claim| claim["status"]["phase"] == "Bound");

@@ -15,7 +15,7 @@ const ALL: usize = usize::MAX;
 static TAKEN: Mutex<usize> = Mutex::new(0);
 static FREED: Condvar = Condvar::new();
 
-/// A place on the shared control plane. An `RwLock` would deadlock a test that takes two while a writer waits.
+/// A lock on the shared control plane. An `RwLock` would deadlock a test that takes two while a writer waits.
 pub(super) struct Seat(usize);
 
 impl Seat {

@@ -21,7 +21,7 @@ fn start(world: &World, flags: &[&str]) -> testbed::Program {
     world.start(env!("CARGO_BIN_EXE_snapwarden"), Role::Standalone, flags)
 }
 
-/// A controller, default classes, and the ready snapshot `snap` of the claim `data`, whose storage class is `disk`.
+/// A controller, default classes, and the ready snapshot `snap` of the PVC `data`, whose storage class is `disk`.
 fn with_snapshot(flags: &[&str]) -> World {
     let world = World::new();
     start(&world, flags);

@@ -12,7 +12,7 @@ fn remove_claim(world: &World, name: &str) {
 }
 
 #[test]
-fn a_tenant_gets_the_old_bytes_back_after_the_claim_is_gone() {
+fn a_tenant_gets_the_old_bytes_back_after_the_pvc_is_gone() {
     let world = with_snapshot(&[]);
     world.start_provisioner();
     fs::write(world.driver.volume_folder("vol-data").join("file"), "old").unwrap();
@@ -36,7 +36,7 @@ fn a_tenant_gets_the_old_bytes_back_after_the_claim_is_gone() {
 }
 
 #[test]
-fn a_claim_with_other_contents_is_never_touched() {
+fn a_pvc_with_other_contents_is_never_touched() {
     let world = with_snapshot(&[]);
     says(&run(&world, "volumesnapshot restore snap --to data").failure(), &["other contents"]);
 
@@ -86,7 +86,7 @@ fn the_class_and_the_volume_mode_are_checked() {
 }
 
 #[test]
-fn waiting_does_not_hang_on_a_claim_that_needs_a_pod() {
+fn waiting_does_not_hang_on_a_pvc_that_needs_a_pod() {
     let world = with_snapshot(&[]);
     let lazy = world.storage_class("lazy", json!({"volumeBindingMode": "WaitForFirstConsumer"}));
     let line = |claim| format!("volumesnapshot restore snap --to {claim} --storage-class {lazy} --wait --timeout 1m");
@@ -99,7 +99,7 @@ fn waiting_does_not_hang_on_a_claim_that_needs_a_pod() {
 }
 
 #[test]
-fn without_a_source_record_the_live_claim_counts_and_then_the_flags() {
+fn without_a_source_record_the_live_pvc_counts_and_then_the_flags() {
     let world = with_snapshot(&[]);
     let forget = json!({"metadata": {"annotations": {"snapwarden.io/source": null}}});
     world.patch(Kind::Content, &world.content_name(Kind::Snapshot, "snap"), forget.clone());

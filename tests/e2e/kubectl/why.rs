@@ -148,7 +148,7 @@ fn another_controllers_error_is_passed_on() {
 }
 
 #[test]
-fn the_chain_has_the_pv_that_was_cut() {
+fn the_chain_has_the_pv_that_the_snapshot_was_taken_of() {
     let world = with_snapshot(&[]);
     world.patch(Kind::Claim, "data", json!({"metadata": {"finalizers": null}}));
     world.delete(Kind::Claim, "data");

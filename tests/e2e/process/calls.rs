@@ -55,8 +55,8 @@ fn stored(handle: &str) -> SnapshotIds {
 #[test]
 fn a_refusal_of_a_mebibyte_keeps_its_code_and_loses_the_secret() {
     let pair = Pair::new();
-    let words = format!("hunter2 is wrong: {}", "é".repeat(1 << 19));
-    pair.server.inject(Method::CreateSnapshot, Fault::fail(Code::InvalidArgument, words));
+    let message = format!("hunter2 is wrong: {}", "é".repeat(1 << 19));
+    pair.server.inject(Method::CreateSnapshot, Fault::fail(Code::InvalidArgument, message));
     let Failure { code, message, certainty, .. } = pair.call(&create()).unwrap_err();
     assert_eq!((code, certainty), ("InvalidArgument", Certainty::Settled));
     assert!(message.starts_with("[redacted] is wrong: éé") && message.len() <= 4096);
@@ -107,7 +107,7 @@ fn no_call_reaches_a_restarted_driver_before_it_has_passed_the_handshake() {
     pair.server.set(|settings| (settings.ready, settings.list_snapshots) = (false, false));
     pair.server.restart();
     pair.server.called(Method::Probe, 2);
-    stays("calls are held back", || !pair.is_connected() && pair.call(&create()).is_err());
+    stays("no call is sent", || !pair.is_connected() && pair.call(&create()).is_err());
     assert_eq!(pair.server.count(Method::CreateSnapshot), 0);
 
     pair.server.set(|settings| settings.ready = true);
@@ -120,17 +120,17 @@ fn no_call_reaches_a_restarted_driver_before_it_has_passed_the_handshake() {
 fn another_snapshot_is_never_taken_for_the_one_that_was_asked_for() {
     let pair = Pair::new();
     let handle = pair.server.add_snapshot("old");
-    let inspect = Call::ListSnapshots(stored(&handle));
-    assert!(matches!(pair.call(&inspect), Ok(Reply::Snapshot(cut)) if *cut.handle == handle));
+    let list = Call::ListSnapshots(stored(&handle));
+    assert!(matches!(pair.call(&list), Ok(Reply::Snapshot(found)) if *found.handle == handle));
 
     pair.server.tamper(|reply: &mut ListSnapshotsResponse| {
         reply.entries.iter_mut().flat_map(|entry| &mut entry.snapshot).for_each(|s| s.snapshot_id = "other".into());
     });
-    assert_eq!(pair.call(&inspect), Ok(Reply::Missing));
+    assert_eq!(pair.call(&list), Ok(Reply::Missing));
 
     let token = handle.clone();
     pair.server.tamper(move |reply: &mut ListSnapshotsResponse| reply.next_token = token.clone());
-    assert!(pair.call(&inspect).unwrap_err().message.contains("100 pages"));
+    assert!(pair.call(&list).unwrap_err().message.contains("100 pages"));
     assert_eq!(pair.server.requests::<ListSnapshotsRequest>().pop().unwrap().starting_token, handle);
 }
 

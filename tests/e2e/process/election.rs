@@ -12,7 +12,7 @@ const QUICK: [&str; 5] = [
     "--leader-election-renew-deadline=5s",
     "--leader-election-retry-period=200ms",
 ];
-/// Longer than any test waits, so that a takeover shows that the Lease was freed.
+/// Longer than any test waits, so that a takeover shows that the Lease was released.
 const ENDLESS: &str = "--leader-election-lease-duration=1h";
 
 fn replica(world: &World, flags: &[&str]) -> Program {
@@ -76,7 +76,7 @@ fn a_leader_whose_clock_is_years_behind_is_respected_while_it_renews() {
 }
 
 #[test]
-fn the_gate_decides_whether_an_orderly_exit_frees_the_lease() {
+fn the_gate_decides_whether_an_orderly_exit_releases_the_lease() {
     let world = World::new();
     let first = leader(&world, &[ENDLESS, "--feature-gates=ReleaseLeaderElectionOnExit=true"]);
     let second = standby(&world, &[ENDLESS]);
@@ -120,7 +120,7 @@ fn a_leader_that_was_frozen_past_its_lease_exits_when_it_wakes() {
 }
 
 #[test]
-fn a_leader_whose_driver_stays_away_makes_room_and_may_lead_again() {
+fn a_leader_whose_driver_stays_down_releases_the_lease_and_may_lead_again() {
     let world = World::new();
     let (first, second) = (leader(&world, &[]), standby(&world, &[]));
     world.driver.stop();

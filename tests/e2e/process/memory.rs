@@ -15,7 +15,7 @@ fn the_controller_updates_a_large_pvc_without_losing_its_annotations() {
     until("the PVC has our finalizer", || is_held(&world, "data"));
     start(&world, Role::Sidecar, &[]);
     world.ready(Kind::Group, "group");
-    until("the PVC is free", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !is_held(&world, "data"));
     assert!(world.get(Kind::Claim, "data")["metadata"]["annotations"]["note"] == note);
 }
 

@@ -18,7 +18,7 @@ use testbed::{Kind, PATIENCE, Program, World, until};
 const SNAPWARDEN: &str = env!("CARGO_BIN_EXE_snapwarden");
 const ANY_PORT: &str = "--http-endpoint=127.0.0.1:0";
 
-/// Asks for a snapshot of a new claim, both with this name.
+/// Asks for a snapshot of a new PVC, both with this name.
 fn ask_for_snapshot(world: &World, name: &str) {
     world.claim(name);
     world.snapshot(name, name, Some(&world.class(name)));

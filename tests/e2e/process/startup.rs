@@ -92,7 +92,7 @@ fn sigterm_lets_a_call_in_flight_finish_and_records_its_result() {
 }
 
 #[test]
-fn a_call_that_hangs_does_not_hold_up_the_exit() {
+fn a_call_that_hangs_does_not_delay_the_exit() {
     let world = World::new();
     let program = with_a_call_in_flight(&world);
     program.signal("TERM");

@@ -1,4 +1,4 @@
-//! Speed is a count of requests. These pin the counts, from the API server's audit log.
+//! Pins the number of API requests, as the API server's audit log records them.
 
 use serde_json::json;
 use testbed::{Kind, Method, Role, World, until};
@@ -97,7 +97,7 @@ fn finished_objects_cost_nothing_at_start_up_or_at_a_resync() {
         world.ready(kind, name);
     }
     world.event(Kind::Group, "group", "GroupSnapshotReady");
-    until("the claim is free", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !is_held(&world, "data"));
     first.kill();
     world.forget_requests();
     world.driver.forget_calls();

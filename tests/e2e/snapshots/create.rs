@@ -1,4 +1,4 @@
-//! Taking a snapshot, and being told why not.
+//! Taking a snapshot, and the errors that say why one cannot be taken.
 
 use serde_json::json;
 use testbed::csi::CreateSnapshotRequest;
@@ -7,7 +7,7 @@ use testbed::{Code, Fault, Kind, Method, Role, World, stays, until};
 use crate::common::{annotate, is_held, running, start, text};
 
 #[test]
-fn a_slow_cut_is_shown_as_bound_then_cut_then_ready() {
+fn a_slow_snapshot_is_shown_as_bound_then_cut_then_ready() {
     let (world, class) = running(&[]);
     world.driver.set(|settings| settings.slow = true);
     world.driver.inject(Method::CreateSnapshot, Fault::stall());
@@ -22,12 +22,12 @@ fn a_slow_cut_is_shown_as_bound_then_cut_then_ready() {
 
     world.driver.finish();
     assert_eq!(world.ready(Kind::Snapshot, "snap")["status"]["restoreSize"], "1Gi");
-    until("the claim is free", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !is_held(&world, "data"));
     assert_eq!(world.driver.snapshots().len(), 1);
 }
 
 #[test]
-fn a_missing_secret_is_named_holds_no_claim_and_is_noticed_when_it_comes() {
+fn a_missing_secret_is_named_and_the_pvc_has_no_finalizer_until_it_exists() {
     let (world, _) = running(&["--v=5"]);
     let parameters = json!({
         "csi.storage.k8s.io/snapshotter-secret-name": "for-${volumesnapshot.name}",
@@ -46,7 +46,7 @@ fn a_missing_secret_is_named_holds_no_claim_and_is_noticed_when_it_comes() {
 }
 
 #[test]
-fn only_a_claim_that_waits_for_a_consumer_says_so() {
+fn only_a_pvc_that_waits_for_a_consumer_says_so() {
     let (world, class) = running(&[]);
     for (name, mode) in [("lazy", "WaitForFirstConsumer"), ("eager", "Immediate")] {
         let storage_class = world.storage_class(name, json!({"volumeBindingMode": mode}));
@@ -78,12 +78,12 @@ fn an_unknown_outcome_is_replayed_unchanged_after_a_crash_with_other_flags_and_n
 }
 
 #[test]
-fn too_many_refusals_free_the_claim_until_the_user_asks_again() {
+fn too_many_refusals_remove_the_pvc_finalizer_until_the_user_retries() {
     let (world, class) = running(&["--max-create-attempts=3"]);
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::ResourceExhausted, "pool is full"));
     world.snapshot("snap", "data", Some(&class));
     assert!(world.error(Kind::Snapshot, "snap", "gave up").contains("pool is full"));
-    until("the claim is free", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !is_held(&world, "data"));
     stays("no more calls", || world.driver.count(Method::CreateSnapshot) == 3);
 
     world.driver.heal(Method::CreateSnapshot);
@@ -110,7 +110,7 @@ fn unknown_outcomes_do_not_count_towards_the_limit() {
 }
 
 #[test]
-fn a_snapshot_that_has_lost_its_content_is_never_cut_again() {
+fn a_snapshot_that_has_lost_its_content_is_never_created_again() {
     let (world, class) = running(&[]);
     world.snapshot("snap", "data", Some(&class));
     world.ready(Kind::Snapshot, "snap");
@@ -119,7 +119,7 @@ fn a_snapshot_that_has_lost_its_content_is_never_cut_again() {
     world.patch(Kind::Content, &content, json!({"metadata": {"finalizers": null}}));
     world.error(Kind::Snapshot, "snap", "is gone");
     assert_eq!(world.get(Kind::Snapshot, "snap")["status"]["readyToUse"], false);
-    stays("there is one cut", || world.driver.count(Method::CreateSnapshot) == 1);
+    stays("there is one create call", || world.driver.count(Method::CreateSnapshot) == 1);
     world.delete(Kind::Snapshot, "snap");
     world.gone(Kind::Snapshot, "snap");
 }
@@ -141,7 +141,7 @@ fn calls_on_one_volume_take_turns() {
 }
 
 #[test]
-fn the_split_controller_keeps_all_of_a_claim_that_it_updates() {
+fn the_split_controller_keeps_all_of_a_pvc_that_it_updates() {
     let world = World::alone();
     let theirs = json!({"metadata": {"finalizers": ["example.com/hold"], "annotations": {"example.com/note": "kept"}}});
     world.claim_with("data", theirs, json!({}));
@@ -152,7 +152,7 @@ fn the_split_controller_keeps_all_of_a_claim_that_it_updates() {
     start(&world, Role::Sidecar, &[]);
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.ready(Kind::Snapshot, "snap");
-    until("the claim is free", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !is_held(&world, "data"));
     assert_eq!(without_version(), before);
 }
 

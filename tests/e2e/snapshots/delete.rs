@@ -17,7 +17,7 @@ fn ready() -> (World, String) {
 fn deletion_names_the_restore_that_it_waits_for() {
     let (world, _) = ready();
     world.restoring_claim("copy", "snap");
-    // The claim and the deletion arrive on separate watches. A snapshot of the claim shows that it has been seen.
+    // The PVC and the deletion arrive on separate watches. A snapshot of the PVC shows that it has been seen.
     world.snapshot("probe", "copy", Some(&world.scoped("gold")));
     world.error(Kind::Snapshot, "probe", "is not bound");
     world.delete(Kind::Snapshot, "probe");
@@ -74,7 +74,7 @@ fn an_orphan_is_reported_and_kept_until_it_is_deleted() {
 }
 
 #[test]
-fn a_content_that_someone_else_holds_stops_offering_its_deleted_snapshot() {
+fn a_content_with_another_finalizer_stops_offering_its_deleted_snapshot() {
     let (world, content) = ready();
     let finalizers = [world.finalizers(Kind::Content, &content), vec!["example.com/hold".into()]].concat();
     world.patch(Kind::Content, &content, json!({"metadata": {"finalizers": finalizers}}));

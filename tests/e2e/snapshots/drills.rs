@@ -12,7 +12,7 @@ mod hazards;
 
 const DRILL: &str = "snapwarden.io/drill";
 
-/// A world with the ready snapshot `snap`, of a claim with everything that a drill must carry over.
+/// A world with the ready snapshot `snap`, of a PVC with everything that a drill must carry over.
 fn ready() -> (World, Program) {
     ready_with(json!({}), &[])
 }
@@ -116,7 +116,7 @@ fn a_volume_that_is_not_as_asked_fails_the_drill_and_is_deleted() {
 }
 
 #[test]
-fn a_volume_that_is_in_use_is_not_deleted_on_the_drivers_word() {
+fn a_volume_that_is_in_use_is_not_deleted_even_if_create_volume_returns_it() {
     let (world, _) = ready();
     world
         .driver
@@ -126,7 +126,7 @@ fn a_volume_that_is_in_use_is_not_deleted_on_the_drivers_word() {
 }
 
 #[test]
-fn only_passing_trouble_is_retried_and_only_so_often() {
+fn only_transient_errors_are_retried_and_only_a_few_times() {
     let (world, _) = ready();
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::ResourceExhausted, "full").times(2));
     assert_eq!(drill(&world, "1")["phase"], "Passed");
@@ -174,7 +174,7 @@ fn a_class_drills_each_new_snapshot_two_at_a_time_and_delays_none() {
 }
 
 #[test]
-fn an_import_skips_its_drill_for_want_of_a_source_record() {
+fn an_import_skips_its_drill_because_it_has_no_source_record() {
     let (world, _) = ready();
     world.import("old", &world.driver.add_snapshot("old"));
     annotate(&world, Kind::Snapshot, "old", DRILL, "now");
@@ -197,7 +197,7 @@ fn a_result_that_is_copied_to_another_snapshot_is_not_believed() {
 }
 
 #[test]
-fn the_members_of_a_group_are_drilled_also_if_their_claims_have_no_class() {
+fn the_members_of_a_group_are_drilled_also_if_their_pvcs_have_no_class() {
     let (world, _) = ready();
     world.app_claim("static", "db");
     let class = world.class_with(Kind::GroupClass, "drilled", json!({"metadata": {"annotations": {DRILL: "true"}}}));

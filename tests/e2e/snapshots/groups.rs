@@ -16,7 +16,7 @@ fn names(objects: &[Value]) -> Vec<&str> {
 }
 
 #[test]
-fn a_group_holds_its_claims_and_turns_ready_only_after_its_members() {
+fn a_group_adds_finalizers_to_its_pvcs_and_turns_ready_only_after_its_members() {
     let world = World::new();
     let class = database(&world);
     world.driver.set(|settings| (settings.slow, settings.list_snapshots) = (true, false));
@@ -41,7 +41,7 @@ fn a_group_holds_its_claims_and_turns_ready_only_after_its_members() {
 }
 
 #[test]
-fn a_group_that_is_deleted_during_its_cut_leaves_nothing() {
+fn a_group_that_is_deleted_during_its_create_call_leaves_nothing() {
     let world = World::new();
     let class = database(&world);
     world.driver.inject(Method::CreateVolumeGroupSnapshot, Fault::stall().after_work());
@@ -75,7 +75,7 @@ fn members_that_a_backup_tool_detaches_are_left_alone() {
 }
 
 #[test]
-fn an_imported_group_gathers_its_members_and_takes_them_along() {
+fn an_imported_group_adopts_its_members_and_is_deleted_with_them() {
     let world = World::new();
     let stored = world.driver.add_group("old", 2);
     let handles: Vec<&str> = stored.snapshots.iter().map(|member| member.snapshot_id.as_str()).collect();

@@ -7,7 +7,7 @@ use testbed::{Kind, Method, stays};
 use crate::common::{CONTENT_FINALIZER, running};
 
 #[test]
-fn annotations_that_a_backup_tool_restores_cut_nothing_and_delete_nothing() {
+fn annotations_that_a_backup_tool_restores_create_nothing_and_delete_nothing() {
     let (world, _) = running(&[]);
     let annotations = json!({
         "snapshot.storage.kubernetes.io/volumesnapshot-being-created": "yes",
@@ -51,7 +51,7 @@ fn a_member_of_a_group_is_never_deleted_alone_even_if_nobody_has_looked_at_it() 
 }
 
 #[test]
-fn a_content_name_that_is_no_name_is_an_error_and_does_not_wedge_deletion() {
+fn an_invalid_content_name_is_an_error_and_does_not_block_deletion() {
     let (world, _) = running(&[]);
     let finalizers = ["snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection"];
     let spec = json!({"source": {"volumeSnapshotContentName": "../nodes?x\n"}});

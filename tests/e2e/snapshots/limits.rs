@@ -19,7 +19,7 @@ fn tamper_with_members(world: &World, change: impl Fn(&mut Vec<Snapshot>) + Send
 }
 
 #[test]
-fn a_message_of_a_mebibyte_is_cut_short_and_its_code_still_counts() {
+fn a_message_of_a_mebibyte_is_truncated_and_its_code_still_counts() {
     let (world, class) = running(&[]);
     world.driver.inject(
         Method::CreateSnapshot,
@@ -140,7 +140,7 @@ fn parameters_too_large_to_record_are_refused_before_anything_is_made() {
 }
 
 #[test]
-fn a_group_of_two_hundred_claims_comes_and_goes() {
+fn a_group_of_two_hundred_pvcs_is_created_and_deleted() {
     let (world, patience) = (World::alone(), Duration::from_secs(300));
     (0..200).for_each(|number| _ = world.app_claim(&format!("shard-{number}"), "db"));
     start(&world, Role::Standalone, &[]);

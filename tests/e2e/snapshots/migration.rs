@@ -25,7 +25,7 @@ fn migrated_claim(world: &World, name: &str, class: Option<&str>, mut source: Va
 }
 
 #[test]
-fn migrated_volumes_are_cut_alone_and_in_a_group_with_csi_volumes() {
+fn migrated_volumes_are_snapshotted_alone_and_in_a_group_with_csi_volumes() {
     let world = world_of("ebs.csi.aws.com");
     migrated_claim(&world, "data", None, json!({"awsElasticBlockStore": {"volumeID": "aws://us-west-2a/vol-data"}}));
     world.app_claim("wal", "db");

@@ -44,7 +44,7 @@ fn why_says(world: &World, cause: &str) {
 }
 
 #[test]
-fn a_snapshot_with_no_room_is_cut_without_our_annotations() {
+fn a_snapshot_with_no_room_is_taken_without_our_annotations() {
     let (world, _) = running(&["--restore-drills"]);
     let class = world.class_with(Kind::Class, "drilled", json!({"metadata": {"annotations": {DRILL: "true"}}}));
     crowded_snapshot(&world, &class, 0, json!({SOURCE: r#"{"claim":"another"}"#}));
@@ -59,7 +59,7 @@ fn a_snapshot_with_no_room_is_cut_without_our_annotations() {
 }
 
 #[test]
-fn a_drills_message_is_cut_to_fit() {
+fn a_drills_message_is_truncated_to_fit() {
     let (world, class) = running(&["--restore-drills"]);
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::InvalidArgument, "\"é".repeat(500)));
     crowded_snapshot(&world, &class, 400, json!({DRILL: "now"}));
@@ -77,14 +77,14 @@ fn a_drill_with_no_room_for_a_result_is_a_wait_that_hides_no_other() {
     world.class("late");
     world.ready(Kind::Snapshot, "snap");
     why_says(&world, "metadata.annotations: Too long");
-    until("the PVC is free", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !is_held(&world, "data"));
 
     annotate(&world, Kind::Snapshot, "snap", "big", "");
     world.event(Kind::Snapshot, "snap", "RestoreDrillPassed");
 }
 
 #[test]
-fn a_snapshot_whose_write_is_refused_keeps_no_pvc() {
+fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
     for (role, operation, resource, subject) in [
         (Role::Standalone, "UPDATE", "volumesnapshots", "object.metadata.namespace"),
         (Role::Controller, "CREATE", "volumesnapshotcontents", "object.spec.volumeSnapshotRef.namespace"),
@@ -115,15 +115,15 @@ fn a_snapshot_whose_write_is_refused_keeps_no_pvc() {
         }
         why_says(&world, "frozen today");
         answers(&program, "/metrics", 200, COUNTED);
-        until("the PVC is free", || !is_held(&world, "data"));
-        let freed = world.get(Kind::Claim, "data");
-        stays("the PVC is left alone", || world.get(Kind::Claim, "data") == freed);
+        until("the PVC loses our finalizer", || !is_held(&world, "data"));
+        let unprotected = world.get(Kind::Claim, "data");
+        stays("the PVC is left alone", || world.get(Kind::Claim, "data") == unprotected);
         assert!(world.get(Kind::Snapshot, "snap")["status"]["error"].is_null());
 
         world.driver.set(|driver| driver.slow = true);
         world.request("DELETE", &binding, json!({})).unwrap();
         world.snapshot_handle("snap");
-        until("the PVC is kept for the cut", || is_held(&world, "data"));
+        until("the PVC has our finalizer", || is_held(&world, "data"));
         world.driver.finish();
         world.ready(Kind::Snapshot, "snap");
     }
@@ -143,7 +143,7 @@ fn a_refused_write_to_the_content_is_a_wait_too() {
 }
 
 #[test]
-fn a_group_that_cannot_keep_one_pvc_keeps_none() {
+fn a_group_that_cannot_add_one_pvc_finalizer_removes_the_others() {
     let world = World::new();
     ["data", "wal"].iter().for_each(|claim| _ = world.app_claim(claim, "db"));
     let condition = format!("object.metadata.namespace == '{}' && object.metadata.name == 'wal'", world.namespace());
@@ -152,8 +152,8 @@ fn a_group_that_cannot_keep_one_pvc_keeps_none() {
     start(&world, Role::Standalone, &[]);
     world.group("snap", "db", Some(&world.group_class("gold")));
     why_says(&world, "frozen today");
-    until("the other PVC is free", || !is_held(&world, "data"));
-    stays("nothing is kept or made", || !is_held(&world, "data") && world.own(Kind::GroupContent).is_empty());
+    until("the other PVC loses our finalizer", || !is_held(&world, "data"));
+    stays("no finalizer or content appears", || !is_held(&world, "data") && world.own(Kind::GroupContent).is_empty());
 
     world.request("DELETE", &binding, json!({})).unwrap();
     world.ready(Kind::Group, "snap");

@@ -70,10 +70,10 @@ impl InTreePlugin {
     }
 }
 
-/// What a PV with an in-tree source has beyond its [`CsiVolume`].
+/// The fields that a PV with an in-tree source has in addition to its [`CsiVolume`].
 #[derive(Clone, Debug)]
 pub enum Migration {
-    /// The places from which it can be reached, under the driver's topology keys.
+    /// The volume's accessible topologies, under the driver's topology keys.
     Translated {
         topology: Vec<Parameters>,
     },

@@ -28,7 +28,7 @@ pub fn run() -> Result<()> {
     world.error(Kind::Snapshot, SNAPSHOT, "default");
     let why = kubectl(world, &format!("volumesnapshot why {SNAPSHOT}"))?;
     ensure!(why.contains("default") && why.contains(world.driver.name()), "`why` does not name the missing class");
-    ensure!(world.driver.snapshots().is_empty(), "a snapshot was cut with no class");
+    ensure!(world.driver.snapshots().is_empty(), "a snapshot was taken with no class");
 
     step("Add a default class. That alone wakes the snapshot");
     fs::write(world.folder().join("class.yaml"), playground.default_class())?;
@@ -42,12 +42,12 @@ pub fn run() -> Result<()> {
     let stored = world.driver.snapshot_folder(&world.snapshot_handle(SNAPSHOT));
     expect_file(&stored.join(FILE), OLD)?;
 
-    step("Prove that the storage can restore it, with a scratch volume that goes again");
+    step("Prove that the storage can restore it, with a scratch volume that is deleted again");
     kubectl(world, &format!("volumesnapshot verify {SNAPSHOT}"))?;
     ensure!(world.driver.count(Method::CreateVolume) > 0, "the drill made no volume");
     testbed::until("the scratch volume is gone", || world.driver.volumes().len() == 1);
 
-    step("Restore it to a new claim, and read the old bytes from there");
+    step("Restore it to a new PVC, and read the old bytes from there");
     kubectl(world, &format!("volumesnapshot restore {SNAPSHOT} --to restored --wait"))?;
     expect_file(&playground.volume_folder("restored").join(FILE), OLD)?;
 

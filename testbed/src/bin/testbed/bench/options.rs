@@ -18,7 +18,7 @@ pub struct Options {
     /// Runs of which the median is taken
     #[arg(long, default_value_t = 3, value_parser = count())]
     pub runs: usize,
-    /// Snapshots in a burst, each of its own claim
+    /// Snapshots in a burst, each of its own PVC
     #[arg(long, default_value_t = 500, value_parser = count())]
     pub burst: usize,
     /// The same for upstream with its default rate limit

@@ -93,20 +93,21 @@ fn method(options: &Options) -> String {
     format!(
         "\
 - Every trial has a fresh etcd and kube-apiserver on the same machine, a driver that answers at once, and {burst} bound
-  claims. Their data is written once through the API and copied for each trial. Contenders take turns.
+  PVCs. Their data is written once through the API and copied for each trial. Contenders take turns.
 - The **floor** watches snapshots and makes the 11 writes and 2 CSI calls that the protocol needs, for
   {floor_concurrency} snapshots at a time, with no checks and no events. **Tuned** upstream has `{tuning}`.
 - All times come from one set of watches. CPU and resident memory come from /proc, summed over a contender's processes.
-- **Burst**: {burst} snapshots of as many claims are asked for, {USER_CONCURRENCY} requests at a time, and then one in
-  another namespace. A create ends with its last write: finalizers set, annotation removed, claim freed. A delete ends
-  when the snapshot and its content are gone. Default upstream gets {throttled_burst}. It mostly waits on its own rate
+- **Burst**: {burst} snapshots of as many PVCs are asked for, {USER_CONCURRENCY} requests at a time, and then one in
+  another namespace. A create ends with its last write: the snapshot has its finalizers, the content has lost its
+  `being-created` annotation, and the PVC has lost its finalizer. A delete ends when the snapshot and its content are
+  gone. Default upstream gets {throttled_burst} snapshots. It mostly waits on its own rate
   limit, so its bursts and request counts run at the end, at the same time as each other.
 - **One snapshot** is the median of {singles}, taken one by one (default upstream: 3, with pauses for its rate limit).
 - **Requests** are read from the audit log in a trial of their own, over {counted} snapshots, without events, watches
   and Leases.
 - **Restart**: the contender starts on {finished} finished snapshots in one namespace, which hold only the fields that
-  every implementation writes, and a new one is asked for at once. Listing covers snapshots, contents, claims and
-  volumes, side by side, on the same control plane just before.
+  every implementation writes, and a new one is asked for at once. Listing covers snapshots, contents, PVCs and
+  PVs, side by side, on the same control plane just before.
 - **CPU per create** is that of {growth_burst} more snapshots in that namespace, among {few} and among {finished}.
 "
     )
