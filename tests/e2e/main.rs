@@ -2,6 +2,7 @@
 
 mod common;
 mod crds;
+mod guides;
 mod kubectl;
 mod manifests;
 mod process;

@@ -1,0 +1,107 @@
+//! The manual's guides, run against a real control plane.
+//!
+//! In a `console` block, a line that starts with `$ ` is a command, and the lines after it are its output. An `sh`
+//! block is not run. To add a guide, add a test here that prepares what the guide assumes and calls
+//! `Guide::open(&world, PATH).finish()`. With `UPDATE_GUIDES=1`, the tests write the real output into the pages.
+
+mod guide;
+mod links;
+mod page;
+
+use std::fs;
+
+use serde_json::json;
+use testbed::{Code, Crds, Driver, Fault, Kind, Method, Options, Role, World, repository};
+
+use self::guide::Guide;
+use crate::common::start;
+
+/// A cluster of its own, because the guides create cluster-scoped objects with fixed names. It has the driver
+/// `disk.example.com`, the StorageClass `disk`, and the bound PVCs `data` and `wal` with the label `app=database`.
+fn cluster() -> World {
+    let mut world = World::private(Options { audit: false, ..Options::default() });
+    let folder = world.folder().join("disk");
+    fs::create_dir(&folder).unwrap();
+    world.driver = Driver::on_disk("disk.example.com", &folder);
+    world.start_provisioner();
+    world.create(Kind::StorageClass, "disk", json!({"provisioner": world.driver.name()}));
+    for pvc in ["data", "wal"] {
+        let metadata = json!({"labels": {"app": "database"}});
+        world.pending_claim(pvc, json!({"metadata": metadata, "spec": {"storageClassName": "disk"}}));
+        world.volume_handle(pvc);
+    }
+    world
+}
+
+fn apply_example(world: &World, file: &str) {
+    let path = repository().join("manifests/examples").join(file);
+    world.kubectl(&["apply", "-f", &path.to_string_lossy()]).success();
+}
+
+#[test]
+fn readme() {
+    let world = cluster();
+    apply_example(&world, "classes.yaml");
+    start(&world, Role::Standalone, &[]);
+    Guide::open(&world, "README.md").finish();
+}
+
+#[test]
+fn install() {
+    let world = World::private(Options { crds: Crds::None, audit: false, ..Options::default() });
+    Guide::open(&world, "docs/install.md").finish();
+}
+
+#[test]
+fn switching() {
+    let world = cluster();
+    apply_example(&world, "classes.yaml");
+    apply_example(&world, "driver/driver.yaml");
+    let mut guide = Guide::open(&world, "docs/switching.md");
+    guide.run_up_to("kubectl apply");
+    // There is no kubelet to start the new images. These programs have upstream's RBAC.
+    start(&world, Role::Controller, &[]);
+    start(&world, Role::Sidecar, &[]);
+    guide.finish();
+}
+
+#[test]
+fn snapshots() {
+    let world = cluster();
+    start(&world, Role::Standalone, &[]);
+    Guide::open(&world, "docs/snapshots.md").finish();
+    world.nothing_left();
+}
+
+#[test]
+fn troubleshooting() {
+    let world = cluster();
+    start(&world, Role::Standalone, &[]);
+    world.create(Kind::Class, "disk", json!({"driver": world.driver.name(), "deletionPolicy": "Delete"}));
+    world.snapshot("monday", "data", None);
+    let mut guide = Guide::open(&world, "docs/troubleshooting.md");
+
+    guide.run_up_to("why tuesday");
+    world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::ResourceExhausted, "snapshot quota exceeded"));
+    world.snapshot("tuesday", "data", None);
+
+    guide.run_up_to("delete volumesnapshot monday");
+    world.driver.heal(Method::CreateSnapshot);
+    world.ready(Kind::Snapshot, "tuesday");
+    world.restoring_claim("data-copy", "monday");
+    // The PVC and the deletion arrive on separate watches. This error shows that the controller has seen the PVC.
+    world.snapshot("probe", "data-copy", None);
+    world.error(Kind::Snapshot, "probe", "Pending");
+    world.delete(Kind::Snapshot, "probe");
+    guide.finish();
+}
+
+#[test]
+fn drills() {
+    let world = cluster();
+    apply_example(&world, "classes.yaml");
+    start(&world, Role::Standalone, &["--restore-drills"]);
+    world.snapshot("monday", "data", None);
+    world.ready(Kind::Snapshot, "monday");
+    Guide::open(&world, "docs/drills.md").finish();
+}
