@@ -20,7 +20,7 @@ pub(super) fn has_timed_out(view: &View) -> bool {
 
 /// Whether this deletion has repeated the create call often enough to give up on a snapshot that only may exist.
 pub(super) fn is_out_of_replays(view: &View) -> bool {
-    view.memo().settling.is_some_and(|it| it.failed_creates >= REPLAYS) || has_timed_out(view)
+    view.memo().settling.is_some_and(|it| it.failed_replays >= REPLAYS) || has_timed_out(view)
 }
 
 /// The Warning for letting `content` go although `what`, such as "a snapshot named x", may be on the storage.

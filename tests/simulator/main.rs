@@ -45,6 +45,13 @@ fn the_promises_hold_with_any_one_fault() {
 }
 
 #[test]
+fn the_promises_hold_with_any_one_fault_after_a_deletion_that_raced_the_first_finalizer() {
+    for (family, traits) in lives() {
+        println!("{family:?} {traits:?}: {} runs", Life::new(family, traits).with_raced_deletion().explore(false));
+    }
+}
+
+#[test]
 #[ignore = "needs an optimised build, which make test and make placements give it"]
 fn the_promises_hold_with_any_two_faults() {
     for (family, traits) in lives().chain([(Family::Single, &[Trait::Drills, Trait::DrillingClass][..])]) {

@@ -25,6 +25,19 @@ impl World<'_> {
         self.has(kind, |object| object.error().is_some_and(|error| error.contains(words)))
     }
 
+    /// How many of the snapshots that our calls have cut are on the storage.
+    pub fn count_stored(&self) -> usize {
+        self.cuts().filter(|cut| cut.exists && cut.name.starts_with("snapshot-")).count()
+    }
+
+    pub fn has_scratch_volume(&self) -> bool {
+        self.drivers.iter().any(|driver| !driver.scratch.is_empty())
+    }
+
+    pub fn is_awaiting_driver(&self) -> bool {
+        self.flights.iter().any(|flight| matches!(flight.load, Load::Call(..)))
+    }
+
     pub fn is_reading_secret(&self) -> bool {
         self.flights.iter().any(|flight| matches!(flight.load, Load::Secret))
     }

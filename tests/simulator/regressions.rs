@@ -10,16 +10,16 @@ use tonic::Code;
 use crate::milestones::*;
 use crate::model::object::Object;
 use crate::script::Act::*;
-use crate::script::Case;
-use crate::script::Loss;
 use crate::script::Mishap::*;
 use crate::script::Move::{self, *};
 use crate::script::Trait::{self, *};
+use crate::script::{Case, Loss, raced_deletion};
 use crate::search::{examine, follow};
 use crate::world::Milestone;
 
 const NO_SECRET: Milestone = |world| world.shows(CONTENT, "cannot be read");
 const BROKEN_CALL: Milestone = |world| world.shows(CONTENT, "the connection broke");
+const ALL_IS_GONE: Milestone = |world| world.count(CONTENT) == 0 && world.count_stored() == 0;
 
 #[track_caller]
 fn holds(traits: &[Trait], moves: &[Move], milestones: &[Milestone]) {
@@ -131,4 +131,51 @@ fn a_group_waits_for_a_restore_from_an_imported_member_that_is_not_seen_to_have_
     ];
     let moves = [&restoring[..], &[Stall(0, Kind::Snapshot(Single)), Run(17), User(Delete(1))]].concat();
     holds(&[Groups], &moves, &milestones);
+}
+
+#[test]
+fn a_deletion_sends_the_replay_that_it_has_recorded() {
+    let is_replaying: Milestone =
+        |world| world.has(CONTENT, |it| it.is_doomed() && it.is_being_created()) && world.count_stored() == 1;
+    let moves = [Spoil(Repeatedly(Code::Internal, 1)), User(Take(7)), Run(7), User(Delete(0))];
+    holds(&[], &moves, &[|world| world.shows(CONTENT, "Internal"), is_replaying, ALL_IS_GONE]);
+}
+
+#[test]
+fn a_call_that_is_in_flight_when_a_deletion_begins_is_not_one_of_its_three_replays() {
+    let is_overtaken: Milestone = |world| world.has(CONTENT, Object::is_being_deleted) && world.is_awaiting_driver();
+    let moves =
+        [Spoil(Repeatedly(Code::Internal, 2)), User(Take(7)), Run(3), User(Delete(0)), CatchUp, Serve(1), Settle];
+    holds(&[], &moves, &[is_overtaken, |world| world.shows(CONTENT, "Internal"), ALL_IS_GONE]);
+}
+
+#[test]
+fn a_drill_deletes_the_volume_of_a_call_that_failed_after_its_work() {
+    let is_hidden: Milestone = |world| {
+        let has_failed = |it: &Object| it.annotation(keys::DRILL_STATE).is_some_and(|it| it.contains("failed with"));
+        world.has_scratch_volume() && world.has(CONTENT, has_failed)
+    };
+    for code in [Code::Internal, Code::Unknown, Code::NotFound, Code::DataLoss] {
+        let moves = [User(Take(0)), Run(4), Spoil(After(code)), Settle];
+        holds(&[Drills, DrillingClass], &moves, &[is_hidden, |world| !world.has_scratch_volume()]);
+    }
+}
+
+#[test]
+fn a_deletion_finds_the_replacement_of_a_snapshot_whose_id_was_respelled() {
+    let is_replaced: Milestone =
+        |world| world.has(CONTENT, |it| it.spellings().count() == 2) && world.shows(CONTENT, "but this one is");
+    let moves = [User(Take(5)), Run(11), Spoil(Discard), Settle, User(Delete(0))];
+    holds(&[SlowDriver, RespellingDriver], &moves, &[is_replaced, ALL_IS_GONE]);
+}
+
+#[test]
+fn a_deletion_that_raced_the_first_finalizer_leaves_nothing_after_a_crash() {
+    let is_orphan: Milestone = |world| {
+        let is_unready = |it: &Object| !it.is_ready() && !it.is_being_deleted();
+        world.count(SNAPSHOT) == 0 && world.has(CONTENT, is_unready) && world.count_stored() == 1
+    };
+    let is_forgotten: Milestone = |world| world.is_getting(SNAPSHOT) && !world.is_behind(SNAPSHOT);
+    let moves = [&[User(Take(0))][..], &raced_deletion(Single), &[Run(4), Crash(0)]].concat();
+    holds(&[], &moves, &[is_orphan, is_forgotten, ALL_IS_GONE]);
 }

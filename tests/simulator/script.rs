@@ -24,6 +24,9 @@ pub enum Trait {
     DrillingClass,
     /// The StorageClasses pin the folder of their volumes, so a drill would restore over live data.
     PinningClass,
+    /// The StorageClasses have the reclaim policy `Retain`.
+    RetainingStorageClass,
+    /// The snapshot classes have the deletion policy `Retain`.
     RetainingClass,
     /// The classes name a Secret.
     Secrets,
@@ -167,7 +170,7 @@ pub enum Act {
     /// Velero's data mover makes a second pair for the handle of a ready snapshot.
     Share(u8),
     /// A user copies a ready snapshot, to the other namespace if there is one, by importing its handle. The bits pick
-    /// the original, the copy's name and its policy.
+    /// the original, the copy's name, its policy and the spelling of the handle.
     Copy(u8),
     /// Velero takes the members out of the ready group, and deletes it with `Retain`.
     Detach,
@@ -183,6 +186,12 @@ impl std::fmt::Display for Case {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "&{:?}, &{:?}", self.traits, self.moves)
     }
+}
+
+/// What follows the creation of a snapshot that is deleted in a race with its first finalizer. The first process gets
+/// no news of the deletion for a while, and goes on to make a content.
+pub fn raced_deletion(family: Family) -> [Move; 3] {
+    [Move::CatchUp, Move::User(Act::DeleteInARace(0)), Move::Stall(0, Kind::Snapshot(family))]
 }
 
 /// Every code but `OK`.

@@ -118,6 +118,7 @@ impl Machine {
 
     fn call(&mut self, key: &Key, CallRequest { call, secret, volumes }: CallRequest) {
         let is_deleting = matches!(self.cache.get(key), Some(Record::Content(it)) if plan::deletion_has_begun(it));
+        let is_replay = matches!(self.cache.get(key), Some(Record::Content(it)) if it.is_replayed());
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         let work = task.work.get_or_insert_default();
         let slot = match work.slot.take() {
@@ -136,7 +137,7 @@ impl Machine {
         work.forget_reads();
         work.memo.last_call = None;
         if is_deleting {
-            work.memo.settling.get_or_insert_default();
+            work.memo.settling.get_or_insert_default().is_replaying = is_replay;
         }
         // What stood in the way of this call is news again if it comes back.
         work.memo.shown_error = None;

@@ -73,8 +73,9 @@ pub fn update_being_created(view: &View, content: &Content) -> Flow {
     let unmark = Patch::of(&content.meta).unannotate(content.family.names().being_created);
     // On an import or a group's member, the annotation is a leftover that a backup tool has restored.
     let is_recorded = content.status.handle.is_some() || !matches!(content.source, Source::Volumes(_));
-    let never_sent =
-        content.being_deleted && memo.unsent_attempt(content.last_attempt()).is_some_and(|attempt| attempt.alone);
+    // A deletion drops a call that is yet to be sent, unless that call is its own replay.
+    let is_unwanted = content.being_deleted && !content.is_replayed();
+    let never_sent = is_unwanted && memo.unsent_attempt(content.last_attempt()).is_some_and(|attempt| attempt.alone);
     if content.status.ready && is_awaited(view, content) {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::shared_handle::Sharing;
 use super::{create, import, shared_handle};
 use crate::api::call::{Call, SnapshotIds};
-use crate::api::{Content, Family, Policy};
+use crate::api::{Content, Family, Policy, keys};
 use crate::plan::types::{Event, Flow, Patch, Step, View, Wait, first};
 use crate::plan::{csi_call, settle_timeout};
 
@@ -29,6 +29,9 @@ pub fn plan(view: &View, content: &Content) -> Flow {
             // If another finalizer keeps the content, its status must stop offering a snapshot that is gone. And once
             // the status has no handle, CreateSnapshot is repeated to find a snapshot that has replaced this one.
             None if content.status.handle.is_some() && (content.meta.finalizers.len() > 1 || unsettled.is_some()) => {
+                let has_spelling = content.driver_handle.is_some();
+                let forget = Patch::of(&content.meta).when(has_spelling, |it| it.unannotate(keys::DRIVER_HANDLE));
+                first(forget.to("forget the driver's handle"))?;
                 first(clear_status(content).to("show that the snapshot is gone"))?;
             }
             None => {}

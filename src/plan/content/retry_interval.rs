@@ -30,7 +30,7 @@ pub fn retry_interval(
         }
         (Ok(_), Some(_)) => backoff.min(YOUNG_POLL),
         (Err(failure), Some(settling)) if has_ended(view, content, call, failure) => {
-            REPLAY_PAUSE.saturating_mul(settling.failed_creates)
+            REPLAY_PAUSE.saturating_mul(settling.failed_replays.max(1))
         }
         (Err(_), _) => backoff,
     };

@@ -5,7 +5,7 @@
 //! that has begun is finished even by a process that was started without `--restore-drills`.
 
 use super::{MAX_FAILURES, volume};
-use crate::api::call::{Call, Failure, Reply};
+use crate::api::call::{Call, Certainty, Failure, Reply};
 use crate::api::drill::{Drill, Phase, Scratch, Verdict};
 use crate::api::{Content, keys};
 use crate::plan::resolve::sources;
@@ -147,7 +147,7 @@ impl Run<'_> {
             self.scratch.unsettled = false;
         }
         // NFS says `INTERNAL` after it has made the folder.
-        if self.scratch.searches > 0 || matches!(failure.code, "Internal" | "Unknown") {
+        if self.scratch.searches > 0 || failure.certainty == Certainty::MayExist {
             self.scratch.searches = self.scratch.searches.saturating_add(1);
         }
         match failure.code {

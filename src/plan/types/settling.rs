@@ -8,8 +8,10 @@ use crate::api::call::{Call, Outcome};
 /// What the driver has answered since a content's deletion began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settling {
-    /// How many create calls have failed.
-    pub(in crate::plan) failed_creates: u32,
+    /// How many of the deletion's own replays of the create call have failed.
+    pub(in crate::plan) failed_replays: u32,
+    /// Whether the last call was sent as such a replay. One that was in flight when the deletion began was not.
+    pub is_replaying: bool,
     /// For how long the driver has been answering without the deletion coming to an end.
     elapsed: Duration,
     /// When it last answered, unless it has been down or silent since.
@@ -22,8 +24,8 @@ impl Settling {
         let is_answer = !matches!(outcome, Err(failure) if !failure.answered);
         let earlier = std::mem::replace(&mut self.last_answer, is_answer.then_some(clock)).filter(|_| is_answer);
         self.elapsed += earlier.map_or(Duration::ZERO, |earlier| clock.saturating_sub(earlier));
-        if is_answer && outcome.is_err() && matches!(call, Call::CreateSnapshot { .. }) {
-            self.failed_creates = self.failed_creates.saturating_add(1);
+        if self.is_replaying && is_answer && outcome.is_err() && matches!(call, Call::CreateSnapshot { .. }) {
+            self.failed_replays = self.failed_replays.saturating_add(1);
         }
     }
 

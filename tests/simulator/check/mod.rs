@@ -60,6 +60,8 @@ pub struct Ledger {
     pub had_rivals: bool,
     /// Whether a snapshot has been deleted in spite of its finalizer. Only an unbroken watch can tell.
     pub had_slip: bool,
+    /// The uids of the contents that were ready when a process crashed.
+    pub ready_at_crash: BTreeSet<String>,
     /// Whether someone has imported, changed a policy, abandoned a content or taken members out of their group.
     pub was_meddled_with: bool,
     /// How many writes, and calls that change something, the processes have asked for.

@@ -7,7 +7,7 @@ use snapwarden::api::{Family, Key, Kind, keys};
 use super::{Verdict, ensure};
 use crate::model::object::{Object, list, text};
 use crate::people::FOREIGN_FINALIZER;
-use crate::script::Move;
+use crate::script::{Move, Trait};
 use crate::trace::note;
 use crate::world::World;
 
@@ -156,6 +156,17 @@ impl World<'_> {
         Ok(())
     }
 
+    /// Whether `content` may have turned ready before any process knew of a deletion that missed its snapshot's
+    /// finalizer. Someone may rely on a ready snapshot, so only a process that has seen that deletion may act on it.
+    fn may_be_orphaned(&self, content: &Object) -> bool {
+        let has = |test: fn(&Move) -> bool| self.case.moves.iter().any(test);
+        // A sidecar goes on while its controller restarts, and calls go on during a relist.
+        let was_unwatched = has(|it| matches!(it, Move::Relist(..)))
+            || (self.case.has(Trait::Split) && has(|it| matches!(it, Move::Crash(_) | Move::Reconfigure(_))));
+        let was_ready = was_unwatched || self.ledger.ready_at_crash.contains(content.uid());
+        self.ledger.had_slip && content.is_ready() && was_ready
+    }
+
     /// Users end every wait and delete every snapshot, and then the contents that are left.
     fn clean_up(&mut self) -> Verdict {
         note!(self, "users delete every snapshot");
@@ -169,14 +180,11 @@ impl World<'_> {
         snapshots.iter().try_for_each(|snapshot| self.delete(&snapshot.key))?;
         self.settle()?;
 
-        let breaks_watch = |it: &Move| matches!(it, Move::Crash(_) | Move::Reconfigure(_) | Move::Relist(..));
-        let may_have_missed_slip = self.ledger.had_slip && self.case.moves.iter().any(breaks_watch);
         let contents: Vec<_> = self.api.contents().cloned().collect();
         for content in &contents {
-            let is_meant = content.is_retained() || content.imported_handle().is_some();
-            // Someone may rely on a ready snapshot, so only a process that has seen the deletion may act on it.
-            let is_kept = may_have_missed_slip && content.is_ready();
-            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with || is_kept;
+            let is_meant =
+                content.is_retained() || content.imported_handle().is_some() || self.waits_for_imports(content);
+            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with || self.may_be_orphaned(content);
             ensure!(is_meant || is_excused, "no leak", "{} outlives its snapshot: {}", content.key, content.text);
         }
         note!(self, "users delete every content");

@@ -13,6 +13,7 @@ use crate::model::driver::{SCRATCH, Snapshot, canonical};
 use crate::model::layout::Site;
 use crate::model::object::Object;
 use crate::people::PROVISIONER_ANNOTATION;
+use crate::script::Trait;
 use crate::world::{Load, World};
 
 /// For how long a claim in another namespace holds up a deletion.
@@ -181,6 +182,8 @@ impl World<'_> {
             }
             Call::CreateVolume { request, .. } => {
                 ensure!(!request.parameters.contains_key("subDir"), "no loss", "a drill restores over a live folder");
+                let is_retaining = self.case.has(Trait::RetainingStorageClass) && !request.parameters.is_empty();
+                ensure!(!is_retaining, "no leak", "a drill uses a StorageClass with the reclaim policy Retain");
             }
             Call::ListSnapshots(_) | Call::ValidateVolumeCapabilities { .. } => {}
         }

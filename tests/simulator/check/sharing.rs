@@ -31,7 +31,11 @@ impl World<'_> {
     /// At the moment at which a process deletes `handle`. It answers for the contents that its watch has shown in use.
     pub(super) fn check_holders(&self, place: usize, handle: &str) -> Verdict {
         let process = &self.processes[place];
-        let holds = |it: &Object| it.is_in_use() && it.handle() == Some(handle) && process.site.has(it);
+        let asks = |it: &&Rc<Object>| it.is_doomed() && it.handle() == Some(handle) && process.site.has(it);
+        let spellings: Vec<&str> =
+            self.api.contents().filter(asks).flat_map(|it| it.spellings()).chain([handle]).collect();
+        let holds =
+            |it: &Object| it.is_in_use() && it.spellings().any(|it| spellings.contains(&it)) && process.site.has(it);
         let is_seen = |it: &Object| process.seen.get(&it.key).is_some_and(|seen| seen.uid() == it.uid() && holds(seen));
         let holder = self.api.contents().find(|it| holds(it) && is_seen(it)).map(|it| &it.key);
         ensure!(holder.is_none(), "no loss", "{handle} is deleted while {holder:?} is in use and has it");

@@ -137,6 +137,11 @@ impl Object {
         self.status(self.names().handle_field).as_str().or_else(|| self.imported_handle())
     }
 
+    /// Its handle and, if the driver has answered with another spelling, that one.
+    pub fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.handle().into_iter().chain(self.annotation(keys::DRIVER_HANDLE))
+    }
+
     pub fn is_cut_from(&self, volume: &str) -> bool {
         let source = self.spec("source");
         source["volumeHandle"] == volume || list(&source["volumeHandles"]).iter().any(|each| each == volume)

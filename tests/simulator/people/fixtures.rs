@@ -101,6 +101,9 @@ impl World<'_> {
         if self.case.has(Trait::PinningClass) {
             class["parameters"]["subDir"] = "live".into();
         }
+        if self.case.has(Trait::RetainingStorageClass) {
+            class["reclaimPolicy"] = "Retain".into();
+        }
         self.add(&site.storage_class(), class);
     }
 

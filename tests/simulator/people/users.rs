@@ -138,7 +138,8 @@ impl World<'_> {
         let is_usable = |it: &&Rc<Object>| it.is_ready() && !it.is_terminating() && it.owner().is_none();
         let originals = self.api.all(Kind::Snapshot(Family::Single)).filter(is_usable);
         let Some(content) = pick(originals, bits >> 2).and_then(|it| self.api.content_of(it)) else { return Ok(()) };
-        let handle = content.handle().filter(|handle| !handle.contains('/'));
+        let handle = if bits & 8 == 0 { content.handle() } else { content.spellings().last() };
+        let handle = handle.filter(|handle| !handle.contains('/'));
         let Some((cut, handle)) = self.cut_of(content).zip(handle) else { return Ok(()) };
         let name = ["copy", "double"][usize::from(bits >> 1 & 1)];
         let key = fixtures::snapshot_key(self.layout.other_namespace(&content.snapshot_key().namespace), name);

@@ -7,7 +7,7 @@ use tonic::Code;
 
 use super::{examine, in_parallel};
 use crate::check::Verdict;
-use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
+use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes, raced_deletion};
 use crate::trace::Trace;
 use crate::world::{Load, World};
 
@@ -20,6 +20,7 @@ const RACE: Move = Move::User(Act::DeleteInARace(0));
 pub struct Life {
     traits: Vec<Trait>,
     family: Family,
+    start: Prefix,
 }
 
 /// The moves so far, and whether the deletion is among them.
@@ -31,24 +32,31 @@ struct Prefix {
 
 impl Life {
     pub fn new(family: Family, traits: &[Trait]) -> Life {
+        let opening = if family == Family::Group { Act::TakeGroup(0) } else { Act::Take(0) };
         Life {
+            start: Prefix { moves: vec![Move::User(opening)], is_deleted: false },
             traits: traits.iter().copied().chain((family == Family::Group).then_some(Trait::Groups)).collect(),
             family,
         }
     }
 
+    /// The deletion comes at once, and misses the first finalizer. The watch shows it late, so a content is made.
+    pub fn with_raced_deletion(mut self) -> Life {
+        self.start.moves.extend(raced_deletion(self.family));
+        self.start.is_deleted = true;
+        self
+    }
+
     /// Tries each fault at each step and, if `in_pairs`, each second fault after it. Gives the number of runs.
     pub fn explore(&self, in_pairs: bool) -> usize {
-        let opening = if self.family == Family::Group { Act::TakeGroup(0) } else { Act::Take(0) };
-        let start = Prefix { moves: vec![Move::User(opening)], is_deleted: false };
         let codes: Vec<Code> = if in_pairs { TYPICAL_CODES.into() } else { codes().collect() };
         let runs = AtomicUsize::new(0);
         let attempt = |prefix: &Prefix| {
             runs.fetch_add(1, Ordering::Relaxed);
             examine(&self.complete(prefix))
         };
-        in_parallel(1, |_| attempt(&start));
-        let firsts = self.extensions(&start, &codes);
+        in_parallel(1, |_| attempt(&self.start));
+        let firsts = self.extensions(&self.start, &codes);
         in_parallel(firsts.len() as u64, |number| {
             let first = &firsts[number as usize];
             attempt(first)?;

@@ -7,12 +7,12 @@ use fastrand::Rng;
 use snapwarden::api::{Family, Kind};
 
 use crate::model::layout::Layout;
-use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes};
+use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes, raced_deletion};
 
 type Sort = fn(&mut Rng) -> Move;
 
 /// Each with how often it is there, in percent.
-const TRAITS: [(Trait, u8); 15] = [
+const TRAITS: [(Trait, u8); 16] = [
     (Trait::Split, 35),
     (Trait::Groups, 25),
     (Trait::Drills, 30),
@@ -28,6 +28,7 @@ const TRAITS: [(Trait, u8); 15] = [
     (Trait::PerNode, 12),
     (Trait::PinningClass, 10),
     (Trait::RespellingDriver, 15),
+    (Trait::RetainingStorageClass, 5),
 ];
 
 const FAULTS: [Sort; 17] = [
@@ -138,6 +139,10 @@ fn prelude(rng: &mut Rng, traits: &[Trait]) -> Vec<Move> {
         3..6 => {
             let copies = [Act::Take(rng.u8(..16)), Act::Copy(rng.u8(..16)), Act::Copy(rng.u8(..16))];
             copies.into_iter().flat_map(|act| [Move::User(act), Move::Run(rng.u8(8..16))]).collect()
+        }
+        6 => {
+            let crash = [Move::Run(rng.u8(1..8)), Move::Crash(0)];
+            [&[Move::User(Act::Take(rng.u8(..16)))][..], &raced_deletion(Family::Single), &crash].concat()
         }
         _ => Vec::new(),
     }

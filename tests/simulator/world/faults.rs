@@ -7,7 +7,7 @@ use snapwarden::engine::Request;
 use super::{Flight, Load, Process, World};
 use crate::check::Verdict;
 use crate::model::driver::broken_connection;
-use crate::script::{Move, pick};
+use crate::script::{Move, Trait, pick};
 use crate::trace::{self, note};
 
 const STALL: Duration = Duration::from_secs(5);
@@ -24,8 +24,11 @@ impl World<'_> {
             Move::Lose(loss) => self.losses.push_back(loss),
             Move::Spoil(mishap) => self.mishaps.push_back(mishap),
             Move::Land(number) => return pick(0..self.late.len(), number).map_or(Ok(()), |late| self.land(late)),
-            Move::Crash(number) => self.restart(place(number), false),
-            Move::Reconfigure(number) => self.restart(place(number), true),
+            Move::Crash(number) | Move::Reconfigure(number) => {
+                let ready = self.api.contents().filter(|content| content.is_ready());
+                self.ledger.ready_at_crash.extend(ready.map(|content| content.uid().to_owned()));
+                self.restart(place(number), matches!(fault, Move::Reconfigure(_)));
+            }
             Move::Twin(number) => self.toggle_twin(place(number)),
             Move::Stall(number, kind) => {
                 if let Some(watch) = self.processes[place(number)].watch(kind) {
@@ -62,6 +65,10 @@ impl World<'_> {
         self.remove_deleted(place);
         let old = &self.processes[place];
         self.processes[place] = self.start(old.role, old.site, old.is_reconfigured != reconfigure);
+    }
+
+    pub(super) fn has_twins(&self) -> bool {
+        self.processes.len() > self.layout.sites.len() + usize::from(self.case.has(Trait::Split))
     }
 
     fn toggle_twin(&mut self, place: usize) {

@@ -9,7 +9,7 @@ use crate::check::{API_TROUBLE, SECRET_VALUE, Verdict};
 use crate::model::api::{Refusal, Reply, Response};
 use crate::model::driver::canonical;
 use crate::model::layout::Site;
-use crate::model::object::text;
+use crate::model::object::{Object, text};
 use crate::script::{Loss, Mishap};
 use crate::trace::{self, note};
 
@@ -70,8 +70,12 @@ impl World<'_> {
     fn is_deed(&self, load: &Load) -> bool {
         match load {
             Load::Request(Request::Write { key, body, .. }) => {
-                !(body["metadata"]["annotations"][keys::CREATE_REQUEST].is_string()
-                    && self.api.get(key).is_some_and(|it| self.is_hopeless(it)))
+                let marks = |it: &Object| body["metadata"]["annotations"].get(it.names().being_created).is_some();
+                // Of two replicas, each reports its own attempt, and only one of them knows that it has ended.
+                let reports = self.has_twins() && body["status"]["error"].is_object();
+                let object = self.api.get(key).filter(|it| key.kind.family().is_some() && (marks(it) || reports));
+                let content = object.and_then(|it| if it.is_content() { Some(it) } else { self.api.content_of(it) });
+                !content.is_some_and(|it| self.is_hopeless(it))
             }
             Load::Call(_, call) => match &**call {
                 Call::CreateSnapshot { name, .. } => {
