@@ -24,7 +24,7 @@ pub fn running(flags: &[&str]) -> (World, String) {
     (world, class)
 }
 
-pub fn is_held(world: &World, claim: &str) -> bool {
+pub fn has_pvc_finalizer(world: &World, claim: &str) -> bool {
     world.finalizers(Kind::Claim, claim).iter().any(|finalizer| finalizer == CLAIM_FINALIZER)
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Kind, Role, World, until};
 
-use crate::common::{is_held, start};
+use crate::common::{has_pvc_finalizer, start};
 
 #[test]
 fn the_controller_updates_a_large_pvc_without_losing_its_annotations() {
@@ -12,10 +12,10 @@ fn the_controller_updates_a_large_pvc_without_losing_its_annotations() {
     world.claim_with("data", json!({"metadata": {"labels": {"app": "db"}, "annotations": {"note": note}}}), json!({}));
     start(&world, Role::Controller, &[]);
     world.group("group", "db", Some(&world.group_class("gold")));
-    until("the PVC has our finalizer", || is_held(&world, "data"));
+    until("the PVC has our finalizer", || has_pvc_finalizer(&world, "data"));
     start(&world, Role::Sidecar, &[]);
     world.ready(Kind::Group, "group");
-    until("the PVC loses our finalizer", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
     assert!(world.get(Kind::Claim, "data")["metadata"]["annotations"]["note"] == note);
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Kind, Method, Role, World, until};
 
-use crate::common::{is_held, start};
+use crate::common::{has_pvc_finalizer, start};
 
 /// The requests since the last look, once there are `count`: sorted, since independent ones go out together.
 fn spent(world: &World, count: usize) -> Vec<String> {
@@ -97,7 +97,7 @@ fn finished_objects_cost_nothing_at_start_up_or_at_a_resync() {
         world.ready(kind, name);
     }
     world.event(Kind::Group, "group", "GroupSnapshotReady");
-    until("the PVC loses our finalizer", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
     first.kill();
     world.forget_requests();
     world.driver.forget_calls();

@@ -4,7 +4,7 @@ use serde_json::json;
 use testbed::csi::CreateSnapshotRequest;
 use testbed::{Code, Fault, Kind, Method, Role, World, stays, until};
 
-use crate::common::{annotate, is_held, running, start, text};
+use crate::common::{annotate, has_pvc_finalizer, running, start, text};
 
 #[test]
 fn a_slow_snapshot_is_shown_as_bound_then_cut_then_ready() {
@@ -18,11 +18,11 @@ fn a_slow_snapshot_is_shown_as_bound_then_cut_then_ready() {
     world.driver.heal(Method::CreateSnapshot);
     let cut = world.wait(Kind::Snapshot, "snap", "is cut", |it| it["status"]["creationTime"].is_string());
     assert_eq!(cut["status"]["readyToUse"], false);
-    assert!(is_held(&world, "data"));
+    assert!(has_pvc_finalizer(&world, "data"));
 
     world.driver.finish();
     assert_eq!(world.ready(Kind::Snapshot, "snap")["status"]["restoreSize"], "1Gi");
-    until("the PVC loses our finalizer", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
     assert_eq!(world.driver.snapshots().len(), 1);
 }
 
@@ -35,7 +35,7 @@ fn a_missing_secret_is_named_and_the_pvc_has_no_finalizer_until_it_exists() {
     });
     world.snapshot("snap", "data", Some(&world.class_with(Kind::Class, "locked", json!({"parameters": parameters}))));
     world.error(Kind::Snapshot, "snap", &format!("Secret {}/for-snap", world.namespace()));
-    assert!(!is_held(&world, "data"));
+    assert!(!has_pvc_finalizer(&world, "data"));
 
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Unauthenticated, "tr0ub4dor is wrong"));
     world.secret("for-snap", &[("password", "tr0ub4dor")]);
@@ -83,7 +83,7 @@ fn too_many_refusals_remove_the_pvc_finalizer_until_the_user_retries() {
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::ResourceExhausted, "pool is full"));
     world.snapshot("snap", "data", Some(&class));
     assert!(world.error(Kind::Snapshot, "snap", "gave up").contains("pool is full"));
-    until("the PVC loses our finalizer", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
     stays("no more calls", || world.driver.count(Method::CreateSnapshot) == 3);
 
     world.driver.heal(Method::CreateSnapshot);
@@ -152,7 +152,7 @@ fn the_split_controller_keeps_all_of_a_pvc_that_it_updates() {
     start(&world, Role::Sidecar, &[]);
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.ready(Kind::Snapshot, "snap");
-    until("the PVC loses our finalizer", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
     assert_eq!(without_version(), before);
 }
 

@@ -79,10 +79,10 @@ fn a_content_with_another_finalizer_stops_offering_its_deleted_snapshot() {
     let finalizers = [world.finalizers(Kind::Content, &content), vec!["example.com/hold".into()]].concat();
     world.patch(Kind::Content, &content, json!({"metadata": {"finalizers": finalizers}}));
     world.delete(Kind::Snapshot, "snap");
-    let held = world.wait(Kind::Content, &content, "is theirs alone", |it| {
+    let remaining = world.wait(Kind::Content, &content, "is theirs alone", |it| {
         it["metadata"]["finalizers"] == json!(["example.com/hold"])
     });
-    assert_eq!(held["status"], json!({}));
+    assert_eq!(remaining["status"], json!({}));
     assert!(
         text(&world.event(Kind::Snapshot, "snap", "SnapshotDeletePending")["message"]).contains("example.com/hold")
     );

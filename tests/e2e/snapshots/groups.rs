@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Crds, Fault, Kind, Method, Options, Role, World, stays, until};
 
-use crate::common::{is_held, start, text};
+use crate::common::{has_pvc_finalizer, start, text};
 
 fn database(world: &World) -> String {
     world.app_claim("data", "db");
@@ -26,7 +26,7 @@ fn a_group_adds_finalizers_to_its_pvcs_and_turns_ready_only_after_its_members() 
     let is_cut =
         |member: &Value| member["status"]["creationTime"].is_string() && member["status"]["readyToUse"] == false;
     until("both members are cut", || world.list(Kind::Snapshot).iter().filter(|member| is_cut(member)).count() == 2);
-    assert!(is_held(&world, "data") && is_held(&world, "wal"));
+    assert!(has_pvc_finalizer(&world, "data") && has_pvc_finalizer(&world, "wal"));
 
     world.driver.finish();
     world.ready(Kind::Group, "group");

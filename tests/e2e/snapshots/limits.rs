@@ -6,7 +6,7 @@ use serde_json::json;
 use testbed::csi::{CreateSnapshotResponse, CreateVolumeGroupSnapshotResponse, ListSnapshotsResponse, Snapshot};
 use testbed::{Code, Fault, Kind, Method, Role, World, until, until_within};
 
-use crate::common::{is_held, running, start};
+use crate::common::{has_pvc_finalizer, running, start};
 
 fn tamper(world: &World, change: impl Fn(&mut Snapshot) + Send + 'static) {
     world.driver.tamper(move |reply: &mut CreateSnapshotResponse| change(reply.snapshot.as_mut().unwrap()));
@@ -136,7 +136,7 @@ fn parameters_too_large_to_record_are_refused_before_anything_is_made() {
     let class = world.class_with(Kind::Class, "huge", json!({"parameters": {"blob": "x".repeat(300 << 10)}}));
     world.snapshot("snap", "data", Some(&class));
     world.error(Kind::Snapshot, "snap", "at most 65536 can be recorded");
-    assert!(!is_held(&world, "data") && world.own(Kind::Content).is_empty());
+    assert!(!has_pvc_finalizer(&world, "data") && world.own(Kind::Content).is_empty());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testbed::csi::{CreateSnapshotRequest, CreateVolumeGroupSnapshotRequest};
 use testbed::{Driver, Kind, Method, Role, World, until};
 
-use crate::common::{annotate, is_held, start, text};
+use crate::common::{annotate, has_pvc_finalizer, start, text};
 
 /// A world whose driver has this name. No two tests may use the same, since they share a cluster.
 fn world_of(driver: &str) -> World {
@@ -34,7 +34,7 @@ fn migrated_volumes_are_snapshotted_alone_and_in_a_group_with_csi_volumes() {
     world.driver.set(|driver| driver.slow = true);
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.snapshot_handle("snap");
-    assert!(is_held(&world, "data"));
+    assert!(has_pvc_finalizer(&world, "data"));
     world.driver.set(|driver| driver.slow = false);
     world.driver.finish();
     world.ready(Kind::Snapshot, "snap");
@@ -72,7 +72,7 @@ fn a_handle_that_cannot_be_worked_out_is_an_error_until_the_pv_is_corrected() {
     start(&world, Role::Standalone, &[]);
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.error(Kind::Snapshot, "snap", "us-east1-a, us-west1-a, are not zones of one GCE region");
-    assert!(!is_held(&world, "data"));
+    assert!(!has_pvc_finalizer(&world, "data"));
 
     zones("us-east1-a__us-east1-b");
     world.driver.called(Method::CreateSnapshot, 1);

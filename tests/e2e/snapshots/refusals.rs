@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Code, Fault, Kind, Method, Role, World, stays, until};
 
-use crate::common::{annotate, is_held, running, start, text};
+use crate::common::{annotate, has_pvc_finalizer, running, start, text};
 use crate::process::answers;
 
 const ANY_PORT: &str = "--http-endpoint=127.0.0.1:0";
@@ -77,7 +77,7 @@ fn a_drill_with_no_room_for_a_result_is_a_wait_that_hides_no_other() {
     world.class("late");
     world.ready(Kind::Snapshot, "snap");
     why_says(&world, "metadata.annotations: Too long");
-    until("the PVC loses our finalizer", || !is_held(&world, "data"));
+    until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
 
     annotate(&world, Kind::Snapshot, "snap", "big", "");
     world.event(Kind::Snapshot, "snap", "RestoreDrillPassed");
@@ -115,7 +115,7 @@ fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
         }
         why_says(&world, "frozen today");
         answers(&program, "/metrics", 200, COUNTED);
-        until("the PVC loses our finalizer", || !is_held(&world, "data"));
+        until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
         let unprotected = world.get(Kind::Claim, "data");
         stays("the PVC is left alone", || world.get(Kind::Claim, "data") == unprotected);
         assert!(world.get(Kind::Snapshot, "snap")["status"]["error"].is_null());
@@ -123,7 +123,7 @@ fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
         world.driver.set(|driver| driver.slow = true);
         world.request("DELETE", &binding, json!({})).unwrap();
         world.snapshot_handle("snap");
-        until("the PVC has our finalizer", || is_held(&world, "data"));
+        until("the PVC has our finalizer", || has_pvc_finalizer(&world, "data"));
         world.driver.finish();
         world.ready(Kind::Snapshot, "snap");
     }
@@ -152,8 +152,10 @@ fn a_group_that_cannot_add_one_pvc_finalizer_removes_the_others() {
     start(&world, Role::Standalone, &[]);
     world.group("snap", "db", Some(&world.group_class("gold")));
     why_says(&world, "frozen today");
-    until("the other PVC loses our finalizer", || !is_held(&world, "data"));
-    stays("no finalizer or content appears", || !is_held(&world, "data") && world.own(Kind::GroupContent).is_empty());
+    until("the other PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
+    stays("no finalizer or content appears", || {
+        !has_pvc_finalizer(&world, "data") && world.own(Kind::GroupContent).is_empty()
+    });
 
     world.request("DELETE", &binding, json!({})).unwrap();
     world.ready(Kind::Group, "snap");
