@@ -5,6 +5,7 @@
 
 #[doc(hidden)]
 pub mod api;
+mod backoff;
 #[doc(hidden)]
 pub mod cache;
 #[doc(hidden)]
@@ -17,6 +18,7 @@ pub mod kubectl;
 #[doc(hidden)]
 pub mod plan;
 mod process;
+mod rest;
 mod webhook;
 
 #[doc(hidden)]

@@ -1,16 +1,16 @@
-//! Which keys are filed under which topic.
+//! An index from each [`IndexKey`] to the objects that match it.
 
 use std::collections::BTreeSet;
 
 use crate::api::{Family, IndexKey, Key, Str};
 
-/// One ordered set of pairs. Most topics have one key, so a set for each would take several times the memory.
+/// This is one set of pairs. Most index keys match one object, so a set for each would take several times the memory.
 #[derive(Debug, Default)]
 pub struct Index(BTreeSet<(IndexKey, Key)>);
 
 impl Index {
-    /// Moves `key` from the topics `before` to the topics `after`.
-    pub fn refile(&mut self, key: &Key, before: &[IndexKey], after: &[IndexKey]) {
+    /// Moves `key` from the index keys `before` to the index keys `after`.
+    pub fn reindex(&mut self, key: &Key, before: &[IndexKey], after: &[IndexKey]) {
         if before == after {
             return;
         }

@@ -1,7 +1,7 @@
-//! The records of every watched object, indexed, and fed from two sides: watches, and the replies to our own requests.
+//! The indexed records of all watched objects. Both the watches and the responses to our own requests update them.
 //!
-//! A reply goes in at once, so that the next step neither waits for the watch nor conflicts with the last one. The two
-//! sides race, and the rules here keep either from turning an object back or bringing a deleted one to life.
+//! A response is stored at once, so that the next step neither waits for the watch nor conflicts with the last one. The
+//! two sources race, so neither may replace an object with an older version or bring back a deleted one.
 
 mod index;
 pub(crate) mod outages;
@@ -18,8 +18,8 @@ use serde_json::value::RawValue;
 use crate::api::record::{DecodeError, Variant};
 use crate::api::{IndexKey, Key, Kind, Meta, Record, Snapshot, Store, Str};
 
-/// How many snapshots that slipped away are remembered. The content of each is dealt with within moments.
-const SLIPS: usize = 1024;
+/// How many snapshots that were deleted despite our finalizer are remembered. Each one's content is handled in moments.
+const MAX_DELETED_UNPROTECTED: usize = 1024;
 
 #[derive(Debug)]
 pub struct Cache {
@@ -28,8 +28,8 @@ pub struct Cache {
     tables: BTreeMap<Kind, Table>,
     /// Whether PVCs of ordinary size are also kept whole, to be updated without losing a field that we do not know.
     whole_claims: bool,
-    /// The uids of the last snapshots that slipped away. No memo can hold that: the content may not have arrived yet.
-    slipped: VecDeque<Str>,
+    /// The uids of those snapshots. The content's memo cannot hold this, because the content may not be cached yet.
+    deleted_unprotected: VecDeque<Str>,
 }
 
 #[derive(Debug)]
@@ -47,7 +47,7 @@ struct Table {
     phase: Phase,
     epoch: Epoch,
     /// The newest version that the watch has shown. It has shown everything older too.
-    shown: u64,
+    watch_version: u64,
     /// The uid and last known version of objects that a reply has shown gone, until the watch catches up.
     tombstones: BTreeMap<Key, (Str, u64)>,
 }
@@ -76,7 +76,7 @@ pub enum WatchEvent {
 #[derive(Debug)]
 pub struct Change {
     pub key: Key,
-    /// The topics that it was or is an answer to, its own key among them.
+    /// The index keys that it matched before or matches now, including its own key.
     pub index_keys: Vec<IndexKey>,
     pub cause: Cause,
 }
@@ -92,7 +92,13 @@ pub enum Cause {
 impl Cache {
     pub fn new(kinds: impl IntoIterator<Item = Kind>, whole_claims: bool) -> Cache {
         let tables = kinds.into_iter().map(|kind| (kind, Table::default())).collect();
-        Cache { records: HashMap::new(), index: Index::default(), tables, whole_claims, slipped: VecDeque::new() }
+        Cache {
+            records: HashMap::new(),
+            index: Index::default(),
+            tables,
+            whole_claims,
+            deleted_unprotected: VecDeque::new(),
+        }
     }
 
     /// Whether no kind is halfway through a listing.
@@ -100,7 +106,7 @@ impl Cache {
         self.tables.values().all(|table| table.phase != Phase::Listing)
     }
 
-    /// The stamp for a request on `kind`, or `None` if the kind is not being followed.
+    /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
     pub fn epoch(&self, kind: Kind) -> Option<Epoch> {
         self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
     }
@@ -113,31 +119,31 @@ impl Cache {
             WatchEvent::ListBegins | WatchEvent::ListEnds | WatchEvent::Unavailable => None,
         };
         let table = self.tables.entry(kind).or_default();
-        table.shown = table.shown.max(record.as_ref().map_or(0, |record| record.meta().version));
+        table.watch_version = table.watch_version.max(record.as_ref().map_or(0, |record| record.meta().version));
         let change = match (watch_event, record) {
             (WatchEvent::ListBegins, _) => return self.begin(kind, Phase::Listing),
             (WatchEvent::Unavailable, _) => return self.begin(kind, Phase::Off),
             (WatchEvent::ListEnds, _) => {
                 table.phase = Phase::Live;
-                return self.sweep(kind);
+                return self.remove_unlisted(kind);
             }
             (_, None) => None,
-            // A listing is believed even if it is older than what we hold, as it is after etcd has been restored.
+            // A list wins even if it is older than the cache, as it is after etcd has been restored.
             (WatchEvent::Listed(_), Some(record)) => self.put(record, Cause::Listing),
-            (WatchEvent::Applied(_), Some(record)) => self.advance(record),
+            (WatchEvent::Applied(_), Some(record)) => self.put_if_newer(record),
             (WatchEvent::Deleted(_), Some(record)) => {
                 let Meta { key, uid, .. } = record.meta();
-                if table.tombstones.get(key).is_some_and(|(buried, _)| buried == uid) {
+                if table.tombstones.get(key).is_some_and(|(deleted, _)| deleted == uid) {
                     table.tombstones.remove(key);
                 }
-                let removal = self.holds(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten();
-                removal.or(self.note_slip(&record))
+                let removal = self.contains(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten();
+                removal.or(self.note_if_unprotected(&record))
             }
         };
         change.into_iter().collect()
     }
 
-    /// Takes in the reply to a request on `key`, and gives the version in it. The caller has checked the epoch.
+    /// Stores the response to a request on `key`, and returns its resourceVersion. The caller has checked the epoch.
     pub fn absorb(&mut self, key: &Key, uid: Option<&Str>, json: &str) -> (Option<u64>, Option<Change>) {
         #[derive(Deserialize)]
         struct Reply {
@@ -153,14 +159,14 @@ impl Cache {
         if meta.is_terminating() && meta.finalizers.is_empty() {
             return (None, self.remove_deleted(key, &meta.uid));
         }
-        let is_news = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown);
-        (Some(meta.version), if is_news { self.advance(record) } else { None })
+        let is_newer = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.watch_version);
+        (Some(meta.version), if is_newer { self.put_if_newer(record) } else { None })
     }
 
     /// Takes in a list of some objects of `kind`, unless it is malformed. The caller has checked the epoch.
     pub fn absorb_list(&mut self, kind: Kind, json: &str) -> Option<Vec<Change>> {
-        let (records, shown) = (self.decode_list(kind, json)?, self.tables.get(&kind)?.shown);
-        Some(records.into_iter().filter(|it| it.meta().version > shown).filter_map(|it| self.advance(it)).collect())
+        let (records, seen) = (self.decode_list(kind, json)?, self.tables.get(&kind)?.watch_version);
+        Some(records.into_iter().filter(|it| it.meta().version > seen).filter_map(|it| self.put_if_newer(it)).collect())
     }
 
     /// The items of a list, unless it is malformed.
@@ -174,7 +180,7 @@ impl Cache {
         Some(list.items.iter().filter_map(|item| self.decode(kind, item.get()).ok()).collect())
     }
 
-    /// Takes in that the object with this uid is gone.
+    /// Removes the object with this uid, which a response has shown to be gone.
     pub fn remove_deleted(&mut self, key: &Key, uid: &Str) -> Option<Change> {
         let version = self.get(key).map(Record::meta).filter(|meta| meta.uid == *uid)?.version;
         self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), (uid.clone(), version));
@@ -184,36 +190,36 @@ impl Cache {
     fn begin(&mut self, kind: Kind, phase: Phase) -> Vec<Change> {
         let table = self.tables.entry(kind).or_default();
         *table = Table { phase, epoch: Epoch(table.epoch.0.wrapping_add(1)), ..Table::default() };
-        if phase == Phase::Off { self.sweep(kind) } else { Vec::new() }
+        if phase == Phase::Off { self.remove_unlisted(kind) } else { Vec::new() }
     }
 
     /// Drops what the last listing did not show.
-    fn sweep(&mut self, kind: Kind) -> Vec<Change> {
+    fn remove_unlisted(&mut self, kind: Kind) -> Vec<Change> {
         let epoch = self.tables.get(&kind).map(|table| table.epoch);
         let stale = self.records.iter().filter(|(key, entry)| key.kind == kind && Some(entry.epoch) != epoch);
         let stale: BTreeSet<Key> = stale.map(|(key, _)| key.clone()).collect();
         stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
     }
 
-    /// A slip is news even if a reply has already shown the snapshot gone.
-    fn note_slip(&mut self, last: &Record) -> Option<Change> {
+    /// Records a snapshot that was deleted despite our finalizer. That is a change even if it has left the cache.
+    fn note_if_unprotected(&mut self, last: &Record) -> Option<Change> {
         let Meta { key, uid, .. } = &Snapshot::of(last).filter(|snapshot| snapshot.has_slipped_away())?.meta;
-        self.slipped.truncate(SLIPS - 1);
-        self.slipped.push_front(uid.clone());
+        self.deleted_unprotected.truncate(MAX_DELETED_UNPROTECTED - 1);
+        self.deleted_unprotected.push_front(uid.clone());
         Some(Change { key: key.clone(), index_keys: vec![IndexKey::Object(key.clone())], cause: Cause::Update })
     }
 
-    fn holds(&self, key: &Key, uid: &Str) -> bool {
+    fn contains(&self, key: &Key, uid: &Str) -> bool {
         self.get(key).is_some_and(|record| record.meta().uid == *uid)
     }
 
     /// Stores `record` if it is newer than all that is known of its name.
-    fn advance(&mut self, record: Record) -> Option<Change> {
+    fn put_if_newer(&mut self, record: Record) -> Option<Change> {
         let meta = record.meta();
         let tombstone = self.tables.get(&meta.key.kind)?.tombstones.get(&meta.key);
-        let is_buried = tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version);
+        let is_deleted = tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version);
         let is_old = self.get(&meta.key).is_some_and(|held| held.meta().version >= meta.version);
-        if is_buried || is_old { None } else { self.put(record, Cause::Update) }
+        if is_deleted || is_old { None } else { self.put(record, Cause::Update) }
     }
 
     fn put(&mut self, record: Record, cause: Cause) -> Option<Change> {
@@ -223,16 +229,16 @@ impl Cache {
         if before.as_ref().is_some_and(|before| before.meta().version == version) {
             return None;
         }
-        Some(self.refile(key, before.map(|before| before.index_keys()).unwrap_or_default(), after, cause))
+        Some(self.reindex(key, before.map(|before| before.index_keys()).unwrap_or_default(), after, cause))
     }
 
     fn remove(&mut self, key: &Key, cause: Cause) -> Option<Change> {
         let before = self.records.remove(key)?.record.index_keys();
-        Some(self.refile(key.clone(), before, Vec::new(), cause))
+        Some(self.reindex(key.clone(), before, Vec::new(), cause))
     }
 
-    fn refile(&mut self, key: Key, before: Vec<IndexKey>, after: Vec<IndexKey>, cause: Cause) -> Change {
-        self.index.refile(&key, &before, &after);
+    fn reindex(&mut self, key: Key, before: Vec<IndexKey>, after: Vec<IndexKey>, cause: Cause) -> Change {
+        self.index.reindex(&key, &before, &after);
         let mut index_keys = if before == after { after } else { [before, after].concat() };
         index_keys.push(IndexKey::Object(key.clone()));
         Change { key, index_keys, cause }
@@ -253,7 +259,7 @@ impl Store for Cache {
     }
 
     fn saw_deleted_unprotected(&self, uid: &Str) -> bool {
-        self.slipped.contains(uid)
+        self.deleted_unprotected.contains(uid)
     }
 
     fn get(&self, key: &Key) -> Option<&Record> {

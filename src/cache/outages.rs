@@ -22,7 +22,7 @@ pub struct Outages {
 
 #[derive(Clone)]
 pub(super) struct Outage {
-    pub feed: Watch,
+    pub watch: Watch,
     pub version: &'static str,
     since: Instant,
     /// From the first failure to the latest, so that a slow list that succeeds does not count.
@@ -52,10 +52,10 @@ impl Outages {
         self.kinds.borrow().values().next().cloned()
     }
 
-    pub(super) fn failed(&self, feed: &Watch, version: &'static str, reason: String) {
+    pub(super) fn failed(&self, watch: &Watch, version: &'static str, reason: String) {
         self.change(|kinds| {
-            let since = kinds.get(&feed.kind).map_or_else(Instant::now, |outage| outage.since);
-            kinds.insert(feed.kind, Outage { feed: feed.clone(), version, since, length: since.elapsed(), reason });
+            let since = kinds.get(&watch.kind).map_or_else(Instant::now, |outage| outage.since);
+            kinds.insert(watch.kind, Outage { watch: watch.clone(), version, since, length: since.elapsed(), reason });
         });
     }
 

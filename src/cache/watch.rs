@@ -1,7 +1,4 @@
-//! Turns the API server's lists and watches into [`WatchEvent`]s, for as long as it takes.
-//!
-//! kube's watcher is not used, because it holds a whole page of a list in memory, and does not list again when the
-//! request for a watch is answered with 410.
+//! Lists and watches kinds, retries for ever, and reports what it sees as [`WatchEvent`]s.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,9 +6,9 @@ use std::time::Duration;
 
 use futures::future::select_all;
 use kube::Client;
+use kube::api::{ListParams, WatchParams};
 use kube::client::Body;
 use kube::core::Status;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -19,23 +16,25 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::WatchEvent;
 use super::outages::Outages;
-use super::split::{self, Objects};
+use super::split::Objects;
 use crate::api::Kind;
+use crate::backoff;
+use crate::rest::{Error, Resource};
 
 /// How often kinds that are unavailable are tried again.
 const PROBE_PERIOD: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// A watch that has gone this long without an error starts with a clean record.
+/// The back-off starts again after this long without an error.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
-const PAGE_SIZE: &str = "500";
-/// The API server is asked to end a watch after this many seconds, so one that is silent for longer is dead.
-const WATCH_SECONDS: &str = "290";
+const PAGE_SIZE: u32 = 500;
+/// The API server is asked to end a watch after this many seconds, so a longer silence means a dead connection.
+const WATCH_SECONDS: u32 = 290;
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// How many bytes of objects may wait for the cache. Past that, the watches are held back.
 const BACKLOG_BYTES: u32 = 1 << 20;
 
-/// One kind to follow, perhaps only in part.
+/// One kind to watch, with optional selectors.
 #[derive(Clone, Debug)]
 pub struct Watch {
     pub kind: Kind,
@@ -49,36 +48,11 @@ pub struct Report {
     /// The API version in which the kind is being read.
     pub version: &'static str,
     pub watch_event: WatchEvent,
-    /// Its share of the backlog.
-    _room: Option<OwnedSemaphorePermit>,
+    /// Counts this report's bytes against the backlog until it is dropped.
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("{message} (HTTP {code})")]
-    Api { code: u16, message: String },
-    #[error(transparent)]
-    Request(#[from] http::Error),
-    #[error(transparent)]
-    Client(#[from] kube::Error),
-    #[error(transparent)]
-    Body(#[from] split::Error),
-    #[error("the response is malformed: {0}")]
-    Json(#[from] serde_json::Error),
-}
-
-impl Error {
-    fn code(&self) -> Option<u16> {
-        if let Error::Api { code, .. } = self { Some(*code) } else { None }
-    }
-
-    /// Whether the version that was asked for has expired, or is one that a restored etcd has not reached.
-    fn needs_relist(&self) -> bool {
-        self.code() == Some(410) || self.to_string().contains("Too large resource version")
-    }
-}
-
-/// A list or an object, of which only the position in the API server's history is read.
+/// A list or an object, of which only the resourceVersion and the continue token are read.
 #[derive(Deserialize)]
 struct Head {
     metadata: Position,
@@ -112,16 +86,16 @@ impl Watcher {
         Watcher { client, reports, backlog: Arc::new(Semaphore::new(BACKLOG_BYTES as usize)), outages }
     }
 
-    /// Follows a kind that there is no working without.
-    pub async fn required(self, feed: Watch) {
-        self.follow(&feed, "v1", false).await;
+    /// Watches a kind that the process cannot work without.
+    pub async fn required(self, watch: Watch) {
+        self.follow(&watch, "v1", false).await;
     }
 
-    /// Follows kinds that are only of use together, whenever the cluster has them all and lets us see them.
-    pub async fn optional(self, feature: &'static str, feeds: Vec<Watch>) {
+    /// Watches kinds that are only useful together, for as long as the cluster serves them all and RBAC allows it.
+    pub async fn optional(self, feature: &'static str, watches: Vec<Watch>) {
         let mut is_off = false;
         loop {
-            let error = match served_version(&self.client, &feeds).await {
+            let error = match served_version(&self.client, &watches).await {
                 Err(error) => error,
                 Ok(version) => {
                     if is_off {
@@ -129,11 +103,11 @@ impl Watcher {
                     }
                     let began = Instant::now();
                     // All begin at once, so that nothing is decided on one kind while another is still empty.
-                    for feed in &feeds {
-                        self.report(feed, version, WatchEvent::ListBegins).await;
+                    for watch in &watches {
+                        self.report(watch, version, WatchEvent::ListBegins).await;
                     }
                     let (error, ..) =
-                        select_all(feeds.iter().map(|feed| Box::pin(self.follow(feed, version, true)))).await;
+                        select_all(watches.iter().map(|watch| Box::pin(self.follow(watch, version, true)))).await;
                     is_off &= began.elapsed() < HEALTHY_AFTER;
                     error
                 }
@@ -141,93 +115,90 @@ impl Watcher {
             if !std::mem::replace(&mut is_off, true) {
                 tracing::warn!(reason = error.to_string(), "{feature} are off until they can be read");
             }
-            for feed in &feeds {
-                self.outages.end(feed.kind);
-                self.report(feed, "v1", WatchEvent::Unavailable).await;
+            for watch in &watches {
+                self.outages.end(watch.kind);
+                self.report(watch, "v1", WatchEvent::Unavailable).await;
             }
             sleep(PROBE_PERIOD).await;
         }
     }
 
-    /// Lists and watches, with a growing pause after each error. Only an optional kind is ever given up.
-    async fn follow(&self, feed: &Watch, version: &'static str, is_optional: bool) -> Error {
-        let (mut position, mut pause) = (None, None::<(Instant, Duration)>);
+    /// Lists and watches, with back-off after each error. Only an optional kind is ever given up.
+    async fn follow(&self, watch: &Watch, version: &'static str, is_optional: bool) -> Error {
+        let (mut position, mut failures, mut last_failure) = (None, 0_u32, Instant::now());
         loop {
-            let Err(error) = self.list_and_watch(feed, version, &mut position).await;
-            // Work pauses during a listing, so an optional one that fails must not be left hanging.
-            let has_failed_to_list = position.is_none() && error.code() != Some(429);
-            if is_optional && (has_failed_to_list || matches!(error.code(), Some(403 | 404))) {
+            let Err(error) = self.list_and_watch(watch, version, &mut position).await;
+            // Work pauses during a listing, so a failing list of an optional kind must not be retried here.
+            let has_failed_to_list = position.is_none() && !matches!(error, Error::TooManyRequests(_));
+            if is_optional && (has_failed_to_list || matches!(error, Error::Forbidden(_) | Error::NotServed(_))) {
                 return error;
             }
-            if position.take_if(|_| error.needs_relist()).is_some() {
-                tracing::debug!(kind = %feed.kind, "listing again");
+            if position.take_if(|_| matches!(error, Error::Expired(_))).is_some() {
+                tracing::debug!(kind = %watch.kind, "listing again");
             } else {
-                tracing::warn!(kind = %feed.kind, %error, "cannot watch; trying again");
-                self.outages.failed(feed, version, error.to_string());
+                tracing::warn!(kind = %watch.kind, %error, "cannot watch; trying again");
+                self.outages.failed(watch, version, error.to_string());
             }
-            let recent = pause.filter(|(at, _)| at.elapsed() < HEALTHY_AFTER);
-            let length = recent.map_or(FIRST_PAUSE, |(_, length)| LONGEST_PAUSE.min(length * 2));
-            pause = Some((Instant::now(), length));
-            sleep(length).await;
+            failures = if last_failure.elapsed() < HEALTHY_AFTER { failures.saturating_add(1) } else { 1 };
+            last_failure = Instant::now();
+            sleep(backoff::delay(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;
         }
     }
 
     /// `position` is the resourceVersion up to which all has been reported. Without one, the kind is listed first.
     async fn list_and_watch(
         &self,
-        feed: &Watch,
+        watch: &Watch,
         version: &'static str,
         position: &mut Option<String>,
     ) -> Result<Infallible, Error> {
         let position = match position {
             Some(position) => position,
-            None => position.insert(self.list(feed, version).await?),
+            None => position.insert(self.list(watch, version).await?),
         };
         loop {
             // A proxy that ends every watch at once must not make us spin.
             let earliest = sleep(FIRST_PAUSE);
-            self.watch(feed, version, position).await?;
+            self.watch(watch, version, position).await?;
             earliest.await;
         }
     }
 
     /// Gives the resourceVersion of the list.
-    async fn list(&self, feed: &Watch, version: &'static str) -> Result<String, Error> {
-        self.report(feed, version, WatchEvent::ListBegins).await;
-        let mut token = String::new();
+    async fn list(&self, watch: &Watch, version: &'static str) -> Result<String, Error> {
+        self.report(watch, version, WatchEvent::ListBegins).await;
+        let mut token = None;
         loop {
-            let query = [("limit", PAGE_SIZE), ("continue", &token)];
-            let mut items = Objects::of_list(get(&self.client, feed, version, &query).await?);
-            while let Some(item) = items.next().await? {
-                self.report(feed, version, WatchEvent::Listed(item.into())).await;
+            let mut items = Objects::of_list(page(&self.client, watch, version, PAGE_SIZE, token).await?);
+            while let Some(item) = items.next().await.map_err(Error::unavailable)? {
+                self.report(watch, version, WatchEvent::Listed(item.into())).await;
             }
-            let Head { metadata } = serde_json::from_slice(items.envelope())?;
-            token = metadata.r#continue.unwrap_or_default();
-            if token.is_empty() {
-                self.report(feed, version, WatchEvent::ListEnds).await;
-                self.outages.end(feed.kind);
+            let Head { metadata } = serde_json::from_slice(items.envelope()).map_err(malformed)?;
+            token = metadata.r#continue.filter(|token| !token.is_empty());
+            if token.is_none() {
+                self.report(watch, version, WatchEvent::ListEnds).await;
+                self.outages.end(watch.kind);
                 return Ok(metadata.resource_version);
             }
         }
     }
 
-    async fn watch(&self, feed: &Watch, version: &'static str, position: &mut String) -> Result<(), Error> {
-        let query = [
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("timeoutSeconds", WATCH_SECONDS),
-            ("resourceVersion", position.as_str()),
-        ];
-        let mut events = Objects::of_watch(get(&self.client, feed, version, &query).await?);
-        self.outages.end(feed.kind);
-        while let Some(event) = timeout(LONGEST_SILENCE, events.next()).await.unwrap_or(Ok(None))? {
-            let RawEvent { r#type, object } = serde_json::from_str(&event)?;
+    async fn watch(&self, watch: &Watch, version: &'static str, position: &mut String) -> Result<(), Error> {
+        let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
+        let params = WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
+        let body = Resource::of(&self.client, watch.kind, version, "").watch(&params, position).await?;
+        let mut events = Objects::of_watch(body);
+        self.outages.end(watch.kind);
+        while let Some(event) =
+            timeout(LONGEST_SILENCE, events.next()).await.unwrap_or(Ok(None)).map_err(Error::unavailable)?
+        {
+            let RawEvent { r#type, object } = serde_json::from_str(&event).map_err(malformed)?;
             match r#type.as_str() {
-                "ADDED" | "MODIFIED" => self.report(feed, version, WatchEvent::Applied(object.get().into())).await,
-                "DELETED" => self.report(feed, version, WatchEvent::Deleted(object.get().into())).await,
+                "ADDED" | "MODIFIED" => self.report(watch, version, WatchEvent::Applied(object.get().into())).await,
+                "DELETED" => self.report(watch, version, WatchEvent::Deleted(object.get().into())).await,
                 "ERROR" => {
-                    let Status { code, message, .. } = serde_json::from_str(object.get())?;
-                    return Err(Error::Api { code, message });
+                    let status: Status = serde_json::from_str(object.get()).map_err(malformed)?;
+                    return Err(Error::of(status.code, status, None));
                 }
                 _ => {}
             }
@@ -238,48 +209,48 @@ impl Watcher {
         Ok(())
     }
 
-    async fn report(&self, feed: &Watch, version: &'static str, watch_event: WatchEvent) {
+    async fn report(&self, watch: &Watch, version: &'static str, watch_event: WatchEvent) {
         let size = match &watch_event {
             WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => json.len(),
             _ => 0,
         };
         let share = u32::try_from(size).unwrap_or(u32::MAX).min(BACKLOG_BYTES);
-        let _room = self.backlog.clone().acquire_many_owned(share).await.ok();
-        // Whoever stops listening drops the watches too.
-        _ = self.reports.send(Report { kind: feed.kind, version, watch_event, _room }).await;
+        let _permit = self.backlog.clone().acquire_many_owned(share).await.ok();
+        // The receiver closes only when the engine stops, which also ends the watches.
+        _ = self.reports.send(Report { kind: watch.kind, version, watch_event, _permit }).await;
     }
 }
 
 /// For a process whose watches have stopped: returns once every kind that was failing can be listed or is gone.
 pub async fn recovery(client: &Client, outages: &Outages) {
     while let Some(outage) = outages.any() {
-        match get(client, &outage.feed, outage.version, &[("limit", "1")]).await {
-            Err(error) if error.code() != Some(404) => {
-                outages.failed(&outage.feed, outage.version, error.to_string());
+        match page(client, &outage.watch, outage.version, 1, None).await {
+            Err(error) if !matches!(error, Error::NotServed(_)) => {
+                outages.failed(&outage.watch, outage.version, error.to_string());
                 sleep(PROBE_PERIOD).await;
             }
-            _ => outages.end(outage.feed.kind),
+            _ => outages.end(outage.watch.kind),
         }
     }
 }
 
 /// The first version in which every kind can be listed, or else why the preferred one cannot.
-async fn served_version(client: &Client, feeds: &[Watch]) -> Result<&'static str, Error> {
-    let mut found = probe(client, feeds, "v1").await;
-    for fallback in feeds.first().map_or(&[][..], |feed| feed.kind.versions()).iter().skip(1) {
-        if found.as_ref().is_err_and(|error| error.code() == Some(404)) {
-            found = probe(client, feeds, fallback).await.or(found);
+async fn served_version(client: &Client, watches: &[Watch]) -> Result<&'static str, Error> {
+    let mut found = probe(client, watches, "v1").await;
+    for fallback in watches.first().map_or(&[][..], |watch| watch.kind.versions()).iter().skip(1) {
+        if matches!(found, Err(Error::NotServed(_))) {
+            found = probe(client, watches, fallback).await.or(found);
         }
     }
     found
 }
 
-async fn probe(client: &Client, feeds: &[Watch], version: &'static str) -> Result<&'static str, Error> {
-    for feed in feeds {
+async fn probe(client: &Client, watches: &[Watch], version: &'static str) -> Result<&'static str, Error> {
+    for watch in watches {
         // The API server answers 429 while it fills the cache of a kind that nobody has asked for yet.
         let mut tries = 1..10;
-        while let Err(error) = get(client, feed, version, &[("limit", "1")]).await {
-            if error.code() != Some(429) || tries.next().is_none() {
+        while let Err(error) = page(client, watch, version, 1, None).await {
+            if !matches!(error, Error::TooManyRequests(_)) || tries.next().is_none() {
                 return Err(error);
             }
             sleep(FIRST_PAUSE).await;
@@ -288,22 +259,21 @@ async fn probe(client: &Client, feeds: &[Watch], version: &'static str) -> Resul
     Ok(version)
 }
 
-/// Asks for the objects of `feed` in all namespaces. Parameters without a value are left out.
-async fn get(client: &Client, feed: &Watch, version: &str, query: &[(&str, &str)]) -> Result<Body, Error> {
-    let selectors = [("labelSelector", &feed.labels), ("fieldSelector", &feed.fields)];
-    let selectors = selectors.map(|(name, value)| (name, value.as_deref().unwrap_or_default()));
-    let given = query.iter().chain(&selectors).filter(|(_, value)| !value.is_empty());
-    let query: Vec<String> =
-        given.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))).collect();
-    let root = if feed.kind.api_group().is_empty() { "api" } else { "apis" };
-    let path = format!("/{root}/{}/{}?{}", feed.kind.api_version(version), feed.kind.plural(), query.join("&"));
-    let response = client.send(http::Request::get(path).body(Body::empty())?).await?;
-    let code = response.status();
-    if code.is_success() {
-        return Ok(response.into_body());
-    }
-    let status = serde_json::from_slice::<Status>(&response.into_body().collect_bytes().await?);
-    Err(Error::Api { code: code.as_u16(), message: status.map_or_else(|_| code.to_string(), |it| it.message) })
+/// Asks for one page of the objects of `watch`, in all namespaces.
+async fn page(
+    client: &Client,
+    watch: &Watch,
+    version: &str,
+    limit: u32,
+    continue_token: Option<String>,
+) -> Result<Body, Error> {
+    let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
+    let params = ListParams { label_selector, field_selector, continue_token, ..ListParams::default() }.limit(limit);
+    Resource::of(client, watch.kind, version, "").list(&params).await
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    Error::Unavailable(format!("the response is malformed: {error}"))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The objects that a snapshot rests on, from claim to volume, class and content, each in a few words.
+//! The objects that a snapshot depends on: PVC, PV, class and content, each with a short description.
 
 use super::visibility::{Lookup, Visibility};
 use crate::api::record::Migration;
@@ -10,7 +10,7 @@ use crate::plan::{content_key, state};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Link {
     pub key: Key,
-    /// `None` if the user could not look.
+    /// `None` if the user may not read it.
     pub exists: Option<bool>,
     pub detail: String,
 }

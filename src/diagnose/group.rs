@@ -5,7 +5,7 @@ use super::visibility::Visibility;
 use crate::api::{Content, Family, Key, Snapshot};
 use crate::plan::{State, content_key, state};
 
-/// The finding for a ready group with a member that is gone or being deleted.
+/// The diagnosis for a ready group with a member that is gone or being deleted.
 pub fn incomplete(visibility: &Visibility, group: &Snapshot) -> Option<Diagnosis> {
     if group.family != Family::Group || state(group) != State::Ready {
         return None;

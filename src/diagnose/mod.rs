@@ -153,7 +153,7 @@ fn of_snapshot(visibility: &Visibility, snapshot: &Snapshot, event: Option<&str>
 /// The controller's next step, unless it depends on an object that the user may not read.
 fn decide_if_visible(visibility: &Visibility, snapshot: &Snapshot, content: &Key) -> Option<Step> {
     let terminating = snapshot.meta.is_terminating();
-    // A content shows in the status within a moment of being made, so there is none to miss.
+    // The status names a content within a moment of its creation, so a snapshot that names none has none.
     let is_new = snapshot.status.content.is_none() && !terminating && !matches!(snapshot.source, Source::Import(_));
     let harmless = |index_key: &IndexKey| {
         kind_of(index_key) == Kind::StorageClass || (is_new && *index_key == IndexKey::Object(content.clone()))

@@ -1,5 +1,5 @@
-//! What a user can see of a cluster. Unlike a controller, a user may be refused an object, and must not take that for
-//! its absence.
+//! What a user can see of a cluster. Unlike a controller, a user may be forbidden to read an object, which must not be
+//! mistaken for its absence.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ impl<'a, T> Lookup<'a, T> {
     }
 }
 
-/// Looks into a survey, and notes every question that it could not answer.
+/// Reads a [`PartialStore`], and records every lookup that the store does not cover.
 pub struct Visibility<'a> {
     store: &'a dyn PartialStore,
     pub now: Time,
@@ -41,7 +41,7 @@ impl<'a> Visibility<'a> {
         Visibility { store, now, unseen: RefCell::default() }
     }
 
-    /// What was looked for and is not covered.
+    /// The lookups that the store did not cover.
     pub fn into_unseen(self) -> BTreeSet<IndexKey> {
         self.unseen.into_inner()
     }
@@ -67,7 +67,7 @@ impl<'a> Visibility<'a> {
         self.store.find(index_key).into_iter().filter_map(T::of).collect()
     }
 
-    /// Applies a controller's rule. Also gives what the rule took for missing, although it was merely not seen.
+    /// Runs one of the controller's rules. Also returns the rule's lookups that the store does not cover.
     pub fn ask<T>(&self, rule: impl FnOnce(&View) -> T) -> (T, Vec<IndexKey>) {
         let settings = Settings { drills: Some(Drills::default()), ..Settings::new(Role::Controller) };
         let at = Context { settings: &settings, driver: None, connected: false, group_version: "v1", now: self.now };

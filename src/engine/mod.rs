@@ -11,7 +11,7 @@ mod machine;
 mod metrics;
 mod operations;
 mod queue;
-mod rest;
+mod requests;
 mod runner;
 mod watches;
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::events::{Delivery, Outbox};
-use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, rest, watches};
+use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, requests, watches};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::outages::Outages;
 use crate::cache::watch::{Report, Watcher};
@@ -162,13 +162,13 @@ impl Runner {
             Effect::Request(request_id, request) => {
                 let (version, role) = (self.machine.version_of(request.kind()), self.config.settings.role);
                 self.running.push(
-                    async move { Finished::Request(request_id, rest::send(&client, request, version, role).await) }
+                    async move { Finished::Request(request_id, requests::send(&client, request, version, role).await) }
                         .boxed(),
                 );
             }
             Effect::ReadSecret(request_id, secret) => {
                 self.running.push(
-                    async move { Finished::Secret(request_id, rest::read_secret(&client, &secret).await) }.boxed(),
+                    async move { Finished::Secret(request_id, requests::read_secret(&client, &secret).await) }.boxed(),
                 );
             }
             Effect::Call(request_id, call, secrets) => {

@@ -1,31 +1,16 @@
-//! Requests to the API server, with "not there" and "not allowed" kept apart.
+//! The plugins' requests to the API server. Each has a time limit, and returns objects that are already decoded.
 
 use std::time::Duration;
 
 use chrono::SubsecRound;
-use http::{Method, header};
-use kube::client::Body;
-use kube::core::Status;
-use serde_json::Value;
+use http::Method;
+use kube::api::ListParams;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::api::{Family, Key, Kind, Record, Str, Time, names};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("{0}")]
-    Conflict(String),
-    #[error("{0}")]
-    Refused(String),
-    #[error("the cluster does not serve {} in {}: install the CRDs", .0.plural(), .0.versions().join(" or "))]
-    NotServed(Kind),
-    #[error("no answer from the server at {server}: {cause}")]
-    Unavailable { server: String, cause: String },
-}
+use crate::api::{Family, Key, Kind, Meta, Record, Str, Time, names};
+pub use crate::rest::Error;
+use crate::rest::{self, Resource};
 
 /// An object, both whole and as `plan` reads it.
 #[derive(Clone, Debug)]
@@ -48,39 +33,41 @@ impl Api {
     }
 
     pub async fn get(&self, key: &Key) -> Result<Object, Error> {
-        decode(key.kind, self.send(key.kind, Method::GET, &self.path(key).await?, None).await?)
+        decode(key.kind, self.json(self.resource_of(key).await?.get(&key.name)).await?)
     }
 
     /// An empty namespace stands for all.
     pub async fn list(&self, kind: Kind, namespace: &str) -> Result<Vec<Object>, Error> {
-        let path = self.collection(kind, namespace).await?;
-        items(self.send(kind, Method::GET, &path, None).await?).into_iter().map(|item| decode(kind, item)).collect()
+        let resource = Resource::of(&self.client, kind, self.version(kind).await?, namespace);
+        self.items(resource, ListParams::default()).await?.into_iter().map(|item| decode(kind, item)).collect()
     }
 
     pub async fn create(&self, key: &Key, manifest: &Value, dry_run: bool) -> Result<Object, Error> {
-        let path = self.collection(key.kind, &key.namespace).await? + write_options(dry_run);
-        decode(key.kind, self.send(key.kind, Method::POST, &path, Some(manifest)).await?)
+        decode(key.kind, self.write(Method::POST, key, manifest, dry_run).await?)
     }
 
     pub async fn patch(&self, key: &Key, patch: &Value, dry_run: bool) -> Result<Object, Error> {
-        let path = self.path(key).await? + write_options(dry_run);
-        decode(key.kind, self.send(key.kind, Method::PATCH, &path, Some(patch)).await?)
+        decode(key.kind, self.write(Method::PATCH, key, patch, dry_run).await?)
     }
 
-    /// The latest event about an object. Events only ever add to an answer, so a failure is no event.
+    /// Deletes this very object, and not a later one of the same name.
+    pub async fn delete(&self, meta: &Meta) -> Result<(), Error> {
+        self.write(Method::DELETE, &meta.key, &json!({"preconditions": {"uid": meta.uid}}), false).await.map(drop)
+    }
+
+    /// The latest event about an object. Events only add detail to an answer, so a failure counts as no event.
     pub async fn last_event(&self, about: &Record) -> Option<Value> {
         let meta = about.meta();
         let namespace = if meta.key.namespace.is_empty() { "default" } else { &meta.key.namespace };
-        let uid = percent_encoding::utf8_percent_encode(&meta.uid, percent_encoding::NON_ALPHANUMERIC);
-        let path = format!("/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.uid%3D{uid}");
-        let events = items(self.send(meta.key.kind, Method::GET, &path, None).await.ok()?);
+        let params = ListParams::default().fields(&format!("involvedObject.uid={}", meta.uid));
+        let events = self.items(Resource::named(&self.client, "v1", "events", namespace), params).await.ok()?;
         events.into_iter().max_by_key(recency)
     }
 
     /// Whether a namespace exists and is not being deleted; `None` if that cannot be found out.
     pub async fn is_namespace_active(&self, name: &str) -> Option<bool> {
-        let path = names::is_label(name).then(|| format!("/api/v1/namespaces/{name}"))?;
-        match self.send(Kind::Pvc, Method::GET, &path, None).await {
+        let namespaces = names::is_label(name).then(|| Resource::named(&self.client, "v1", "namespaces", ""))?;
+        match self.json(namespaces.get(name)).await {
             Ok(namespace) => Some(text(&namespace, "/metadata/deletionTimestamp").is_none()),
             Err(Error::NotFound(_)) => Some(false),
             Err(_) => None,
@@ -93,7 +80,7 @@ impl Api {
             return Ok("v1");
         }
         let discover = || async {
-            let group = match self.send(kind, Method::GET, &format!("/apis/{}", kind.api_group()), None).await {
+            let group = match self.json(Resource::at(&self.client, "/apis".into()).get(kind.api_group())).await {
                 Err(Error::NotServed(_) | Error::NotFound(_)) => return Ok(None),
                 other => other?,
             };
@@ -102,53 +89,39 @@ impl Api {
                 |version: &&str| served.into_iter().flatten().any(|it| text(it, "/version") == Some(version));
             Ok(kind.versions().iter().copied().find(is_served))
         };
-        self.group_version.get_or_try_init(discover).await?.ok_or(Error::NotServed(kind))
+        self.group_version.get_or_try_init(discover).await?.ok_or_else(|| {
+            let (plural, versions) = (kind.plural(), kind.versions().join(" or "));
+            Error::NotServed(format!("the cluster does not serve {plural} in {versions}: install the CRDs"))
+        })
     }
 
-    async fn path(&self, key: &Key) -> Result<String, Error> {
+    async fn resource_of(&self, key: &Key) -> Result<Resource<'_>, Error> {
         if !key.is_valid() {
             return Err(Error::NotFound(format!("{key} is not a valid name")));
         }
-        Ok(format!("{}/{}", self.collection(key.kind, &key.namespace).await?, key.name))
+        Ok(Resource::of(&self.client, key.kind, self.version(key.kind).await?, &key.namespace))
     }
 
-    async fn collection(&self, kind: Kind, namespace: &str) -> Result<String, Error> {
-        let root = if kind.api_group().is_empty() { "api" } else { "apis" };
-        let (api, plural) = (kind.api_version(self.version(kind).await?), kind.plural());
-        Ok(match kind.is_namespaced() && !namespace.is_empty() {
-            true => format!("/{root}/{api}/namespaces/{namespace}/{plural}"),
-            false => format!("/{root}/{api}/{plural}"),
-        })
+    async fn write(&self, method: Method, key: &Key, body: &Value, dry_run: bool) -> Result<Value, Error> {
+        let query = format!("fieldManager=kubectl-volumesnapshot{}", if dry_run { "&dryRun=All" } else { "" });
+        let target = if method == Method::POST { "" } else { &key.name };
+        self.json(self.resource_of(key).await?.write(method, target, &query, body.to_string())).await
     }
 
-    async fn send(&self, kind: Kind, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Error> {
-        let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let body = Body::from(body.map(Value::to_string).unwrap_or_default().into_bytes());
-        let exchange = async {
-            let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media);
-            let response = self.client.send(request.body(body)?).await?;
-            anyhow::Ok((response.status(), response.into_body().collect_bytes().await?))
-        };
-        let unavailable = |cause: String| Error::Unavailable { server: self.server.clone(), cause };
-        let (code, bytes) = tokio::time::timeout(self.timeout, exchange)
-            .await
-            .map_err(|_| unavailable(format!("timed out after {:?}", self.timeout)))?
-            .map_err(|error| unavailable(error.root_cause().to_string()))?;
-        if code.is_success() {
-            return serde_json::from_slice(&bytes).map_err(|error| unavailable(format!("not JSON: {error}")));
+    async fn items(&self, resource: Resource<'_>, params: ListParams) -> Result<Vec<Value>, Error> {
+        let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
+        Ok(if let Some(Value::Array(items)) = list.get_mut("items").map(Value::take) { items } else { Vec::new() })
+    }
+
+    /// Runs a request within the time limit. Every failure that may pass by itself becomes [`Error::Unavailable`].
+    async fn json(&self, request: impl Future<Output = Result<String, Error>>) -> Result<Value, Error> {
+        let unavailable = |cause| Error::Unavailable(format!("no answer from the server at {}: {cause}", self.server));
+        match tokio::time::timeout(self.timeout, request).await {
+            Ok(Ok(json)) => serde_json::from_str(&json).map_err(|error| unavailable(format!("not JSON: {error}"))),
+            Ok(Err(Error::Unavailable(cause) | Error::TooManyRequests(cause))) => Err(unavailable(cause)),
+            Ok(Err(error)) => Err(error),
+            Err(_) => Err(unavailable(format!("timed out after {:?}", self.timeout))),
         }
-        let status = serde_json::from_slice::<Status>(&bytes).ok();
-        let names_object = status.as_ref().and_then(|it| it.details.as_ref()).is_some_and(|it| !it.name.is_empty());
-        let message = status.map(|it| it.message).filter(|it| !it.is_empty()).unwrap_or_else(|| code.to_string());
-        Err(match code.as_u16() {
-            401 => Error::Refused(format!("you must be logged in to the server ({message})")),
-            403 => Error::Forbidden(message),
-            404 if names_object => Error::NotFound(message),
-            404 => Error::NotServed(kind),
-            409 => Error::Conflict(message),
-            408 | 429 | 500.. => unavailable(message),
-            _ => Error::Refused(message),
-        })
     }
 }
 
@@ -175,17 +148,6 @@ impl Object {
     }
 }
 
-fn write_options(dry_run: bool) -> &'static str {
-    if dry_run { "?fieldManager=kubectl-volumesnapshot&dryRun=All" } else { "?fieldManager=kubectl-volumesnapshot" }
-}
-
-fn items(mut list: Value) -> Vec<Value> {
-    match list.get_mut("items").map(Value::take) {
-        Some(Value::Array(items)) => items,
-        _ => Vec::new(),
-    }
-}
-
 fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
     let mut readable = json.clone();
     if let Some(Value::Object(metadata)) = readable.get_mut("metadata") {
@@ -202,8 +164,6 @@ fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

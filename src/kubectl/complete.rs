@@ -14,8 +14,8 @@ use crate::api::{Family, Kind};
 /// Cobra's directives: let the shell offer files, or nothing but our candidates.
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
-/// Someone is waiting with a finger on the tab key.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Completion must feel immediate, so a slow server yields no names.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn run(mut words: Vec<OsString>) -> Result<()> {
     let current = words.pop().unwrap_or_default();
@@ -24,7 +24,7 @@ pub async fn run(mut words: Vec<OsString>) -> Result<()> {
     }
     words.insert(0, "kubectl-volumesnapshot".into());
     let typed = current.to_string_lossy();
-    let names = tokio::time::timeout(PATIENCE, names(&words, &typed)).await.ok().flatten().unwrap_or_default();
+    let names = tokio::time::timeout(TIMEOUT, names(&words, &typed)).await.ok().flatten().unwrap_or_default();
     let position = words.len();
     words.push(current.clone());
     let candidates = complete(&mut Plugin::command(), words, position, None).unwrap_or_default();

@@ -135,7 +135,7 @@ impl Common {
     }
 }
 
-/// A request may come before what it names, so this is no error. More often it is a slip of the finger.
+/// A snapshot may be created before its PVC or class, so a missing one is only a warning. Usually it is a typo.
 async fn warn_of_typos(api: &Api, snapshot: &Snapshot) {
     let source = match &snapshot.source {
         Source::Pvc(key) | Source::Import(key) => Some(key.clone()),

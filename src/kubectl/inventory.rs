@@ -1,4 +1,4 @@
-//! The part of the cluster that one command has read. It grows by whatever `plan` asks for and cannot find.
+//! The objects that one command has read. Whatever a rule looks for and cannot find is fetched and added.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::cache::Index;
 use crate::diagnose::{PartialStore, Visibility, kind_of};
 
 /// After this many objects of one kind, as for a large group, one list is cheaper than going on.
-const MOST_GETS: usize = 8;
+const MAX_GETS: usize = 8;
 
 pub struct Inventory<'a> {
     api: &'a Api,
@@ -32,11 +32,11 @@ impl<'a> Inventory<'a> {
         Inventory { api, namespace, objects, index: Index::default(), lists, gets }
     }
 
-    /// The first reading of an object stands, so that one command sees one version of it.
+    /// The first version that was read is kept, so that one command sees one version of it.
     pub fn add(&mut self, object: Object) {
         let key = object.record.key().clone();
         if !self.objects.contains_key(&key) {
-            self.index.refile(&key, &[], &object.record.index_keys());
+            self.index.reindex(&key, &[], &object.record.index_keys());
             self.objects.insert(key, object);
         }
     }
@@ -49,8 +49,8 @@ impl<'a> Inventory<'a> {
         self.objects.values().filter_map(|object| T::of(&object.record)).collect()
     }
 
-    /// Puts `question` again and again, fetching what it looks for, until only what the user may not read is left.
-    /// Gives the last answer, and those kinds.
+    /// Runs `question` and fetches what it looked for, repeatedly, until only forbidden objects are missing.
+    /// Returns the last answer, and the kinds of those objects.
     pub async fn answer<T>(&mut self, question: impl Fn(&Visibility) -> T) -> Result<(T, BTreeSet<Kind>)> {
         loop {
             let visibility = Visibility::new(self, Utc::now());
@@ -90,11 +90,11 @@ impl<'a> Inventory<'a> {
     pub async fn fetch(&mut self, index_key: &IndexKey) -> Result<()> {
         let IndexKey::Object(key) = index_key else { return self.list(kind_of(index_key)).await };
         let earlier: Vec<bool> = self.gets.iter().filter(|(it, _)| it.kind == key.kind).map(|(_, ok)| *ok).collect();
-        if earlier.len() >= MOST_GETS {
+        if earlier.len() >= MAX_GETS {
             self.list(key.kind).await?;
         }
-        let is_hopeless = earlier.len() >= MOST_GETS && !earlier.contains(&true);
-        if self.covers(index_key) || self.gets.contains_key(key) || is_hopeless {
+        let is_always_forbidden = earlier.len() >= MAX_GETS && !earlier.contains(&true);
+        if self.covers(index_key) || self.gets.contains_key(key) || is_always_forbidden {
             return Ok(());
         }
         let allowed = match self.api.get(key).await {

@@ -26,7 +26,7 @@ use crate::plan::{self, State};
 const HEADINGS: [&str; 9] =
     ["NAMESPACE", "NAME", "STATE", "CLAIM", "SIZE", "AGE", "GROUP", "LAST DRILL", "WAITING FOR"];
 /// `why` has the rest.
-const MOST_MESSAGE_CHARS: usize = 160;
+const MAX_MESSAGE_CHARS: usize = 160;
 
 /// List snapshots and groups, with what each unready one waits for
 #[derive(Debug, clap::Args)]
@@ -146,7 +146,7 @@ impl<'a> Row<'a> {
 
     fn cells(&self, now: Time) -> [String; 9] {
         let drill = |it: &DrillResult| format!("{:?} {} ago", it.phase, output::age(it.time, now)).to_lowercase();
-        let wait = |it: &Waiting| format!("{}: {}", it.reason, terminal::shorten(&it.message, MOST_MESSAGE_CHARS));
+        let wait = |it: &Waiting| format!("{}: {}", it.reason, terminal::shorten(&it.message, MAX_MESSAGE_CHARS));
         let cells = [
             Some(self.namespace.into()),
             Some(target::spelling(self.key)),

@@ -1,4 +1,4 @@
-//! Following an object until something has happened.
+//! Polls an object and shows progress.
 //!
 //! It polls, because that takes only the right to `get`, and picks up again by itself after an outage.
 
@@ -10,16 +10,19 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::api::{Api, Error, Object};
 use super::terminal;
 use crate::api::Meta;
+use crate::backoff;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause doubles only after this many polls, so that a quick snapshot is seen quickly.
+const POLLS_PER_PAUSE: u32 = 3;
 
 pub struct Progress {
     /// Draws only on a terminal.
     spinner: ProgressBar,
     started: Instant,
     limit: Duration,
-    pause: Duration,
+    polls: u32,
     said: String,
 }
 
@@ -28,7 +31,7 @@ impl Progress {
         let style = ProgressStyle::with_template("{spinner} waiting ({elapsed})");
         let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         spinner.enable_steady_tick(Duration::from_millis(100));
-        Progress { spinner, started: Instant::now(), limit, pause: FIRST_PAUSE, said: String::new() }
+        Progress { spinner, started: Instant::now(), limit, polls: 0, said: String::new() }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -52,9 +55,10 @@ impl Progress {
     pub async fn next(&mut self, api: &Api, of: &Meta) -> Result<Option<Object>> {
         loop {
             let Some(left) = self.limit.checked_sub(self.elapsed()) else { return Ok(None) };
-            tokio::time::sleep(self.pause.min(left)).await;
-            self.pause = LONGEST_PAUSE.min(self.pause * 5 / 4);
-            // The last look gets a moment beyond the limit, so that it can see anything at all.
+            self.polls = self.polls.saturating_add(1);
+            let pause = backoff::delay(FIRST_PAUSE, LONGEST_PAUSE, self.polls.div_ceil(POLLS_PER_PAUSE));
+            tokio::time::sleep(pause.min(left)).await;
+            // The last request may run a moment past the limit, or it could never succeed.
             let Ok(reply) = tokio::time::timeout(left.max(LONGEST_PAUSE), api.get(&of.key)).await else { continue };
             match reply {
                 Ok(object) => {
@@ -63,7 +67,7 @@ impl Progress {
                     return Ok(Some(object));
                 }
                 Err(Error::NotFound(_)) => bail!("{} was deleted", of.key),
-                Err(error @ Error::Unavailable { .. }) => self.say(format!("{error}; trying again")),
+                Err(error @ Error::Unavailable(_)) => self.say(format!("{error}; trying again")),
                 Err(error) => return Err(error.into()),
             }
         }

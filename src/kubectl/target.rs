@@ -55,7 +55,7 @@ impl Target {
             (Error::NotFound(_), Some(Err(Error::Forbidden(_)))) => {
                 bail!("{first} not found, and you may not read volumegroupsnapshots")
             }
-            (Error::NotFound(_), Some(Err(error @ Error::Unavailable { .. }))) => Err(error.into()),
+            (Error::NotFound(_), Some(Err(error @ Error::Unavailable(_)))) => Err(error.into()),
             (Error::NotFound(_), _) => bail!("{first} not found"),
             (error, _) => Err(error.into()),
         }

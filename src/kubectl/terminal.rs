@@ -1,4 +1,4 @@
-//! All printing. Names and drivers' messages come from others, and must not be able to steer a terminal.
+//! All printing. Names and drivers' messages are untrusted, so their control characters are escaped.
 
 use std::fmt::Display;
 use std::io::{self, Write};

@@ -10,9 +10,9 @@ use super::logging;
 use super::values::{self, Parsed};
 use crate::engine;
 
-/// Each setting that is there replaces what was set before.
+/// Settings from flags or from the file. Each one that is present replaces the earlier value.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Tuning {
+pub struct Overrides {
     pub verbosity: Option<u32>,
     pub timeout: Option<Duration>,
     pub retry_start: Option<Duration>,
@@ -45,13 +45,13 @@ struct File {
     drill_timeout: Entry,
 }
 
-impl Tuning {
+impl Overrides {
     /// Reads a configuration file. The error names the line.
-    pub fn parse(yaml: &[u8]) -> Parsed<Tuning> {
+    pub fn parse(yaml: &[u8]) -> Parsed<Overrides> {
         let file: Option<File> =
             serde_saphyr::from_reader(yaml).map_err(|error| error.without_snippet().to_string())?;
         let file = file.unwrap_or_default();
-        Ok(Tuning {
+        Ok(Overrides {
             verbosity: value("log-level", file.log_level, level)?,
             timeout: value("timeout", file.timeout, values::period)?,
             retry_start: value("retry-interval-start", file.retry_interval_start, values::period)?,
@@ -116,17 +116,17 @@ mod tests {
     fn every_key_reaches_the_engine() {
         let mut before = engine::Config::new(Role::Standalone);
         before.settings.drills = Some(Drills::default());
-        let tuning = Tuning::parse(FULL.as_bytes()).unwrap();
-        let after = tuning.apply(before);
+        let overrides = Overrides::parse(FULL.as_bytes()).unwrap();
+        let after = overrides.apply(before);
         assert_eq!([after.timeout, after.retry_start, after.retry_max], [120, 2, 60].map(Duration::from_secs));
-        assert_eq!((tuning.verbosity, after.max_calls, after.settings.max_create_attempts), (Some(4), 8, Some(3)));
+        assert_eq!((overrides.verbosity, after.max_calls, after.settings.max_create_attempts), (Some(4), 8, Some(3)));
         assert_eq!(
             after.settings.drills,
             Some(Drills { concurrency: 1, max_bytes: Some(10 << 30), ..Drills::default() })
         );
         assert_eq!(after.settings.settle_timeout, Some(Duration::from_secs(1200)));
 
-        let lifted = Tuning::parse(b"settle-timeout: 0\nmax-create-attempts: 0\ndrill-max-size: 0")
+        let lifted = Overrides::parse(b"settle-timeout: 0\nmax-create-attempts: 0\ndrill-max-size: 0")
             .unwrap()
             .apply(after)
             .settings;
@@ -139,14 +139,14 @@ mod tests {
         let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
         let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [windows.as_bytes(), &utf16] {
-            assert_eq!(Tuning::parse(bytes), Tuning::parse(FULL.as_bytes()));
+            assert_eq!(Overrides::parse(bytes), Overrides::parse(FULL.as_bytes()));
         }
     }
 
     #[test]
     fn a_file_without_settings_changes_nothing() {
         for text in ["", "\n", "# nothing yet\n", "---\n", "{}", "timeout:\n"] {
-            assert_eq!(Tuning::parse(text.as_bytes()), Ok(Tuning::default()), "{text:?}");
+            assert_eq!(Overrides::parse(text.as_bytes()), Ok(Overrides::default()), "{text:?}");
         }
     }
 
@@ -160,7 +160,7 @@ mod tests {
             ("log-level: 2", "log-level"),
             ("timeout: [1m]", ""),
         ] {
-            let error = Tuning::parse(format!("# settings\nlog-level: info\n{line}\n").as_bytes()).unwrap_err();
+            let error = Overrides::parse(format!("# settings\nlog-level: info\n{line}\n").as_bytes()).unwrap_err();
             assert!(error.contains("line 3") && error.contains(named), "{line}: {error}");
         }
     }

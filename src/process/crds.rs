@@ -3,35 +3,37 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use http::Request;
 use kube::Client;
+use kube::api::ListParams;
 use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::exit::Exit;
 use crate::api::{Family, Kind};
+use crate::backoff;
+use crate::rest::Resource;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// Group snapshots are not waited for: they come on by themselves.
-pub async fn wait(client: &Client, patience: Duration) -> Result<(), Exit> {
+/// The group CRDs are optional, and are picked up whenever they appear.
+pub async fn wait(client: &Client, limit: Duration) -> Result<(), Exit> {
     let mut reason = String::from("the API server did not answer");
     let attempts = async {
-        let mut pause = FIRST_PAUSE;
+        let mut failures = 0_u32;
         while let Err(error) = list_each(client).await {
             let latest = format!("{error:#}");
             if latest != reason {
                 reason = latest;
                 info!(reason, "waiting for the snapshot CRDs");
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 3 / 2);
+            failures = failures.saturating_add(1);
+            sleep(backoff::delay(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;
         }
     };
-    timeout(patience, attempts).await.map_err(|_| {
+    timeout(limit, attempts).await.map_err(|_| {
         Exit::failure(format!(
-            "gave up on the snapshot CRDs after {patience:?} (--retry-crd-interval-max): {reason}. \
+            "gave up on the snapshot CRDs after {limit:?} (--retry-crd-interval-max): {reason}. \
              If they are missing, `snapwarden crds | kubectl apply -f -` installs them"
         ))
     })
@@ -39,9 +41,7 @@ pub async fn wait(client: &Client, patience: Duration) -> Result<(), Exit> {
 
 async fn list_each(client: &Client) -> anyhow::Result<()> {
     for kind in [Kind::Snapshot(Family::Single), Kind::Content(Family::Single), Kind::Class(Family::Single)] {
-        let request = Request::get(format!("/apis/{}/{}?limit=1", kind.api_version("v1"), kind.plural()));
-        let listed = client.request_text(request.body(Vec::new())?).await;
-        listed.map_err(super::client::explain).map_err(anyhow::Error::msg).context(kind.plural())?;
+        Resource::of(client, kind, "v1", "").list(&ListParams::default().limit(1)).await.context(kind.plural())?;
     }
     Ok(())
 }

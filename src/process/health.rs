@@ -1,4 +1,4 @@
-//! What the probes are told.
+//! The state that the readiness and liveness probes report.
 
 use std::sync::OnceLock;
 
@@ -22,7 +22,7 @@ pub struct Health {
     pub synced: watch::Sender<bool>,
     pub outages: Outages,
     pub driver_connected: OnceLock<watch::Receiver<bool>>,
-    /// While we lead: when the next renewal is so late that the process must be stuck.
+    /// For a leader, the time after which a missing renewal means that the process is stuck.
     pub renewal_overdue: watch::Sender<Option<Instant>>,
 }
 

@@ -32,7 +32,7 @@ pub struct Options {
     pub metrics_path: String,
 }
 
-/// An address to listen on, in Go's spelling.
+/// An address to listen on, in Go's syntax.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
     Nowhere,
@@ -102,7 +102,7 @@ async fn serve(listener: TcpListener, routes: Arc<Routes>) {
             .keep_alive(false)
             .serve_connection(TokioIo::new(stream), service);
         tokio::spawn(async move {
-            // A client that hangs up or dawdles is its own problem.
+            // An error here concerns only that client's connection.
             let _ = timeout(CONNECTION_TIMEOUT, connection).await;
             drop(place);
         });

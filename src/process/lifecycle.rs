@@ -52,43 +52,43 @@ pub async fn run(
         outages: health.outages.clone(),
         stop: stop.clone(),
     };
-    // Before any wait, so that probes can say what is being waited for.
+    // The server starts before any wait, so that the probes can say what the process waits for.
     if let Some(options) = options.http {
         http::start(options, registry, health.clone()).await?;
     }
 
-    if let Some(patience) = options.crd_patience {
-        let Some(found) = stop.run_until_cancelled(crds::wait(&parts.client, patience)).await else { return Ok(()) };
+    if let Some(limit) = options.crd_timeout {
+        let Some(found) = stop.run_until_cancelled(crds::wait(&parts.client, limit)).await else { return Ok(()) };
         found?;
     }
     let mut supervisor = None;
     if let Some(options) = driver {
         let Some(connected) = stop.run_until_cancelled(csi::Driver::connect(options)).await else { return Ok(()) };
-        let (driver, keeper) = connected.map_err(Exit::failure)?;
+        let (driver, task) = connected.map_err(Exit::failure)?;
         health.driver_connected.get_or_init(|| driver.connected());
-        (parts.driver, supervisor) = (Some(driver), Some(keeper));
+        (parts.driver, supervisor) = (Some(driver), Some(task));
     }
-    let unfit_driver = async {
+    let incompatible_driver = async {
         match supervisor {
             Some(supervisor) => Exit::failure(supervisor.run().await),
             None => pending().await,
         }
     };
     match election {
-        Some((options, metrics)) => work_as_leader(parts, &health, unfit_driver, options, metrics).await,
-        None => work(parts, &health, unfit_driver).await,
+        Some((options, metrics)) => work_as_leader(parts, &health, incompatible_driver, options, metrics).await,
+        None => work(parts, &health, incompatible_driver).await,
     }
 }
 
 async fn work_as_leader(
     parts: engine::Parts,
     health: &Health,
-    trouble: impl Future<Output = Exit>,
+    fatal: impl Future<Output = Exit>,
     options: election::Options,
     metrics: election::Metrics,
 ) -> Result<(), Exit> {
-    let mut trouble = pin!(trouble);
-    let (driver, patience) = (parts.driver.as_ref(), options.lease);
+    let mut fatal = pin!(fatal);
+    let (driver, limit) = (parts.driver.as_ref(), options.lease);
     let (info, connected) = (driver.map(csi::Driver::info), driver.map(csi::Driver::connected));
     let lease_name = match parts.config.borrow().settings.role {
         Role::Operator => "snapwarden-operator".into(),
@@ -100,23 +100,23 @@ async fn work_as_leader(
         let election = async {
             // A replica that gave up the Lease because it cannot list lets the others try first.
             if health.outages.reason().is_some() {
-                sleep(patience).await;
+                sleep(limit).await;
             }
             cache::watch::recovery(&parts.client, &health.outages).await;
-            candidate.win(connected.clone()).await
+            candidate.acquire(connected.clone()).await
         };
         let mut leader = tokio::select! {
             leader = election => leader,
-            exit = &mut trouble => return Err(exit),
+            exit = &mut fatal => return Err(exit),
             () = parts.stop.cancelled() => return Ok(()),
         };
         let term = engine::Parts { stop: parts.stop.child_token(), ..parts.clone() };
         let step_down = term.stop.clone();
-        let trouble = async {
+        let fatal = async {
             tokio::select! {
-                exit = &mut trouble => return exit,
-                () = driver_stays_away(connected.clone(), patience) => step_down.cancel(),
-                () = health.outages.last_for(patience) => {
+                exit = &mut fatal => return exit,
+                () = driver_disconnected_for(connected.clone(), limit) => step_down.cancel(),
+                () = health.outages.last_for(limit) => {
                     tracing::warn!(reason = health.outages.reason(), "stepping down: a list or watch keeps failing");
                     step_down.cancel();
                 }
@@ -126,11 +126,11 @@ async fn work_as_leader(
         // The Lease is renewed until the last call has ended. Once it is lost, there is no time left to finish anything.
         let outcome = tokio::select! {
             biased;
-            exit = leader.keep(&health.renewal_overdue) => return Err(exit),
-            outcome = work(term, health, trouble) => outcome,
+            exit = leader.keep_renewing(&health.renewal_overdue) => return Err(exit),
+            outcome = work(term, health, fatal) => outcome,
         };
         let is_orderly_exit = outcome.is_ok() && parts.stop.is_cancelled();
-        candidate = leader.resign(!is_orderly_exit).await;
+        candidate = leader.step_down(!is_orderly_exit).await;
         health.renewal_overdue.send_replace(None);
         if outcome.is_err() || is_orderly_exit {
             return outcome;
@@ -138,27 +138,27 @@ async fn work_as_leader(
     }
 }
 
-/// A leader without a driver would keep a replica that has one from working.
-async fn driver_stays_away(connected: Option<watch::Receiver<bool>>, patience: Duration) {
+/// Returns once the driver has been away for `limit`. A leader without a driver would block a replica with one.
+async fn driver_disconnected_for(connected: Option<watch::Receiver<bool>>, limit: Duration) {
     if let Some(mut connected) = connected {
         while connected.wait_for(|connected| !connected).await.is_ok() {
-            if timeout(patience, connected.wait_for(|connected| *connected)).await.is_err() {
-                return tracing::warn!("stepping down: the CSI driver has been away for {patience:?}");
+            if timeout(limit, connected.wait_for(|connected| *connected)).await.is_err() {
+                return tracing::warn!("stepping down: the CSI driver has been away for {limit:?}");
             }
         }
     }
     pending().await
 }
 
-/// Runs the engine until a stop is asked for or `trouble` comes, and lets it finish what is in flight.
-async fn work(parts: engine::Parts, health: &Health, trouble: impl Future<Output = Exit>) -> Result<(), Exit> {
+/// Runs the engine until a stop is asked for or `fatal` completes, and lets it finish what is in flight.
+async fn work(parts: engine::Parts, health: &Health, fatal: impl Future<Output = Exit>) -> Result<(), Exit> {
     let stop = parts.stop.clone();
     let mut engine = Box::pin(engine::run(parts));
     health.phase.send_replace(Phase::Working);
     let outcome = tokio::select! {
         biased;
         () = stop.cancelled() => Ok(()),
-        exit = trouble => Err(exit),
+        exit = fatal => Err(exit),
         () = &mut engine => return if stop.is_cancelled() { Ok(()) } else { Err(Exit::failure("the engine stopped")) },
     };
     health.phase.send_replace(Phase::Stopping);

@@ -62,7 +62,7 @@ struct Logger {
 
 impl<S: Subscriber> Layer<S> for Logger {
     fn enabled(&self, site: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        // Libraries are never heard: kube logs each body that it cannot decode, a Secret's too.
+        // Libraries' log lines are dropped, because kube logs each body that it cannot decode, a Secret's too.
         if !site.is_event() || site.target().split("::").next() != Some(env!("CARGO_CRATE_NAME")) {
             return false;
         }
@@ -129,21 +129,21 @@ impl Entry {
                 others.iter().cloned().chain(own).collect::<Value>().to_string()
             }
         };
-        inert(&line) + "\n"
+        escaped(&line) + "\n"
     }
 }
 
 /// JSON's escapes leave in some characters that steer a terminal, break a line or reverse the text.
-fn inert(line: &str) -> String {
-    let mut inert = String::with_capacity(line.len() + 1);
+fn escaped(line: &str) -> String {
+    let mut escaped = String::with_capacity(line.len() + 1);
     for character in line.chars() {
         if crate::api::text::is_active(character) {
-            let _ = write!(inert, "\\u{:04x}", u32::from(character));
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
         } else {
-            inert.push(character);
+            escaped.push(character);
         }
     }
-    inert
+    escaped
 }
 
 #[derive(Default)]

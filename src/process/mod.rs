@@ -1,4 +1,4 @@
-//! All that makes the engine a program in a pod: flags, configuration, election, HTTP, logs and signals.
+//! The process around the engine: flags, configuration, election, HTTP, logs and signals.
 
 mod client;
 mod config;
@@ -27,15 +27,15 @@ use self::flags::{Environment, Invocation, Service};
 use self::logging::Verbosity;
 use crate::{api, webhook};
 
-/// Where the kubelet looks for a container's last words, to show them in the pod's status.
+/// The kubelet copies this file into the pod's status as the termination message.
 const TERMINATION_LOG: &str = "/dev/termination-log";
 
 /// Runs the `snapwarden` program with this process's arguments and environment, and returns its exit code.
 pub fn main() -> ExitCode {
     let outcome = match invocation() {
-        Ok(Invocation::Print(text)) => print(&text).inspect_err(complain),
+        Ok(Invocation::Print(text)) => print(&text).inspect_err(print_error),
         Ok(Invocation::Crds(set)) => {
-            api::crds::yaml(set).map_err(Exit::failure).and_then(|t| print(&t)).inspect_err(complain)
+            api::crds::yaml(set).map_err(Exit::failure).and_then(|t| print(&t)).inspect_err(print_error)
         }
         Ok(Invocation::Serve { service, logging, unread }) => {
             let verbosity = logging::start(logging);
@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
             }
             serve(service, verbosity).inspect_err(|exit| error!(reason = exit.message, "exiting"))
         }
-        Err(exit) => Err(exit).inspect_err(complain),
+        Err(exit) => Err(exit).inspect_err(print_error),
     };
     let Err(exit) = outcome else { return ExitCode::SUCCESS };
     // The file exists only in a container.
@@ -98,6 +98,6 @@ fn print(text: &str) -> Result<(), Exit> {
 }
 
 /// For failures that come before there is a log.
-fn complain(exit: &Exit) {
+fn print_error(exit: &Exit) {
     let _ = writeln!(io::stderr(), "{}", exit.message);
 }

@@ -1,4 +1,4 @@
-//! Keeps the configuration file in force.
+//! Reloads the configuration file when it changes.
 //!
 //! The file is read each second instead of watched: the kubelet updates a ConfigMap by swapping a symlink two levels
 //! up, which a watch on the file does not see.
@@ -15,7 +15,7 @@ use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 use tracing::{error, info};
 
-use super::config::Tuning;
+use super::config::Overrides;
 use super::exit::Exit;
 use super::logging::Verbosity;
 use super::values::Parsed;
@@ -71,11 +71,11 @@ impl Reloader {
     }
 
     fn apply(&self) -> Parsed<()> {
-        let tuning = self.seen.as_deref().map_err(String::clone).and_then(Tuning::parse);
-        self.in_force.set(tuning.is_ok().into());
-        let tuning = tuning?;
-        self.verbosity.set(tuning.verbosity);
-        let new = tuning.apply(self.flags.clone());
+        let overrides = self.seen.as_deref().map_err(String::clone).and_then(Overrides::parse);
+        self.in_force.set(overrides.is_ok().into());
+        let overrides = overrides?;
+        self.verbosity.set(overrides.verbosity);
+        let new = overrides.apply(self.flags.clone());
         self.config.send_if_modified(|config| std::mem::replace(config, new) != *config);
         Ok(())
     }

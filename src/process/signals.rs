@@ -1,4 +1,4 @@
-//! The signals that a pod gets. As process 1 of a container, we would not even be sent one that has no handler.
+//! The signals that a pod gets. The kernel delivers a signal to a container's process 1 only if it has a handler.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -11,7 +11,7 @@ pub struct Termination {
     interrupt: Signal,
 }
 
-/// Installs the handlers. The second is SIGHUP, which from now on ends nothing.
+/// Installs the handlers. The second value receives SIGHUP, which then does not end the process.
 pub fn listen() -> Result<(Termination, Signal), Exit> {
     let listen = |kind| signal(kind).map_err(|error| Exit::failure(format!("cannot handle signals: {error}")));
     let (terminate, interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);

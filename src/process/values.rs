@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::api::quantity;
 pub use crate::api::text::duration;
 
-/// The error says what was expected. Whoever asks names the flag or the line.
+/// The error says what was expected. The caller adds the flag or the line.
 pub type Parsed<T> = Result<T, String>;
 
 pub fn boolean(text: &str) -> Parsed<bool> {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use self::repeats::Repeats;
 use super::queue::{Priority, Queue};
-use super::{ApiError, rest};
+use super::{ApiError, requests};
 use crate::api::{Kind, Str};
 use crate::plan::Event;
 
@@ -61,19 +61,19 @@ impl Outgoing {
         let mut patch_refused = false;
         if let Some(Repeat { name, count, time }) = self.repeat.as_deref() {
             let patch = json!({"count": count, "lastTimestamp": time}).to_string();
-            match rest::patch_event(&client, &self.namespace, name, patch).await {
+            match requests::patch_event(&client, &self.namespace, name, patch).await {
                 Err(ApiError::Refused(_)) => patch_refused = true,
                 // The Event has expired, or was never sent. It is made under its name, for the next repeat to find.
                 Err(ApiError::NotFound) => {
                     let mut body: Value = serde_json::from_str(&self.body).unwrap_or_default();
                     (body["metadata"]["name"], body["count"]) = (json!(name), json!(count));
-                    let error = rest::create_event(&client, &self.namespace, body.to_string()).await.err();
+                    let error = requests::create_event(&client, &self.namespace, body.to_string()).await.err();
                     return Delivery { patch_refused, error };
                 }
                 result => return Delivery { patch_refused, error: result.err() },
             }
         }
-        Delivery { patch_refused, error: rest::create_event(&client, &self.namespace, self.body).await.err() }
+        Delivery { patch_refused, error: requests::create_event(&client, &self.namespace, self.body).await.err() }
     }
 }
 

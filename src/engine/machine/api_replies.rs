@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::Machine;
 use super::steps::locks;
-use super::task::{Timer, Work, doubled};
+use super::task::{Timer, Work};
 use crate::api::call::{Call, SecretRef};
 use crate::api::{Family, Key, Kind, Store, Str};
+use crate::backoff;
 use crate::cache::Epoch;
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
@@ -228,7 +229,8 @@ impl Machine {
         if step.failed {
             work.forget_reads();
             work.api_failures = work.api_failures.saturating_add(1);
-            let (slot, pause) = (work.slot.take(), doubled(FIRST_API_RETRY, work.api_failures).min(LONGEST_API_RETRY));
+            let (slot, pause) =
+                (work.slot.take(), backoff::delay(FIRST_API_RETRY, LONGEST_API_RETRY, work.api_failures));
             self.free_slot(slot);
             self.set_timer(key, Timer::ApiRetry, pause);
             self.metrics.retried(key.kind);

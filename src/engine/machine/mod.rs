@@ -280,7 +280,7 @@ impl Machine {
     fn remove_task(&mut self, key: &Key) {
         self.drop_work(key);
         if let Some(task) = self.tasks.0.remove(key) {
-            self.readers.refile(key, &task.reads, &[]);
+            self.readers.reindex(key, &task.reads, &[]);
         }
         self.end_drill_turn(key);
         self.operations.gone(key, self.clock, &self.metrics);

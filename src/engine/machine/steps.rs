@@ -50,7 +50,7 @@ impl Machine {
         }
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         task.state = ours.map(|ours| plan::state(ours.snapshot));
-        self.readers.refile(key, &task.reads, &reads);
+        self.readers.reindex(key, &task.reads, &reads);
         task.reads = reads.into();
 
         let is_queued_drill = matches!(step, Step::Wait(Wait::DrillQueued));

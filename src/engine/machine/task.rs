@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::pacing::Unsent;
 use crate::api::call::{Certainty, SecretRef, Secrets};
 use crate::api::{IndexKey, Key, Str, Time};
+use crate::backoff;
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
 use crate::plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait};
@@ -109,13 +110,8 @@ impl Work {
     pub fn pause(&mut self, cause: &'static str, first: Duration, longest: Duration) -> Duration {
         let count = self.pauses.entry(cause).or_default();
         *count = count.saturating_add(1);
-        doubled(first, *count).min(longest)
+        backoff::delay(first, longest, *count)
     }
-}
-
-/// The `count`th of a series that starts with `first` and doubles.
-pub(super) fn doubled(first: Duration, count: u32) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(count.saturating_sub(1)))
 }
 
 #[derive(Debug, Default)]

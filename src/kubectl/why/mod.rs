@@ -23,7 +23,7 @@ use crate::diagnose::Visibility;
 use crate::diagnose::{Diagnosis, Related, chain, explain, remedy};
 use crate::plan::WaitName;
 
-/// The objects do not tell when an old wait ended, so a controller gets this long to show that it has noticed.
+/// The objects do not say when the last wait ended, so a controller gets this long to act before it is called absent.
 const RECHECK_DELAY: Duration = Duration::from_secs(2);
 
 /// Show what a snapshot or a group depends on, what it waits for, and the command that would fix it

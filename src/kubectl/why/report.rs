@@ -14,7 +14,7 @@ use crate::kubectl::output;
 use crate::kubectl::terminal::{self, clean, quote, shorten};
 
 /// `-o json` has the rest.
-const MOST_MESSAGE_CHARS: usize = 2000;
+const MAX_MESSAGE_CHARS: usize = 2000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -97,7 +97,7 @@ fn for_shell(command: &Command) -> String {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let short = |text: &str| clean(shorten(text, MOST_MESSAGE_CHARS));
+        let short = |text: &str| clean(shorten(text, MAX_MESSAGE_CHARS));
         writeln!(f, "{}: {}", style(clean(&self.key)).bold(), terminal::state(self.state))?;
         let rows = self.chain.iter().map(|it| vec![format!("  {}", it.kind), short(&it.name), short(&it.detail)]);
         if !self.chain.is_empty() {

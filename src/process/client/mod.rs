@@ -1,11 +1,11 @@
 //! The client for the API server.
 //!
-//! It is assembled here because kube's own stack sets no socket options, repeats failed writes behind the caller's
-//! back, and opens a tracing span for each request.
+//! It is assembled here because kube's own stack sets no socket options, repeats failed writes without telling the
+//! caller, and opens a tracing span for each request.
 
 mod deadline;
-mod pace;
 mod proxy;
+mod rate_limit;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,8 +22,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
-use self::pace::Pace;
-pub use self::pace::Rate;
+pub use self::rate_limit::Rate;
+use self::rate_limit::RateLimits;
 
 const AGENT: &str = concat!("snapwarden/", env!("CARGO_PKG_VERSION"));
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -57,15 +57,15 @@ pub async fn connect(options: &Options) -> anyhow::Result<Client> {
     tcp.set_keepalive_retries(Some(3));
     let direct = config.rustls_https_connector_with_connector(tcp)?;
 
-    let pace = Pace::new(options.rate);
+    let rate_limit = RateLimits::new(options.rate);
     let Some(proxy) = proxy::choose(&config, |name| std::env::var(name).ok())? else {
-        return assemble(&config, direct, pace);
+        return assemble(&config, direct, rate_limit);
     };
     let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }
-    assemble(&config, config.rustls_https_connector_with_connector(tunnel)?, pace)
+    assemble(&config, config.rustls_https_connector_with_connector(tunnel)?, rate_limit)
 }
 
 async fn load(path: &Path) -> anyhow::Result<Config> {
@@ -82,7 +82,7 @@ fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
-fn assemble<C>(config: &Config, connector: C, pace: Pace) -> anyhow::Result<Client>
+fn assemble<C>(config: &Config, connector: C, rate_limit: RateLimits) -> anyhow::Result<Client>
 where
     C: Connect + Clone + Send + Sync + 'static,
 {
@@ -91,15 +91,15 @@ where
         .pool_idle_timeout(IDLE_TIMEOUT)
         .http1_max_buf_size(READ_BUFFER)
         .build(connector);
-    let shared = Arc::new((pool, pace));
+    let shared = Arc::new((pool, rate_limit));
     let send = move |request: Request<Body>| {
         let shared = shared.clone();
         async move {
-            let (pool, pace) = &*shared;
-            let (lane, is_watch) = (pace.lane(request.uri()), pace::is_watch(request.uri()));
+            let (pool, rate_limit) = &*shared;
+            let (lane, is_watch) = (rate_limit.lane(request.uri()), rate_limit::is_watch(request.uri()));
             lane.admit(is_watch).await;
             let response = deadline::within(REQUEST_TIMEOUT, is_watch, pool.request(request)).await?;
-            lane.heed(response.status(), response.headers());
+            lane.observe(response.status(), response.headers());
             Ok::<_, BoxError>(response)
         }
     };

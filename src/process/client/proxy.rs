@@ -1,4 +1,4 @@
-//! Which proxy stands between us and the API server, by the rules of Go's client.
+//! Chooses the proxy for the API server, by the rules of Go's client.
 
 use std::net::IpAddr;
 

@@ -32,12 +32,12 @@ impl Handle {
     }
 
     /// Who holds `lease`, unless nobody does or we do.
-    pub fn rival<'a>(&self, lease: &'a Lease) -> Option<&'a str> {
+    pub fn other_holder<'a>(&self, lease: &'a Lease) -> Option<&'a str> {
         lease.spec.as_ref().and_then(record::holder).filter(|holder| *holder != self.identity)
     }
 
     /// Takes or renews the Lease, provided that it still is as `seen`.
-    pub async fn hold(&self, seen: Option<Lease>) -> kube::Result<Lease> {
+    pub async fn acquire_or_renew(&self, seen: Option<Lease>) -> kube::Result<Lease> {
         let exists = seen.is_some();
         let mut lease = seen.unwrap_or_default();
         lease.metadata.name = Some(self.name.clone());
@@ -52,15 +52,15 @@ impl Handle {
 
     /// Frees the Lease if it is ours. It is read first, because a renewal may have been cut off half way.
     pub async fn release(&self) -> kube::Result<()> {
-        if let Some(mut lease) = self.read().await?.filter(|lease| self.rival(lease).is_none()) {
+        if let Some(mut lease) = self.read().await?.filter(|lease| self.other_holder(lease).is_none()) {
             lease.spec = lease.spec.map(|spec| record::released(spec, Timestamp::now()));
             self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
         }
         Ok(())
     }
 
-    /// Records an event on the Lease. That is a courtesy, so a failure is not reported.
-    pub fn announce(&self, lease: &Lease, news: &str) -> impl Future<Output = ()> + use<> {
+    /// Records an event on the Lease. The event is only informative, so a failure is ignored.
+    pub fn record_event(&self, lease: &Lease, news: &str) -> impl Future<Output = ()> + use<> {
         let now = Some(Time(Timestamp::now()));
         let event = Event {
             metadata: ObjectMeta { generate_name: Some(format!("{}.", self.name)), ..ObjectMeta::default() },

@@ -23,7 +23,7 @@ use super::exit::Exit;
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// How long past the Lease's end a leader may live before its liveness probe fails.
 const PROBE_GRACE: Duration = Duration::from_secs(20);
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 const NO_ANSWER: &str = "the API server did not answer in time";
 
 pub type Labels = BTreeMap<String, String>;
@@ -80,19 +80,19 @@ impl Candidate {
         Candidate { handle, options, metrics }
     }
 
-    /// Waits until we lead. No attempt is made while `able` is false.
-    pub async fn win(self, mut able: Option<watch::Receiver<bool>>) -> Leader {
+    /// Waits until we lead. No attempt is made while `is_eligible` is false.
+    pub async fn acquire(self, mut is_eligible: Option<watch::Receiver<bool>>) -> Leader {
         let (mut observer, mut reported) = (Observer::default(), String::new());
         loop {
-            if let Some(able) = &mut able {
-                let _ = able.wait_for(|able| *able).await;
+            if let Some(is_eligible) = &mut is_eligible {
+                let _ = is_eligible.wait_for(|is_eligible| *is_eligible).await;
             }
             let sent = Instant::now();
-            let reason = match timeout(self.options.renew / 2, self.try_to_win(&mut observer)).await {
+            let reason = match timeout(self.options.renew / 2, self.try_acquire(&mut observer)).await {
                 Ok(Ok(lease)) => {
                     info!("became the leader");
                     self.metrics.leading.set(1);
-                    tokio::spawn(self.handle.announce(&lease, "became leader"));
+                    tokio::spawn(self.handle.record_event(&lease, "became leader"));
                     return Leader { candidate: self, lease, renewed: sent };
                 }
                 Ok(Err(reason)) => reason,
@@ -106,34 +106,34 @@ impl Candidate {
         }
     }
 
-    async fn try_to_win(&self, observer: &mut Observer) -> Result<Lease, String> {
+    async fn try_acquire(&self, observer: &mut Observer) -> Result<Lease, String> {
         let seen = self.handle.read().await.map_err(explain)?;
         if let Some(lease) = &seen
-            && let (Some(rival), Some(spec)) = (self.handle.rival(lease), &lease.spec)
+            && let (Some(other_holder), Some(spec)) = (self.handle.other_holder(lease), &lease.spec)
             && observer.expiry(spec, Instant::now()) > Instant::now()
         {
-            return Err(format!("{rival} holds it"));
+            return Err(format!("{other_holder} holds it"));
         }
-        self.handle.hold(seen).await.map_err(explain)
+        self.handle.acquire_or_renew(seen).await.map_err(explain)
     }
 }
 
-enum Setback {
+enum RenewError {
     Failed(String),
     TakenBy(String),
 }
 
 impl Leader {
     /// Renews the Lease, and returns when we must assume that another replica leads.
-    pub async fn keep(&mut self, overdue: &watch::Sender<Option<Instant>>) -> Exit {
+    pub async fn keep_renewing(&mut self, overdue: &watch::Sender<Option<Instant>>) -> Exit {
         let Options { lease, renew, retry, .. } = self.candidate.options;
         // The renew deadline runs from when a renewal is due, but must pass before a standby can take over.
-        let patience = (retry + renew).min(lease * 9 / 10).max(renew);
+        let renew_limit = (retry + renew).min(lease * 9 / 10).max(renew);
         let mut reason = String::from(NO_ANSWER);
         let mut due = self.renewed + retry;
         loop {
             overdue.send_replace(Some(self.renewed + lease + PROBE_GRACE));
-            let deadline = self.renewed + patience;
+            let deadline = self.renewed + renew_limit;
             sleep_until(due.min(deadline)).await;
             let sent = Instant::now();
             if sent >= deadline {
@@ -146,11 +146,11 @@ impl Leader {
                     reason = NO_ANSWER.into();
                     continue;
                 }
-                Ok(Err(Setback::TakenBy(rival))) => {
-                    reason = format!("{rival} has taken it");
+                Ok(Err(RenewError::TakenBy(other_holder))) => {
+                    reason = format!("{other_holder} has taken it");
                     break;
                 }
-                Ok(Err(Setback::Failed(failure))) => reason = failure,
+                Ok(Err(RenewError::Failed(failure))) => reason = failure,
                 Err(_) => reason = NO_ANSWER.into(),
             }
             warn!(reason, "cannot renew the Lease");
@@ -159,32 +159,32 @@ impl Leader {
         Exit::failure(format!("lost the Lease {}: {reason}", self.candidate.handle.name))
     }
 
-    async fn renew(&self) -> Result<Lease, Setback> {
+    async fn renew(&self) -> Result<Lease, RenewError> {
         let Candidate { handle, metrics, .. } = &self.candidate;
-        let failed = |error| Setback::Failed(explain(error));
-        if let Ok(lease) = handle.hold(Some(self.lease.clone())).await {
+        let failed = |error| RenewError::Failed(explain(error));
+        if let Ok(lease) = handle.acquire_or_renew(Some(self.lease.clone())).await {
             return Ok(lease);
         }
         metrics.slow_renewals.inc();
         let seen = handle.read().await.map_err(failed)?;
-        match seen.as_ref().and_then(|lease| handle.rival(lease)) {
-            Some(rival) => Err(Setback::TakenBy(rival.into())),
-            None => handle.hold(seen).await.map_err(failed),
+        match seen.as_ref().and_then(|lease| handle.other_holder(lease)) {
+            Some(other_holder) => Err(RenewError::TakenBy(other_holder.into())),
+            None => handle.acquire_or_renew(seen).await.map_err(failed),
         }
     }
 
     /// To be called once the work has stopped. `urgent` frees the Lease whatever the options say.
-    pub async fn resign(self, urgent: bool) -> Candidate {
+    pub async fn step_down(self, urgent: bool) -> Candidate {
         let Candidate { handle, options, metrics } = &self.candidate;
         metrics.leading.set(0);
         if options.release || urgent {
-            match timeout(FAREWELL_TIMEOUT, handle.release()).await.map(|released| released.map_err(explain)) {
+            match timeout(RELEASE_TIMEOUT, handle.release()).await.map(|released| released.map_err(explain)) {
                 Ok(Ok(())) => info!("released the Lease"),
                 Ok(Err(reason)) => warn!(reason, "cannot release the Lease"),
                 Err(_) => warn!(reason = NO_ANSWER, "cannot release the Lease"),
             }
         }
-        let _ = timeout(FAREWELL_TIMEOUT, handle.announce(&self.lease, "stopped leading")).await;
+        let _ = timeout(RELEASE_TIMEOUT, handle.record_event(&self.lease, "stopped leading")).await;
         self.candidate
     }
 }

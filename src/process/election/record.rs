@@ -30,7 +30,7 @@ pub fn holder(spec: &LeaseSpec) -> Option<&str> {
     spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-/// Tells when a holder has fallen silent, by our clock alone: the times in a Lease come from someone else's.
+/// Detects by our own clock that a holder has stopped renewing. The times in a Lease come from another machine's clock.
 #[derive(Default)]
 pub struct Observer(Option<(LeaseSpec, Instant)>);
 

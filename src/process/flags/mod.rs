@@ -18,11 +18,11 @@ use super::{client, election, http, logging};
 use crate::api::crds;
 use crate::{csi, engine, webhook};
 
-/// The programs that we stand in for, and the command that each of them is.
+/// The names of upstream's programs, each with the subcommand that replaces it.
 const ALIASES: [(&str, &str); 3] =
     [("csi-snapshotter", "sidecar"), ("snapshot-controller", "controller"), ("snapshot-conversion-webhook", "webhook")];
 
-/// The variables that stand in for flags.
+/// The environment variables that act as flags.
 #[derive(Default)]
 pub struct Environment {
     pub node_name: Option<String>,
@@ -36,7 +36,7 @@ pub enum Invocation {
     Serve {
         service: Service,
         logging: logging::Options,
-        /// The first argument that was no flag. Go reads no further, and so neither may we.
+        /// The first argument that was no flag. Go ignores it and all that follows, so we do too.
         unread: Option<String>,
     },
 }
@@ -53,7 +53,7 @@ pub struct Options {
     pub client: client::Options,
     pub driver: Option<DriverOptions>,
     /// How long to wait for the CRDs before giving up, in the role that does.
-    pub crd_patience: Option<Duration>,
+    pub crd_timeout: Option<Duration>,
     pub election: Option<election::Options>,
     pub http: Option<http::Options>,
     /// The feature gates that are on, and whose features we lack.
@@ -80,7 +80,7 @@ pub fn parse(command_line: &[String], environment: Environment) -> Result<Invoca
         (None, _) => (None, arguments),
     };
     let (flags, unread) = syntax::respell(name.and_then(|name| cli.find_subcommand(name)).unwrap_or(&cli), arguments);
-    // Without a command, the rest is for clap to make sense of: `help`, or a typing error.
+    // Without a known command, clap handles the rest, which is `help` or a typing error.
     let rest = if name.is_none() { unread } else { &[] };
     let words = [program].into_iter().chain(name).chain(flags.iter().chain(rest).map(String::as_str));
 

@@ -9,7 +9,7 @@ use super::table::{BasicFlags, BindingFlags, CommonFlags, DrillFlags, DriverFlag
 use super::{DriverOptions, Environment, Options, Service};
 use crate::api::names::{self, Naming};
 use crate::plan::{Drills, Placement, Role};
-use crate::process::config::Tuning;
+use crate::process::config::Overrides;
 use crate::process::exit::Exit;
 use crate::process::{client, election, http, logging};
 use crate::{engine, webhook};
@@ -65,7 +65,7 @@ pub fn snapshots(
         }
     }
     settings.drills = drills.as_ref().filter(|flags| flags.restore_drills).map(|_| Drills::default());
-    let tuning = Tuning {
+    let overrides = Overrides {
         verbosity: None,
         timeout: driver.as_ref().map(|flags| flags.timeout),
         retry_start: Some(common.retry_interval_start),
@@ -85,13 +85,13 @@ pub fn snapshots(
         period: Duration::from_secs_f64(common.api.kube_api_qps.recip()),
         burst: NonZeroU32::new(common.api.kube_api_burst).unwrap_or(NonZeroU32::MIN),
     });
-    let crd_patience = binding.filter(|_| role == Role::Controller).map(|flags| flags.retry_crd_interval_max);
+    let crd_timeout = binding.filter(|_| role == Role::Controller).map(|flags| flags.retry_crd_interval_max);
     Ok(Service::Snapshots(Box::new(Options {
-        engine: tuning.apply(engine),
+        engine: overrides.apply(engine),
         config_file: path(common.config),
         client: client::Options { kubeconfig: path(common.api.kubeconfig), rate },
         driver: driver.map(|flags| DriverOptions { socket: flags.csi_address, min_version: flags.min_driver_version }),
-        crd_patience: crd_patience.map(|patience| patience.max(Duration::from_secs(1))),
+        crd_timeout: crd_timeout.map(|limit| limit.max(Duration::from_secs(1))),
         election: election(common.election, labels, &gates, environment.pod_namespace)?,
         http: endpoint.map(|endpoint| http::Options { endpoint, metrics_path: common.http.metrics_path }),
         unsupported_gates: gates.unsupported,

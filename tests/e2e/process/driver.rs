@@ -22,7 +22,7 @@ fn it_waits_for_a_driver_that_starts_late() {
 }
 
 #[test]
-fn an_unfit_driver_is_refused_at_start_up() {
+fn an_incompatible_driver_is_refused_at_start_up() {
     let world = World::new();
     let start = || world.start(SNAPWARDEN, Role::Sidecar, &["--min-driver-version=1.10"]);
     world.driver.set(|settings| settings.version = "v1.9.3".into());

@@ -1,4 +1,4 @@
-//! When a request may go out: within `--kube-api-qps`, and not while the server has asked for a pause.
+//! Delays requests to stay within `--kube-api-qps`, and to obey the server's `Retry-After`.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use http::{HeaderMap, StatusCode, Uri};
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep_until};
 
-/// The API server asks for at most 32 seconds. More comes from something in between, and is not believed.
+/// The API server asks for at most 32 seconds. A longer value comes from a proxy, and is capped.
 const LONGEST_PAUSE: Duration = Duration::from_secs(32);
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Rate {
 }
 
 /// Separate lanes keep a flood of events from delaying snapshots, and either from costing the Lease.
-pub struct Pace {
+pub struct RateLimits {
     core: Lane,
     snapshots: Lane,
     events: Lane,
@@ -32,14 +32,14 @@ pub struct Lane {
     paused_until: watch::Sender<Instant>,
 }
 
-impl Pace {
-    pub fn new(rate: Option<Rate>) -> Pace {
+impl RateLimits {
+    pub fn new(rate: Option<Rate>) -> RateLimits {
         let quota = rate.and_then(|rate| Some(Quota::with_period(rate.period)?.allow_burst(rate.burst)));
         let lane = || Lane {
             bucket: quota.map(|quota| Mutex::new(RateLimiter::direct(quota))),
             paused_until: watch::Sender::new(Instant::now()),
         };
-        Pace { core: lane(), snapshots: lane(), events: lane(), leases: lane() }
+        RateLimits { core: lane(), snapshots: lane(), events: lane(), leases: lane() }
     }
 
     pub fn lane(&self, uri: &Uri) -> &Lane {
@@ -72,8 +72,8 @@ impl Lane {
         }
     }
 
-    /// Takes note of a reply. The request that was turned away is for its sender to repeat.
-    pub fn heed(&self, status: StatusCode, headers: &HeaderMap) {
+    /// Pauses the lane after a 429. The caller repeats the request.
+    pub fn observe(&self, status: StatusCode, headers: &HeaderMap) {
         if status == StatusCode::TOO_MANY_REQUESTS {
             let seconds = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(1);
             let until = Instant::now() + LONGEST_PAUSE.min(Duration::from_secs(seconds));
@@ -99,27 +99,27 @@ mod tests {
         "/apis/snapshot.storage.k8s.io/v1/volumesnapshots?limit=500",
     ];
 
-    fn goes_at_once(pace: &Pace, uri: &'static str) -> bool {
+    fn goes_at_once(rate_limit: &RateLimits, uri: &'static str) -> bool {
         let uri = Uri::from_static(uri);
-        pace.lane(&uri).admit(is_watch(&uri)).now_or_never().is_some()
+        rate_limit.lane(&uri).admit(is_watch(&uri)).now_or_never().is_some()
     }
 
     #[tokio::test]
     async fn each_lane_has_a_bucket_of_its_own_and_watches_need_none() {
-        let pace = Pace::new(Some(Rate { period: Duration::from_secs(100), burst: NonZeroU32::MIN }));
+        let rate_limit = RateLimits::new(Some(Rate { period: Duration::from_secs(100), burst: NonZeroU32::MIN }));
         for uri in OTHER_LANES.into_iter().chain([CLAIMS]) {
-            assert!(goes_at_once(&pace, uri) && !goes_at_once(&pace, uri), "{uri}");
+            assert!(goes_at_once(&rate_limit, uri) && !goes_at_once(&rate_limit, uri), "{uri}");
         }
-        assert!(goes_at_once(&pace, "/api/v1/nodes?&watch=true&resourceVersion=1"));
+        assert!(goes_at_once(&rate_limit, "/api/v1/nodes?&watch=true&resourceVersion=1"));
     }
 
     #[tokio::test]
     async fn a_429_pauses_its_lane_alone() {
-        let pace = Pace::new(None);
-        assert!((0..50).all(|_| goes_at_once(&pace, CLAIMS)));
+        let rate_limit = RateLimits::new(None);
+        assert!((0..50).all(|_| goes_at_once(&rate_limit, CLAIMS)));
         let headers = HeaderMap::from_iter([(RETRY_AFTER, u64::MAX.into())]);
-        pace.lane(&Uri::from_static(CLAIMS)).heed(StatusCode::TOO_MANY_REQUESTS, &headers);
-        assert!(!goes_at_once(&pace, CLAIMS));
-        assert!(OTHER_LANES.into_iter().all(|uri| goes_at_once(&pace, uri)));
+        rate_limit.lane(&Uri::from_static(CLAIMS)).observe(StatusCode::TOO_MANY_REQUESTS, &headers);
+        assert!(!goes_at_once(&rate_limit, CLAIMS));
+        assert!(OTHER_LANES.into_iter().all(|uri| goes_at_once(&rate_limit, uri)));
     }
 }
