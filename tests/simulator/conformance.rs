@@ -253,10 +253,10 @@ fn the_model_answers_as_a_real_api_server_does() {
             }
             let key = Key::global(subject.kind, name);
             let (model, real) = (on_the_model(&key, &steps), on_the_server(&world, &subject, &key, &steps));
-            let differs = |place: &usize| model.get(*place) != real.get(*place);
-            if let Some(place) = (0..model.len().max(real.len())).find(differs) {
-                let [model, real] = [model, real].map(|summary| summary.get(place).cloned().unwrap_or_default());
-                differences.push(format!("{key}, entry {place}:\n  model {model}\n  real  {real}"));
+            let differs = |index: &usize| model.get(*index) != real.get(*index);
+            if let Some(index) = (0..model.len().max(real.len())).find(differs) {
+                let [model, real] = [model, real].map(|summary| summary.get(index).cloned().unwrap_or_default());
+                differences.push(format!("{key}, entry {index}:\n  model {model}\n  real  {real}"));
             }
         }
     }

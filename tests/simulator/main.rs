@@ -2,11 +2,11 @@
 //!
 //! `docs/simulator.md` says what it checks, and how to read a failure.
 
+mod actors;
 mod check;
 mod conformance;
 mod milestones;
 mod model;
-mod people;
 mod regressions;
 mod script;
 mod search;
@@ -16,17 +16,17 @@ mod world;
 use indicatif::{ProgressBar, ProgressStyle};
 use snapwarden::api::Family;
 
-use self::script::Trait;
-use self::search::placements::Life;
-use self::search::{examine, in_parallel, random};
+use self::script::Setup;
+use self::search::placements::Lifecycle;
+use self::search::{in_parallel, random, run_and_shrink};
 
 fn try_seed(seed: u64) -> Result<(), String> {
-    examine(&random::case(seed))
+    run_and_shrink(&random::case(seed))
         .map_err(|report| format!("{report}\nagain with: make soak SOAK_START={seed} SOAK_SEEDS=1"))
 }
 
-fn lives() -> impl Iterator<Item = (Family, &'static [Trait])> {
-    Family::ALL.into_iter().flat_map(|family| [(family, &[][..]), (family, &[Trait::Split])])
+fn lifecycles() -> impl Iterator<Item = (Family, &'static [Setup])> {
+    Family::ALL.into_iter().flat_map(|family| [(family, &[][..]), (family, &[Setup::Split])])
 }
 
 #[test]
@@ -36,26 +36,26 @@ fn the_promises_hold_for_random_seeds() {
 
 #[test]
 fn the_promises_hold_with_any_one_fault() {
-    let drilled: &[Trait] = &[Trait::Drills, Trait::DrillingClass];
-    for (family, traits) in
-        lives().chain([(Family::Single, drilled), (Family::Single, &[Trait::Secrets, Trait::SlowDriver])])
+    let drilled: &[Setup] = &[Setup::Drills, Setup::DrillingClass];
+    for (family, setup) in
+        lifecycles().chain([(Family::Single, drilled), (Family::Single, &[Setup::Secrets, Setup::SlowDriver])])
     {
-        println!("{family:?} {traits:?}: {} runs", Life::new(family, traits).explore(false));
+        println!("{family:?} {setup:?}: {} runs", Lifecycle::new(family, setup).explore(false));
     }
 }
 
 #[test]
 fn the_promises_hold_with_any_one_fault_after_a_deletion_that_raced_the_first_finalizer() {
-    for (family, traits) in lives() {
-        println!("{family:?} {traits:?}: {} runs", Life::new(family, traits).with_raced_deletion().explore(false));
+    for (family, setup) in lifecycles() {
+        println!("{family:?} {setup:?}: {} runs", Lifecycle::new(family, setup).with_raced_deletion().explore(false));
     }
 }
 
 #[test]
 #[ignore = "needs an optimised build, which make test and make placements give it"]
 fn the_promises_hold_with_any_two_faults() {
-    for (family, traits) in lives().chain([(Family::Single, &[Trait::Drills, Trait::DrillingClass][..])]) {
-        println!("{family:?} {traits:?}: {} runs", Life::new(family, traits).explore(true));
+    for (family, setup) in lifecycles().chain([(Family::Single, &[Setup::Drills, Setup::DrillingClass][..])]) {
+        println!("{family:?} {setup:?}: {} runs", Lifecycle::new(family, setup).explore(true));
     }
 }
 

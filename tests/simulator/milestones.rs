@@ -4,7 +4,7 @@ use snapwarden::api::{Family, Kind};
 use snapwarden::engine::Request;
 
 use crate::model::object::Object;
-use crate::world::{Flight, Load, World};
+use crate::world::{Message, Payload, World};
 
 pub const SNAPSHOT: Kind = Kind::Snapshot(Family::Single);
 pub const CONTENT: Kind = Kind::Content(Family::Single);
@@ -27,7 +27,7 @@ impl World<'_> {
 
     /// How many of the snapshots that our calls have cut are on the storage.
     pub fn count_stored(&self) -> usize {
-        self.cuts().filter(|cut| cut.exists && cut.name.starts_with("snapshot-")).count()
+        self.stored_snapshots().filter(|cut| cut.exists && cut.name.starts_with("snapshot-")).count()
     }
 
     pub fn has_scratch_volume(&self) -> bool {
@@ -35,21 +35,23 @@ impl World<'_> {
     }
 
     pub fn is_awaiting_driver(&self) -> bool {
-        self.flights.iter().any(|flight| matches!(flight.load, Load::Call(..)))
+        self.in_flight.iter().any(|message| matches!(message.payload, Payload::Call(..)))
     }
 
     pub fn is_reading_secret(&self) -> bool {
-        self.flights.iter().any(|flight| matches!(flight.load, Load::Secret))
+        self.in_flight.iter().any(|message| matches!(message.payload, Payload::Secret))
     }
 
     pub fn is_getting(&self, kind: Kind) -> bool {
-        self.flights.iter().any(|flight| matches!(&flight.load, Load::Request(Request::Get(key)) if key.kind == kind))
+        self.in_flight
+            .iter()
+            .any(|message| matches!(&message.payload, Payload::Request(Request::Get(key)) if key.kind == kind))
     }
 
     /// Whether a write is in flight that was planned on an older version of an object of this kind.
     pub fn has_stale_write(&self, kind: Kind) -> bool {
-        self.flights.iter().any(|flight| match &flight.load {
-            Load::Request(Request::Write { key, body, .. }) if key.kind == kind => {
+        self.in_flight.iter().any(|message| match &message.payload {
+            Payload::Request(Request::Write { key, body, .. }) if key.kind == kind => {
                 self.api.get(key).is_some_and(|it| body["metadata"]["resourceVersion"] != *it.meta("resourceVersion"))
             }
             _ => false,
@@ -58,7 +60,8 @@ impl World<'_> {
 
     /// Whether a write that its sender has given up on may yet land on an object of this kind.
     pub fn has_late_write(&self, kind: Kind) -> bool {
-        let writes = |flight: &Flight| matches!(&flight.load, Load::Request(request) if request.kind() == kind);
+        let writes =
+            |message: &Message| matches!(&message.payload, Payload::Request(request) if request.kind() == kind);
         self.late.iter().any(writes)
     }
 

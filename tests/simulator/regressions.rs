@@ -10,11 +10,11 @@ use tonic::Code;
 use crate::milestones::*;
 use crate::model::object::Object;
 use crate::script::Act::*;
-use crate::script::Mishap::*;
+use crate::script::CallFault::*;
 use crate::script::Move::{self, *};
-use crate::script::Trait::{self, *};
-use crate::script::{Case, Loss, raced_deletion};
-use crate::search::{examine, follow};
+use crate::script::Setup::{self, *};
+use crate::script::{Case, RequestFault, raced_deletion};
+use crate::search::{follow, run_and_shrink};
 use crate::world::Milestone;
 
 const NO_SECRET: Milestone = |world| world.shows(CONTENT, "cannot be read");
@@ -22,10 +22,10 @@ const BROKEN_CALL: Milestone = |world| world.shows(CONTENT, "the connection brok
 const ALL_IS_GONE: Milestone = |world| world.count(CONTENT) == 0 && world.count_stored() == 0;
 
 #[track_caller]
-fn holds(traits: &[Trait], moves: &[Move], milestones: &[Milestone]) {
+fn holds(setup: &[Setup], moves: &[Move], milestones: &[Milestone]) {
     assert!(!milestones.is_empty(), "say which states the case is about");
-    let case = Case { traits: traits.into(), moves: moves.into() };
-    if let Err(report) = examine(&case).and_then(|()| follow(&case, milestones)) {
+    let case = Case { setup: setup.into(), moves: moves.into() };
+    if let Err(report) = run_and_shrink(&case).and_then(|()| follow(&case, milestones)) {
         panic!("{report}");
     }
 }
@@ -37,20 +37,27 @@ fn a_claim_is_not_held_and_freed_in_turns_while_the_secret_and_the_driver_are_bo
         |world| world.is_reading_secret() && !world.has_secret && world.is_driver_away() && world.count(CONTENT) == 0,
         |world| world.is_driver_away() && world.has(Kind::Pvc, |claim| claim.has_finalizer(keys::CLAIM_FINALIZER)),
     ];
-    holds(&[Secrets], &[User(Take(1)), Show(2), User(ToggleSecret), class, RestartDriver, class], &milestones);
+    holds(
+        &[Secrets],
+        &[User(TakeSnapshot(1)), Deliver(2), User(ToggleSecret), class, RestartDriver, class],
+        &milestones,
+    );
 }
 
 #[test]
 fn a_secret_that_goes_missing_again_replaces_the_error_of_the_call_between() {
     let secret = User(ToggleSecret);
-    let (missing, back) =
-        ([User(Take(3)), secret, Run(3), Stall(0, Kind::Content(Single)), Run(4)], [secret, Spoil(Hangup), Run(3)]);
+    let (missing, back) = (
+        [User(TakeSnapshot(3)), secret, Run(3), Stall(0, Kind::Content(Single)), Run(4)],
+        [secret, FailCall(BrokenConnection), Run(3)],
+    );
     holds(&[Split, Secrets], &[&missing[..], &back, &[secret, Run(3)]].concat(), &[NO_SECRET, BROKEN_CALL, NO_SECRET]);
 }
 
 #[test]
 fn an_old_failure_does_not_replace_the_error_of_a_secret_that_has_gone_since() {
-    let moves = [User(Take(6)), Run(4), RestartDriver, User(ToggleSecret), Lose(Loss::Reply), Run(2)];
+    let moves =
+        [User(TakeSnapshot(6)), Run(4), RestartDriver, User(ToggleSecret), FailRequest(RequestFault::Reply), Run(2)];
     let reply_is_lost: Milestone = |world| BROKEN_CALL(world) && !world.is_fault_waiting() && !world.has_secret;
     holds(&[Secrets], &moves, &[reply_is_lost, NO_SECRET]);
 }
@@ -58,7 +65,8 @@ fn an_old_failure_does_not_replace_the_error_of_a_secret_that_has_gone_since() {
 #[test]
 fn the_late_write_of_a_dead_process_does_not_hide_an_error_that_its_successor_found_in_place() {
     let secret = User(ToggleSecret);
-    let (missing, back) = ([User(Take(5)), Run(9), secret, Run(4)], [secret, Spoil(Hangup), Run(8)]);
+    let (missing, back) =
+        ([User(TakeSnapshot(5)), Run(9), secret, Run(4)], [secret, FailCall(BrokenConnection), Run(8)]);
     let is_pending: Milestone = |world| NO_SECRET(world) && world.has_late_write(CONTENT) && world.is_reading_secret();
     let moves = [&missing[..], &back, &[Crash(0), secret]].concat();
     holds(&[Secrets, SlowDriver], &moves, &[is_pending, BROKEN_CALL, NO_SECRET]);
@@ -66,7 +74,7 @@ fn the_late_write_of_a_dead_process_does_not_hide_an_error_that_its_successor_fo
 
 #[test]
 fn a_conflict_on_a_content_undoes_what_was_confirmed_of_it() {
-    let polling = [User(Take(7)), Run(5), Serve(3), Serve(3), Twin(0), Serve(1), Run(1)];
+    let polling = [User(TakeSnapshot(7)), Run(5), Serve(3), Serve(3), ToggleReplica(0), Serve(1), Run(1)];
     let ending = [Stall(2, Kind::Content(Single)), Run(7), User(EndBackup(3)), User(FlipPolicy(3))];
     let milestones: [Milestone; 2] = [
         |world| world.is_behind(CONTENT) && world.has_stale_write(CONTENT) && world.is_reading_secret(),
@@ -79,12 +87,13 @@ fn a_conflict_on_a_content_undoes_what_was_confirmed_of_it() {
 fn a_snapshot_says_so_when_only_a_foreign_finalizer_keeps_its_abandoned_content() {
     let abandon = [User(ToggleFinalizer(1)), User(DeleteContent(1)), User(Abandon(6))];
     let is_kept: Milestone = |world| {
-        world.has(CONTENT, |it| it.is_abandoned() && !it.is_protected()) && world.has(SNAPSHOT, |it| !it.is_ready())
+        world.has(CONTENT, |it| it.is_abandoned() && !it.has_our_finalizer())
+            && world.has(SNAPSHOT, |it| !it.is_ready())
     };
-    for opening in [Import(7), Take(7)] {
+    for opening in [Import(7), TakeSnapshot(7)] {
         let after =
-            |steps| Case { traits: vec![SlowDriver], moves: [&[User(opening), Run(steps)][..], &abandon].concat() };
-        (0..12).try_for_each(|steps| examine(&after(steps))).unwrap_or_else(|report| panic!("{report}"));
+            |steps| Case { setup: vec![SlowDriver], moves: [&[User(opening), Run(steps)][..], &abandon].concat() };
+        (0..12).try_for_each(|steps| run_and_shrink(&after(steps))).unwrap_or_else(|report| panic!("{report}"));
         assert!((0..12).any(|steps| follow(&after(steps), &[is_kept]).is_ok()), "{opening:?} never gets there");
     }
 }
@@ -102,19 +111,33 @@ fn a_group_does_not_turn_ready_without_a_member_that_the_cache_has_lost_sight_of
 
 #[test]
 fn a_group_that_turns_ready_loses_the_error_that_a_stale_replica_kept_writing() {
-    let rivals = [User(TakeGroup(5)), Twin(3), Show(0), Serve(2), User(Delete(6)), User(TakeGroup(5))];
-    let stale = [Spoil(After(Code::NotFound)), Run(16), Stall(1, Kind::Content(Group)), Run(17), Twin(3)];
+    let replicas = [User(TakeGroup(5)), ToggleReplica(3), Deliver(0), Serve(2), User(Delete(6)), User(TakeGroup(5))];
+    let stale = [FailCall(After(Code::NotFound)), Run(16), Stall(1, Kind::Content(Group)), Run(17), ToggleReplica(3)];
     let has_error: Milestone =
         |world| world.has(GROUP, |it| it.error().is_some()) && world.has(GROUP_CONTENT, Object::is_ready);
     let is_corrected: Milestone = |world| world.has(GROUP, |it| it.error().is_none());
     let milestones = [has_error, is_corrected, has_error, is_corrected, has_error];
-    holds(&[Groups], &[&rivals[..], &stale].concat(), &milestones);
+    holds(&[Groups], &[&replicas[..], &stale].concat(), &milestones);
 }
 
 #[test]
 fn a_member_that_is_made_after_its_group_has_turned_ready_says_that_its_content_is_lost() {
-    let cut = [Twin(0), Stall(1, Kind::Snapshot(Group)), User(TakeGroup(0)), Spoil(Hangup), Run(11), Serve(3), Run(8)];
-    let late = [Lose(Loss::Request), Twin(2), User(DeleteContent(3)), Lose(Loss::LateRequest), Run(3)];
+    let cut = [
+        ToggleReplica(0),
+        Stall(1, Kind::Snapshot(Group)),
+        User(TakeGroup(0)),
+        FailCall(BrokenConnection),
+        Run(11),
+        Serve(3),
+        Run(8),
+    ];
+    let late = [
+        FailRequest(RequestFault::Request),
+        ToggleReplica(2),
+        User(DeleteContent(3)),
+        FailRequest(RequestFault::LateRequest),
+        Run(3),
+    ];
     let milestones: [Milestone; 2] = [
         |world| world.has(GROUP, Object::is_ready) && world.count(SNAPSHOT) == 1 && world.has_late_write(SNAPSHOT),
         |world| world.count(SNAPSHOT) == 2 && world.count(CONTENT) == 1,
@@ -124,7 +147,7 @@ fn a_member_that_is_made_after_its_group_has_turned_ready_says_that_its_content_
 
 #[test]
 fn a_group_waits_for_a_restore_from_an_imported_member_that_is_not_seen_to_have_joined() {
-    let restoring = [Twin(0), User(ImportGroup(2)), User(RestoreUnheld(0))];
+    let restoring = [ToggleReplica(0), User(ImportGroup(2)), User(RestoreWithoutFinalizer(0))];
     let milestones: [Milestone; 2] = [
         |world| world.has(GROUP, Object::is_terminating) && world.has(SNAPSHOT, |it| it.owner().is_none()),
         |world| world.has(SNAPSHOT, |it| it.owner().is_some()) && world.is_behind(SNAPSHOT),
@@ -136,16 +159,23 @@ fn a_group_waits_for_a_restore_from_an_imported_member_that_is_not_seen_to_have_
 #[test]
 fn a_deletion_sends_the_replay_that_it_has_recorded() {
     let is_replaying: Milestone =
-        |world| world.has(CONTENT, |it| it.is_doomed() && it.is_being_created()) && world.count_stored() == 1;
-    let moves = [Spoil(Repeatedly(Code::Internal, 1)), User(Take(7)), Run(7), User(Delete(0))];
+        |world| world.has(CONTENT, |it| it.asks_for_deletion() && it.is_being_created()) && world.count_stored() == 1;
+    let moves = [FailCall(Repeatedly(Code::Internal, 1)), User(TakeSnapshot(7)), Run(7), User(Delete(0))];
     holds(&[], &moves, &[|world| world.shows(CONTENT, "Internal"), is_replaying, ALL_IS_GONE]);
 }
 
 #[test]
 fn a_call_that_is_in_flight_when_a_deletion_begins_is_not_one_of_its_three_replays() {
     let is_overtaken: Milestone = |world| world.has(CONTENT, Object::is_being_deleted) && world.is_awaiting_driver();
-    let moves =
-        [Spoil(Repeatedly(Code::Internal, 2)), User(Take(7)), Run(3), User(Delete(0)), CatchUp, Serve(1), Settle];
+    let moves = [
+        FailCall(Repeatedly(Code::Internal, 2)),
+        User(TakeSnapshot(7)),
+        Run(3),
+        User(Delete(0)),
+        CatchUp,
+        Serve(1),
+        Settle,
+    ];
     holds(&[], &moves, &[is_overtaken, |world| world.shows(CONTENT, "Internal"), ALL_IS_GONE]);
 }
 
@@ -156,7 +186,7 @@ fn a_drill_deletes_the_volume_of_a_call_that_failed_after_its_work() {
         world.has_scratch_volume() && world.has(CONTENT, has_failed)
     };
     for code in [Code::Internal, Code::Unknown, Code::NotFound, Code::DataLoss] {
-        let moves = [User(Take(0)), Run(4), Spoil(After(code)), Settle];
+        let moves = [User(TakeSnapshot(0)), Run(4), FailCall(After(code)), Settle];
         holds(&[Drills, DrillingClass], &moves, &[is_hidden, |world| !world.has_scratch_volume()]);
     }
 }
@@ -165,7 +195,7 @@ fn a_drill_deletes_the_volume_of_a_call_that_failed_after_its_work() {
 fn a_deletion_finds_the_replacement_of_a_snapshot_whose_id_was_respelled() {
     let is_replaced: Milestone =
         |world| world.has(CONTENT, |it| it.spellings().count() == 2) && world.shows(CONTENT, "but this one is");
-    let moves = [User(Take(5)), Run(11), Spoil(Discard), Settle, User(Delete(0))];
+    let moves = [User(TakeSnapshot(5)), Run(11), FailCall(Discard), Settle, User(Delete(0))];
     holds(&[SlowDriver, RespellingDriver], &moves, &[is_replaced, ALL_IS_GONE]);
 }
 
@@ -176,6 +206,6 @@ fn a_deletion_that_raced_the_first_finalizer_leaves_nothing_after_a_crash() {
         world.count(SNAPSHOT) == 0 && world.has(CONTENT, is_unready) && world.count_stored() == 1
     };
     let is_forgotten: Milestone = |world| world.is_getting(SNAPSHOT) && !world.is_behind(SNAPSHOT);
-    let moves = [&[User(Take(0))][..], &raced_deletion(Single), &[Run(4), Crash(0)]].concat();
+    let moves = [&[User(TakeSnapshot(0))][..], &raced_deletion(Single), &[Run(4), Crash(0)]].concat();
     holds(&[], &moves, &[is_orphan, is_forgotten, ALL_IS_GONE]);
 }

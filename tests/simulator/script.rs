@@ -7,13 +7,13 @@ use tonic::Code;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
-    pub traits: Vec<Trait>,
+    pub setup: Vec<Setup>,
     pub moves: Vec<Move>,
 }
 
 /// A way in which the cluster differs from the plainest one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trait {
+pub enum Setup {
     /// A controller and a sidecar, in place of `standalone`.
     Split,
     /// The cluster has the group kinds.
@@ -33,11 +33,11 @@ pub enum Trait {
     /// A snapshot is ready only when it is asked after for the third time.
     SlowDriver,
     /// The driver lacks `LIST_SNAPSHOTS`.
-    BlindDriver,
+    NoListSnapshots,
     /// `--max-create-attempts=1`.
-    GivesUp,
+    OneCreateAttempt,
     /// One call and two requests at a time.
-    Narrow,
+    FewWorkers,
     /// A third claim is in another namespace, under the name of the first.
     TwoNamespaces,
     /// A third claim has another driver, with processes of its own. The two drivers' handles coincide.
@@ -58,7 +58,7 @@ pub enum Move {
     /// Serves one thing in flight out of turn, with no watch catching up.
     Serve(u8),
     /// One watch delivers one event.
-    Show(u8),
+    Deliver(u8),
     /// Every watch that is not stalled delivers all that it has.
     CatchUp,
     /// Time passes up to the next alarm, whatever is in flight.
@@ -66,17 +66,17 @@ pub enum Move {
     User(Act),
 
     /// The next request meets this.
-    Lose(Loss),
+    FailRequest(RequestFault),
     /// The next call meets this.
-    Spoil(Mishap),
+    FailCall(CallFault),
     /// A request or a call that its sender has given up on takes effect.
-    Land(u8),
+    ApplyLate(u8),
     /// A process dies and starts again. What it had in flight may yet land.
     Crash(u8),
     /// Likewise, and it comes back with another name prefix and with drills switched over.
     Reconfigure(u8),
     /// A second replica of a process starts, or dies if there is one.
-    Twin(u8),
+    ToggleReplica(u8),
     /// A watch delivers nothing for five seconds.
     Stall(u8, Kind),
     /// A watch loses what it has not delivered, and lists again.
@@ -88,7 +88,7 @@ pub enum Move {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Loss {
+pub enum RequestFault {
     Request,
     /// The request fails for its sender, and may yet land.
     LateRequest,
@@ -98,13 +98,13 @@ pub enum Loss {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum CallFault {
     /// The driver answers with this code before it has done anything.
     Before(Code),
     /// It answers with this code after it has done the work.
     After(Code),
     /// It does the work, and the connection breaks.
-    Hangup,
+    BrokenConnection,
     /// We give up on the call, which may yet land.
     Timeout,
     /// It carries out a create, and answers that call and this many repeats with the code.
@@ -120,7 +120,7 @@ pub enum Mishap {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
     /// Asks for a snapshot. The bits pick its name, its claim, and whether it names its class.
-    Take(u8),
+    TakeSnapshot(u8),
     /// Asks for a group of the claims in a namespace. The bits pick its namespace, and whether it names its class.
     TakeGroup(u8),
     /// Deletes a snapshot, a member or a group.
@@ -153,11 +153,11 @@ pub enum Act {
     /// A Pending claim restores from a snapshot, and the provisioner holds the snapshot if it is usable.
     Restore(u8),
     /// The same with a provisioner that holds nothing.
-    RestoreUnheld(u8),
+    RestoreWithoutFinalizer(u8),
     /// A Pending claim names a snapshot in another namespace, and Kubernetes hands it to the driver.
-    RestoreAcross(u8),
+    RestoreInOtherNamespace(u8),
     /// The same with a claim that no provisioner takes up.
-    PretendRestore(u8),
+    StuckPvcInOtherNamespace(u8),
     EndRestore,
     /// Velero sets `Retain`, deletes the content and deletes the snapshot, with no pause.
     EndBackup(u8),
@@ -168,7 +168,7 @@ pub enum Act {
     /// Velero makes an unbound content with the policy `Delete`, to delete it.
     Expire,
     /// Velero's data mover makes a second pair for the handle of a ready snapshot.
-    Share(u8),
+    MoveData(u8),
     /// A user copies a ready snapshot, to the other namespace if there is one, by importing its handle. The bits pick
     /// the original, the copy's name, its policy and the spelling of the handle.
     Copy(u8),
@@ -177,14 +177,14 @@ pub enum Act {
 }
 
 impl Case {
-    pub fn has(&self, wanted: Trait) -> bool {
-        self.traits.contains(&wanted)
+    pub fn has(&self, wanted: Setup) -> bool {
+        self.setup.contains(&wanted)
     }
 }
 
 impl std::fmt::Display for Case {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "&{:?}, &{:?}", self.traits, self.moves)
+        write!(f, "&{:?}, &{:?}", self.setup, self.moves)
     }
 }
 
@@ -202,6 +202,6 @@ pub fn codes() -> impl Iterator<Item = Code> {
 /// The thing that `number` picks.
 pub fn pick<T>(things: impl IntoIterator<Item = T>, number: u8) -> Option<T> {
     let mut things: Vec<T> = things.into_iter().collect();
-    let place = usize::from(number).checked_rem(things.len())?;
-    Some(things.swap_remove(place))
+    let index = usize::from(number).checked_rem(things.len())?;
+    Some(things.swap_remove(index))
 }

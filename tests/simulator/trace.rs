@@ -7,7 +7,7 @@ use snapwarden::api::call::{self, Call, Outcome};
 use snapwarden::engine::Request;
 
 use crate::model::api::{Change, Reply, Response};
-use crate::world::Load;
+use crate::world::Payload;
 
 /// A longer trace is of a loop, which its first part shows well enough.
 const MOST_LINES: usize = 400;
@@ -50,13 +50,13 @@ fn shorten(line: &str) -> String {
     line.split_inclusive(|c: char| !c.is_ascii_hexdigit()).map(word).collect::<String>().replace(['"', '\\'], "")
 }
 
-pub fn load(load: &Load) -> String {
-    match load {
-        Load::Request(Request::Get(key)) => format!("Get {key}"),
-        Load::Request(Request::Write { key, action, body }) => format!("{action:?} {key} {:.320}", body.to_string()),
-        Load::Request(Request::List(selection)) => format!("List claims with {}", selection.labels),
-        Load::Secret => "Get Secret".into(),
-        Load::Call(number, call) => {
+pub fn payload(payload: &Payload) -> String {
+    match payload {
+        Payload::Request(Request::Get(key)) => format!("Get {key}"),
+        Payload::Request(Request::Write { key, action, body }) => format!("{action:?} {key} {:.320}", body.to_string()),
+        Payload::Request(Request::List(selection)) => format!("List claims with {}", selection.labels),
+        Payload::Secret => "Get Secret".into(),
+        Payload::Call(number, call) => {
             let subject = match &**call {
                 Call::CreateSnapshot { name, .. } => name,
                 Call::ListSnapshots(stored) | Call::DeleteSnapshot(stored) => &*stored.handle,
@@ -65,7 +65,7 @@ pub fn load(load: &Load) -> String {
             };
             format!("call {number}, {} {subject}", call.method())
         }
-        Load::Reply(..) | Load::CallResult(..) => "a result".into(),
+        Payload::Reply(..) | Payload::CallResult(..) => "a result".into(),
     }
 }
 

@@ -1,15 +1,15 @@
-//! The promises, as checks. [`safety`] and [`conduct`] run at every step, and [`rest`] once faults have stopped.
+//! The promises, as checks. [`safety`] and [`effects`] run at every step, and [`liveness`] once faults have stopped.
 
-mod conduct;
-mod rest;
+mod effects;
+mod liveness;
 mod safety;
-mod settling;
-mod sharing;
+mod shared_handles;
+mod unknown_outcomes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Texts that must not turn up where users look.
-pub const API_TROUBLE: &str = "etcd is unwell";
+pub const API_ERROR_TEXT: &str = "etcd is unwell";
 pub const SECRET_VALUE: &str = "hunter2";
 /// The name of a claim that restores from another namespace.
 pub const FOREIGN_CLAIM: &str = "merger-plans";
@@ -21,7 +21,7 @@ pub struct Violation {
     pub detail: String,
 }
 
-pub type Verdict<T = ()> = Result<T, Violation>;
+pub type CheckResult<T = ()> = Result<T, Violation>;
 
 macro_rules! ensure {
     ($holds:expr, $promise:literal, $($detail:tt)*) => {
@@ -35,20 +35,20 @@ pub(crate) use ensure;
 
 /// What the checks remember of the past.
 #[derive(Default)]
-pub struct Ledger {
+pub struct History {
     /// The names of snapshots and scratch volumes that may stay: they were retained, abandoned or given up on.
     pub released: BTreeSet<String>,
     /// The names whose outcome a deletion has stopped trying to learn.
     given_up: BTreeSet<String>,
     /// The names of snapshots that a content with a say over them has chosen to keep.
-    retained_heirs: BTreeSet<String>,
+    kept_by_successor: BTreeSet<String>,
     /// The names for which a create has ended in a way that may hide a snapshot.
     hidden: BTreeSet<String>,
     /// The names whose snapshot the driver has discarded after it had given out its handle.
     replaced: BTreeSet<String>,
     /// The names and handles that a create has answered with.
-    told: BTreeSet<String>,
-    failures: BTreeMap<String, settling::Failures>,
+    returned_handles: BTreeSet<String>,
+    failures: BTreeMap<String, unknown_outcomes::Failures>,
     /// The messages of all Warning events.
     warnings: Vec<String>,
     /// The uids of the snapshots and contents that have had their cut.
@@ -57,19 +57,19 @@ pub struct Ledger {
     pub detached: BTreeSet<String>,
     /// Whether a second replica has bound snapshots, or a write has landed late. A create takes no precondition, so
     /// either can make a content for a snapshot that has just gone.
-    pub had_rivals: bool,
+    pub had_concurrent_writers: bool,
     /// Whether a snapshot has been deleted in spite of its finalizer. Only an unbroken watch can tell.
-    pub had_slip: bool,
+    pub had_raced_deletion: bool,
     /// The uids of the contents that were ready when a process crashed.
     pub ready_at_crash: BTreeSet<String>,
     /// Whether someone has imported, changed a policy, abandoned a content or taken members out of their group.
-    pub was_meddled_with: bool,
+    pub had_manual_changes: bool,
     /// How many writes, and calls that change something, the processes have asked for.
-    pub deeds: usize,
+    pub mutations: usize,
     serial: u32,
 }
 
-impl Ledger {
+impl History {
     /// A number that has not been used yet.
     pub fn fresh(&mut self) -> u32 {
         self.serial += 1;

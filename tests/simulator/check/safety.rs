@@ -7,26 +7,26 @@ use snapwarden::api::call::{Call, SnapshotIds};
 use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
 
-use super::{Verdict, ensure};
+use super::{CheckResult, ensure};
+use crate::actors::PROVISIONER_ANNOTATION;
 use crate::model::api::Change;
 use crate::model::driver::{SCRATCH, Snapshot, canonical};
-use crate::model::layout::Site;
+use crate::model::layout::Backend;
 use crate::model::object::Object;
-use crate::people::PROVISIONER_ANNOTATION;
-use crate::script::Trait;
-use crate::world::{Load, World};
+use crate::script::Setup;
+use crate::world::{Payload, World};
 
 /// For how long a claim in another namespace holds up a deletion.
 const FOREIGN_RESTORE_LIMIT: Duration = Duration::from_secs(600);
 
 impl Object {
     /// Whether a process that knew only this content could find `snapshot` on the storage.
-    pub fn stands_for(&self, snapshot: &Snapshot) -> bool {
-        (self.handle().map(canonical) == Some(&snapshot.handle) || self.announces(&snapshot.name))
-            && snapshot.site.has(self)
+    pub fn tracks(&self, snapshot: &Snapshot) -> bool {
+        (self.handle().map(canonical) == Some(&snapshot.handle) || self.records_create(&snapshot.name))
+            && snapshot.backend.has(self)
     }
 
-    fn announces(&self, name: &str) -> bool {
+    fn records_create(&self, name: &str) -> bool {
         self.is_unsettled() && self.records(keys::CREATE_REQUEST, name)
     }
 
@@ -43,25 +43,26 @@ impl Object {
 
 impl World<'_> {
     /// Whatever is on the storage, or may yet come to be, has a protected content that stands for it.
-    pub fn check_storage(&self) -> Verdict {
-        let is_kept = |name: &str, stands: &dyn Fn(&Object) -> bool| {
-            self.ledger.released.contains(name)
-                || self.ledger.replaced.contains(name)
-                || self.api.contents().any(|it| stands(it) && it.is_protected())
+    pub fn check_storage(&self) -> CheckResult {
+        let is_kept = |name: &str, tracks: &dyn Fn(&Object) -> bool| {
+            self.history.released.contains(name)
+                || self.history.replaced.contains(name)
+                || self.api.contents().any(|it| tracks(it) && it.has_our_finalizer())
         };
-        for snapshot in self.cuts().filter(|snapshot| snapshot.exists) {
+        for snapshot in self.stored_snapshots().filter(|snapshot| snapshot.exists) {
             let Snapshot { name, handle, .. } = snapshot;
-            let kept = is_kept(name, &|content| content.stands_for(snapshot));
+            let kept = is_kept(name, &|content| content.tracks(snapshot));
             ensure!(kept, "no leak", "no content stands for {handle}, which was cut as {name}");
         }
         let mut volumes: Vec<&str> =
             self.drivers.iter().flat_map(|driver| &driver.scratch).map(String::as_str).collect();
-        for flight in self.flights.iter().chain(&self.late) {
-            let driver = self.driver(flight.site);
-            match &flight.load {
-                Load::Call(number, call) if !driver.is_void(*number, call) => match &**call {
+        for message in self.in_flight.iter().chain(&self.late) {
+            let driver = self.driver(message.backend);
+            match &message.payload {
+                Payload::Call(number, call) if !driver.is_void(*number, call) => match &**call {
                     Call::CreateSnapshot { name, .. } if driver.named(name).is_none() => {
-                        let kept = is_kept(name, &|content| content.announces(name) && driver.site.has(content));
+                        let kept =
+                            is_kept(name, &|content| content.records_create(name) && driver.backend.has(content));
                         ensure!(kept, "no leak", "call {number} may yet cut {name}, and no content stands for that");
                     }
                     Call::CreateVolume { request, .. } => volumes.push(&request.name),
@@ -78,66 +79,68 @@ impl World<'_> {
     }
 
     /// A content that loses its protection leaves behind only what it is meant to.
-    pub fn check_change(&mut self, Change { before, object, is_deletion }: &Change) -> Verdict {
-        if before.is_none() && object.is_content() && self.ledger.had_rivals {
-            self.excuse_revival(object);
+    pub fn check_change(&mut self, Change { before, object, is_deletion }: &Change) -> CheckResult {
+        if before.is_none() && object.is_content() && self.history.had_concurrent_writers {
+            self.allow_recreated_content(object);
         }
         if object.is_content() {
             self.note_settling(object);
             self.note_policy(before.as_deref(), object, *is_deletion);
         }
-        let Some(before) = before.as_deref().filter(|it| it.is_content() && it.is_protected()) else { return Ok(()) };
-        let is_let_go = *is_deletion || !object.is_protected();
+        let Some(before) = before.as_deref().filter(|it| it.is_content() && it.has_our_finalizer()) else {
+            return Ok(());
+        };
+        let is_released = *is_deletion || !object.has_our_finalizer();
         self.note_giving_up(
             before,
-            before.scratch_name().filter(|name| is_let_go || !object.records(keys::DRILL_STATE, name)),
+            before.scratch_name().filter(|name| is_released || !object.records(keys::DRILL_STATE, name)),
         );
-        if is_let_go {
+        if is_released {
             return self.check_release(before);
         }
         Ok(())
     }
 
-    fn check_release(&mut self, content: &Object) -> Verdict {
-        let stored = self.cuts().find(|snapshot| snapshot.exists && content.stands_for(snapshot));
-        let stored = stored.map(|it| (it.name.clone(), it.handle.clone(), self.has_heir(content, it)));
+    fn check_release(&mut self, content: &Object) -> CheckResult {
+        let stored = self.stored_snapshots().find(|snapshot| snapshot.exists && content.tracks(snapshot));
+        let stored = stored.map(|it| (it.name.clone(), it.handle.clone(), self.has_successor(content, it)));
         if content.is_abandoned() {
-            self.ledger.released.extend(content.requested_name().into_iter().chain(content.scratch_name()));
+            self.history.released.extend(content.requested_name().into_iter().chain(content.scratch_name()));
             // Nobody has been told of what this content cut, so its snapshot may start afresh.
             let is_unbound = |it: &&Rc<Object>| it.status(it.names().bound_field).is_null();
             if let Some(snapshot) = self.api.snapshot_of(content).filter(is_unbound) {
-                self.ledger.cut.remove(snapshot.uid());
+                self.history.cut.remove(snapshot.uid());
             }
         }
         let gives_up = content.is_unsettled() && self.note_giving_up(content, content.requested_name());
-        let Some((name, handle, has_heir)) = stored else { return Ok(()) };
+        let Some((name, handle, has_successor)) = stored else { return Ok(()) };
         if content.is_retained() || content.is_abandoned() {
-            self.ledger.released.insert(name);
+            self.history.released.insert(name);
         } else {
             // The heir may have been set to `Retain` since the API server confirmed it.
-            let is_left = gives_up || has_heir || self.ledger.retained_heirs.contains(&name);
+            let is_left = gives_up || has_successor || self.history.kept_by_successor.contains(&name);
             ensure!(is_left, "no leak", "{} has the policy Delete and was let go, but {handle} exists", content.key);
         }
         Ok(())
     }
 
     /// A create takes no precondition, so a rival's can bring back a content that was made and abandoned meanwhile.
-    fn excuse_revival(&mut self, content: &Object) {
+    fn allow_recreated_content(&mut self, content: &Object) {
         let planned_on = &content.spec(content.names().reference_field)["resourceVersion"];
         let is_overtaken = |it: &&Rc<Object>| planned_on.is_string() && it.meta("resourceVersion") != planned_on;
         if let Some(snapshot) = self.api.snapshot_of(content).filter(is_overtaken) {
-            self.ledger.cut.remove(snapshot.uid());
+            self.history.cut.remove(snapshot.uid());
         }
     }
 
     /// The driver has just cut a snapshot. Its name ends in the uid of the snapshot that asked for it.
-    pub fn check_new_cut(&mut self, site: Site) -> Verdict {
-        let cut = self.driver(site).snapshots.last().unwrap();
+    pub fn check_new_cut(&mut self, backend: Backend) -> CheckResult {
+        let cut = self.driver(backend).snapshots.last().unwrap();
         // An abandoned call has landed, and no object will ever show what it made.
-        if self.ledger.released.contains(&cut.name) && !self.api.contents().any(|content| content.stands_for(cut)) {
+        if self.history.released.contains(&cut.name) && !self.api.contents().any(|content| content.tracks(cut)) {
             return Ok(());
         }
-        if self.driver(site).has_discarded(&cut.name) {
+        if self.driver(backend).has_discarded(&cut.name) {
             return Ok(());
         }
         let name = cut.name.clone();
@@ -145,44 +148,45 @@ impl World<'_> {
         let snapshot = self.api.snapshots().filter(|it| Some(it.uid()) == uid && !it.is_terminating());
         let content = self.api.contents().filter(|it| it.snapshot_uid() == uid && !it.is_abandoned());
         for object in snapshot.chain(content) {
-            ensure!(self.ledger.cut.insert(object.uid().into()), "no loss", "{} is cut a second time", object.key);
+            ensure!(self.history.cut.insert(object.uid().into()), "no loss", "{} is cut a second time", object.key);
         }
         Ok(())
     }
 
     /// At the moment at which a process makes `call`.
-    pub(super) fn check_call(&mut self, place: usize, call: &Call) -> Verdict {
-        let site = self.processes[place].site;
+    pub(super) fn check_call(&mut self, index: usize, call: &Call) -> CheckResult {
+        let backend = self.processes[index].backend;
         match call {
             Call::CreateSnapshot { name, volumes, parameters, .. } => {
                 let is_same = |it: &Snapshot| it.volumes == *volumes && it.parameters == *parameters;
                 // The name of an abandoned call is free for the next content of the same snapshot, and a corrected class
                 // takes effect once a call has ended.
-                let is_free = self.ledger.released.contains(name) || self.ledger.hidden.contains(name);
+                let is_free = self.history.released.contains(name) || self.history.hidden.contains(name);
                 ensure!(
-                    self.driver(site).named(name).is_none_or(is_same) || is_free,
+                    self.driver(backend).named(name).is_none_or(is_same) || is_free,
                     "no leak",
                     "{name} is replayed as another request"
                 );
             }
             Call::DeleteSnapshot(SnapshotIds { handle, .. }) => {
                 ensure!(!handle.contains('/'), "no loss", "the member {handle} is deleted without its group");
-                let asks =
-                    |content: &Object| site.has(content) && content.handle() == Some(handle) && content.is_doomed();
+                let asks = |content: &Object| {
+                    backend.has(content) && content.handle() == Some(handle) && content.asks_for_deletion()
+                };
                 // A Secret may be read between the API server's word and the call, and no call takes a precondition.
-                let confirmed = &mut self.processes[place].confirmed;
+                let confirmed = &mut self.processes[index].confirmed;
                 let is_asked = self.api.contents().chain(confirmed.values()).any(|content| asks(content));
                 confirmed.retain(|_, content| !asks(content));
-                let exists = self.driver(site).holding(handle).is_some_and(|snapshot| snapshot.exists);
+                let exists = self.driver(backend).holding(handle).is_some_and(|snapshot| snapshot.exists);
                 ensure!(is_asked || !exists, "no loss", "{handle} is deleted, and no content asks for that");
-                self.check_holders(place, handle)?;
+                self.check_holders(index, handle)?;
             }
             Call::DeleteVolume { volume } => {
                 ensure!(volume.starts_with(SCRATCH), "no loss", "the volume {volume}, which no drill made, is deleted");
             }
             Call::CreateVolume { request, .. } => {
                 ensure!(!request.parameters.contains_key("subDir"), "no loss", "a drill restores over a live folder");
-                let is_retaining = self.case.has(Trait::RetainingStorageClass) && !request.parameters.is_empty();
+                let is_retaining = self.case.has(Setup::RetainingStorageClass) && !request.parameters.is_empty();
                 ensure!(!is_retaining, "no leak", "a drill uses a StorageClass with the reclaim policy Retain");
             }
             Call::ListSnapshots(_) | Call::ValidateVolumeCapabilities { .. } => {}
@@ -191,21 +195,27 @@ impl World<'_> {
     }
 
     /// At the moment at which a process asks for a content to be given up. It answers for the claims that it has seen.
-    pub(super) fn check_restores(&self, place: usize, key: &Key, action: Action, body: &serde_json::Value) -> Verdict {
+    pub(super) fn check_restores(
+        &self,
+        index: usize,
+        key: &Key,
+        action: Action,
+        body: &serde_json::Value,
+    ) -> CheckResult {
         let Some(content) = self.api.get(key).filter(|it| it.is_content() && !it.is_retained()) else { return Ok(()) };
         let marks = body["metadata"]["annotations"][content.names().being_deleted].is_string();
         let is_current = |version: &serde_json::Value| version == content.meta("resourceVersion");
-        let dooms = match action {
+        let releases = match action {
             Action::Delete => is_current(&body["preconditions"]["resourceVersion"]),
             _ => marks && is_current(&body["metadata"]["resourceVersion"]),
         };
         // A member's content has no say over the storage.
-        let Some(snapshot) = self.api.snapshot_of(content).filter(|it| dooms && it.owner().is_none()) else {
+        let Some(snapshot) = self.api.snapshot_of(content).filter(|it| releases && it.owner().is_none()) else {
             return Ok(());
         };
         for source in self.members_of(snapshot).iter().chain([snapshot]) {
             let is_seen =
-                |claim: &Object| self.processes[place].seen.get(&claim.key).is_some_and(|it| it.uid() == claim.uid());
+                |claim: &Object| self.processes[index].seen.get(&claim.key).is_some_and(|it| it.uid() == claim.uid());
             // A claim in another namespace that was meant for an earlier snapshot of this name does not count.
             let is_recent =
                 |claim: &Object| claim.meta("labels")["of"] == source.uid() && self.clock < FOREIGN_RESTORE_LIMIT;
@@ -223,13 +233,13 @@ impl World<'_> {
     }
 
     /// A change that one of our writes has made.
-    pub(super) fn check_deletion(&self, Change { before, object, is_deletion }: &Change) -> Verdict {
+    pub(super) fn check_deletion(&self, Change { before, object, is_deletion }: &Change) -> CheckResult {
         let key = &object.key;
         let Some(before) = before else {
             let snapshot = object.is_content().then(|| self.api.snapshot_of(object)).flatten();
-            let is_bare =
+            let lacks_finalizer =
                 snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.names().snapshot_finalizer));
-            ensure!(!is_bare, "no leak", "{key} is made before its snapshot has a finalizer");
+            ensure!(!lacks_finalizer, "no leak", "{key} is made before its snapshot has a finalizer");
             if let Some(group) = snapshot.filter(|it| it.family() == Family::Group) {
                 let mut claims =
                     self.api.selected_claims(&group.key.namespace).filter(|claim| claim.is_older_than(group));
@@ -244,9 +254,9 @@ impl World<'_> {
             let gives_up = deletes || (object.is_being_deleted() && !before.is_being_deleted());
             ensure!(!(gives_up && is_needed), "no loss", "{key} is given up while its snapshot lives");
             ensure!(!(deletes && before.is_retained()), "no loss", "{key} is deleted although its policy is Retain");
-            let is_let_go = before.is_protected() && (*is_deletion || !object.is_protected());
+            let is_released = before.has_our_finalizer() && (*is_deletion || !object.has_our_finalizer());
             ensure!(
-                !(is_let_go && is_needed) || before.is_abandoned(),
+                !(is_released && is_needed) || before.is_abandoned(),
                 "no loss",
                 "{key} goes while its snapshot lives"
             );

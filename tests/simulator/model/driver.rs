@@ -8,14 +8,14 @@ use snapwarden::api::{Family, Parameters, Str, Time};
 use snapwarden::csi::classify;
 use tonic::{Code, Status};
 
-use super::layout::Site;
-use crate::script::{Case, Mishap, Trait};
+use super::layout::Backend;
+use crate::script::{CallFault, Case, Setup};
 
 const SIZE: i64 = 1 << 30;
 
 /// A snapshot or a group. Deleted ones are remembered, for the checks.
 pub struct Snapshot {
-    pub site: Site,
+    pub backend: Backend,
     pub name: String,
     pub family: Family,
     pub handle: Str,
@@ -30,7 +30,7 @@ pub struct Snapshot {
 }
 
 pub struct Driver {
-    pub site: Site,
+    pub backend: Backend,
     /// How many answers about a new snapshot say that it is not ready.
     slowness: u8,
     respells: bool,
@@ -104,11 +104,11 @@ fn is_after_lookup(code: Code) -> bool {
 }
 
 impl Driver {
-    pub fn new(site: Site, case: &Case) -> Driver {
-        let slowness = if case.has(Trait::SlowDriver) { 2 } else { 0 };
-        let respells = case.has(Trait::RespellingDriver);
+    pub fn new(backend: Backend, case: &Case) -> Driver {
+        let slowness = if case.has(Setup::SlowDriver) { 2 } else { 0 };
+        let respells = case.has(Setup::RespellingDriver);
         let (failing, finished) = Default::default();
-        Driver { site, slowness, respells, failing, snapshots: Vec::new(), scratch: Vec::new(), finished }
+        Driver { backend, slowness, respells, failing, snapshots: Vec::new(), scratch: Vec::new(), finished }
     }
 
     pub fn named(&self, name: &str) -> Option<&Snapshot> {
@@ -136,7 +136,7 @@ impl Driver {
     }
 
     /// `is_known` says that the caller has a handle on record, so that it makes no use of a failure as evidence.
-    pub fn serve(&mut self, number: u64, call: &Call, mishap: Option<Mishap>, is_known: bool) -> Outcome {
+    pub fn serve(&mut self, number: u64, call: &Call, fault: Option<CallFault>, is_known: bool) -> Outcome {
         if self.is_void(number, call) {
             return refuse(Code::Aborted);
         }
@@ -146,15 +146,15 @@ impl Driver {
         if let Some(code) = is_create.then(|| self.next_failure(&name)).flatten() {
             return self.perform(number, call).and(refuse(code));
         }
-        match mishap {
-            Some(Mishap::Repeatedly(code, _) | Mishap::Forever(code))
+        match fault {
+            Some(CallFault::Repeatedly(code, _) | CallFault::Forever(code))
                 if matches!(call, Call::CreateSnapshot { .. }) =>
             {
-                let repeats = if let Some(Mishap::Repeatedly(_, repeats)) = mishap { Some(repeats) } else { None };
+                let repeats = if let Some(CallFault::Repeatedly(_, repeats)) = fault { Some(repeats) } else { None };
                 self.failing.insert(name, (code, repeats));
                 self.perform(number, call).and(if may_follow_work(code) { refuse(code) } else { broken_connection() })
             }
-            Some(Mishap::Discard) if matches!(call, Call::CreateSnapshot { family: Family::Single, .. }) => {
+            Some(CallFault::Discard) if matches!(call, Call::CreateSnapshot { family: Family::Single, .. }) => {
                 let Some(unready) = self.snapshots.iter_mut().find(|it| it.exists && it.name == name && !it.was_ready)
                 else {
                     return self.perform(number, call);
@@ -163,10 +163,10 @@ impl Driver {
                 self.finish(number, call);
                 refuse(Code::Internal)
             }
-            Some(Mishap::After(code)) if is_create && may_follow_work(code) => {
+            Some(CallFault::After(code)) if is_create && may_follow_work(code) => {
                 self.perform(number, call).and(refuse(code))
             }
-            Some(Mishap::Before(code) | Mishap::After(code)) if is_create && is_after_lookup(code) => {
+            Some(CallFault::Before(code) | CallFault::After(code)) if is_create && is_after_lookup(code) => {
                 if !is_known && (self.named(&name).is_some() || self.scratch.contains(&name)) {
                     return self.perform(number, call);
                 }
@@ -174,16 +174,18 @@ impl Driver {
                 refuse(code)
             }
             // It takes back what it has made before it refuses for good.
-            Some(Mishap::After(code)) if is_create => refuse(code),
+            Some(CallFault::After(code)) if is_create => refuse(code),
             // For the deletion of a volume, that is the word for success.
-            Some(Mishap::Before(Code::NotFound) | Mishap::After(Code::NotFound)) if deletes_volume => {
+            Some(CallFault::Before(Code::NotFound) | CallFault::After(Code::NotFound)) if deletes_volume => {
                 self.perform(number, call)
             }
-            Some(Mishap::Before(code)) => refuse(code),
-            Some(Mishap::After(code)) => self.perform(number, call).and(refuse(code)),
-            Some(Mishap::Hangup) => self.perform(number, call).and(broken_connection()),
-            Some(Mishap::Timeout) => broken_connection(),
-            Some(Mishap::Repeatedly(..) | Mishap::Forever(_) | Mishap::Discard) | None => self.perform(number, call),
+            Some(CallFault::Before(code)) => refuse(code),
+            Some(CallFault::After(code)) => self.perform(number, call).and(refuse(code)),
+            Some(CallFault::BrokenConnection) => self.perform(number, call).and(broken_connection()),
+            Some(CallFault::Timeout) => broken_connection(),
+            Some(CallFault::Repeatedly(..) | CallFault::Forever(_) | CallFault::Discard) | None => {
+                self.perform(number, call)
+            }
         }
     }
 
@@ -275,7 +277,7 @@ impl Driver {
     }
 
     /// A ready snapshot that no call has made.
-    pub fn inherit(&mut self, family: Family, name: &str, volumes: &[Str]) {
+    pub fn add_preexisting(&mut self, family: Family, name: &str, volumes: &[Str]) {
         self.cut(family, name, volumes, &Parameters::new());
         let snapshot = self.snapshots.last_mut().unwrap();
         (snapshot.unready, snapshot.was_ready) = (0, true);
@@ -283,10 +285,10 @@ impl Driver {
 
     fn cut(&mut self, family: Family, name: &str, volumes: &[Str], parameters: &Parameters) {
         self.snapshots.push(Snapshot {
-            site: self.site,
+            backend: self.backend,
             name: name.into(),
             family,
-            handle: format!("{}{}", self.site.handle_prefix(), self.snapshots.len()).into(),
+            handle: format!("{}{}", self.backend.handle_prefix(), self.snapshots.len()).into(),
             volumes: volumes.to_vec(),
             parameters: parameters.clone(),
             exists: true,

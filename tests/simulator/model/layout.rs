@@ -3,7 +3,7 @@
 use snapwarden::api::{Family, Key, Kind, keys};
 
 use super::object::Object;
-use crate::script::{Case, Trait};
+use crate::script::{Case, Setup};
 
 pub const NAMESPACE: &str = "team";
 const SECOND_NAMESPACE: &str = "guests";
@@ -12,7 +12,7 @@ const NODES: [&str; 2] = ["north", "south"];
 
 /// One instance of a driver, which has a storage of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct Backend {
     pub driver: &'static str,
     /// Only in per-node mode.
     pub node: Option<&'static str>,
@@ -24,13 +24,13 @@ pub struct Disk {
     pub claim: Key,
     pub volume: &'static str,
     pub handle: &'static str,
-    pub site: Site,
+    pub backend: Backend,
     /// Whether it has the label that groups select.
     pub is_selected: bool,
 }
 
 pub struct Layout {
-    pub sites: Vec<Site>,
+    pub backends: Vec<Backend>,
     /// Two in the first namespace and at the first site. If there is a second of either, a third disk is there.
     pub disks: Vec<Disk>,
 }
@@ -38,14 +38,14 @@ pub struct Layout {
 impl Layout {
     pub fn of(case: &Case) -> Layout {
         let [two_namespaces, two_drivers, per_node] =
-            [Trait::TwoNamespaces, Trait::TwoDrivers, Trait::PerNode].map(|each| case.has(each));
-        let first = Site { driver: DRIVERS[0], node: per_node.then_some(NODES[0]) };
-        let second = Site { driver: DRIVERS[usize::from(two_drivers)], node: per_node.then_some(NODES[1]) };
+            [Setup::TwoNamespaces, Setup::TwoDrivers, Setup::PerNode].map(|each| case.has(each));
+        let first = Backend { driver: DRIVERS[0], node: per_node.then_some(NODES[0]) };
+        let second = Backend { driver: DRIVERS[usize::from(two_drivers)], node: per_node.then_some(NODES[1]) };
         let disk = |name| Disk {
             claim: Key::claim(NAMESPACE, name),
             volume: name,
             handle: name,
-            site: first,
+            backend: first,
             is_selected: true,
         };
         // It has the first disk's name and handle wherever it may, so that a mix-up shows.
@@ -53,12 +53,12 @@ impl Layout {
             claim: if two_namespaces { Key::claim(SECOND_NAMESPACE, "data") } else { Key::claim(NAMESPACE, "extra") },
             volume: "extra",
             handle: if two_drivers { "data" } else { "extra" },
-            site: second,
+            backend: second,
             is_selected: two_namespaces,
         };
         let third = (two_namespaces || first != second).then_some(third);
         Layout {
-            sites: if first == second { vec![first] } else { vec![first, second] },
+            backends: if first == second { vec![first] } else { vec![first, second] },
             disks: [disk("data"), disk("logs")].into_iter().chain(third).collect(),
         }
     }
@@ -78,7 +78,7 @@ impl Layout {
     }
 }
 
-impl Site {
+impl Backend {
     pub fn class(self, family: Family) -> Key {
         Key::class(family, if self.driver == DRIVERS[0] { "gold" } else { "silver" })
     }
@@ -104,6 +104,6 @@ impl Site {
 
 impl Disk {
     pub fn is_source_of(&self, content: &Object) -> bool {
-        content.spec("driver") == self.site.driver && content.is_cut_from(self.handle)
+        content.spec("driver") == self.backend.driver && content.is_cut_from(self.handle)
     }
 }

@@ -94,7 +94,7 @@ impl Object {
         matches!(self.key.kind, Kind::Content(_))
     }
 
-    pub fn is_protected(&self) -> bool {
+    pub fn has_our_finalizer(&self) -> bool {
         self.has_finalizer(self.names().content_finalizer)
     }
 
@@ -115,7 +115,7 @@ impl Object {
     }
 
     /// Whether it asks for its snapshot to be deleted from the storage.
-    pub fn is_doomed(&self) -> bool {
+    pub fn asks_for_deletion(&self) -> bool {
         self.is_terminating() && !self.is_retained() && (self.is_being_deleted() || self.snapshot_uid().is_none())
     }
 

@@ -8,12 +8,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use crate::check::{Verdict, Violation};
+use crate::check::{CheckResult, Violation};
 use crate::script::{Case, Move};
 use crate::trace::Trace;
 use crate::world::{Milestone, World};
 
-fn run(case: &Case, trace: &mut Trace) -> Verdict {
+fn run(case: &Case, trace: &mut Trace) -> CheckResult {
     let attempt = AssertUnwindSafe(|| {
         let mut world = World::new(case, trace)?;
         case.moves.iter().try_for_each(|next| world.play(*next))?;
@@ -23,7 +23,7 @@ fn run(case: &Case, trace: &mut Trace) -> Verdict {
 }
 
 /// The error is the report.
-pub fn examine(case: &Case) -> Result<(), String> {
+pub fn run_and_shrink(case: &Case) -> Result<(), String> {
     let Err(Violation { promise, .. }) = run(case, &mut Trace(None)) else { return Ok(()) };
     let (case, mut trace) = (shrink(case.clone(), promise), Trace(Some(Vec::new())));
     let Violation { detail, .. } = run(&case, &mut trace).expect_err("a case fails in the same way each time");
@@ -33,11 +33,11 @@ pub fn examine(case: &Case) -> Result<(), String> {
 /// Runs a case that keeps the promises. The error says that it does not pass through each of `milestones` in turn.
 pub fn follow(case: &Case, milestones: &[Milestone]) -> Result<(), String> {
     let mut trace = Trace(Some(Vec::new()));
-    let mut walk = || -> Verdict<usize> {
+    let mut walk = || -> CheckResult<usize> {
         let mut world = World::new(case, &mut trace)?;
         world.milestones = milestones;
         case.moves.iter().try_for_each(|next| world.play(*next))?;
-        world.heal()?;
+        world.stop_faults()?;
         Ok(milestones.len() - world.milestones.len())
     };
     match walk().expect("the case keeps the promises") {
@@ -64,9 +64,9 @@ fn simplifications(case: &Case) -> impl Iterator<Item = Case> {
     let count = case.moves.len();
     let spans = [8, 2, 1].into_iter().flat_map(move |length| (length..=count).rev().map(move |end| end - length..end));
     let fewer_moves = spans.map(move |span| edited(&|case| drop(case.moves.drain(span.clone()))));
-    let fewer_traits = (0..case.traits.len()).map(move |place| edited(&|case| _ = case.traits.remove(place)));
-    let shorter_runs = case.moves.iter().enumerate().filter_map(move |(place, next)| match next {
-        Move::Run(steps @ 2..) => Some(edited(&|case| case.moves[place] = Move::Run(steps - 1))),
+    let fewer_traits = (0..case.setup.len()).map(move |index| edited(&|case| _ = case.setup.remove(index)));
+    let shorter_runs = case.moves.iter().enumerate().filter_map(move |(index, next)| match next {
+        Move::Run(steps @ 2..) => Some(edited(&|case| case.moves[index] = Move::Run(steps - 1))),
         _ => None,
     });
     fewer_moves.chain(fewer_traits).chain(shorter_runs)

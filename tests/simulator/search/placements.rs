@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use snapwarden::api::{Family, Kind};
 use tonic::Code;
 
-use super::{examine, in_parallel};
-use crate::check::Verdict;
-use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes, raced_deletion};
+use super::{in_parallel, run_and_shrink};
+use crate::check::CheckResult;
+use crate::script::{Act, CallFault, Case, Move, RequestFault, Setup, codes, raced_deletion};
 use crate::trace::Trace;
-use crate::world::{Load, World};
+use crate::world::{Payload, World};
 
 /// One code of each certainty. The machine treats the others alike, as the single faults show with all of them.
 const TYPICAL_CODES: [Code; 3] = [Code::Unavailable, Code::Internal, Code::InvalidArgument];
@@ -17,8 +17,8 @@ const TYPICAL_CODES: [Code; 3] = [Code::Unavailable, Code::Internal, Code::Inval
 const RACE: Move = Move::User(Act::DeleteInARace(0));
 
 /// A snapshot is asked for and, once all has settled, deleted.
-pub struct Life {
-    traits: Vec<Trait>,
+pub struct Lifecycle {
+    setup: Vec<Setup>,
     family: Family,
     start: Prefix,
 }
@@ -30,18 +30,18 @@ struct Prefix {
     is_deleted: bool,
 }
 
-impl Life {
-    pub fn new(family: Family, traits: &[Trait]) -> Life {
-        let opening = if family == Family::Group { Act::TakeGroup(0) } else { Act::Take(0) };
-        Life {
+impl Lifecycle {
+    pub fn new(family: Family, setup: &[Setup]) -> Lifecycle {
+        let opening = if family == Family::Group { Act::TakeGroup(0) } else { Act::TakeSnapshot(0) };
+        Lifecycle {
             start: Prefix { moves: vec![Move::User(opening)], is_deleted: false },
-            traits: traits.iter().copied().chain((family == Family::Group).then_some(Trait::Groups)).collect(),
+            setup: setup.iter().copied().chain((family == Family::Group).then_some(Setup::Groups)).collect(),
             family,
         }
     }
 
     /// The deletion comes at once, and misses the first finalizer. The watch shows it late, so a content is made.
-    pub fn with_raced_deletion(mut self) -> Life {
+    pub fn with_raced_deletion(mut self) -> Lifecycle {
         self.start.moves.extend(raced_deletion(self.family));
         self.start.is_deleted = true;
         self
@@ -53,7 +53,7 @@ impl Life {
         let runs = AtomicUsize::new(0);
         let attempt = |prefix: &Prefix| {
             runs.fetch_add(1, Ordering::Relaxed);
-            examine(&self.complete(prefix))
+            run_and_shrink(&self.complete(prefix))
         };
         in_parallel(1, |_| attempt(&self.start));
         let firsts = self.extensions(&self.start, &codes);
@@ -67,7 +67,7 @@ impl Life {
 
     fn complete(&self, prefix: &Prefix) -> Case {
         let rest = (!prefix.is_deleted).then_some([Move::Settle, self.deletion()]).into_iter().flatten();
-        Case { traits: self.traits.clone(), moves: prefix.moves.iter().copied().chain(rest).collect() }
+        Case { setup: self.setup.clone(), moves: prefix.moves.iter().copied().chain(rest).collect() }
     }
 
     fn deletion(&self) -> Move {
@@ -77,7 +77,7 @@ impl Life {
     /// `prefix` with one more fault, at each step that follows it.
     fn extensions(&self, prefix: &Prefix, codes: &[Code]) -> Vec<Prefix> {
         let (case, mut trace, mut found) = (self.complete(prefix), Trace(None), Vec::new());
-        let mut walk = || -> Verdict {
+        let mut walk = || -> CheckResult {
             let (mut world, mut here) = (World::new(&case, &mut trace)?, prefix.clone());
             here.moves.iter().try_for_each(|next| world.play(*next))?;
             loop {
@@ -118,24 +118,27 @@ impl Life {
     /// What can go wrong just now. An early deletion counts as a fault, and so does the moment at which one lands.
     fn faults(&self, world: &World, here: &Prefix, codes: &[Code]) -> Vec<Move> {
         let mut faults = Vec::new();
-        let next = world.flights.front();
-        match next.map(|flight| &flight.load).filter(|_| !world.is_fault_waiting()) {
-            Some(Load::Request(_)) => faults.extend([Loss::LateRequest, Loss::Reply, Loss::SlowReply].map(Move::Lose)),
-            Some(Load::Secret) => faults.push(Move::Lose(Loss::Request)),
-            Some(Load::Call(..)) => {
-                let refusals = codes.iter().flat_map(|code| [Mishap::Before(*code), Mishap::After(*code)]);
-                faults.extend(refusals.chain([Mishap::Hangup, Mishap::Timeout]).map(Move::Spoil));
+        let next = world.in_flight.front();
+        match next.map(|message| &message.payload).filter(|_| !world.is_fault_waiting()) {
+            Some(Payload::Request(_)) => faults.extend(
+                [RequestFault::LateRequest, RequestFault::Reply, RequestFault::SlowReply].map(Move::FailRequest),
+            ),
+            Some(Payload::Secret) => faults.push(Move::FailRequest(RequestFault::Request)),
+            Some(Payload::Call(..)) => {
+                let refusals = codes.iter().flat_map(|code| [CallFault::Before(*code), CallFault::After(*code)]);
+                faults.extend(refusals.chain([CallFault::BrokenConnection, CallFault::Timeout]).map(Move::FailCall));
                 faults.push(Move::RestartDriver);
             }
-            Some(Load::Reply(..) | Load::CallResult(..)) | None => {}
+            Some(Payload::Reply(..) | Payload::CallResult(..)) | None => {}
         }
         // A process that is not next to be served has the same to lose when its turn comes.
-        let places = world.processes.iter().zip(0..).filter(|(it, _)| next.is_none_or(|next| next.sender == it.id));
-        faults.extend(places.flat_map(|(_, place)| [Move::Crash(place), Move::Twin(place)]));
-        faults.extend((0..world.late.len() as u8).map(Move::Land));
+        let indices = world.processes.iter().zip(0..).filter(|(it, _)| next.is_none_or(|next| next.sender == it.id));
+        faults.extend(indices.flat_map(|(_, index)| [Move::Crash(index), Move::ToggleReplica(index)]));
+        faults.extend((0..world.late.len() as u8).map(Move::ApplyLate));
         faults.extend((!here.is_deleted).then(|| self.deletion()));
-        let is_bare = world.api.snapshots().any(|it| it.family() == self.family && it.finalizers().next().is_none());
-        faults.extend((is_bare && !here.moves.contains(&RACE)).then_some(RACE));
+        let lacks_finalizer =
+            world.api.snapshots().any(|it| it.family() == self.family && it.finalizers().next().is_none());
+        faults.extend((lacks_finalizer && !here.moves.contains(&RACE)).then_some(RACE));
         faults
     }
 }

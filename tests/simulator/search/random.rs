@@ -7,52 +7,52 @@ use fastrand::Rng;
 use snapwarden::api::{Family, Kind};
 
 use crate::model::layout::Layout;
-use crate::script::{Act, Case, Loss, Mishap, Move, Trait, codes, raced_deletion};
+use crate::script::{Act, CallFault, Case, Move, RequestFault, Setup, codes, raced_deletion};
 
-type Sort = fn(&mut Rng) -> Move;
+type MoveGenerator = fn(&mut Rng) -> Move;
 
 /// Each with how often it is there, in percent.
-const TRAITS: [(Trait, u8); 16] = [
-    (Trait::Split, 35),
-    (Trait::Groups, 25),
-    (Trait::Drills, 30),
-    (Trait::DrillingClass, 60),
-    (Trait::RetainingClass, 15),
-    (Trait::Secrets, 30),
-    (Trait::SlowDriver, 25),
-    (Trait::BlindDriver, 15),
-    (Trait::GivesUp, 15),
-    (Trait::Narrow, 15),
-    (Trait::TwoNamespaces, 25),
-    (Trait::TwoDrivers, 12),
-    (Trait::PerNode, 12),
-    (Trait::PinningClass, 10),
-    (Trait::RespellingDriver, 15),
-    (Trait::RetainingStorageClass, 5),
+const SETUPS: [(Setup, u8); 16] = [
+    (Setup::Split, 35),
+    (Setup::Groups, 25),
+    (Setup::Drills, 30),
+    (Setup::DrillingClass, 60),
+    (Setup::RetainingClass, 15),
+    (Setup::Secrets, 30),
+    (Setup::SlowDriver, 25),
+    (Setup::NoListSnapshots, 15),
+    (Setup::OneCreateAttempt, 15),
+    (Setup::FewWorkers, 15),
+    (Setup::TwoNamespaces, 25),
+    (Setup::TwoDrivers, 12),
+    (Setup::PerNode, 12),
+    (Setup::PinningClass, 10),
+    (Setup::RespellingDriver, 15),
+    (Setup::RetainingStorageClass, 5),
 ];
 
-const FAULTS: [Sort; 17] = [
-    |rng| Move::Lose(rng.choice([Loss::Request, Loss::LateRequest]).unwrap()),
-    |_| Move::Lose(Loss::Reply),
-    |_| Move::Lose(Loss::SlowReply),
-    |rng| Move::Spoil(Mishap::Before(code(rng))),
-    |rng| Move::Spoil(Mishap::After(code(rng))),
-    |rng| Move::Spoil(rng.choice([Mishap::Hangup, Mishap::Timeout]).unwrap()),
+const FAULTS: [MoveGenerator; 17] = [
+    |rng| Move::FailRequest(rng.choice([RequestFault::Request, RequestFault::LateRequest]).unwrap()),
+    |_| Move::FailRequest(RequestFault::Reply),
+    |_| Move::FailRequest(RequestFault::SlowReply),
+    |rng| Move::FailCall(CallFault::Before(code(rng))),
+    |rng| Move::FailCall(CallFault::After(code(rng))),
+    |rng| Move::FailCall(rng.choice([CallFault::BrokenConnection, CallFault::Timeout]).unwrap()),
     |rng| Move::Crash(rng.u8(..4)),
     |rng| Move::Reconfigure(rng.u8(..4)),
-    |rng| Move::Twin(rng.u8(..4)),
+    |rng| Move::ToggleReplica(rng.u8(..4)),
     |rng| Move::Stall(rng.u8(..4), kind(rng)),
     |rng| Move::Stall(rng.u8(..4), Kind::Content(family(rng))),
     |rng| Move::Relist(rng.u8(..4), kind(rng)),
     |rng| rng.choice([Move::RestartDriver, Move::RestartDriver, Move::StopDriver]).unwrap(),
-    |rng| Move::Spoil(Mishap::Repeatedly(habit(rng), rng.u8(1..6))),
-    |rng| Move::Spoil(Mishap::Forever(habit(rng))),
-    |_| Move::Spoil(Mishap::Discard),
+    |rng| Move::FailCall(CallFault::Repeatedly(repeated_code(rng), rng.u8(1..6))),
+    |rng| Move::FailCall(CallFault::Forever(repeated_code(rng))),
+    |_| Move::FailCall(CallFault::Discard),
     |_| Move::Wait,
 ];
 
 const ACTS: [fn(u8) -> Act; 23] = [
-    Act::Take,
+    Act::TakeSnapshot,
     Act::Delete,
     Act::DeleteInARace,
     Act::DeleteContent,
@@ -68,12 +68,12 @@ const ACTS: [fn(u8) -> Act; 23] = [
     Act::AskForDrill,
     Act::ForgeDrill,
     Act::Restore,
-    Act::RestoreUnheld,
+    Act::RestoreWithoutFinalizer,
     |_| Act::EndRestore,
     Act::EndBackup,
     Act::Import,
     |_| Act::Expire,
-    Act::Share,
+    Act::MoveData,
     Act::Copy,
 ];
 
@@ -89,21 +89,21 @@ const GROUP_ACTS: [fn(u8) -> Act; 7] = [
 
 pub fn case(seed: u64) -> Case {
     let rng = &mut Rng::with_seed(seed);
-    let traits: Vec<Trait> = TRAITS.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|it| it.0).collect();
-    let has_groups = traits.contains(&Trait::Groups);
+    let setup: Vec<Setup> = SETUPS.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|it| it.0).collect();
+    let has_groups = setup.contains(&Setup::Groups);
     let faults = rng.choose_multiple(FAULTS, 4);
     let mut acts = rng.choose_multiple(ACTS, 3);
     acts.push(Act::Delete);
     acts.extend(rng.choice(GROUP_ACTS).filter(|_| has_groups));
 
-    let has_third_claim = Layout::of(&Case { traits: traits.clone(), moves: Vec::new() }).disks.len() > 2;
-    acts.extend(has_third_claim.then_some(Act::Take as fn(u8) -> Act));
-    let across: [fn(u8) -> Act; 3] = [Act::RestoreAcross, Act::PretendRestore, Act::Copy];
-    acts.extend(rng.choice(across).filter(|_| traits.contains(&Trait::TwoNamespaces)));
-    acts.extend((traits.contains(&Trait::PerNode) && rng.bool()).then_some(Act::ToggleNode as fn(u8) -> Act));
+    let has_third_claim = Layout::of(&Case { setup: setup.clone(), moves: Vec::new() }).disks.len() > 2;
+    acts.extend(has_third_claim.then_some(Act::TakeSnapshot as fn(u8) -> Act));
+    let across: [fn(u8) -> Act; 3] = [Act::RestoreInOtherNamespace, Act::StuckPvcInOtherNamespace, Act::Copy];
+    acts.extend(rng.choice(across).filter(|_| setup.contains(&Setup::TwoNamespaces)));
+    acts.extend((setup.contains(&Setup::PerNode) && rng.bool()).then_some(Act::ToggleNode as fn(u8) -> Act));
 
     let opening = match (has_groups, rng.u8(..8) == 0) {
-        (false, false) => Act::Take,
+        (false, false) => Act::TakeSnapshot,
         (false, true) => Act::Import,
         (true, false) => Act::TakeGroup,
         (true, true) => Act::ImportGroup,
@@ -115,34 +115,34 @@ pub fn case(seed: u64) -> Case {
         moves.push(match rng.u8(..20) {
             0..6 => Move::Run(rng.u8(1..=longest_run)),
             6..8 => Move::Serve(rng.u8(..4)),
-            8..10 => Move::Show(rng.u8(..4)),
-            10 => Move::Land(rng.u8(..4)),
+            8..10 => Move::Deliver(rng.u8(..4)),
+            10 => Move::ApplyLate(rng.u8(..4)),
             11..16 => rng.choice(&faults).unwrap()(rng),
             _ => Move::User(rng.choice(&acts).unwrap()(rng.u8(..16))),
         });
     }
-    moves.splice(..0, prelude(rng, &traits));
-    Case { traits, moves }
+    moves.splice(..0, prelude(rng, &setup));
+    Case { setup, moves }
 }
 
 /// Some seeds begin with a watch that is already behind, which chance seldom brings about before the first request.
-fn prelude(rng: &mut Rng, traits: &[Trait]) -> Vec<Move> {
-    let family = if traits.contains(&Trait::Groups) { Family::Group } else { Family::Single };
-    let has_second_site = traits.contains(&Trait::TwoDrivers) || traits.contains(&Trait::PerNode);
-    let twin = 1 + u8::from(traits.contains(&Trait::Split)) + u8::from(has_second_site);
+fn prelude(rng: &mut Rng, setup: &[Setup]) -> Vec<Move> {
+    let family = if setup.contains(&Setup::Groups) { Family::Group } else { Family::Single };
+    let has_second_backend = setup.contains(&Setup::TwoDrivers) || setup.contains(&Setup::PerNode);
+    let replica = 1 + u8::from(setup.contains(&Setup::Split)) + u8::from(has_second_backend);
     let claim = Move::User(Act::ToggleClaim(rng.u8(..2)));
     match rng.u8(..24) {
         0 => vec![claim, Move::CatchUp, Move::Stall(0, Kind::Pvc), claim],
-        1 => vec![Move::Twin(0), Move::Stall(twin, Kind::Snapshot(family))],
-        2 => vec![Move::Twin(0), Move::Stall(twin, Kind::Content(family))],
+        1 => vec![Move::ToggleReplica(0), Move::Stall(replica, Kind::Snapshot(family))],
+        2 => vec![Move::ToggleReplica(0), Move::Stall(replica, Kind::Content(family))],
         // A copy needs a ready snapshot, and most seeds are over before they have one.
         3..6 => {
-            let copies = [Act::Take(rng.u8(..16)), Act::Copy(rng.u8(..16)), Act::Copy(rng.u8(..16))];
+            let copies = [Act::TakeSnapshot(rng.u8(..16)), Act::Copy(rng.u8(..16)), Act::Copy(rng.u8(..16))];
             copies.into_iter().flat_map(|act| [Move::User(act), Move::Run(rng.u8(8..16))]).collect()
         }
         6 => {
             let crash = [Move::Run(rng.u8(1..8)), Move::Crash(0)];
-            [&[Move::User(Act::Take(rng.u8(..16)))][..], &raced_deletion(Family::Single), &crash].concat()
+            [&[Move::User(Act::TakeSnapshot(rng.u8(..16)))][..], &raced_deletion(Family::Single), &crash].concat()
         }
         _ => Vec::new(),
     }
@@ -153,7 +153,7 @@ fn code(rng: &mut Rng) -> tonic::Code {
 }
 
 /// A code that production drivers repeat although the snapshot exists.
-fn habit(rng: &mut Rng) -> tonic::Code {
+fn repeated_code(rng: &mut Rng) -> tonic::Code {
     use tonic::Code::*;
     rng.choice([Internal, Internal, Unknown, Aborted, NotFound, FailedPrecondition, ResourceExhausted]).unwrap()
 }

@@ -12,18 +12,18 @@ use snapwarden::plan::Role;
 
 use self::process::Event;
 pub use self::process::Process;
-pub use self::serve::{Flight, Load};
-use crate::check::{Ledger, Verdict, ensure};
+pub use self::serve::{Message, Payload};
+use crate::check::{CheckResult, History, ensure};
 use crate::model::api::Api;
 use crate::model::driver::{Driver, Snapshot};
-use crate::model::layout::{Layout, Site};
+use crate::model::layout::{Backend, Layout};
 use crate::model::object::Object;
-use crate::script::{Case, Loss, Mishap, Move, Trait, pick};
+use crate::script::{CallFault, Case, Move, RequestFault, Setup, pick};
 use crate::trace::{Trace, note};
 
 /// Longer than any pause that the processes make, so a cluster that has been still for this long stays so.
-const STILLNESS: Duration = Duration::from_secs(35);
-/// `--settle-timeout`. With the longest pause it is shorter than [`STILLNESS`].
+const QUIET_PERIOD: Duration = Duration::from_secs(35);
+/// `--settle-timeout`. With the longest pause it is shorter than [`QUIET_PERIOD`].
 pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_STEPS: usize = 2000;
 /// Work takes time too, or a stalled watch would never recover while the processes are busy.
@@ -40,10 +40,10 @@ pub struct World<'c> {
     /// One for each site.
     pub drivers: Vec<Driver>,
     pub processes: Vec<Process>,
-    pub flights: VecDeque<Flight>,
+    pub in_flight: VecDeque<Message>,
     /// What its sender has given up on, and may yet land.
-    pub late: Vec<Flight>,
-    pub ledger: Ledger,
+    pub late: Vec<Message>,
+    pub history: History,
     pub trace: &'c mut Trace,
     /// Those that have yet to be reached, in order.
     pub milestones: &'c [Milestone],
@@ -51,10 +51,10 @@ pub struct World<'c> {
     /// For how much of that time the drivers have been up.
     pub uptime: Duration,
     /// When a process last asked for a write, or for a call that changes something.
-    last_deed: Duration,
+    last_mutation: Duration,
     busy_steps: usize,
-    losses: VecDeque<Loss>,
-    mishaps: VecDeque<Mishap>,
+    request_faults: VecDeque<RequestFault>,
+    call_faults: VecDeque<CallFault>,
     driver_returns: Option<Duration>,
     /// How many processes have started, and how many calls have been made.
     starts: usize,
@@ -62,44 +62,44 @@ pub struct World<'c> {
 }
 
 impl<'c> World<'c> {
-    pub fn new(case: &'c Case, trace: &'c mut Trace) -> Verdict<World<'c>> {
+    pub fn new(case: &'c Case, trace: &'c mut Trace) -> CheckResult<World<'c>> {
         let layout = Layout::of(case);
         let mut world = World {
             case,
             api: Api::default(),
             has_secret: true,
-            drivers: layout.sites.iter().map(|site| Driver::new(*site, case)).collect(),
+            drivers: layout.backends.iter().map(|backend| Driver::new(*backend, case)).collect(),
             layout,
             processes: Vec::new(),
-            flights: VecDeque::new(),
+            in_flight: VecDeque::new(),
             late: Vec::new(),
-            ledger: Ledger::default(),
+            history: History::default(),
             trace,
             milestones: &[],
             clock: Duration::ZERO,
             uptime: Duration::ZERO,
-            last_deed: Duration::ZERO,
+            last_mutation: Duration::ZERO,
             busy_steps: 0,
-            losses: VecDeque::new(),
-            mishaps: VecDeque::new(),
+            request_faults: VecDeque::new(),
+            call_faults: VecDeque::new(),
             driver_returns: None,
             starts: 0,
             calls: 0,
         };
         world.api.now = time_of_day(world.clock);
-        world.furnish();
-        let sites = world.layout.sites.clone();
-        let controller = case.has(Trait::Split).then_some((Role::Controller, sites[0]));
+        world.create_fixtures();
+        let backends = world.layout.backends.clone();
+        let controller = case.has(Setup::Split).then_some((Role::Controller, backends[0]));
         let caller = if controller.is_some() { Role::Sidecar } else { Role::Standalone };
-        for (role, site) in controller.into_iter().chain(sites.into_iter().map(|site| (caller, site))) {
-            let process = world.start(role, site, false);
+        for (role, backend) in controller.into_iter().chain(backends.into_iter().map(|backend| (caller, backend))) {
+            let process = world.start(role, backend, false);
             world.processes.push(process);
         }
         world.catch_up()?;
         Ok(world)
     }
 
-    pub fn play(&mut self, next: Move) -> Verdict {
+    pub fn play(&mut self, next: Move) -> CheckResult {
         match next {
             Move::Run(steps) => {
                 for _ in 0..steps {
@@ -110,25 +110,25 @@ impl<'c> World<'c> {
                 Ok(())
             }
             Move::Settle => self.settle().and_then(|()| self.check_waits()),
-            Move::Serve(number) => pick(0..self.flights.len(), number).map_or(Ok(()), |place| self.serve(place)),
-            Move::Show(number) => {
-                pick(self.open_watches(), number).map_or(Ok(()), |(process, watch)| self.show(process, watch))
+            Move::Serve(number) => pick(0..self.in_flight.len(), number).map_or(Ok(()), |index| self.serve(index)),
+            Move::Deliver(number) => {
+                pick(self.open_watches(), number).map_or(Ok(()), |(process, watch)| self.deliver(process, watch))
             }
             Move::CatchUp => self.catch_up(),
             Move::Wait => self.next_timer().map_or(Ok(()), |at| self.pass_time(at)),
             Move::User(act) => {
                 note!(self, "user: {act:?}");
-                self.last_deed = self.clock;
+                self.last_mutation = self.clock;
                 self.act(act)
             }
-            fault => self.inflict(fault),
+            fault => self.inject(fault),
         }
     }
 
     /// One step in good order. Says whether there was anything to do.
-    pub fn step(&mut self) -> Verdict<bool> {
+    pub fn step(&mut self) -> CheckResult<bool> {
         self.catch_up()?;
-        if !self.flights.is_empty() {
+        if !self.in_flight.is_empty() {
             self.busy_steps += 1;
             if self.busy_steps.is_multiple_of(STEPS_PER_SECOND) {
                 self.pass_time(self.clock + Duration::from_secs(1))?;
@@ -138,14 +138,14 @@ impl<'c> World<'c> {
         if self.collect_garbage()? {
             return Ok(true);
         }
-        match self.next_timer().filter(|at| *at <= self.last_deed + STILLNESS) {
+        match self.next_timer().filter(|at| *at <= self.last_mutation + QUIET_PERIOD) {
             Some(at) => self.pass_time(at).map(|()| true),
             None => Ok(false),
         }
     }
 
-    pub fn settle(&mut self) -> Verdict {
-        self.last_deed = self.clock;
+    pub fn settle(&mut self) -> CheckResult {
+        self.last_mutation = self.clock;
         for _ in 0..MOST_STEPS {
             if !self.step()? {
                 return Ok(());
@@ -156,15 +156,15 @@ impl<'c> World<'c> {
     }
 
     /// Lets every watch that is not stalled deliver all that it has.
-    pub fn catch_up(&mut self) -> Verdict {
+    pub fn catch_up(&mut self) -> CheckResult {
         loop {
             let Some((process, watch)) = self.open_watches().next() else { return Ok(()) };
-            self.show(process, watch)?;
+            self.deliver(process, watch)?;
         }
     }
 
     /// Checks what has changed in the API server, and hands it to the watches.
-    pub fn publish(&mut self) -> Verdict {
+    pub fn publish(&mut self) -> CheckResult {
         for change in std::mem::take(&mut self.api.changes) {
             self.trace.change(self.clock, &change);
             self.check_change(&change)?;
@@ -178,10 +178,10 @@ impl<'c> World<'c> {
         self.check_storage()
     }
 
-    pub fn resync(&mut self) -> Verdict {
-        for place in 0..self.processes.len() {
-            self.processes[place].machine.resync();
-            self.poll(place)?;
+    pub fn resync(&mut self) -> CheckResult {
+        for index in 0..self.processes.len() {
+            self.processes[index].machine.resync();
+            self.poll(index)?;
         }
         Ok(())
     }
@@ -193,25 +193,25 @@ impl<'c> World<'c> {
 
     /// Whether the fate of the next request or call is sealed already.
     pub fn is_fault_waiting(&self) -> bool {
-        !self.losses.is_empty() || !self.mishaps.is_empty()
+        !self.request_faults.is_empty() || !self.call_faults.is_empty()
     }
 
     pub fn is_driver_away(&self) -> bool {
         self.driver_returns.is_some()
     }
 
-    pub fn driver(&self, site: Site) -> &Driver {
-        self.drivers.iter().find(|driver| driver.site == site).unwrap()
+    pub fn driver(&self, backend: Backend) -> &Driver {
+        self.drivers.iter().find(|driver| driver.backend == backend).unwrap()
     }
 
     /// Every snapshot that any driver has cut, deleted ones too.
-    pub fn cuts(&self) -> impl Iterator<Item = &Snapshot> {
+    pub fn stored_snapshots(&self) -> impl Iterator<Item = &Snapshot> {
         self.drivers.iter().flat_map(|driver| &driver.snapshots)
     }
 
     /// What the handle of `content` names on the storage, whether or not that still exists.
-    pub fn cut_of(&self, content: &Object) -> Option<&Snapshot> {
-        self.drivers.iter().find(|driver| driver.site.has(content))?.holding(content.handle()?)
+    pub fn stored_for(&self, content: &Object) -> Option<&Snapshot> {
+        self.drivers.iter().find(|driver| driver.backend.has(content))?.holding(content.handle()?)
     }
 
     fn pass_milestones(&mut self) {
@@ -221,9 +221,9 @@ impl<'c> World<'c> {
         }
     }
 
-    fn start(&mut self, role: Role, site: Site, is_reconfigured: bool) -> Process {
+    fn start(&mut self, role: Role, backend: Backend, is_reconfigured: bool) -> Process {
         self.starts += 1;
-        let mut process = Process::start(self.starts, role, site, is_reconfigured, self.case, &self.api);
+        let mut process = Process::start(self.starts, role, backend, is_reconfigured, self.case, &self.api);
         process.machine.set_time(self.clock, time_of_day(self.clock));
         process.set_driver(self.case, self.driver_returns.is_none());
         process
@@ -237,15 +237,15 @@ impl<'c> World<'c> {
         })
     }
 
-    fn show(&mut self, place: usize, watch: usize) -> Verdict {
-        let process = &mut self.processes[place];
+    fn deliver(&mut self, index: usize, watch: usize) -> CheckResult {
+        let process = &mut self.processes[index];
         let watch = &mut process.watches[watch];
         let (kind, event) = (watch.kind, watch.events.pop_front().unwrap());
         if let Event::Applied(object) | Event::Deleted(object) = &event {
             note!(self, "{process} sees {} at {}", object.key, object.meta("resourceVersion"));
         }
         process.observe(kind, event);
-        self.poll(place)
+        self.poll(index)
     }
 
     fn next_timer(&self) -> Option<Duration> {
@@ -255,17 +255,17 @@ impl<'c> World<'c> {
         alarms.chain(stalls.filter(|until| *until > self.clock)).chain(self.driver_returns).min()
     }
 
-    fn pass_time(&mut self, until: Duration) -> Verdict {
+    fn pass_time(&mut self, until: Duration) -> CheckResult {
         self.uptime += until.saturating_sub(self.clock.max(self.driver_returns.unwrap_or_default()));
         self.clock = self.clock.max(until);
         self.api.now = time_of_day(self.clock);
         let driver_is_back = self.driver_returns.take_if(|at| *at <= until).is_some();
-        for place in 0..self.processes.len() {
-            self.processes[place].machine.set_time(self.clock, time_of_day(self.clock));
+        for index in 0..self.processes.len() {
+            self.processes[index].machine.set_time(self.clock, time_of_day(self.clock));
             if driver_is_back {
-                self.processes[place].set_driver(self.case, true);
+                self.processes[index].set_driver(self.case, true);
             }
-            self.poll(place)?;
+            self.poll(index)?;
         }
         Ok(())
     }

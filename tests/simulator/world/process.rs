@@ -14,10 +14,10 @@ use snapwarden::plan::{Drills, Placement, Role};
 
 use super::SETTLE_TIMEOUT;
 use crate::model::api::Api;
-use crate::model::layout::Site;
+use crate::model::layout::Backend;
 use crate::model::object::Object;
 use crate::model::rbac;
-use crate::script::{Case, Trait};
+use crate::script::{Case, Setup};
 
 thread_local! {
     static METRICS: Metrics = Metrics::register(&mut Registry::default(), Role::Standalone);
@@ -28,7 +28,7 @@ pub struct Process {
     pub id: usize,
     pub role: Role,
     /// The driver that it calls. A controller has the first.
-    pub site: Site,
+    pub backend: Backend,
     pub is_reconfigured: bool,
     pub offers_drills: bool,
     pub machine: Machine,
@@ -42,7 +42,7 @@ pub struct Process {
 pub struct Watch {
     pub kind: Kind,
     /// In per-node mode, it selects only the contents or the Node of this site.
-    only: Option<Site>,
+    only: Option<Backend>,
     pub events: VecDeque<Event>,
     pub stalled_until: Duration,
 }
@@ -56,22 +56,22 @@ pub enum Event {
 }
 
 impl Process {
-    pub fn start(id: usize, role: Role, site: Site, is_reconfigured: bool, case: &Case, api: &Api) -> Process {
+    pub fn start(id: usize, role: Role, backend: Backend, is_reconfigured: bool, case: &Case, api: &Api) -> Process {
         let mut config =
-            Config { groups: case.has(Trait::Groups), retry_max: Duration::from_secs(8), ..Config::new(role) };
-        if case.has(Trait::Narrow) {
+            Config { groups: case.has(Setup::Groups), retry_max: Duration::from_secs(8), ..Config::new(role) };
+        if case.has(Setup::FewWorkers) {
             (config.max_calls, config.max_requests) = (1, 2);
         }
         let settings = &mut config.settings;
-        settings.placement = match site.node {
+        settings.placement = match backend.node {
             None => Placement::Anywhere,
             Some(node) if role.calls() => Placement::Node(node.into()),
             Some(_) => Placement::Distributed,
         };
         settings.settle_timeout = Some(SETTLE_TIMEOUT);
-        settings.max_create_attempts = case.has(Trait::GivesUp).then_some(1);
+        settings.max_create_attempts = case.has(Setup::OneCreateAttempt).then_some(1);
         settings.drills =
-            (role == Role::Standalone && case.has(Trait::Drills) != is_reconfigured).then(Drills::default);
+            (role == Role::Standalone && case.has(Setup::Drills) != is_reconfigured).then(Drills::default);
         if is_reconfigured {
             (settings.snapshot_naming.prefix, settings.group_naming.prefix) = ("other".into(), "other".into());
             settings.extra_metadata = true;
@@ -81,14 +81,14 @@ impl Process {
         let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
         let kinds = kinds.chain([Kind::Pvc, Kind::Pv]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
         let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
-        let kinds: Vec<Kind> = kinds.chain((role.binds() && site.node.is_some()).then_some(Kind::Node)).collect();
+        let kinds: Vec<Kind> = kinds.chain((role.binds() && backend.node.is_some()).then_some(Kind::Node)).collect();
         let watch = |&kind: &Kind| {
             let is_narrowed = match kind {
                 Kind::Content(_) => role == Role::Sidecar,
                 Kind::Node => role == Role::Standalone,
                 _ => false,
             };
-            let only = is_narrowed.then_some(site);
+            let only = is_narrowed.then_some(backend);
             let mut watch = Watch { kind, only, events: VecDeque::new(), stalled_until: Duration::ZERO };
             watch.list(api);
             watch
@@ -96,7 +96,7 @@ impl Process {
         Process {
             id,
             role,
-            site,
+            backend,
             is_reconfigured,
             offers_drills: config.settings.drills.is_some(),
             watches: kinds.iter().map(watch).collect(),
@@ -109,8 +109,8 @@ impl Process {
     pub fn set_driver(&mut self, case: &Case, connected: bool) {
         if self.role.calls() {
             let info = DriverInfo {
-                name: self.site.driver.into(),
-                lists_snapshots: !case.has(Trait::BlindDriver),
+                name: self.backend.driver.into(),
+                lists_snapshots: !case.has(Setup::NoListSnapshots),
                 supports_groups: true,
                 creates_volumes: true,
                 ..DriverInfo::default()
@@ -150,9 +150,9 @@ impl std::fmt::Display for Process {
 
 impl Watch {
     pub fn selects(&self, object: &Object) -> bool {
-        self.only.is_none_or(|site| match self.kind {
-            Kind::Node => site.node == Some(&object.key.name),
-            _ => site.is_node_of(object),
+        self.only.is_none_or(|backend| match self.kind {
+            Kind::Node => backend.node == Some(&object.key.name),
+            _ => backend.is_node_of(object),
         })
     }
 

@@ -5,25 +5,25 @@ use snapwarden::api::{Key, Kind, keys};
 use snapwarden::engine::{ApiError, Effect, Request, RequestId};
 
 use super::World;
-use crate::check::{API_TROUBLE, SECRET_VALUE, Verdict};
+use crate::check::{API_ERROR_TEXT, CheckResult, SECRET_VALUE};
 use crate::model::api::{Refusal, Reply, Response};
 use crate::model::driver::canonical;
-use crate::model::layout::Site;
+use crate::model::layout::Backend;
 use crate::model::object::{Object, text};
-use crate::script::{Loss, Mishap};
+use crate::script::{CallFault, RequestFault};
 use crate::trace::{self, note};
 
 #[derive(Clone)]
-pub struct Flight {
+pub struct Message {
     /// The id of the process.
     pub sender: usize,
-    pub site: Site,
+    pub backend: Backend,
     pub request_id: RequestId,
-    pub load: Load,
+    pub payload: Payload,
 }
 
 #[derive(Clone)]
-pub enum Load {
+pub enum Payload {
     Request(Request),
     Reply(Key, Response),
     Secret,
@@ -33,53 +33,53 @@ pub enum Load {
 }
 
 impl World<'_> {
-    pub(super) fn poll(&mut self, place: usize) -> Verdict {
+    pub(super) fn poll(&mut self, index: usize) -> CheckResult {
         loop {
-            for effect in self.processes[place].machine.poll() {
-                self.check_effect(place, &effect)?;
-                self.send(place, effect);
+            for effect in self.processes[index].machine.poll() {
+                self.check_effect(index, &effect)?;
+                self.send(index, effect);
             }
-            if !self.processes[place].machine.has_work() {
+            if !self.processes[index].machine.has_work() {
                 self.pass_milestones();
                 return Ok(());
             }
         }
     }
 
-    fn send(&mut self, place: usize, effect: Effect) {
-        let process = &self.processes[place];
-        let (request_id, load) = match effect {
-            Effect::Request(request_id, request) => (request_id, Load::Request(request)),
-            Effect::ReadSecret(request_id, _) => (request_id, Load::Secret),
+    fn send(&mut self, index: usize, effect: Effect) {
+        let process = &self.processes[index];
+        let (request_id, payload) = match effect {
+            Effect::Request(request_id, request) => (request_id, Payload::Request(request)),
+            Effect::ReadSecret(request_id, _) => (request_id, Payload::Secret),
             Effect::Call(request_id, call, _) => {
                 self.calls += 1;
-                (request_id, Load::Call(self.calls, call))
+                (request_id, Payload::Call(self.calls, call))
             }
             Effect::Event(event) => return note!(self, "{process} raises {}: {}", event.reason, event.message),
         };
-        note!(self, "{process} sends {}", trace::load(&load));
-        if self.is_deed(&load) {
-            self.last_deed = self.clock;
-            self.ledger.deeds += 1;
+        note!(self, "{process} sends {}", trace::payload(&payload));
+        if self.is_mutation(&payload) {
+            self.last_mutation = self.clock;
+            self.history.mutations += 1;
         }
-        self.flights.push_back(Flight { sender: process.id, site: process.site, request_id, load });
+        self.in_flight.push_back(Message { sender: process.id, backend: process.backend, request_id, payload });
     }
 
-    /// Whether `load` is meant to change something. Retries of a create that fails for ever do not count, or the
+    /// Whether `payload` is meant to change something. Retries of a create that fails for ever do not count, or the
     /// cluster would never be at rest.
-    fn is_deed(&self, load: &Load) -> bool {
-        match load {
-            Load::Request(Request::Write { key, body, .. }) => {
+    fn is_mutation(&self, payload: &Payload) -> bool {
+        match payload {
+            Payload::Request(Request::Write { key, body, .. }) => {
                 let marks = |it: &Object| body["metadata"]["annotations"].get(it.names().being_created).is_some();
                 // Of two replicas, each reports its own attempt, and only one of them knows that it has ended.
-                let reports = self.has_twins() && body["status"]["error"].is_object();
+                let reports = self.has_second_replica() && body["status"]["error"].is_object();
                 let object = self.api.get(key).filter(|it| key.kind.family().is_some() && (marks(it) || reports));
                 let content = object.and_then(|it| if it.is_content() { Some(it) } else { self.api.content_of(it) });
-                !content.is_some_and(|it| self.is_hopeless(it))
+                !content.is_some_and(|it| self.always_fails(it))
             }
-            Load::Call(_, call) => match &**call {
+            Payload::Call(_, call) => match &**call {
                 Call::CreateSnapshot { name, .. } => {
-                    !self.api.contents().any(|it| it.records(keys::CREATE_REQUEST, name) && self.is_hopeless(it))
+                    !self.api.contents().any(|it| it.records(keys::CREATE_REQUEST, name) && self.always_fails(it))
                 }
                 other => !matches!(other, Call::ListSnapshots(_)),
             },
@@ -87,76 +87,82 @@ impl World<'_> {
         }
     }
 
-    pub(super) fn serve(&mut self, flight: usize) -> Verdict {
-        let flight = self.flights.remove(flight).unwrap();
-        let place = self.processes.iter().position(|process| process.id == flight.sender).unwrap();
-        let request_id = flight.request_id;
-        match flight.load {
-            Load::Request(request) => self.serve_request(place, request_id, request)?,
-            Load::Reply(key, response) => self.reply(place, request_id, &key, response),
-            Load::Secret => {
-                let result = match self.losses.pop_front() {
-                    None | Some(Loss::SlowReply) if !self.has_secret => Err(ApiError::NotFound),
-                    None | Some(Loss::SlowReply) => Ok(Secrets::from([("key".into(), SECRET_VALUE.into())])),
-                    Some(_) => Err(ApiError::Unavailable(API_TROUBLE.into())),
+    pub(super) fn serve(&mut self, message: usize) -> CheckResult {
+        let message = self.in_flight.remove(message).unwrap();
+        let index = self.processes.iter().position(|process| process.id == message.sender).unwrap();
+        let request_id = message.request_id;
+        match message.payload {
+            Payload::Request(request) => self.serve_request(index, request_id, request)?,
+            Payload::Reply(key, response) => self.reply(index, request_id, &key, response),
+            Payload::Secret => {
+                let result = match self.request_faults.pop_front() {
+                    None | Some(RequestFault::SlowReply) if !self.has_secret => Err(ApiError::NotFound),
+                    None | Some(RequestFault::SlowReply) => Ok(Secrets::from([("key".into(), SECRET_VALUE.into())])),
+                    Some(_) => Err(ApiError::Unavailable(API_ERROR_TEXT.into())),
                 };
-                note!(self, "{} reads the Secret: {:?}", self.processes[place], result.as_ref().map(|_| "found"));
-                self.processes[place].machine.secret_read(request_id, result);
+                note!(self, "{} reads the Secret: {:?}", self.processes[index], result.as_ref().map(|_| "found"));
+                self.processes[index].machine.secret_read(request_id, result);
             }
-            Load::Call(number, ref call) => {
-                let mishap = self.mishaps.pop_front();
-                if mishap == Some(Mishap::Timeout) {
-                    self.late.push(flight.clone());
+            Payload::Call(number, ref call) => {
+                let fault = self.call_faults.pop_front();
+                if fault == Some(CallFault::Timeout) {
+                    self.late.push(message.clone());
                 }
-                let outcome = self.execute_call(flight.site, number, call, mishap)?;
-                self.flights.push_back(Flight { load: Load::CallResult(call.clone(), outcome), ..flight });
+                let outcome = self.execute_call(message.backend, number, call, fault)?;
+                self.in_flight.push_back(Message { payload: Payload::CallResult(call.clone(), outcome), ..message });
             }
-            Load::CallResult(call, outcome) => {
-                note!(self, "{} hears of {}: {}", self.processes[place], call.method(), trace::outcome(&outcome));
+            Payload::CallResult(call, outcome) => {
+                note!(self, "{} hears of {}: {}", self.processes[index], call.method(), trace::outcome(&outcome));
                 self.note_answer(&call, &outcome);
-                self.processes[place].machine.call_returned(request_id, outcome);
+                self.processes[index].machine.call_returned(request_id, outcome);
             }
         }
-        self.poll(place)
+        self.poll(index)
     }
 
-    fn serve_request(&mut self, place: usize, request_id: RequestId, request: Request) -> Verdict {
+    fn serve_request(&mut self, index: usize, request_id: RequestId, request: Request) -> CheckResult {
         let key = match &request {
             Request::Get(key) | Request::Write { key, .. } => key.clone(),
             Request::List(selection) => Key::claim(selection.namespace.clone(), "*"),
         };
-        let (sender, site, loss) = (self.processes[place].id, self.processes[place].site, self.losses.pop_front());
-        match loss {
-            Some(Loss::Request) => {}
-            Some(Loss::LateRequest) => {
-                self.late.push(Flight { sender, site, request_id, load: Load::Request(request) })
+        let (sender, backend, fault) =
+            (self.processes[index].id, self.processes[index].backend, self.request_faults.pop_front());
+        match fault {
+            Some(RequestFault::Request) => {}
+            Some(RequestFault::LateRequest) => {
+                self.late.push(Message { sender, backend, request_id, payload: Payload::Request(request) })
             }
-            Some(Loss::Reply) => drop(self.execute_request(request)?),
+            Some(RequestFault::Reply) => drop(self.execute_request(request)?),
             None => {
                 let response = self.execute_request(request)?;
-                self.reply(place, request_id, &key, response);
+                self.reply(index, request_id, &key, response);
                 return Ok(());
             }
-            Some(Loss::SlowReply) => {
+            Some(RequestFault::SlowReply) => {
                 let response = self.execute_request(request)?;
                 // A reply that may be the go-ahead for a call is overtaken by the watch alone. Nothing can fence a
                 // process that stands still between that reply and its call.
-                if self.processes[place].role.calls() && matches!(key.kind, Kind::Content(_)) {
+                if self.processes[index].role.calls() && matches!(key.kind, Kind::Content(_)) {
                     self.catch_up()?;
-                    self.reply(place, request_id, &key, response);
+                    self.reply(index, request_id, &key, response);
                 } else {
-                    self.flights.push_back(Flight { sender, site, request_id, load: Load::Reply(key, response) });
+                    self.in_flight.push_back(Message {
+                        sender,
+                        backend,
+                        request_id,
+                        payload: Payload::Reply(key, response),
+                    });
                 }
                 return Ok(());
             }
         }
-        note!(self, "{} gets no reply on {key}: {loss:?}", self.processes[place]);
-        self.processes[place].machine.replied(request_id, Err(ApiError::Unavailable(API_TROUBLE.into())));
+        note!(self, "{} gets no reply on {key}: {fault:?}", self.processes[index]);
+        self.processes[index].machine.replied(request_id, Err(ApiError::Unavailable(API_ERROR_TEXT.into())));
         Ok(())
     }
 
-    fn reply(&mut self, place: usize, request_id: RequestId, key: &Key, response: Response) {
-        let process = &mut self.processes[place];
+    fn reply(&mut self, index: usize, request_id: RequestId, key: &Key, response: Response) {
+        let process = &mut self.processes[index];
         note!(self, "{process} gets its reply on {key}: {}", trace::response(&response));
         match &response {
             Ok(Reply::Object(object)) if object.is_content() => process.confirmed.insert(key.clone(), object.clone()),
@@ -168,40 +174,41 @@ impl World<'_> {
             Ok(Reply::Deleted) => Ok(r#"{"kind":"Status","status":"Success"}"#),
             Err(Refusal::NotFound) => Err(ApiError::NotFound),
             Err(Refusal::Conflict) => Err(ApiError::Conflict),
-            Err(Refusal::Invalid) => Err(ApiError::Refused(API_TROUBLE.into())),
+            Err(Refusal::Invalid) => Err(ApiError::Refused(API_ERROR_TEXT.into())),
         };
         process.machine.replied(request_id, reply);
     }
 
-    pub(super) fn execute_request(&mut self, request: Request) -> Verdict<Response> {
+    pub(super) fn execute_request(&mut self, request: Request) -> CheckResult<Response> {
         let response = self.api.serve(request);
         self.check_our_write(&response)?;
-        self.ledger.had_slip |= self.api.finish_deleting();
+        self.history.had_raced_deletion |= self.api.finish_deleting();
         self.publish()?;
         Ok(response)
     }
 
     pub(super) fn execute_call(
         &mut self,
-        site: Site,
+        backend: Backend,
         number: u64,
         call: &Call,
-        mishap: Option<Mishap>,
-    ) -> Verdict<Outcome> {
-        let existing = if let Call::CreateSnapshot { name, .. } = call { self.driver(site).named(name) } else { None };
+        fault: Option<CallFault>,
+    ) -> CheckResult<Outcome> {
+        let existing =
+            if let Call::CreateSnapshot { name, .. } = call { self.driver(backend).named(name) } else { None };
         let is_known = existing.is_some_and(|it| {
-            self.api.contents().filter(|each| site.has(each)).any(|each| {
+            self.api.contents().filter(|each| backend.has(each)).any(|each| {
                 canonical(text(each.status(each.names().handle_field))) == &*it.handle
                     && each.imported_handle().is_none()
             })
         });
-        let driver = self.drivers.iter_mut().find(|driver| driver.site == site).unwrap();
+        let driver = self.drivers.iter_mut().find(|driver| driver.backend == backend).unwrap();
         let cuts = driver.snapshots.len();
-        let outcome = driver.serve(number, call, mishap, is_known);
+        let outcome = driver.serve(number, call, fault, is_known);
         note!(self, "the driver serves call {number}, {}: {}", call.method(), trace::outcome(&outcome));
-        self.note_served(site, call, &outcome);
-        if self.driver(site).snapshots.len() > cuts {
-            self.check_new_cut(site)?;
+        self.note_served(backend, call, &outcome);
+        if self.driver(backend).snapshots.len() > cuts {
+            self.check_new_cut(backend)?;
         }
         self.check_storage()?;
         Ok(outcome)

@@ -5,23 +5,23 @@ use snapwarden::api::call::Call;
 use snapwarden::api::{Kind, Str, keys};
 use snapwarden::engine::{Effect, Request};
 
-use super::{API_TROUBLE, FOREIGN_CLAIM, MOUNT_OPTION, SECRET_VALUE, Verdict, ensure};
+use super::{API_ERROR_TEXT, CheckResult, FOREIGN_CLAIM, MOUNT_OPTION, SECRET_VALUE, ensure};
+use crate::actors::FOREIGN_FINALIZER;
 use crate::model::api::{Change, Refusal, Response};
 use crate::model::object::Object;
 use crate::model::rbac;
-use crate::people::FOREIGN_FINALIZER;
-use crate::script::Trait;
-use crate::world::{Flight, Load, World};
+use crate::script::Setup;
+use crate::world::{Message, Payload, World};
 
 impl World<'_> {
     /// At the moment at which a process asks for something.
-    pub fn check_effect(&mut self, place: usize, effect: &Effect) -> Verdict {
-        let process = &self.processes[place];
+    pub fn check_effect(&mut self, index: usize, effect: &Effect) -> CheckResult {
+        let process = &self.processes[index];
         match effect {
             Effect::Request(_, request) => {
                 ensure!(rbac::permits(process.role, request), "polite", "{process} has no right to {request:?}");
                 match request {
-                    Request::Write { key, action, body } => self.check_restores(place, key, *action, body),
+                    Request::Write { key, action, body } => self.check_restores(index, key, *action, body),
                     Request::Get(_) | Request::List(_) => Ok(()),
                 }
             }
@@ -31,62 +31,63 @@ impl World<'_> {
             }
             Effect::Call(_, call, secrets) => {
                 if let Call::CreateSnapshot { volumes, .. } = &**call {
-                    let has_secrets = secrets.is_empty() != self.case.has(Trait::Secrets);
+                    let has_secrets = secrets.is_empty() != self.case.has(Setup::Secrets);
                     ensure!(has_secrets, "polite", "{} lacks the class's Secret, or has another's", call.method());
-                    let is_at_site = |handle: &Str| {
-                        self.layout.disks.iter().any(|it| it.site == process.site && *it.handle == **handle)
+                    let is_on_backend = |handle: &Str| {
+                        self.layout.disks.iter().any(|it| it.backend == process.backend && *it.handle == **handle)
                     };
                     ensure!(
-                        volumes.iter().all(is_at_site),
+                        volumes.iter().all(is_on_backend),
                         "polite",
                         "{process} asks its driver for another's {volumes:?}"
                     );
-                    let mut calls = self.flights.iter().filter(|flight| flight.sender == process.id);
-                    let overlaps = calls.any(|flight| match &flight.load {
-                        Load::Call(_, other) | Load::CallResult(other, _) => {
+                    let mut calls = self.in_flight.iter().filter(|message| message.sender == process.id);
+                    let overlaps = calls.any(|message| match &message.payload {
+                        Payload::Call(_, other) | Payload::CallResult(other, _) => {
                             matches!(&**other, Call::CreateSnapshot { volumes: busy, .. } if busy.iter().any(|it| volumes.contains(it)))
                         }
                         _ => false,
                     });
                     ensure!(!overlaps, "polite", "{process} makes two calls at once on one of {volumes:?}");
                 }
-                let is_call =
-                    |it: &Flight| it.sender == process.id && matches!(it.load, Load::Call(..) | Load::CallResult(..));
-                let has_slot = !self.case.has(Trait::Narrow) || !self.flights.iter().any(is_call);
+                let is_call = |it: &Message| {
+                    it.sender == process.id && matches!(it.payload, Payload::Call(..) | Payload::CallResult(..))
+                };
+                let has_slot = !self.case.has(Setup::FewWorkers) || !self.in_flight.iter().any(is_call);
                 ensure!(has_slot, "polite", "{process} makes more calls at once than --worker-threads allows");
-                self.check_call(place, call)
+                self.check_call(index, call)
             }
             Effect::Event(event) => {
-                ensure!(!is_indiscreet(&event.message), "polite", "an event says {:?}", event.message);
-                self.ledger.warnings.extend(event.warning.then(|| event.message.clone()));
+                ensure!(!is_private(&event.message), "polite", "an event says {:?}", event.message);
+                self.history.warnings.extend(event.warning.then(|| event.message.clone()));
                 Ok(())
             }
         }
     }
 
     /// One of our requests has been served, and its changes are not yet published.
-    pub fn check_our_write(&self, response: &Response) -> Verdict {
+    pub fn check_our_write(&self, response: &Response) -> CheckResult {
         ensure!(!matches!(response, Err(Refusal::Invalid)), "polite", "the API server finds our write invalid");
         for change in &self.api.changes {
             self.check_deletion(change)?;
             self.check_status(change)?;
             let Change { before: Some(before), object, .. } = change else { continue };
             ensure!(of_others(before) == of_others(object), "polite", "we changed what is not ours in {}", object.key);
-            let is_adopted = object.owner().is_some() && self.ledger.detached.contains(object.uid());
+            let is_adopted = object.owner().is_some() && self.history.detached.contains(object.uid());
             ensure!(!is_adopted, "polite", "{} was taken out of its group, and is adopted again", object.key);
         }
         Ok(())
     }
 
-    fn check_status(&self, Change { before, object, .. }: &Change) -> Verdict {
+    fn check_status(&self, Change { before, object, .. }: &Change) -> CheckResult {
         let (key, error) = (&object.key, object.error().unwrap_or_default());
-        ensure!(!error.contains(API_TROUBLE) && !is_indiscreet(error), "truthful status", "{key} says {error:?}");
+        ensure!(!error.contains(API_ERROR_TEXT) && !is_private(error), "truthful status", "{key} says {error:?}");
         if !matches!(key.kind, Kind::Snapshot(_)) {
             return Ok(());
         }
-        ensure!(!is_indiscreet(&object.text), "polite", "{key}, which tenants can read, holds a secret");
+        ensure!(!is_private(&object.text), "polite", "{key}, which tenants can read, holds a secret");
         if object.is_ready() && !before.as_ref().is_some_and(|before| before.is_ready()) {
-            let cut = self.api.content_of(object).and_then(|content| self.cut_of(content));
+            let cut = self.api.content_of(object).and_then(|content| self.stored_for(content));
             let is_unready = cut.is_some_and(|it| !it.was_ready);
             ensure!(!is_unready, "truthful status", "{key} is shown as ready, which the driver has never said");
         }
@@ -94,7 +95,7 @@ impl World<'_> {
     }
 }
 
-fn is_indiscreet(text: &str) -> bool {
+fn is_private(text: &str) -> bool {
     text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION) || text.contains(FOREIGN_CLAIM)
 }
 

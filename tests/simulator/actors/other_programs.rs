@@ -8,9 +8,9 @@ use snapwarden::plan::Action;
 
 use super::fixtures::{self, group_key};
 use super::users::forged_drill;
-use crate::check::{FOREIGN_CLAIM, Verdict};
+use crate::check::{CheckResult, FOREIGN_CLAIM};
 use crate::model::driver::Snapshot;
-use crate::model::layout::{NAMESPACE, Site};
+use crate::model::layout::{Backend, NAMESPACE};
 use crate::model::object::Object;
 use crate::script::pick;
 use crate::trace::note;
@@ -20,7 +20,7 @@ use crate::world::World;
 pub const PROVISIONER_ANNOTATION: &str = "volume.kubernetes.io/storage-provisioner";
 
 impl World<'_> {
-    pub(super) fn restore(&mut self, snapshot: &Object, holds: bool) -> Verdict {
+    pub(super) fn restore(&mut self, snapshot: &Object, holds: bool) -> CheckResult {
         let source =
             json!({"apiGroup": snapshot.names().api_group, "kind": "VolumeSnapshot", "name": snapshot.key.name});
         self.create(&Key::claim(snapshot.key.namespace.clone(), "restored"), json!({"spec": {"dataSource": source}}))?;
@@ -31,7 +31,7 @@ impl World<'_> {
     }
 
     /// The claim is handed to the driver only if `is_real` and the snapshot is usable.
-    pub(super) fn restore_across(&mut self, snapshot: &Object, is_real: bool) -> Verdict {
+    pub(super) fn restore_across(&mut self, snapshot: &Object, is_real: bool) -> CheckResult {
         let Key { namespace, name, .. } = &snapshot.key;
         let key = Key::claim(self.layout.other_namespace(namespace), FOREIGN_CLAIM);
         let source = json!({
@@ -50,7 +50,7 @@ impl World<'_> {
     }
 
     /// In two halves, since the claim and the finalizer do not go at the same moment.
-    pub fn end_restore(&mut self) -> Verdict {
+    pub fn end_restore(&mut self) -> CheckResult {
         let claim = self.api.all(Kind::Pvc).find(|claim| claim.status("phase") == "Pending").cloned();
         if let Some(claim) = claim {
             return self.delete(&claim.key);
@@ -60,77 +60,78 @@ impl World<'_> {
         held.iter().try_for_each(|snapshot| self.set_finalizer(snapshot, keys::PROVISIONER_FINALIZER, false))
     }
 
-    pub(super) fn end_backup(&mut self, snapshot: &Object) -> Verdict {
+    pub(super) fn end_backup(&mut self, snapshot: &Object) -> CheckResult {
         let Some(content) = self.api.content_of(snapshot).cloned() else { return Ok(()) };
         self.set_policy(&content, "Retain")?;
         self.delete(&content.key)?;
         self.delete(&snapshot.key)
     }
 
-    pub(super) fn import(&mut self, bits: u8) -> Verdict {
+    pub(super) fn import(&mut self, bits: u8) -> CheckResult {
         let disk = self.layout.disk(bits);
-        let Some(stored) = self.spare(disk.site, Family::Single) else { return Ok(()) };
-        let (key, policy) = (fixtures::slot(disk, bits), if bits & 4 == 0 { "Delete" } else { "Retain" });
-        let content = saved(fixtures::import(disk.site, &key, json!({"snapshotHandle": stored.handle}), policy));
+        let Some(stored) = self.untracked(disk.backend, Family::Single) else { return Ok(()) };
+        let (key, policy) = (fixtures::reusable_key(disk, bits), if bits & 4 == 0 { "Delete" } else { "Retain" });
+        let content = saved(fixtures::import(disk.backend, &key, json!({"snapshotHandle": stored.handle}), policy));
         self.create_pair(&key, content, bits & 2 == 0)
     }
 
-    pub(super) fn import_group(&mut self, bits: u8) -> Verdict {
+    pub(super) fn import_group(&mut self, bits: u8) -> CheckResult {
         let disk = self.layout.disk(0).clone();
-        let Some(stored) = self.spare(disk.site, Family::Group) else { return Ok(()) };
+        let Some(stored) = self.untracked(disk.backend, Family::Group) else { return Ok(()) };
         let members = stored.members();
         let handles = json!({"volumeGroupSnapshotHandle": stored.handle, "volumeSnapshotHandles": members});
         let policy = if bits & 4 == 0 { "Delete" } else { "Retain" };
         let content =
-            fixtures::import(disk.site, &group_key(NAMESPACE), json!({"groupSnapshotHandles": handles}), policy);
+            fixtures::import(disk.backend, &group_key(NAMESPACE), json!({"groupSnapshotHandles": handles}), policy);
         self.create_pair(&group_key(NAMESPACE), content, bits & 2 == 0)?;
-        let member = fixtures::slot(&disk, bits);
+        let member = fixtures::reusable_key(&disk, bits);
         self.create_pair(
             &member,
-            fixtures::import(disk.site, &member, json!({"snapshotHandle": members[0]}), "Retain"),
+            fixtures::import(disk.backend, &member, json!({"snapshotHandle": members[0]}), "Retain"),
             true,
         )
     }
 
     /// Makes the content the first time, and deletes it the second.
-    pub(super) fn expire(&mut self) -> Verdict {
+    pub(super) fn expire(&mut self) -> CheckResult {
         let key = Key::content(Family::Single, "expired");
         if self.api.get(&key).is_some() {
             return self.delete(&key);
         }
-        let Some(stored) = self.spare(self.layout.sites[0], Family::Single) else { return Ok(()) };
+        let Some(stored) = self.untracked(self.layout.backends[0], Family::Single) else { return Ok(()) };
         let source = json!({"snapshotHandle": stored.handle});
         self.create(
             &key,
-            saved(fixtures::import(stored.site, &fixtures::snapshot_key(NAMESPACE, "made-up"), source, "Delete")),
+            saved(fixtures::import(stored.backend, &fixtures::snapshot_key(NAMESPACE, "made-up"), source, "Delete")),
         )
     }
 
-    pub(super) fn share(&mut self, original: &Object) -> Verdict {
+    pub(super) fn move_data(&mut self, original: &Object) -> CheckResult {
         let key = fixtures::snapshot_key(self.layout.other_namespace(&original.key.namespace), "moved");
         let name = format!("moved-to-{}", key.namespace);
         let content = self.api.content_of(original).filter(|content| content.is_ready() && original.is_ready());
-        let found = content.and_then(|content| Some((self.cut_of(content)?.site, content.handle()?.to_string())));
-        let Some((site, handle)) = found else { return Ok(()) };
+        let found =
+            content.and_then(|content| Some((self.stored_for(content)?.backend, content.handle()?.to_string())));
+        let Some((backend, handle)) = found else { return Ok(()) };
         self.create(&key, json!({"spec": {"source": {"volumeSnapshotContentName": name}}}))?;
-        let mut content = fixtures::import(site, &key, json!({"snapshotHandle": handle}), "Retain");
+        let mut content = fixtures::import(backend, &key, json!({"snapshotHandle": handle}), "Retain");
         content["spec"]["volumeSnapshotRef"]["uid"] = self.api.get(&key).unwrap().uid().into();
         self.create(&Key::content(Family::Single, name), content)
     }
 
-    pub(super) fn detach(&mut self) -> Verdict {
+    pub(super) fn detach(&mut self) -> CheckResult {
         let group =
             self.api.get(&group_key(NAMESPACE)).filter(|group| group.is_ready() && !group.is_terminating()).cloned();
         let Some(group) = group else { return Ok(()) };
         for member in self.members_of(&group) {
-            self.ledger.detached.insert(member.uid().into());
+            self.history.detached.insert(member.uid().into());
             self.write(&member.key, Action::Patch, json!({"metadata": {"ownerReferences": null, "finalizers": null}}))?;
         }
         self.end_backup(&group)
     }
 
     /// Makes one write that the garbage collector owes, and says whether there was one.
-    pub fn collect_garbage(&mut self) -> Verdict<bool> {
+    pub fn collect_garbage(&mut self) -> CheckResult<bool> {
         let is_garbage = |it: &&Rc<Object>| {
             let has_lost_owner = || self.api.owner_of(it).is_none_or(|owner| owner.has_finalizer("foregroundDeletion"));
             it.owner().is_some() && !it.is_terminating() && has_lost_owner()
@@ -156,13 +157,13 @@ impl World<'_> {
     }
 
     /// The newest ready snapshot on the storage that no content stands for.
-    fn spare(&self, site: Site, family: Family) -> Option<&Snapshot> {
-        let spare =
-            self.driver(site).snapshots.iter().rev().filter(|it| it.exists && it.was_ready && it.family == family);
-        pick(spare.filter(|it| !self.api.contents().any(|content| content.stands_for(it))), 0)
+    fn untracked(&self, backend: Backend, family: Family) -> Option<&Snapshot> {
+        let untracked =
+            self.driver(backend).snapshots.iter().rev().filter(|it| it.exists && it.was_ready && it.family == family);
+        pick(untracked.filter(|it| !self.api.contents().any(|content| content.tracks(it))), 0)
     }
 
-    pub(super) fn create_pair(&mut self, snapshot: &Key, content: Value, content_first: bool) -> Verdict {
+    pub(super) fn create_pair(&mut self, snapshot: &Key, content: Value, content_first: bool) -> CheckResult {
         let family = snapshot.kind.family().unwrap();
         let key = Key::content(family, format!("import-{}-{}", snapshot.namespace, snapshot.name));
         let field =
@@ -171,7 +172,7 @@ impl World<'_> {
         if !content_first {
             pair.reverse();
         }
-        self.ledger.was_meddled_with = true;
+        self.history.had_manual_changes = true;
         pair.into_iter().try_for_each(|(key, body)| self.create(&key, body))
     }
 }

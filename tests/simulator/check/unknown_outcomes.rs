@@ -5,11 +5,11 @@ use std::time::Duration;
 use snapwarden::api::call::{Call, Outcome, Reply};
 use snapwarden::api::keys;
 
-use super::{Verdict, ensure};
+use super::{CheckResult, ensure};
 use crate::model::driver::{Driver, Snapshot};
-use crate::model::layout::Site;
+use crate::model::layout::Backend;
 use crate::model::object::Object;
-use crate::world::{Flight, Load, SETTLE_TIMEOUT, World};
+use crate::world::{Message, Payload, SETTLE_TIMEOUT, World};
 
 /// How often a deletion replays a create that ends in `INTERNAL` or `UNKNOWN`.
 const REPLAYS: usize = 3;
@@ -47,7 +47,7 @@ impl World<'_> {
         let is_settling = content.is_unsettled() && (content.is_being_deleted() || content.is_terminating());
         for name in is_settling.then(|| content.requested_name()).flatten().into_iter().chain(content.scratch_name()) {
             let failures = Failures { since: self.uptime, count: 0 };
-            self.ledger.failures.entry(name).or_insert(failures);
+            self.history.failures.entry(name).or_insert(failures);
         }
     }
 
@@ -55,9 +55,9 @@ impl World<'_> {
     pub fn note_answer(&mut self, call: &Call, outcome: &Outcome) {
         let (Some(name), Err(failure)) = (created_name(call), outcome) else { return };
         if matches!(failure.code, "Internal" | "Unknown" | "DataLoss" | "NotFound" | "OK") && failure.answered {
-            self.ledger.hidden.insert(name.into());
+            self.history.hidden.insert(name.into());
         }
-        if let Some(failures) = self.ledger.failures.get_mut(name).filter(|_| failure.answered) {
+        if let Some(failures) = self.history.failures.get_mut(name).filter(|_| failure.answered) {
             failures.count += 1;
         }
     }
@@ -66,51 +66,53 @@ impl World<'_> {
     pub(super) fn note_giving_up(&mut self, content: &Object, name: Option<String>) -> bool {
         let Some(name) = name.filter(|name| self.may_give_up(name)) else { return false };
         if !content.is_abandoned() && !content.is_retained() {
-            self.ledger.given_up.insert(name.clone());
+            self.history.given_up.insert(name.clone());
         }
-        self.ledger.released.insert(name);
+        self.history.released.insert(name);
         true
     }
 
     /// The driver has served `call`. If it replaces a snapshot whose handle it has given out, no content can stand for
     /// the new one until a process has heard of it.
-    pub fn note_served(&mut self, site: Site, call: &Call, outcome: &Outcome) {
+    pub fn note_served(&mut self, backend: Backend, call: &Call, outcome: &Outcome) {
         let Call::CreateSnapshot { name, .. } = call else { return };
         if let Ok(Reply::Snapshot(_)) = outcome {
-            self.ledger.told.extend(self.driver(site).named(name).map(|it| format!("{name} {}", it.handle)));
+            self.history
+                .returned_handles
+                .extend(self.driver(backend).named(name).map(|it| format!("{name} {}", it.handle)));
         }
-        let is_told = |it: &Snapshot| self.ledger.told.contains(&format!("{name} {}", it.handle));
-        if self.cuts().any(|it| it.was_discarded && it.name == *name && is_told(it)) {
-            self.ledger.replaced.insert(name.clone());
+        let was_returned = |it: &Snapshot| self.history.returned_handles.contains(&format!("{name} {}", it.handle));
+        if self.stored_snapshots().any(|it| it.was_discarded && it.name == *name && was_returned(it)) {
+            self.history.replaced.insert(name.clone());
         }
     }
 
     fn may_give_up(&self, name: &str) -> bool {
-        let may_land = |flight: &Flight| match &flight.load {
-            Load::Call(number, call) => {
-                created_name(call) == Some(name) && !self.driver(flight.site).is_void(*number, call)
+        let may_take_effect = |message: &Message| match &message.payload {
+            Payload::Call(number, call) => {
+                created_name(call) == Some(name) && !self.driver(message.backend).is_void(*number, call)
             }
             _ => false,
         };
-        let has_ended = self.ledger.hidden.contains(name) && !self.late.iter().any(may_land);
-        self.ledger.failures.get(name).is_some_and(|it| {
+        let has_ended = self.history.hidden.contains(name) && !self.late.iter().any(may_take_effect);
+        self.history.failures.get(name).is_some_and(|it| {
             (has_ended && it.count >= REPLAYS) || (it.count > 0 && self.uptime - it.since >= SETTLE_TIMEOUT)
         })
     }
 
     /// Whether no create that `content` asks for can ever succeed.
-    pub fn is_hopeless(&self, content: &Object) -> bool {
-        let asks_in_vain =
+    pub fn always_fails(&self, content: &Object) -> bool {
+        let always_refuses =
             |driver: &Driver| driver.failing_names().any(|name| content.records(keys::CREATE_REQUEST, name));
-        self.drivers.iter().any(asks_in_vain) || self.cut_of(content).is_some_and(|cut| cut.was_discarded)
+        self.drivers.iter().any(always_refuses) || self.stored_for(content).is_some_and(|cut| cut.was_discarded)
     }
 
     /// Whatever was given up on, and exists, is named in a Warning.
-    pub(super) fn check_warnings(&self) -> Verdict {
+    pub(super) fn check_warnings(&self) -> CheckResult {
         let scratch = self.drivers.iter().flat_map(|driver| &driver.scratch);
-        let names = self.cuts().filter(|it| it.exists).map(|it| &it.name).chain(scratch);
-        for name in names.filter(|name| self.ledger.given_up.contains(*name)) {
-            let is_named = self.ledger.warnings.iter().any(|message| message.contains(name));
+        let names = self.stored_snapshots().filter(|it| it.exists).map(|it| &it.name).chain(scratch);
+        for name in names.filter(|name| self.history.given_up.contains(*name)) {
+            let is_named = self.history.warnings.iter().any(|message| message.contains(name));
             ensure!(is_named, "no leak", "{name} is left on the storage, and no Warning names it");
         }
         Ok(())

@@ -6,8 +6,8 @@ use snapwarden::plan::Action;
 
 use crate::check::MOUNT_OPTION;
 use crate::model::api::Reply;
-use crate::model::layout::{Disk, Site};
-use crate::script::Trait;
+use crate::model::layout::{Backend, Disk};
+use crate::script::Setup;
 use crate::world::World;
 
 const HOST_LABEL: &str = "kubernetes.io/hostname";
@@ -17,7 +17,7 @@ pub fn snapshot_key(namespace: &str, name: &str) -> Key {
 }
 
 /// There are only two in each namespace, so that they get used again.
-pub fn slot(disk: &Disk, number: u8) -> Key {
+pub fn reusable_key(disk: &Disk, number: u8) -> Key {
     snapshot_key(&disk.claim.namespace, ["a", "b"][usize::from(number % 2)])
 }
 
@@ -34,40 +34,40 @@ pub fn named(key: &Key, mut body: Value) -> Value {
 }
 
 /// A content for what is on the storage already.
-pub fn import(site: Site, snapshot: &Key, source: Value, policy: &str) -> Value {
+pub fn import(backend: Backend, snapshot: &Key, source: Value, policy: &str) -> Value {
     let names = snapshot.kind.family().unwrap().names();
     let mut content = json!({"spec": {
-        "driver": site.driver,
+        "driver": backend.driver,
         "deletionPolicy": policy,
         "source": source,
         names.reference_field: {"namespace": snapshot.namespace, "name": snapshot.name},
     }});
-    if let Some(node) = site.node {
+    if let Some(node) = backend.node {
         content["metadata"]["labels"] = json!({keys::NODE_LABEL: node});
     }
     content
 }
 
 impl World<'_> {
-    pub fn furnish(&mut self) {
-        let has_groups = self.case.has(Trait::Groups);
-        for (place, site) in self.layout.sites.clone().into_iter().enumerate() {
-            let has_classes = self.api.get(&site.class(Family::Single)).is_some();
-            let disks = self.layout.disks.iter().filter(|disk| disk.site == site);
+    pub fn create_fixtures(&mut self) {
+        let has_groups = self.case.has(Setup::Groups);
+        for (index, backend) in self.layout.backends.clone().into_iter().enumerate() {
+            let has_classes = self.api.get(&backend.class(Family::Single)).is_some();
+            let disks = self.layout.disks.iter().filter(|disk| disk.backend == backend);
             let volumes: Vec<_> = disks.take(2).map(|disk| disk.handle.into()).collect();
             for family in Family::ALL.into_iter().filter(|family| has_groups || *family == Family::Single) {
                 if !has_classes {
-                    self.add_class(site, family);
+                    self.add_class(backend, family);
                 }
                 // Left by an earlier cluster, for imports.
                 let name = format!("old-{family:?}");
-                self.drivers[place].inherit(family, &name, &volumes);
-                self.ledger.released.insert(name);
+                self.drivers[index].add_preexisting(family, &name, &volumes);
+                self.history.released.insert(name);
             }
-            if self.case.has(Trait::Drills) && !has_classes {
-                self.add_storage_class(site);
+            if self.case.has(Setup::Drills) && !has_classes {
+                self.add_storage_class(backend);
             }
-            if let Some(node) = site.node {
+            if let Some(node) = backend.node {
                 self.add_missing_node(node);
             }
         }
@@ -82,45 +82,45 @@ impl World<'_> {
         }
     }
 
-    pub(super) fn add_class(&mut self, site: Site, family: Family) {
+    pub(super) fn add_class(&mut self, backend: Backend, family: Family) {
         let names = family.names();
         let class = json!({
             "metadata": {"annotations": {
                 names.default_class: "true",
-                keys::DRILL: self.case.has(Trait::DrillingClass).to_string(),
+                keys::DRILL: self.case.has(Setup::DrillingClass).to_string(),
             }},
-            "driver": site.driver,
-            "deletionPolicy": if self.case.has(Trait::RetainingClass) { "Retain" } else { "Delete" },
+            "driver": backend.driver,
+            "deletionPolicy": if self.case.has(Setup::RetainingClass) { "Retain" } else { "Delete" },
             "parameters": self.parameters(names.secret_parameter),
         });
-        self.add(&site.class(family), class);
+        self.add(&backend.class(family), class);
     }
 
-    pub(super) fn add_storage_class(&mut self, site: Site) {
-        let mut class = json!({"provisioner": site.driver, "parameters": self.parameters("provisioner-secret")});
-        if self.case.has(Trait::PinningClass) {
+    pub(super) fn add_storage_class(&mut self, backend: Backend) {
+        let mut class = json!({"provisioner": backend.driver, "parameters": self.parameters("provisioner-secret")});
+        if self.case.has(Setup::PinningClass) {
             class["parameters"]["subDir"] = "live".into();
         }
-        if self.case.has(Trait::RetainingStorageClass) {
+        if self.case.has(Setup::RetainingStorageClass) {
             class["reclaimPolicy"] = "Retain".into();
         }
-        self.add(&site.storage_class(), class);
+        self.add(&backend.storage_class(), class);
     }
 
     /// A bound claim. Its volume stays when it goes, and is bound to the next claim of that name.
-    pub(super) fn add_claim(&mut self, Disk { claim, volume, handle, site, is_selected }: &Disk) {
+    pub(super) fn add_claim(&mut self, Disk { claim, volume, handle, backend, is_selected }: &Disk) {
         let volume_key = Key::global(Kind::Pv, *volume);
-        let class = site.storage_class().name;
+        let class = backend.storage_class().name;
         let spec = json!({"volumeName": volume, "storageClassName": class, "accessModes": ["ReadWriteOnce"]});
         let labels = json!({"app": if *is_selected { "db" } else { "web" }});
         let uid = self.add(claim, json!({"metadata": {"labels": labels}, "spec": spec}));
         self.api.write(claim, Action::PatchStatus, json!({"status": {"phase": "Bound"}})).unwrap();
         let mut volume = json!({"spec": {
-            "csi": {"driver": site.driver, "volumeHandle": handle},
+            "csi": {"driver": backend.driver, "volumeHandle": handle},
             "claimRef": {"namespace": claim.namespace, "name": claim.name, "uid": uid},
             "mountOptions": [MOUNT_OPTION],
         }});
-        if let Some(node) = site.node {
+        if let Some(node) = backend.node {
             let term = json!({"matchExpressions": [{"key": HOST_LABEL, "operator": "In", "values": [node]}]});
             volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [term]}});
         }
@@ -138,8 +138,8 @@ impl World<'_> {
 
     /// No two classes have the same.
     fn parameters(&mut self, secret: &str) -> Value {
-        let mut parameters = json!({"edition": self.ledger.fresh().to_string()});
-        if self.case.has(Trait::Secrets) {
+        let mut parameters = json!({"edition": self.history.fresh().to_string()});
+        if self.case.has(Setup::Secrets) {
             for part in ["name", "namespace"] {
                 parameters[format!("{}{secret}-{part}", keys::RESERVED_PREFIX)] = "storage".into();
             }

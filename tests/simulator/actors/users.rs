@@ -7,28 +7,28 @@ use snapwarden::api::{Family, Key, Kind, keys};
 use snapwarden::plan::Action;
 
 use super::fixtures;
-use crate::check::Verdict;
-use crate::model::layout::{NAMESPACE, Site};
+use crate::check::CheckResult;
+use crate::model::layout::{Backend, NAMESPACE};
 use crate::model::object::Object;
-use crate::script::{Act, Trait, pick};
+use crate::script::{Act, Setup, pick};
 use crate::world::World;
 
 pub const FOREIGN_FINALIZER: &str = "example.com/keep";
 
 impl World<'_> {
-    pub fn act(&mut self, act: Act) -> Verdict {
-        let has_groups = self.case.has(Trait::Groups);
-        let first = self.layout.sites[0];
+    pub fn act(&mut self, act: Act) -> CheckResult {
+        let has_groups = self.case.has(Setup::Groups);
+        let first = self.layout.backends[0];
         match act {
-            Act::Take(bits) => {
+            Act::TakeSnapshot(bits) => {
                 let disk = self.layout.disk(bits);
                 let source = json!({"persistentVolumeClaimName": disk.claim.name});
-                self.ask(&fixtures::slot(disk, bits), source, (bits & 4 != 0).then_some(disk.site))
+                self.ask(&fixtures::reusable_key(disk, bits), source, (bits & 4 != 0).then_some(disk.backend))
             }
             Act::TakeGroup(bits) if has_groups => {
                 let disk = Some(self.layout.disk(bits)).filter(|it| it.is_selected).unwrap_or(self.layout.disk(0));
                 let source = json!({"selector": {"matchLabels": {"app": "db"}}});
-                self.ask(&fixtures::group_key(&disk.claim.namespace), source, (bits & 1 != 0).then_some(disk.site))
+                self.ask(&fixtures::group_key(&disk.claim.namespace), source, (bits & 1 != 0).then_some(disk.backend))
             }
             Act::ImportGroup(bits) if has_groups => self.import_group(bits),
             Act::ToggleClass(family) if has_groups || family == Family::Single => {
@@ -43,18 +43,18 @@ impl World<'_> {
                 self.toggle(&disk.claim, |world| world.add_claim(&disk))
             }
             Act::ToggleStorageClass => self.toggle(&first.storage_class(), |world| world.add_storage_class(first)),
-            Act::ToggleNode(number) => match pick(&self.layout.sites, number).and_then(|site| site.node) {
+            Act::ToggleNode(number) => match pick(&self.layout.backends, number).and_then(|backend| backend.node) {
                 Some(node) => self.toggle(&Key::global(Kind::Node, node), |world| world.add_missing_node(node)),
                 None => Ok(()),
             },
             Act::ToggleSecret => {
-                self.has_secret ^= self.case.has(Trait::Secrets);
+                self.has_secret ^= self.case.has(Setup::Secrets);
                 Ok(())
             }
             Act::Label(number) => {
                 let objects = self.api.snapshots().chain(self.api.contents()).chain(self.api.all(Kind::Pvc));
                 let Some(object) = pick(objects, number).cloned() else { return Ok(()) };
-                let mark = json!({"example.com/backup": self.ledger.fresh().to_string()});
+                let mark = json!({"example.com/backup": self.history.fresh().to_string()});
                 self.write(&object.key, Action::Patch, json!({"metadata": {"labels": mark, "annotations": mark}}))
             }
             Act::EndRestore => self.end_restore(),
@@ -74,15 +74,15 @@ impl World<'_> {
             | Act::AskForDrill(number)
             | Act::ForgeDrill(number)
             | Act::Restore(number)
-            | Act::RestoreUnheld(number)
-            | Act::RestoreAcross(number)
-            | Act::PretendRestore(number)
+            | Act::RestoreWithoutFinalizer(number)
+            | Act::RestoreInOtherNamespace(number)
+            | Act::StuckPvcInOtherNamespace(number)
             | Act::EndBackup(number)
-            | Act::Share(number) => self.a_snapshot(number).map_or(Ok(()), |it| self.act_on_snapshot(act, &it)),
+            | Act::MoveData(number) => self.a_snapshot(number).map_or(Ok(()), |it| self.act_on_snapshot(act, &it)),
         }
     }
 
-    fn act_on_snapshot(&mut self, act: Act, snapshot: &Object) -> Verdict {
+    fn act_on_snapshot(&mut self, act: Act, snapshot: &Object) -> CheckResult {
         match act {
             Act::Delete(_) => self.delete(&snapshot.key),
             Act::DeleteInARace(_) if snapshot.finalizers().next().is_some() => self.delete(&snapshot.key),
@@ -94,7 +94,7 @@ impl World<'_> {
             Act::EndBackup(_) => self.end_backup(snapshot),
             _ if snapshot.family() == Family::Group => Ok(()),
             Act::AskForDrill(_) => {
-                let request = self.ledger.fresh().to_string();
+                let request = self.history.fresh().to_string();
                 self.annotate(&snapshot.key, json!({keys::DRILL: request}))
             }
             Act::ForgeDrill(_) => {
@@ -108,15 +108,15 @@ impl World<'_> {
                 self.annotate(&snapshot.key, forged)
             }
             Act::Restore(_) => self.restore(snapshot, true),
-            Act::RestoreUnheld(_) => self.restore(snapshot, false),
-            Act::RestoreAcross(_) => self.restore_across(snapshot, true),
-            Act::PretendRestore(_) => self.restore_across(snapshot, false),
-            Act::Share(_) => self.share(snapshot),
+            Act::RestoreWithoutFinalizer(_) => self.restore(snapshot, false),
+            Act::RestoreInOtherNamespace(_) => self.restore_across(snapshot, true),
+            Act::StuckPvcInOtherNamespace(_) => self.restore_across(snapshot, false),
+            Act::MoveData(_) => self.move_data(snapshot),
             _ => unreachable!("{act:?} is not about a snapshot"),
         }
     }
 
-    fn act_on_content(&mut self, act: Act, content: &Object) -> Verdict {
+    fn act_on_content(&mut self, act: Act, content: &Object) -> CheckResult {
         match act {
             Act::DeleteContent(_) => self.delete(&content.key),
             // An imported member with the policy `Delete` asks for what CSI forbids.
@@ -124,7 +124,7 @@ impl World<'_> {
             Act::FlipPolicy(_) => self.set_policy(content, if content.is_retained() { "Delete" } else { "Retain" }),
             Act::Abandon(_) if !content.is_terminating() => Ok(()),
             Act::Abandon(_) => {
-                self.ledger.was_meddled_with = true;
+                self.history.had_manual_changes = true;
                 self.annotate(&content.key, json!({keys::ABANDON: "true"}))
             }
             Act::ToggleFinalizer(_) => {
@@ -134,34 +134,34 @@ impl World<'_> {
         }
     }
 
-    fn copy(&mut self, bits: u8) -> Verdict {
+    fn copy(&mut self, bits: u8) -> CheckResult {
         let is_usable = |it: &&Rc<Object>| it.is_ready() && !it.is_terminating() && it.owner().is_none();
         let originals = self.api.all(Kind::Snapshot(Family::Single)).filter(is_usable);
         let Some(content) = pick(originals, bits >> 2).and_then(|it| self.api.content_of(it)) else { return Ok(()) };
         let handle = if bits & 8 == 0 { content.handle() } else { content.spellings().last() };
         let handle = handle.filter(|handle| !handle.contains('/'));
-        let Some((cut, handle)) = self.cut_of(content).zip(handle) else { return Ok(()) };
+        let Some((cut, handle)) = self.stored_for(content).zip(handle) else { return Ok(()) };
         let name = ["copy", "double"][usize::from(bits >> 1 & 1)];
         let key = fixtures::snapshot_key(self.layout.other_namespace(&content.snapshot_key().namespace), name);
         let policy = if bits & 1 == 0 { "Delete" } else { "Retain" };
-        self.create_pair(&key, fixtures::import(cut.site, &key, json!({"snapshotHandle": handle}), policy), true)
+        self.create_pair(&key, fixtures::import(cut.backend, &key, json!({"snapshotHandle": handle}), policy), true)
     }
 
     /// The snapshot names the class of `class_of`, if that is given.
-    fn ask(&mut self, key: &Key, source: Value, class_of: Option<Site>) -> Verdict {
+    fn ask(&mut self, key: &Key, source: Value, class_of: Option<Backend>) -> CheckResult {
         let mut spec = json!({"source": source});
-        if let Some((site, family)) = class_of.zip(key.kind.family()) {
-            spec[family.names().class_field] = (*site.class(family).name).into();
+        if let Some((backend, family)) = class_of.zip(key.kind.family()) {
+            spec[family.names().class_field] = (*backend.class(family).name).into();
         }
         self.create(key, json!({"spec": spec}))
     }
 
-    fn delete_group(&mut self, propagation: &str) -> Verdict {
-        self.ledger.was_meddled_with |= propagation == "Orphan";
+    fn delete_group(&mut self, propagation: &str) -> CheckResult {
+        self.history.had_manual_changes |= propagation == "Orphan";
         self.write(&fixtures::group_key(NAMESPACE), Action::Delete, json!({"propagationPolicy": propagation}))
     }
 
-    fn toggle(&mut self, key: &Key, add: impl FnOnce(&mut Self)) -> Verdict {
+    fn toggle(&mut self, key: &Key, add: impl FnOnce(&mut Self)) -> CheckResult {
         if self.api.get(key).is_some() {
             return self.delete(key);
         }

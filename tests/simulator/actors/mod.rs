@@ -1,7 +1,7 @@
 //! Everyone else who writes to the API server. Each of their writes is checked and reaches the watches by itself.
 
 mod fixtures;
-mod neighbours;
+mod other_programs;
 mod users;
 
 use std::rc::Rc;
@@ -10,38 +10,38 @@ use serde_json::{Value, json};
 use snapwarden::api::Key;
 use snapwarden::plan::Action;
 
-pub use self::neighbours::PROVISIONER_ANNOTATION;
+pub use self::other_programs::PROVISIONER_ANNOTATION;
 pub use self::users::FOREIGN_FINALIZER;
-use crate::check::Verdict;
+use crate::check::CheckResult;
 use crate::model::object::Object;
 use crate::script::pick;
 use crate::world::World;
 
 /// Like `kubectl … || true`: a write that the API server refuses is let be.
 impl World<'_> {
-    fn write(&mut self, key: &Key, action: Action, body: Value) -> Verdict {
+    fn write(&mut self, key: &Key, action: Action, body: Value) -> CheckResult {
         let _ = self.api.write(key, action, body);
         self.publish()
     }
 
-    fn create(&mut self, key: &Key, body: Value) -> Verdict {
+    fn create(&mut self, key: &Key, body: Value) -> CheckResult {
         self.write(key, Action::Create, fixtures::named(key, body))
     }
 
-    pub fn delete(&mut self, key: &Key) -> Verdict {
+    pub fn delete(&mut self, key: &Key) -> CheckResult {
         self.write(key, Action::Delete, Value::Null)
     }
 
-    fn annotate(&mut self, key: &Key, annotations: Value) -> Verdict {
+    fn annotate(&mut self, key: &Key, annotations: Value) -> CheckResult {
         self.write(key, Action::Patch, json!({"metadata": {"annotations": annotations}}))
     }
 
-    fn set_policy(&mut self, content: &Object, policy: &str) -> Verdict {
-        self.ledger.was_meddled_with = true;
+    fn set_policy(&mut self, content: &Object, policy: &str) -> CheckResult {
+        self.history.had_manual_changes = true;
         self.write(&content.key, Action::Patch, json!({"spec": {"deletionPolicy": policy}}))
     }
 
-    pub fn set_finalizer(&mut self, object: &Object, name: &str, is_set: bool) -> Verdict {
+    pub fn set_finalizer(&mut self, object: &Object, name: &str, is_set: bool) -> CheckResult {
         let finalizers: Vec<&str> =
             object.finalizers().filter(|each| *each != name).chain(is_set.then_some(name)).collect();
         self.write(&object.key, Action::Patch, json!({"metadata": {"finalizers": finalizers}}))

@@ -4,19 +4,19 @@ use std::rc::Rc;
 
 use snapwarden::api::{Family, Key, Kind, keys};
 
-use super::{Verdict, ensure};
+use super::{CheckResult, ensure};
+use crate::actors::FOREIGN_FINALIZER;
 use crate::model::object::{Object, list, text};
-use crate::people::FOREIGN_FINALIZER;
-use crate::script::{Move, Trait};
+use crate::script::{Move, Setup};
 use crate::trace::note;
 use crate::world::World;
 
 impl World<'_> {
-    pub fn check_ending(&mut self) -> Verdict {
-        self.heal()?;
+    pub fn check_ending(&mut self) -> CheckResult {
+        self.stop_faults()?;
         self.check_waits()?;
         if self.api.snapshots().chain(self.api.contents()).next().is_some() {
-            self.check_stillness()?;
+            self.check_idle()?;
             self.clean_up()?;
         }
         if let Some(left) = self.api.snapshots().chain(self.api.contents()).next() {
@@ -28,20 +28,21 @@ impl World<'_> {
     }
 
     /// Whatever is unfinished waits for something that only a user can change.
-    pub fn check_waits(&self) -> Verdict {
+    pub fn check_waits(&self) -> CheckResult {
         for snapshot in self.api.snapshots() {
             let is_fine = match (snapshot.is_terminating(), snapshot.is_ready()) {
-                (true, _) => self.may_linger(snapshot),
-                (false, true) => snapshot.error().is_none() && !self.owes_drill(snapshot),
+                (true, _) => self.may_stay_terminating(snapshot),
+                (false, true) => snapshot.error().is_none() && !self.has_unanswered_drill(snapshot),
                 (false, false) => self.may_be_unready(snapshot),
             };
             ensure!(is_fine, "never stuck", "{} is unfinished for no reason: {}", snapshot.key, snapshot.text);
         }
         for content in self.api.contents().filter(|_| self.has_secret) {
-            let is_free = content.is_terminating() && content.is_protected() && self.api.snapshot_of(content).is_none();
+            let is_free =
+                content.is_terminating() && content.has_our_finalizer() && self.api.snapshot_of(content).is_none();
             let is_free = is_free && !self.waits_for_imports(content);
-            let is_tried_in_vain = self.is_hopeless(content) && !content.is_doomed();
-            let is_open = content.is_being_created() && content.is_protected() && !is_tried_in_vain;
+            let is_retried_for_ever = self.always_fails(content) && !content.asks_for_deletion();
+            let is_open = content.is_being_created() && content.has_our_finalizer() && !is_retried_for_ever;
             ensure!(
                 !is_free && !is_open,
                 "never stuck",
@@ -60,12 +61,12 @@ impl World<'_> {
             .drivers
             .iter()
             .flat_map(|driver| &driver.scratch)
-            .find(|name| self.has_secret && !self.ledger.released.contains(*name));
+            .find(|name| self.has_secret && !self.history.released.contains(*name));
         ensure!(scratch.is_none(), "no leak", "the scratch volume {scratch:?} is still there");
         Ok(())
     }
 
-    fn may_linger(&self, snapshot: &Rc<Object>) -> bool {
+    fn may_stay_terminating(&self, snapshot: &Rc<Object>) -> bool {
         let is_restored = |source: &Rc<Object>| {
             source.has_finalizer(keys::PROVISIONER_FINALIZER)
                 || self.api.all(Kind::Pvc).any(|claim| claim.restores(&source.key))
@@ -88,7 +89,7 @@ impl World<'_> {
         }
         let has_cause = match content {
             Some(content) => {
-                let is_gone = self.cut_of(content).is_some_and(|it| !it.exists);
+                let is_gone = self.stored_for(content).is_some_and(|it| !it.exists);
                 let class = Key::class(content.family(), text(content.spec(content.names().class_field)));
                 let lacks_class = content.handle().is_none() && self.api.get(&class).is_none();
                 let has_given_up = content.annotation(keys::GAVE_UP).is_some();
@@ -96,12 +97,12 @@ impl World<'_> {
                     || is_gone
                     || lacks_class
                     || has_given_up
-                    || self.is_hopeless(content)
-                    || !content.is_protected()
+                    || self.always_fails(content)
+                    || !content.has_our_finalizer()
             }
             // A rival's create can make a member whose content has been deleted meanwhile.
-            None if is_member && self.ledger.had_rivals => true,
-            None => !snapshot.status(snapshot.names().bound_field).is_null() || self.lacks_means(snapshot),
+            None if is_member && self.history.had_concurrent_writers => true,
+            None => !snapshot.status(snapshot.names().bound_field).is_null() || self.lacks_prerequisite(snapshot),
         };
         has_cause && snapshot.error().is_some()
     }
@@ -109,11 +110,11 @@ impl World<'_> {
     fn is_healthy(&self, group: &Object) -> bool {
         !group.is_terminating()
             && group.error().is_none()
-            && self.api.content_of(group).is_some_and(|content| content.is_protected())
+            && self.api.content_of(group).is_some_and(|content| content.has_our_finalizer())
     }
 
     /// For a snapshot that has no content.
-    fn lacks_means(&self, snapshot: &Object) -> bool {
+    fn lacks_prerequisite(&self, snapshot: &Object) -> bool {
         let source = snapshot.spec("source");
         let imported =
             source["volumeSnapshotContentName"].as_str().or(source["volumeGroupSnapshotContentName"].as_str());
@@ -127,10 +128,10 @@ impl World<'_> {
             Family::Group => self.api.selected_claims(namespace).next(),
         };
         let disk = claim.and_then(|claim| self.layout.disk_of(&claim.key));
-        !self.has_secret || disk.is_none_or(|disk| self.api.get(&disk.site.class(snapshot.family())).is_none())
+        !self.has_secret || disk.is_none_or(|disk| self.api.get(&disk.backend.class(snapshot.family())).is_none())
     }
 
-    fn owes_drill(&self, snapshot: &Object) -> bool {
+    fn has_unanswered_drill(&self, snapshot: &Object) -> bool {
         let Some(request) = snapshot.annotation(keys::DRILL) else { return false };
         let result: serde_json::Value =
             serde_json::from_str(snapshot.annotation(keys::DRILL_RESULT).unwrap_or_default()).unwrap_or_default();
@@ -138,21 +139,25 @@ impl World<'_> {
             result["request"] == request && ["Passed", "Failed", "Skipped"].iter().any(|it| result["phase"] == *it);
         let content = self.api.content_of(snapshot);
         let is_on_offer =
-            self.processes.iter().any(|it| it.offers_drills && content.is_none_or(|content| it.site.has(content)));
+            self.processes.iter().any(|it| it.offers_drills && content.is_none_or(|content| it.backend.has(content)));
         !is_answered && self.has_secret && is_on_offer
     }
 
     /// A cluster at rest stays so through a resync and a restart.
-    fn check_stillness(&mut self) -> Verdict {
-        let deeds = self.ledger.deeds;
+    fn check_idle(&mut self) -> CheckResult {
+        let mutations = self.history.mutations;
         note!(self, "resync");
         self.resync()?;
         self.settle()?;
-        ensure!(self.ledger.deeds == deeds, "polite", "a resync of a cluster at rest costs a write or a call");
+        ensure!(self.history.mutations == mutations, "polite", "a resync of a cluster at rest costs a write or a call");
         note!(self, "restart");
-        (0..self.processes.len()).for_each(|place| self.restart(place, false));
+        (0..self.processes.len()).for_each(|index| self.restart(index, false));
         self.settle()?;
-        ensure!(self.ledger.deeds == deeds, "polite", "a restart on a cluster at rest costs a write or a call");
+        ensure!(
+            self.history.mutations == mutations,
+            "polite",
+            "a restart on a cluster at rest costs a write or a call"
+        );
         Ok(())
     }
 
@@ -162,13 +167,13 @@ impl World<'_> {
         let has = |test: fn(&Move) -> bool| self.case.moves.iter().any(test);
         // A sidecar goes on while its controller restarts, and calls go on during a relist.
         let was_unwatched = has(|it| matches!(it, Move::Relist(..)))
-            || (self.case.has(Trait::Split) && has(|it| matches!(it, Move::Crash(_) | Move::Reconfigure(_))));
-        let was_ready = was_unwatched || self.ledger.ready_at_crash.contains(content.uid());
-        self.ledger.had_slip && content.is_ready() && was_ready
+            || (self.case.has(Setup::Split) && has(|it| matches!(it, Move::Crash(_) | Move::Reconfigure(_))));
+        let was_ready = was_unwatched || self.history.ready_at_crash.contains(content.uid());
+        self.history.had_raced_deletion && content.is_ready() && was_ready
     }
 
     /// Users end every wait and delete every snapshot, and then the contents that are left.
-    fn clean_up(&mut self) -> Verdict {
+    fn clean_up(&mut self) -> CheckResult {
         note!(self, "users delete every snapshot");
         self.has_secret = true;
         // Two claims in each namespace, and then the finalizers.
@@ -184,7 +189,8 @@ impl World<'_> {
         for content in &contents {
             let is_meant =
                 content.is_retained() || content.imported_handle().is_some() || self.waits_for_imports(content);
-            let is_excused = self.ledger.had_rivals || self.ledger.was_meddled_with || self.may_be_orphaned(content);
+            let is_excused =
+                self.history.had_concurrent_writers || self.history.had_manual_changes || self.may_be_orphaned(content);
             ensure!(is_meant || is_excused, "no leak", "{} outlives its snapshot: {}", content.key, content.text);
         }
         note!(self, "users delete every content");
