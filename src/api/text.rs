@@ -19,3 +19,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         Some(duration) => Ok(duration.into()),
     }
 }
+
+/// The start of a message that others wrote, on one line, for a status that quotes many.
+pub fn excerpt(message: &str) -> String {
+    const MAX_CHARS: usize = 400;
+    let mut chars = message.chars().map(|c| if is_active(c) { ' ' } else { c });
+    let start: String = chars.by_ref().take(MAX_CHARS).collect();
+    if chars.next().is_some() { start + "..." } else { start }
+}

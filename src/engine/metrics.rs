@@ -13,6 +13,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use strum::VariantArray;
 
+use super::schedule_metrics::ScheduleMetrics;
 use crate::api::{Family, Kind};
 use crate::plan::{Event, Role, State, Wait};
 
@@ -33,6 +34,7 @@ pub(super) struct OperationLabels {
 
 #[derive(Clone)]
 pub struct Metrics {
+    pub(super) schedules: ScheduleMetrics,
     operations: Histograms<OperationLabels>,
     operations_in_flight: Gauge,
     snapshots: Labelled<Labels<2>, Gauge>,
@@ -63,6 +65,7 @@ impl Metrics {
         let operations = Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
         let queue_times = || Histograms::new_with_constructor(|| Histogram::new(QUEUE_BUCKETS));
         let metrics = Metrics {
+            schedules: if role == Role::Operator { ScheduleMetrics::register(r) } else { <_>::default() },
             operations: add(
                 r,
                 c,
@@ -143,6 +146,7 @@ impl Metrics {
     pub(super) fn stand_by(&self) {
         self.publish(&Counts::default());
         self.operations_in_flight.set(0);
+        self.schedules.clear();
     }
 
     pub(super) fn publish(&self, counts: &Counts) {

@@ -13,6 +13,7 @@ mod operations;
 mod queue;
 mod requests;
 mod runner;
+mod schedule_metrics;
 mod watches;
 
 pub use config::Config;

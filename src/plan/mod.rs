@@ -11,6 +11,7 @@
 //! | Why is a snapshot still terminating? | `snapshot/delete.rs` |
 //! | When is DeleteSnapshot called? | `content/delete.rs` |
 //! | Why does a PVC have our finalizer? | `pvc_finalizer.rs` |
+//! | When does a schedule make or delete a snapshot? | `schedule/mod.rs` |
 
 mod annotation_limit;
 mod content;
@@ -19,6 +20,7 @@ mod drill;
 mod pvc_finalizer;
 mod report;
 pub(crate) mod resolve;
+pub mod schedule;
 mod settle_timeout;
 pub(crate) mod snapshot;
 mod types;
@@ -31,8 +33,9 @@ pub use resolve::binding::content_key;
 pub use resolve::ownership::{Ours, our_snapshot};
 pub use settle_timeout::has_begun as deletion_has_begun;
 pub use types::{
-    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, Memo, MemoUpdate, Memos,
-    Placement, Role, SecretState, Selection, Settings, Settling, Shown, ShownError, Step, View, Wait, WaitName, Write,
+    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, FailedWrite,
+    MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Role, ScheduleGauges, SecretState, Selection, Settings, Settling,
+    Shown, ShownError, Step, View, Wait, WaitName, Write,
 };
 
 use crate::api::{Kind, Record};
@@ -56,6 +59,7 @@ pub fn decide(view: &View, subject: &Record) -> Step {
         Record::Snapshot(snapshot) => snapshot::plan(view, snapshot),
         Record::Content(content) => content::plan(view, content),
         Record::Pvc(claim) => pvc_finalizer::plan(view, claim),
+        Record::Schedule(schedule) => schedule::plan(view, schedule),
         Record::Unreadable(it) => {
             Err(Wait::Unreadable { object: it.meta.key.clone(), reason: it.reason.clone() }.into())
         }

@@ -178,10 +178,17 @@ impl Machine {
                 self.effects
                     .extend(write.events.iter().filter(|it| !it.names_a_leftover()).cloned().map(Effect::Event));
                 write.events.iter().for_each(|event| self.metrics.count_event(event));
+                if write.premises.is_some() {
+                    self.independent_write_landed(in_flight, write);
+                }
                 write.memo_update.iter().for_each(|memo_update| self.remember(in_flight, &write.key, memo_update));
                 return is_cached;
             }
             Err(ApiError::NotFound) if write.uid.is_some() => return is_cached,
+            Err(error) if write.premises.is_some() => {
+                self.independent_write_failed(in_flight, write, &error);
+                return true;
+            }
             Err(ApiError::Conflict) => tracing::debug!(object = %write.key, "changed meanwhile"),
             Err(error) => {
                 tracing::warn!(object = %write.key, %error, "cannot {}; trying again", write.purpose);
@@ -206,6 +213,8 @@ impl Machine {
             MemoUpdate::ErrorReplaced(message, version) => work.memo.replaced_error = Some((message.clone(), *version)),
             MemoUpdate::PvcFinalizerAdded(version) => _ = work.memo.finalized_pvcs.insert(written.clone(), *version),
             MemoUpdate::DrillStarted => {}
+            MemoUpdate::RunStarted => (work.memo.created, work.memo.failed_writes) = Default::default(),
+            MemoUpdate::ListedBehind(time) => work.memo.listed_behind_at = Some(*time),
             // The content makes the call, with the Secret that was read for the announcement.
             MemoUpdate::MarkedBeingCreated(attempt) => {
                 let secrets = std::mem::take(&mut work.secrets);

@@ -4,6 +4,7 @@
 mod api_replies;
 mod csi_replies;
 mod drills;
+mod independent;
 mod pacing;
 mod refusals;
 mod steps;
@@ -253,7 +254,7 @@ impl Machine {
             // The next drill reads this topic, and may not delay a snapshot.
             let priority = if *index_key == IndexKey::Drills { Priority::Background } else { priority };
             for reader in self.readers.keys(index_key).cloned().collect::<Vec<_>>() {
-                if pacing::overtakes_plan(&key, index_key) {
+                if pacing::overtakes_plan(&reader, &key, index_key) {
                     self.discard_plan(&reader);
                 }
                 self.wake(&reader, priority);
@@ -283,6 +284,7 @@ impl Machine {
             self.readers.reindex(key, &task.reads, &[]);
         }
         self.end_drill_turn(key);
+        self.metrics.schedules.remove(key);
         self.operations.gone(key, self.clock, &self.metrics);
     }
 

@@ -1,4 +1,4 @@
-//! Keeps the cost of a large group linear, and leaves room for others meanwhile.
+//! Keeps the cost of a large group or schedule linear, and leaves room for others meanwhile.
 //!
 //! One plan of a group looks at every member, so it must not be repeated for each write or for each member's change.
 //! The requests of one plan are sent in batches with no plan in between, and changes that find the group waiting are
@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::Machine;
 use super::steps::locks;
 use super::task::Timer;
-use crate::api::{Family, IndexKey, Key, Store};
-use crate::plan::Write;
+use crate::api::{Family, IndexKey, Key, Kind, Store};
+use crate::plan::{MAX_REQUESTS, Step, Write};
 
 /// The most requests that one object has in flight. For the next batch it queues again.
 pub(super) const BATCH: usize = 8;
@@ -22,13 +22,22 @@ const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
 #[derive(Debug)]
 pub(super) enum Unsent {
     Get(Key),
+    /// What follows is sent only when all that came before has been answered.
+    Barrier,
     /// With the version of its object that it was planned on.
     Write(Option<u64>, Box<Write>),
 }
 
 /// Whether a change to `changed`, read through `index_key`, may alter what a group wants for all of its members.
-pub(super) fn overtakes_plan(changed: &Key, index_key: &IndexKey) -> bool {
-    changed.kind.family() == Some(Family::Group) || matches!(index_key, IndexKey::Restores(_))
+/// A schedule has many groups, and checks the premises of each write instead.
+pub(super) fn overtakes_plan(reader: &Key, changed: &Key, index_key: &IndexKey) -> bool {
+    let is_group = changed.kind.family() == Some(Family::Group);
+    (is_group && !matches!(reader.kind, Kind::Schedule(_))) || matches!(index_key, IndexKey::Restores(_))
+}
+
+/// Whether `step` has all the independent writes that are due. More fall due one by one, and are better taken together.
+pub(super) fn is_trickle(step: &Step) -> bool {
+    matches!(step, Step::Write(writes) if writes.len() < MAX_REQUESTS && writes.iter().all(|it| it.premises.is_some()))
 }
 
 impl Machine {
@@ -46,10 +55,12 @@ impl Machine {
         while sent < BATCH {
             match unsent.pop_front() {
                 None => break,
+                Some(Unsent::Barrier) if sent > 0 => break,
+                Some(Unsent::Barrier) => continue,
                 Some(Unsent::Get(other)) => self.send_get(key, other),
                 Some(Unsent::Write(version, write)) => {
                     let is_locked = locks(&write).any(|index_key| self.writing.contains_key(&index_key));
-                    if is_locked || self.version(&write.key) != version {
+                    if is_locked || self.version(&write.key) != version || !self.premises_hold(&write) {
                         continue;
                     }
                     self.send_write(key, *write);
@@ -63,13 +74,13 @@ impl Machine {
         sent > 0
     }
 
-    /// Starts a pause if the plan that has just been made was costly and sent nothing.
-    pub(super) fn cool_down(&mut self, key: &Key, lookups: usize) {
+    /// Starts a pause if the plan that has just been made was costly, and sent nothing or only a trickle.
+    pub(super) fn cool_down(&mut self, key: &Key, lookups: usize, is_trickle: bool) {
         if lookups <= CHEAP_LOOKUPS {
             return;
         }
         let pause = PAUSE_PER_LOOKUP.saturating_mul(lookups.try_into().unwrap_or(u32::MAX));
-        if let Some(work) = self.tasks.work(key).filter(|work| work.step.is_none()) {
+        if let Some(work) = self.tasks.work(key).filter(|work| is_trickle || work.step.is_none()) {
             work.cools_until = self.clock.saturating_add(pause);
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Machine;
 use super::api_replies::{InFlight, Purpose};
-use super::pacing::{BATCH, Unsent};
+use super::pacing::{self, BATCH, Unsent};
 use super::task::{Running, Timer, Waiting};
 use crate::api::call::Call;
 use crate::api::{IndexKey, Key, Record, Store, Str, Time};
@@ -39,12 +39,13 @@ impl Machine {
         let step = plan::next(&view, subject);
         let ours = plan::our_snapshot(&view, subject);
 
-        let lookups = view.lookups();
+        let (lookups, gauges) = (view.lookups(), view.gauges());
         #[cfg(test)]
         LOOKUPS.set(LOOKUPS.get() + lookups);
         let mut reads = view.into_reads();
         reads.retain(|index_key| *index_key != itself);
 
+        gauges.inspect(|gauges| self.metrics.schedules.set(key, gauges));
         if let Some(ours) = &ours {
             self.operations.see(ours, self.clock, &self.metrics);
         }
@@ -54,6 +55,7 @@ impl Machine {
         task.reads = reads.into();
 
         let is_queued_drill = matches!(step, Step::Wait(Wait::DrillQueued));
+        let is_trickle = pacing::is_trickle(&step);
         match step {
             Step::Write(writes) => self.write(key, writes),
             Step::Confirm(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
@@ -70,7 +72,7 @@ impl Machine {
             Step::Done => self.finish(key),
         }
         self.queue_drill(key, is_queued_drill);
-        self.cool_down(key, lookups);
+        self.cool_down(key, lookups, is_trickle);
     }
 
     fn write(&mut self, key: &Key, writes: Vec<Write>) {
@@ -82,8 +84,7 @@ impl Machine {
         if self.wait_for_writes(key, &needed) {
             return;
         }
-        let unsent = writes.into_iter().map(|write| Unsent::Write(self.version(&write.key), Box::new(write)));
-        self.begin_step(key, unsent.collect());
+        self.begin_step(key, self.requests_for(writes));
     }
 
     pub(super) fn send_get(&mut self, key: &Key, other: Key) {

@@ -8,7 +8,7 @@ use crate::api::{Content, IndexKey, Key, Kind, Parameters, Pv, Pvc, Snapshot, St
 use crate::plan::types::{View, Wait};
 
 /// The most PVCs in one group. Their entries must fit into the status of one object.
-const MAX_CLAIMS: usize = 1000;
+pub const MAX_CLAIMS: usize = 1000;
 /// The most places that a source record lists for one volume.
 const MAX_TOPOLOGIES: usize = 64;
 

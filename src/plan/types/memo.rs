@@ -1,6 +1,6 @@
 //! What a process knows about an object beyond what the API server holds. Losing all of it is always safe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::settling::Settling;
 use super::step::{Attempt, Selection};
@@ -39,6 +39,21 @@ pub struct Memo {
     pub is_next_drill: bool,
     /// The object to which the API server has refused a write, until a step of writes succeeds.
     pub refused: Option<Key>,
+    /// The objects that independent writes have created.
+    pub created: BTreeSet<Key>,
+    /// The independent writes that have failed, by their object.
+    pub failed_writes: BTreeMap<Key, FailedWrite>,
+    /// When a schedule last wrote its list of PVCs that are behind.
+    pub listed_behind_at: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FailedWrite {
+    /// The failures in a row.
+    pub count: u32,
+    pub retry_at: Time,
+    /// The API server's answer, once that is a refusal or has lasted.
+    pub reason: Option<Str>,
 }
 
 /// The memos of all objects.
@@ -93,6 +108,9 @@ impl Memo {
         finalized_pvcs: BTreeMap::new(),
         is_next_drill: false,
         refused: None,
+        created: BTreeSet::new(),
+        failed_writes: BTreeMap::new(),
+        listed_behind_at: None,
     };
 
     /// Our attempt number `latest`, if it is announced and its call is yet to be made.

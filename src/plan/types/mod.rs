@@ -1,6 +1,7 @@
 //! The types that all rules share. They import no rule.
 
 mod bad_parameters;
+mod gauges;
 mod memo;
 pub(super) mod patch;
 mod settings;
@@ -11,12 +12,13 @@ mod wait;
 
 pub use bad_parameters::BadParameters;
 pub(super) use bad_parameters::MAX_PARAMETER_BYTES;
-pub use memo::{CallResult, Evidence, Memo, Memos, SecretState, ShownError};
+pub use gauges::ScheduleGauges;
+pub use memo::{CallResult, Evidence, FailedWrite, Memo, Memos, SecretState, ShownError};
 pub(super) use patch::{Draft, Patch, encode, seconds};
 pub use settings::{Drills, Placement, Role, Settings};
 pub use settling::Settling;
-pub use step::{Action, Attempt, CallRequest, Event, MemoUpdate, Selection, Step, Write};
-pub(super) use step::{Flow, MAX_REQUESTS, first};
+pub use step::{Action, Attempt, CallRequest, Event, MAX_REQUESTS, MemoUpdate, Selection, Step, Write};
+pub(super) use step::{Flow, first};
 pub use view::{Context, View};
 pub(super) use wait::FOREIGN_RESTORE_LIMIT;
 pub use wait::{Shown, Wait, WaitName};

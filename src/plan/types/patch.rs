@@ -146,7 +146,7 @@ pub(in crate::plan) fn seconds(time: Time) -> String {
 }
 
 fn write(key: &Key, action: Action, body: Value, purpose: &'static str) -> Write {
-    Write { key: key.clone(), uid: None, action, body, purpose, events: Vec::new(), memo_update: None }
+    Write { key: key.clone(), uid: None, action, body, purpose, events: Vec::new(), memo_update: None, premises: None }
 }
 
 fn set(object: &mut Map<String, Value>, path: &[&str], value: Value) {

@@ -1,5 +1,7 @@
 //! A step is data: what to do next, for someone else to carry out.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::wait::Wait;
@@ -8,7 +10,7 @@ use crate::api::{Family, Key, Kind, Meta, Str, Time};
 
 /// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
 /// enough that the largest group needs only a few plans.
-pub(in crate::plan) const MAX_REQUESTS: usize = 256;
+pub const MAX_REQUESTS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -61,7 +63,13 @@ pub struct Write {
     pub events: Vec<Event>,
     /// What to remember once it has landed.
     pub memo_update: Option<MemoUpdate>,
+    /// Present for an independent write: if it fails, it backs off alone and the rest of its step goes on. These
+    /// objects are read from the API server just before it is sent, and it is dropped if one of them has changed.
+    pub premises: Option<Premises>,
 }
+
+/// Objects that justify a write, each with the version that the plan saw, or `None` if it saw no such object.
+pub type Premises = Arc<[(Key, Option<u64>)]>;
 
 /// All but `Create` carry the uid and resourceVersion that they were planned on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +96,10 @@ pub enum MemoUpdate {
     PvcFinalizerAdded(u64),
     /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
     DrillStarted,
+    /// A schedule has started a run, so what came of the writes of the last one is of no more use.
+    RunStarted,
+    /// A schedule has written its list of PVCs that are behind, at this time.
+    ListedBehind(Time),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,6 +158,10 @@ impl Write {
     pub(in crate::plan) fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Write {
         self.events.extend(events);
         self
+    }
+
+    pub(in crate::plan) fn independent(self, premises: Premises) -> Write {
+        Write { premises: Some(premises), ..self }
     }
 
     pub(in crate::plan) fn with_memo_update(self, memo_update: MemoUpdate) -> Write {

@@ -3,9 +3,10 @@
 
 use std::cell::{Cell, RefCell};
 
+use super::gauges::ScheduleGauges;
 use super::memo::{Evidence, Memo, Memos};
 use super::settings::Settings;
-use super::step::{Flow, MAX_REQUESTS, Selection, Step};
+use super::step::{Flow, MAX_REQUESTS, Premises, Selection, Step};
 use super::wait::Wait;
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
@@ -35,6 +36,7 @@ pub struct View<'a> {
     unreadable: RefCell<Option<Wait>>,
     lookups: Cell<usize>,
     deadline: Cell<Option<Time>>,
+    gauges: Cell<Option<ScheduleGauges>>,
 }
 
 impl<'a> View<'a> {
@@ -54,6 +56,7 @@ impl<'a> View<'a> {
             unreadable: RefCell::default(),
             lookups: Cell::new(0),
             deadline: Cell::new(None),
+            gauges: Cell::new(None),
         }
     }
 
@@ -75,6 +78,15 @@ impl<'a> View<'a> {
         self.lookups.get() + self.reads.borrow().len()
     }
 
+    /// What the plan of a schedule has counted.
+    pub fn gauges(&self) -> Option<ScheduleGauges> {
+        self.gauges.get()
+    }
+
+    pub(in crate::plan) fn publish(&self, gauges: ScheduleGauges) {
+        self.gauges.set(Some(gauges));
+    }
+
     /// When the plan may come out differently although nothing has changed.
     pub(in crate::plan) fn deadline(&self) -> Option<Time> {
         self.deadline.get()
@@ -93,6 +105,17 @@ impl<'a> View<'a> {
     pub(in crate::plan) fn get_foreign<T: Variant>(&self, key: &Key) -> Option<&'a T> {
         self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
         T::of(self.store.get(key)?)
+    }
+
+    /// Whether there is such an object, even one that does not decode.
+    pub(in crate::plan) fn exists(&self, key: &Key) -> bool {
+        self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
+        self.store.get(key).is_some()
+    }
+
+    /// These objects as this view has them, for a write that they justify.
+    pub(in crate::plan) fn premises(&self, keys: impl Iterator<Item = Key>) -> Premises {
+        keys.map(|key| (key.clone(), self.store.get(&key).map(|record| record.meta().version))).collect()
     }
 
     /// Whether some answer to `index_key` passes `test`. It stops at the first, and then only a change to that one matters.
