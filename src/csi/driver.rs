@@ -11,7 +11,7 @@ use tracing::{info, trace, warn};
 
 use super::classify::spelling;
 use super::exchange::Exchange;
-use super::handshake::{self, Handshake, Unfit};
+use super::handshake::{self, Handshake, Incompatible};
 use super::transport::{Closed, Transport};
 use super::{Metrics, Version, redact, request};
 use crate::api::call::{Call, Certainty, DriverInfo, Failure, Outcome, Secrets};
@@ -54,7 +54,7 @@ pub struct Supervisor {
 
 impl Driver {
     /// Waits, without limit, until the driver answers and is ready.
-    pub async fn connect(options: Options) -> Result<(Driver, Supervisor), Unfit> {
+    pub async fn connect(options: Options) -> Result<(Driver, Supervisor), Incompatible> {
         info!(socket = %options.socket.display(), "connecting to the CSI driver");
         let (link, closed) = establish(&options, None).await?;
         let (link, connected) = (watch::Sender::new(link), watch::Sender::new(true));
@@ -94,7 +94,7 @@ impl Driver {
 
 impl Supervisor {
     /// Reconnects whenever the connection ends. Returns only if a restarted driver fails the checks.
-    pub async fn run(mut self) -> Unfit {
+    pub async fn run(mut self) -> Incompatible {
         loop {
             let _ = (&mut self.closed).await;
             self.connected.send_replace(false);
@@ -106,13 +106,13 @@ impl Supervisor {
                     self.link.send_replace(link);
                     self.connected.send_replace(true);
                 }
-                Err(unfit) => return unfit,
+                Err(incompatible) => return incompatible,
             }
         }
     }
 }
 
-async fn establish(options: &Options, earlier: Option<&DriverInfo>) -> Result<(Link, Closed), Unfit> {
+async fn establish(options: &Options, earlier: Option<&DriverInfo>) -> Result<(Link, Closed), Incompatible> {
     let mut reported: Option<(Duration, Instant)> = None;
     loop {
         let (reason, pause) = match attempt(options).await {

@@ -21,7 +21,7 @@ const MAX_NAME_BYTES: usize = 253;
 
 /// A reason to refuse a driver that waiting will not cure.
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum Incompatible {
     #[error("the CSI driver calls itself {0:?}, which is not a driver's name")]
     Nameless(Str),
     #[error("CSI driver {0} cannot take snapshots: it lacks the capability CREATE_DELETE_SNAPSHOT")]
@@ -86,24 +86,26 @@ async fn ask<M: Method>(exchange: &Exchange<'_>, request: M) -> Result<M::Respon
 }
 
 /// `earlier` is the driver that this process has served so far.
-pub fn check(answers: &Handshake, earlier: Option<&DriverInfo>, minimum: Option<&Version>) -> Result<(), Unfit> {
+pub fn check(answers: &Handshake, earlier: Option<&DriverInfo>, minimum: Option<&Version>) -> Result<(), Incompatible> {
     let name = answers.info.name.clone();
     if !is_name(&name) {
-        return Err(Unfit::Nameless(name));
+        return Err(Incompatible::Nameless(name));
     }
     if let Some(earlier) = earlier.filter(|earlier| earlier.name != name) {
-        return Err(Unfit::Replaced { was: earlier.name.clone(), now: name });
+        return Err(Incompatible::Replaced { was: earlier.name.clone(), now: name });
     }
     if let Some(minimum) = minimum.cloned() {
         let found = answers.info.version.clone();
         match found.parse::<Version>() {
-            Ok(version) if version.is_older_than(&minimum) => return Err(Unfit::TooOld { name, found, minimum }),
+            Ok(version) if version.is_older_than(&minimum) => {
+                return Err(Incompatible::TooOld { name, found, minimum });
+            }
             Ok(_) => {}
-            Err(_) => return Err(Unfit::Unversioned { name, found, minimum }),
+            Err(_) => return Err(Incompatible::Unversioned { name, found, minimum }),
         }
     }
     if !answers.takes_snapshots {
-        return Err(Unfit::NoSnapshots(name));
+        return Err(Incompatible::NoSnapshots(name));
     }
     Ok(())
 }

@@ -18,6 +18,6 @@ mod proto {
 
 pub use classify::classify;
 pub use driver::{Driver, Options, Supervisor};
-pub use handshake::Unfit;
+pub use handshake::Incompatible;
 pub use metrics::Metrics;
 pub use version::Version;
