@@ -7,8 +7,9 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 use clap_complete::engine::{CompletionCandidate, complete};
 
+use super::commands::Plugin;
 use super::connection::Connection;
-use super::{Plugin, terminal};
+use super::terminal;
 use crate::api::{Family, Kind};
 
 /// Cobra's directives: let the shell offer files, or nothing but our candidates.

@@ -3,6 +3,7 @@
 //! The commands only fetch, write and print. What a snapshot waits for and what a restore needs is decided in `plan`.
 
 mod api;
+mod commands;
 mod complete;
 mod connection;
 mod create;
@@ -21,8 +22,9 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, FromArgMatches, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser};
 
+use self::commands::{Command, Plugin};
 use self::connection::Connection;
 
 /// `kubectl volumesnapshot`.
@@ -46,41 +48,6 @@ pub fn create_volumegroupsnapshot() -> ExitCode {
 /// The program that kubectl asks for completions of `kubectl volumesnapshot`.
 pub fn complete_volumesnapshot() -> ExitCode {
     finish(complete::run(std::env::args_os().skip(1).collect()))
-}
-
-/// List, explain, restore and verify volume snapshots
-#[derive(Parser)]
-#[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version)]
-struct Plugin {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    #[command(visible_alias = "ls")]
-    List(list::List),
-    Why(why::Why),
-    Restore(restore::Restore),
-    Verify(verify::Verify),
-    // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
-    Create(create::Single),
-    CreateGroup(create::Group),
-}
-
-impl Command {
-    async fn run(self, connection: &Connection) -> Result<()> {
-        match self {
-            Command::List(command) => command.run(connection).await,
-            Command::Why(command) => command.run(connection).await,
-            Command::Restore(command) => command.run(connection).await,
-            Command::Verify(command) => command.run(connection).await,
-            Command::Create(command) => command.run(connection).await,
-            Command::CreateGroup(command) => command.run(connection).await,
-        }
-    }
 }
 
 /// Parses the arguments of a program that is one command.

@@ -1,0 +1,42 @@
+//! The subcommands of `kubectl volumesnapshot`.
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use super::connection::Connection;
+use super::{create, list, restore, verify, why};
+
+/// List, explain, restore and verify volume snapshots
+#[derive(Parser)]
+#[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version)]
+pub struct Plugin {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(visible_alias = "ls")]
+    List(list::List),
+    Why(why::Why),
+    Restore(restore::Restore),
+    Verify(verify::Verify),
+    // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
+    Create(create::Single),
+    CreateGroup(create::Group),
+}
+
+impl Command {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        match self {
+            Command::List(command) => command.run(connection).await,
+            Command::Why(command) => command.run(connection).await,
+            Command::Restore(command) => command.run(connection).await,
+            Command::Verify(command) => command.run(connection).await,
+            Command::Create(command) => command.run(connection).await,
+            Command::CreateGroup(command) => command.run(connection).await,
+        }
+    }
+}
