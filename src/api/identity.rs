@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Family, Str, names};
 
-/// Every kind that we cache.
+/// Every kind that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Snapshot(Family),
@@ -16,6 +16,10 @@ pub enum Kind {
     Node,
     Namespace,
     Schedule(Scope),
+    Rollback,
+    Pod,
+    StatefulSet,
+    Event,
 }
 
 /// Whether a schedule is a SnapshotSchedule or a ClusterSnapshotSchedule.
@@ -51,6 +55,10 @@ impl Kind {
             Kind::Namespace => ("Namespace", "namespaces"),
             Kind::Schedule(Scope::Namespaced) => ("SnapshotSchedule", "snapshotschedules"),
             Kind::Schedule(Scope::Cluster) => ("ClusterSnapshotSchedule", "clustersnapshotschedules"),
+            Kind::Rollback => ("SnapshotRollback", "snapshotrollbacks"),
+            Kind::Pod => ("Pod", "pods"),
+            Kind::StatefulSet => ("StatefulSet", "statefulsets"),
+            Kind::Event => ("Event", "events"),
         }
     }
 
@@ -66,7 +74,8 @@ impl Kind {
         match (self.family(), self) {
             (Some(family), _) => family.names().api_group,
             (None, Kind::StorageClass) => "storage.k8s.io",
-            (None, Kind::Schedule(_)) => "snapwarden.io",
+            (None, Kind::Schedule(_) | Kind::Rollback) => "snapwarden.io",
+            (None, Kind::StatefulSet) => "apps",
             (None, _) => "",
         }
     }
@@ -88,7 +97,8 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        matches!(self, Kind::Snapshot(_) | Kind::Pvc | Kind::Schedule(Scope::Namespaced))
+        use Kind::*;
+        matches!(self, Snapshot(_) | Pvc | Schedule(Scope::Namespaced) | Rollback | Pod | StatefulSet | Event)
     }
 }
 
@@ -173,6 +183,10 @@ pub enum IndexKey {
     All { kind: Kind, namespace: Str },
     /// The contents with a restore drill under way.
     Drills,
+    /// The running rollbacks that list this PVC.
+    RollingBack(Key),
+    /// The PVs with a swap record of the rollback with this uid.
+    Swapping(Str),
     /// The snapshots and group snapshots that carry a schedule's label. The key's name is the label's value.
     Scheduled(Key),
     /// No object answers this. It changes when an optional watch of this kind starts or stops.

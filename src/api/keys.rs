@@ -22,6 +22,8 @@ pub const STORAGE_PROVISIONER: [&str; 2] =
     ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
 /// On a PV with an in-tree source: the CSI driver that serves it.
 pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+/// On a PV: the binder, and not a provisioner or a user, has chosen its PVC.
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 /// On an in-tree Azure File PV: the resource group of its storage account.
 pub const AZURE_FILE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
 /// On an in-tree GCE PV: the project that its disk is in, which Kubernetes does not record.
@@ -50,6 +52,14 @@ pub const SOURCE: &str = "snapwarden.io/source";
 pub const RESTORED_FROM: &str = "snapwarden.io/restored-from";
 /// On our trimmed copy of a large PVC, never on the API server's: annotations were left out of it.
 pub const TRUNCATED: &str = "snapwarden.io/truncated";
+/// On a PV that a rollback moves to another PVC: its [swap record](super::swap).
+pub const SWAP: &str = "snapwarden.io/swap";
+/// The uid of a rollback: a label on its temporary PVCs, and an annotation on a PVC that it is about to delete.
+pub const ROLLBACK: &str = "snapwarden.io/rollback";
+/// On a rollback that has replaced its PVCs, so that a copy of it does nothing.
+pub const CARRIED_OUT: &str = "snapwarden.io/carried-out";
+/// Keeps a rollback until its swap is finished or undone.
+pub const ROLLBACK_FINALIZER: &str = "snapwarden.io/rollback-protection";
 /// On a snapshot: any new value asks for a restore drill. On a class: `true` asks for one of each new snapshot.
 pub const DRILL: &str = "snapwarden.io/drill";
 /// On a StorageClass: the name of the StorageClass with which to drill the snapshots of its PVCs.

@@ -15,6 +15,7 @@ pub(crate) mod quantity;
 pub mod record;
 pub mod selector;
 pub mod source;
+pub mod swap;
 pub(crate) mod text;
 pub mod wire;
 

@@ -39,6 +39,14 @@ pub fn parse(text: &str) -> Result<i64, BadSize> {
     bytes().ok_or_else(|| BadSize::OutOfRange(text.into()))
 }
 
+/// A quantity as the API server writes it, which turns `1.1Gi` into thousandths of a byte.
+pub fn stored(quantity: &str) -> Option<i64> {
+    match quantity.strip_suffix('m') {
+        Some(thousandths) => parse(&format!("{thousandths}e-3")).ok(),
+        None => parse(quantity).ok(),
+    }
+}
+
 /// An upper-case unit as a factor and a power of ten.
 fn scale(unit: &str) -> Option<(u128, i32)> {
     if let Some(exponent) = unit.strip_prefix('E').and_then(|exponent| exponent.parse().ok()) {

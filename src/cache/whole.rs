@@ -29,7 +29,10 @@ pub fn trim(json: String) -> String {
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
             let all = annotations.iter().filter_map(|(key, value)| Some((key.as_str().into(), value.as_str()?.into())));
             let recorded = PvcMetadata::of_annotations(all);
-            annotations.retain(|key, _| key == keys::SELECTED_NODE || recorded.annotations.contains_key(key.as_str()));
+            annotations.retain(|key, _| {
+                [keys::SELECTED_NODE, keys::ROLLBACK].contains(&key.as_str())
+                    || recorded.annotations.contains_key(key.as_str())
+            });
             annotations.extend(recorded.metadata_truncated.then(|| (keys::TRUNCATED.into(), json!(""))));
         }
         object.insert(TRIMMED.into(), json!(true));

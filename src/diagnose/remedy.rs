@@ -251,6 +251,9 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
             "Let the owners of those finalizers finish. Remove one only if its owner is gone.",
             vec![edit(named.first().unwrap_or(content))],
         ),
+        RollbackRestore | RollbackBinding | RollbackDeletion => {
+            ("Only a rollback waits for this, and its status has the details.", Vec::new())
+        }
         Peer => ("This ends within seconds.", vec![why(ours)]),
         InUse => ("Delete the snapshot, if it is no longer needed.", vec![delete(snapshot)]),
         SharedHandle => (

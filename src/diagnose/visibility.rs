@@ -98,6 +98,7 @@ pub fn kind_of(index_key: &IndexKey) -> Kind {
         }
         IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),
         IndexKey::Restores(_) => Kind::Pvc,
-        IndexKey::VolumeHandle(_) => Kind::Pv,
+        IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) => Kind::Pv,
+        IndexKey::RollingBack(_) => Kind::Rollback,
     }
 }

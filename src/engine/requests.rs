@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{ApiError, Request};
 use crate::api::call::{SecretRef, Secrets};
+use crate::api::record::Pod;
 use crate::api::{Key, Kind};
 use crate::cache::split::Objects;
 use crate::cache::whole;
@@ -49,10 +50,11 @@ pub(super) async fn send(client: &Client, request: Request, version: &str, role:
 
 async fn list(client: &Client, selection: Selection, version: &str) -> Result<String, Error> {
     let resource = Resource::of(client, selection.kind, version, &selection.namespace);
-    let mut items = Objects::of_list(resource.list(&ListParams::default().labels(&selection.labels)).await?);
+    let params = ListParams::default().labels(&selection.labels).fields(selection.fields);
+    let mut items = Objects::of_list(resource.list(&params).await?);
     let mut trimmed = Vec::new();
     while let Some(item) = items.next().await.map_err(Error::unavailable)? {
-        trimmed.push(whole::trim(item));
+        trimmed.push(if selection.kind == Kind::Pod { Pod::trim(item) } else { whole::trim(item) });
     }
     // A list that was cut short would leave PVCs out of a group.
     serde_json::from_slice::<Value>(items.envelope()).map_err(Error::unavailable)?;

@@ -42,6 +42,7 @@ fn of_operator(config: &Config) -> Kinds {
     let of_family = |family| vec![Kind::Snapshot(family), Kind::Class(family)];
     let required = [of_family(Family::Single), vec![Kind::Pvc, Kind::Pv, Kind::Schedule(Scope::Namespaced)]].concat();
     let mut optional = vec![("ClusterSnapshotSchedules", vec![Kind::Schedule(Scope::Cluster), Kind::Namespace])];
+    optional.push(("rollbacks", vec![Kind::Rollback]));
     optional.extend(config.groups.then(|| ("group snapshots", of_family(Family::Group))));
     Kinds { required, optional }
 }

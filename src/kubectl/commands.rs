@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use super::connection::Connection;
-use super::{create, list, restore, verify, why};
+use super::{create, list, restore, rollback, verify, why};
 
-/// List, explain, restore and verify volume snapshots
+/// List, explain, restore, roll back and verify volume snapshots
 #[derive(Parser)]
 #[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version)]
 pub struct Plugin {
@@ -22,6 +22,7 @@ pub enum Command {
     List(list::List),
     Why(why::Why),
     Restore(restore::Restore),
+    Rollback(rollback::Rollback),
     Verify(verify::Verify),
     // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
     Create(create::Single),
@@ -34,6 +35,7 @@ impl Command {
             Command::List(command) => command.run(connection).await,
             Command::Why(command) => command.run(connection).await,
             Command::Restore(command) => command.run(connection).await,
+            Command::Rollback(command) => command.run(connection).await,
             Command::Verify(command) => command.run(connection).await,
             Command::Create(command) => command.run(connection).await,
             Command::CreateGroup(command) => command.run(connection).await,

@@ -13,6 +13,7 @@ mod list;
 mod output;
 mod progress;
 mod restore;
+mod rollback;
 mod selector;
 mod target;
 mod terminal;

@@ -12,6 +12,7 @@
 //! | When is DeleteSnapshot called? | `content/delete.rs` |
 //! | Why does a PVC have our finalizer? | `pvc_finalizer.rs` |
 //! | When does a schedule make or delete a snapshot? | `schedule/mod.rs` |
+//! | How does a rollback replace a PVC? | `rollback/mod.rs` |
 
 mod annotation_limit;
 mod content;
@@ -20,6 +21,7 @@ mod drill;
 mod pvc_finalizer;
 mod report;
 pub(crate) mod resolve;
+pub(crate) mod rollback;
 pub mod schedule;
 mod settle_timeout;
 pub(crate) mod snapshot;
@@ -33,7 +35,7 @@ pub use resolve::binding::content_key;
 pub use resolve::ownership::{Ours, our_snapshot};
 pub use settle_timeout::has_begun as deletion_has_begun;
 pub use types::{
-    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, FailedWrite,
+    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, FailedWrite, Fetched,
     MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Role, ScheduleGauges, SecretState, Selection, Settings, Settling,
     Shown, ShownError, Step, View, Wait, WaitName, Write,
 };
@@ -60,6 +62,8 @@ pub fn decide(view: &View, subject: &Record) -> Step {
         Record::Content(content) => content::plan(view, content),
         Record::Pvc(claim) => pvc_finalizer::plan(view, claim),
         Record::Schedule(schedule) => schedule::plan(view, schedule),
+        Record::Rollback(it) => rollback::plan(view, it),
+        Record::Pv(pv) => rollback::plan_orphan(view, pv),
         Record::Unreadable(it) => {
             Err(Wait::Unreadable { object: it.meta.key.clone(), reason: it.reason.clone() }.into())
         }
@@ -71,7 +75,8 @@ pub fn decide(view: &View, subject: &Record) -> Step {
 
 /// Whether a process in `role` plans `record` as it stands. It only looks at the others.
 pub fn is_subject(role: Role, record: &Record) -> bool {
-    let is_for_the_operator = matches!(record.key().kind, Kind::Schedule(_));
+    let is_for_the_operator = matches!(record.key().kind, Kind::Schedule(_) | Kind::Rollback)
+        || matches!(record, Record::Pv(pv) if pv.swap.is_some());
     match record {
         _ if role == Role::Operator || is_for_the_operator => role == Role::Operator && is_for_the_operator,
         Record::Snapshot(_) | Record::Content(_) | Record::Unreadable(_) => true,

@@ -109,6 +109,7 @@ pub fn unfinished_since(subject: &Record) -> Option<Time> {
 pub fn event_for_refusal(subject: &Record, write: &Write, wait: &Wait) -> Event {
     let warning = |reason: &str| Event::warning(subject.meta(), reason, wait.message());
     let reason = match (write.key.kind, write.action) {
+        _ if matches!(subject, Record::Rollback(_) | Record::Pv(_)) => "RollbackWriteRefused",
         (Kind::Pvc, _) => "ErrorPVCFinalizer",
         (_, Action::Create) => "CreateSnapshotContentFailed",
         (Kind::Content(_), Action::Delete) => "SnapshotContentObjectDeleteError",

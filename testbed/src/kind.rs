@@ -11,6 +11,10 @@ pub enum Kind {
     GroupClass,
     Schedule,
     ClusterSchedule,
+    Rollback,
+    Pod,
+    StatefulSet,
+    ResourceQuota,
     Claim,
     Volume,
     StorageClass,
@@ -43,6 +47,10 @@ impl Kind {
             Self::GroupClass => (GROUP, "VolumeGroupSnapshotClass"),
             Self::Schedule => ("snapwarden.io/v1", "SnapshotSchedule"),
             Self::ClusterSchedule => ("snapwarden.io/v1", "ClusterSnapshotSchedule"),
+            Self::Rollback => ("snapwarden.io/v1", "SnapshotRollback"),
+            Self::Pod => ("v1", "Pod"),
+            Self::StatefulSet => ("apps/v1", "StatefulSet"),
+            Self::ResourceQuota => ("v1", "ResourceQuota"),
             Self::Claim => ("v1", "PersistentVolumeClaim"),
             Self::Volume => ("v1", "PersistentVolume"),
             Self::StorageClass => ("storage.k8s.io/v1", "StorageClass"),
@@ -65,7 +73,7 @@ impl Kind {
         matches!(
             self,
             Snapshot | Group | Schedule | Claim | Secret | Event | Lease | ServiceAccount | Role | RoleBinding
-        )
+        ) || matches!(self, Rollback | Pod | StatefulSet | ResourceQuota)
     }
 
     /// The path of the collection. An empty namespace stands for all of them.

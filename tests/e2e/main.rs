@@ -6,6 +6,7 @@ mod guides;
 mod kubectl;
 mod manifests;
 mod process;
+mod rollback;
 mod snapshots;
 mod upgrade;
 mod webhook;

@@ -1,4 +1,4 @@
-# What `snapwarden operator` asks of the API server. It needs no right to contents or Secrets.
+# What `snapwarden operator` asks of the API server. It needs no right to Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -37,3 +37,35 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+
+  # The rest is for rollbacks alone. Without it, schedules still work.
+  - apiGroups: [snapwarden.io]
+    resources: [snapshotrollbacks]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [snapwarden.io]
+    resources: [snapshotrollbacks/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, patch]
+  # Which pods use a PVC, which node to restore for, and why a restore fails.
+  - apiGroups: [""]
+    resources: [pods, nodes, events]
+    verbs: [list]
+  # To warn of whenScaled: Delete.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
+  # The zone of a PVC that is gone, and the number of a group's members.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [get]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotcontents]
+    verbs: [get]

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde_json::json;
 
 use super::generate;
+use crate::api::wire::rollback::SnapshotRollback;
 use crate::api::wire::schedule::{ClusterSnapshotSchedule, SnapshotSchedule};
 use crate::api::{Kind, Scope};
 
@@ -24,10 +25,17 @@ const SCHEDULE_COLUMNS: &[Column] = &[
     ("Age", "date", ".metadata.creationTimestamp"),
 ];
 
+const ROLLBACK_COLUMNS: &[Column] = &[
+    ("Phase", "string", ".status.phase"),
+    ("Age", "date", ".metadata.creationTimestamp"),
+    ("Message", "string", ".status.message"),
+];
+
 pub(super) fn definitions() -> serde_json::Result<Vec<CustomResourceDefinition>> {
     Ok(vec![
         define::<SnapshotSchedule>(Kind::Schedule(Scope::Namespaced), "snapsched", SCHEDULE_COLUMNS)?,
         define::<ClusterSnapshotSchedule>(Kind::Schedule(Scope::Cluster), "csnapsched", SCHEDULE_COLUMNS)?,
+        define::<SnapshotRollback>(Kind::Rollback, "snaprb", ROLLBACK_COLUMNS)?,
     ])
 }
 

@@ -9,8 +9,10 @@ mod migration;
 mod namespace;
 mod pv;
 mod pvc;
+pub mod rollback;
 pub mod schedule;
 pub mod snapshot;
+mod workload;
 
 pub use class::{Class, StorageClass};
 pub use content::Content;
@@ -18,11 +20,13 @@ pub use meta::Meta;
 use meta::RawMeta;
 pub use migration::{InTreePlugin, Migration, NoHandle};
 pub use namespace::Namespace;
-pub use pv::{CsiVolume, Node, Pv};
+pub use pv::{CsiVolume, Node, Pv, PvPhase};
 pub use pvc::Pvc;
+pub use rollback::Rollback;
 pub use schedule::Schedule;
 use serde::Deserialize;
 pub use snapshot::Snapshot;
+pub use workload::{CoreEvent, Pod, StatefulSet};
 
 use super::selector::Labels;
 use super::{IndexKey, Key, Kind, Str};
@@ -38,6 +42,10 @@ pub enum Record {
     Node(Box<Node>),
     Namespace(Box<Namespace>),
     Schedule(Box<Schedule>),
+    Rollback(Box<Rollback>),
+    Pod(Box<Pod>),
+    StatefulSet(Box<StatefulSet>),
+    CoreEvent(Box<CoreEvent>),
     /// An object that exists but does not decode. Only its metadata is known.
     Unreadable(Box<Unreadable>),
 }
@@ -71,6 +79,10 @@ impl Record {
             Kind::Node => Node::decode(json).map(Box::new).map(Record::Node),
             Kind::Namespace => Namespace::decode(json).map(Box::new).map(Record::Namespace),
             Kind::Schedule(scope) => Schedule::decode(scope, json).map(Box::new).map(Record::Schedule),
+            Kind::Rollback => Rollback::decode(json).map(Box::new).map(Record::Rollback),
+            Kind::Pod => Pod::decode(json).map(Box::new).map(Record::Pod),
+            Kind::StatefulSet => StatefulSet::decode(json).map(Box::new).map(Record::StatefulSet),
+            Kind::Event => CoreEvent::decode(json).map(Box::new).map(Record::CoreEvent),
         };
         decoded.or_else(|error| {
             let meta = serde_json::from_str::<Head>(json)?.metadata.reduce(kind)?;
@@ -89,6 +101,10 @@ impl Record {
             Record::Node(it) => &it.meta,
             Record::Namespace(it) => &it.meta,
             Record::Schedule(it) => &it.meta,
+            Record::Rollback(it) => &it.meta,
+            Record::Pod(it) => &it.meta,
+            Record::StatefulSet(it) => &it.meta,
+            Record::CoreEvent(it) => &it.meta,
             Record::Unreadable(it) => &it.meta,
         }
     }
@@ -107,6 +123,8 @@ impl Record {
             Record::Pv(it) => it.index_keys(),
             Record::Node(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Namespace(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
+            Record::Rollback(it) => it.index_keys(),
+            Record::Pod(_) | Record::StatefulSet(_) | Record::CoreEvent(_) => Vec::new(),
             Record::StorageClass(_) | Record::Schedule(_) | Record::Unreadable(_) => Vec::new(),
         }
     }
@@ -149,6 +167,7 @@ macro_rules! variants {
     )*};
 }
 variants!(Snapshot, Content, Class, Pvc, Pv, StorageClass, Node, Namespace, Schedule);
+variants!(Rollback, Pod, StatefulSet, CoreEvent);
 
 #[derive(Deserialize)]
 struct Head {

@@ -2,12 +2,12 @@
 
 use k8s_openapi::api::core::v1::{self as core, ObjectReference, VolumeNodeAffinity};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::migration::{InTreeSource, InTreeVolume, Migration};
-use super::{DecodeError, Head, Meta, Object, given};
+use super::{DecodeError, Head, Meta, Object, Pvc, given};
 use crate::api::selector::{Labels, NODE_NAME, Selector};
 use crate::api::source::MountOptions;
+use crate::api::swap::{ReclaimPolicy, SwapRecord};
 use crate::api::{IndexKey, Key, Kind, Str, keys};
 
 #[derive(Clone, Debug)]
@@ -24,6 +24,26 @@ pub struct Pv {
     pub mount_options: MountOptions,
     /// The terms of its node affinity. A node can reach the volume if it matches any of them.
     pub affinity: Box<[Selector]>,
+    pub phase: PvPhase,
+    pub policy: ReclaimPolicy,
+    /// Whether the binder has picked it for its PVC from among the Available PVs.
+    pub is_bound_by_controller: bool,
+    pub swap: Option<Box<SwapRecord>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum PvPhase {
+    Available,
+    Bound,
+    /// Pending, Released or Failed.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    phase: Option<PvPhase>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -40,6 +60,7 @@ pub struct CsiVolume {
 struct Spec {
     csi: Option<CsiVolume>,
     claim_ref: Option<ObjectReference>,
+    persistent_volume_reclaim_policy: Option<ReclaimPolicy>,
     volume_mode: Option<Str>,
     mount_options: Option<MountOptions>,
     node_affinity: Option<VolumeNodeAffinity>,
@@ -53,12 +74,20 @@ struct Spec {
 }
 
 impl Pv {
+    /// Whether it and this very PVC name each other.
+    pub fn is_bound_to(&self, pvc: &Pvc) -> bool {
+        self.claim.as_ref() == Some(&pvc.meta.key)
+            && self.claim_uid.as_ref() == Some(&pvc.meta.uid)
+            && pvc.volume_name.as_ref() == Some(&self.meta.key.name)
+    }
+
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
-        self.csi.iter().map(|csi| IndexKey::VolumeHandle(csi.handle.clone())).collect()
+        let swapping = self.swap.iter().map(|record| IndexKey::Swapping(record.rollback.uid.clone()));
+        self.csi.iter().map(|csi| IndexKey::VolumeHandle(csi.handle.clone())).chain(swapping).collect()
     }
 
     pub(super) fn decode(json: &str) -> Result<Pv, DecodeError> {
-        let Object::<Spec, IgnoredAny> { mut metadata, spec, .. } = serde_json::from_str(json)?;
+        let Object::<Spec, Status> { mut metadata, spec, status } = serde_json::from_str(json)?;
         let ObjectReference { namespace, name, uid, .. } = spec.claim_ref.unwrap_or_default();
         let required = spec.node_affinity.and_then(|affinity| affinity.required);
         let terms = required.into_iter().flat_map(|required| required.node_selector_terms);
@@ -90,6 +119,10 @@ impl Pv {
             volume_mode: spec.volume_mode,
             mount_options: spec.mount_options.unwrap_or_default(),
             affinity,
+            phase: status.and_then(|status| status.phase).unwrap_or_default(),
+            policy: spec.persistent_volume_reclaim_policy.unwrap_or_default(),
+            is_bound_by_controller: metadata.has(keys::BOUND_BY_CONTROLLER),
+            swap: metadata.parsed(keys::SWAP),
         })
     }
 }

@@ -16,6 +16,8 @@ pub struct Pvc {
     annotations: Option<Box<PvcMetadata>>,
     /// Its PV, once the phase is Bound.
     pub volume: Option<Key>,
+    /// The PV that its spec names, in any phase.
+    pub volume_name: Option<Str>,
     pub phase: Str,
     pub storage_class: Option<Str>,
     pub access_modes: Box<[Str]>,
@@ -28,6 +30,8 @@ pub struct Pvc {
     pub provisioner: Option<Str>,
     /// Whether a pod that uses it has been given a node.
     pub has_consumer: bool,
+    /// The uid of the rollback that is about to delete it. Tenants can write this too.
+    pub rollback: Option<Str>,
     /// The whole object as JSON, for a role that may update PVCs but not patch them. A large one is not kept.
     pub whole: Option<Box<str>>,
 }
@@ -74,6 +78,10 @@ impl Pvc {
         &*self.phase == "Pending"
     }
 
+    pub fn volume_key(&self) -> Option<Key> {
+        self.volume_name.clone().map(|name| Key::global(Kind::Pv, name))
+    }
+
     pub fn has_our_finalizer(&self) -> bool {
         self.meta.has_finalizer(keys::CLAIM_FINALIZER)
     }
@@ -103,7 +111,10 @@ impl Pvc {
             annotations: (annotations != PvcMetadata::default()).then(|| Box::new(annotations)),
             provisioner: provisioner.filter(|_| source.is_some() && &*phase == "Pending"),
             labels: metadata.take_labels(),
-            volume: given(spec.volume_name).filter(|_| &*phase == "Bound").map(|name| Key::global(Kind::Pv, name)),
+            volume: given(spec.volume_name.clone())
+                .filter(|_| &*phase == "Bound")
+                .map(|name| Key::global(Kind::Pv, name)),
+            volume_name: given(spec.volume_name),
             phase,
             storage_class: given(spec.storage_class_name),
             access_modes: spec.access_modes.unwrap_or_default(),
@@ -114,6 +125,7 @@ impl Pvc {
                 Key::snapshot(Family::Single, namespace, source.name)
             }),
             has_consumer: metadata.has(keys::SELECTED_NODE),
+            rollback: metadata.annotation(keys::ROLLBACK).filter(|uid| uid.len() <= 64),
             whole: None,
             meta,
         })

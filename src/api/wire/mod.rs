@@ -3,6 +3,7 @@
 //! The CRDs are generated from these types, so their doc comments are what `kubectl explain` prints.
 
 pub mod group;
+pub mod rollback;
 pub mod schedule;
 pub mod schema;
 pub mod single;

@@ -90,7 +90,7 @@ impl Outbox {
         let name = |serial: i64| format!("{}.{serial:x}", stem.trim_end_matches(['.', '-']));
         let component = match (about.kind, driver) {
             (Kind::Content(_), Some(driver)) => format!("csi-snapshotter {driver}"),
-            (kind, _) if kind.api_group() == "snapwarden.io" => "snapwarden-operator".into(),
+            (kind, _) if kind.api_group() == "snapwarden.io" || kind == Kind::Pv => "snapwarden-operator".into(),
             _ => "snapshot-controller".into(),
         };
         let time = now.to_rfc3339_opts(SecondsFormat::Secs, true);

@@ -6,13 +6,13 @@ use super::Machine;
 use super::steps::locks;
 use super::task::{Timer, Work};
 use crate::api::call::{Call, SecretRef};
-use crate::api::{Family, Key, Kind, Store, Str};
+use crate::api::{Family, Key, Kind, Record, Store, Str};
 use crate::backoff;
 use crate::cache::Epoch;
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
 use crate::engine::{ApiError, Effect, RequestId};
-use crate::plan::{Evidence, MemoUpdate, SecretState, Selection, ShownError, Write};
+use crate::plan::{Evidence, Fetched, MemoUpdate, SecretState, Selection, ShownError, Write};
 
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_API_RETRY: Duration = Duration::from_millis(100);
@@ -121,7 +121,8 @@ impl Machine {
             && key.kind == Kind::Snapshot(Family::Group)
             && epoch.is_none()
             && (!self.config.groups || matches!(reply, Err(ApiError::NotFound | ApiError::Refused(_))));
-        if !self.cache_reply(key, uid, epoch, &reply) && !is_hidden_group {
+        let is_fetched = self.keep_for_rollback(in_flight, key, &reply) && !self.cache.is_watched(key.kind);
+        if !self.cache_reply(key, uid, epoch, &reply) && !is_hidden_group && !is_fetched {
             if let Err(error) = &reply {
                 self.read_failed(in_flight, &format!("read {key}"), error);
             }
@@ -132,6 +133,21 @@ impl Machine {
             work.memo.evidence.insert(key.clone(), Evidence::Asked);
         }
         true
+    }
+
+    /// A rollback reads kinds that are not watched, and more of a PVC than the cache keeps. Says whether it got an answer.
+    fn keep_for_rollback(&mut self, in_flight: &InFlight, key: &Key, reply: &Result<&str, ApiError>) -> bool {
+        let fetched = match reply {
+            _ if !is_rollback_work(&in_flight.subject) => return false,
+            Ok(json) => {
+                let Ok(record) = Record::decode(key.kind, json) else { return false };
+                let whole = (key.kind == Kind::Pvc).then(|| serde_json::from_str(json).ok()).flatten();
+                Some(Fetched { record, json: whole.unwrap_or_default() })
+            }
+            Err(ApiError::NotFound) => None,
+            Err(_) => return false,
+        };
+        self.work_of(in_flight).map(|work| work.memo.fetched.insert(key.clone(), fetched)).is_some()
     }
 
     fn listed(
@@ -196,6 +212,7 @@ impl Machine {
                 if lasts || matches!(error, ApiError::Refused(_)) {
                     self.refused(in_flight, write, error.to_string());
                 }
+                self.note_refusal(in_flight, write.purpose, &error);
             }
         }
         false
@@ -246,10 +263,16 @@ impl Machine {
         } else if matches!(in_flight.purpose, Purpose::Write { .. }) {
             (work.api_failures, work.memo.refused) = (0, None);
             work.memo.unwatched.clear();
+            (work.memo.fetched, work.memo.refusal) = Default::default();
         }
         self.metrics.worked(key.kind, clock.saturating_sub(step.since));
         if !step.failed || step.outdated {
             self.wake(key, Priority::Begun);
         }
     }
+}
+
+/// A PV is planned only to end the swap of a rollback that is gone.
+pub(super) fn is_rollback_work(subject: &Key) -> bool {
+    matches!(subject.kind, Kind::Rollback | Kind::Pv)
 }

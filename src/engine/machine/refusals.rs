@@ -34,9 +34,17 @@ impl Machine {
         }
     }
 
+    /// Tells the rules of a refusal, for those that have another way than to try again.
+    pub(super) fn note_refusal(&mut self, in_flight: &InFlight, purpose: &str, error: &ApiError) {
+        let (ApiError::Refused(reason), Some(work)) = (error, self.work_of(in_flight)) else { return };
+        let wait = Wait::Refused { purpose: purpose.into(), reason: reason.as_str().into() };
+        work.memo.refusal = Some(wait.to_string().into());
+    }
+
     /// Shows a read as a wait at once if it is refused, and otherwise once it has kept failing.
     pub(super) fn read_failed(&mut self, in_flight: &InFlight, purpose: &str, error: &ApiError) {
         tracing::warn!(object = %in_flight.subject, %error, "cannot {purpose}; trying again");
+        self.note_refusal(in_flight, purpose, error);
         let (wait, now) = (Wait::Refused { purpose: purpose.into(), reason: error.to_string().into() }, self.now);
         let subject = self.cache.get(&in_flight.subject);
         let event = subject.map(|it| plan::Event::warning(it.meta(), "SnapshotReadFailed", wait.message()));

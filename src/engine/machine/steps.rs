@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Machine;
-use super::api_replies::{InFlight, Purpose};
+use super::api_replies::{InFlight, Purpose, is_rollback_work};
 use super::pacing::{self, BATCH, Unsent};
 use super::task::{Running, Timer, Waiting};
 use crate::api::call::Call;
@@ -158,6 +158,10 @@ impl Machine {
         let Some((subject, work)) = self.cache.get(key).zip(self.tasks.work(key)) else { return };
         work.forget_reads();
         work.api_failures = 0;
+        // Other controllers change PVs and PVCs during a rollback's waits, so what it has confirmed gets old.
+        if is_rollback_work(key) {
+            work.memo.evidence.clear();
+        }
         let slot = work.slot.take();
         match &mut work.waiting {
             Some(waiting) if waiting.wait == wait => {

@@ -95,6 +95,7 @@ impl Work {
     pub fn forget_reads(&mut self) {
         (self.memo.confirmed, self.memo.listed, self.memo.unwatched) = (None, Vec::new(), Vec::new());
         self.memo.secrets.retain(|_, state| *state != SecretState::Read);
+        self.memo.fetched.clear();
         self.secrets.clear();
         self.unsent = VecDeque::new();
     }

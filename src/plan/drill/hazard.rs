@@ -4,7 +4,7 @@
 //! hold for every driver, because forks and renamed drivers keep their parameters. Skipping a drill is the cheaper
 //! mistake.
 
-use crate::api::{Parameters, StorageClass, Str};
+use crate::api::{Parameters, StorageClass, Str, keys};
 use crate::plan::resolve::parameters::{excerpt, for_driver};
 
 /// Why a StorageClass is not drilled with. The text follows the name of the class.
@@ -39,6 +39,17 @@ pub(super) fn of_policy(class: &StorageClass) -> Option<Hazard> {
 pub(super) fn of_parameters(parameters: &Parameters) -> Option<Hazard> {
     // Drivers take an empty value for none.
     parameters.iter().filter(|(_, value)| !value.is_empty()).find_map(|(key, value)| of_parameter(key, value))
+}
+
+/// A parameter with which a restore to a PVC of a new name could land in another volume, or ignore the snapshot.
+pub(in crate::plan) fn shared_location(parameters: &Parameters) -> Option<Str> {
+    // A template with the name of the PVC or PV gives each volume a place of its own.
+    let is_fixed = |value: &str| !value.is_empty() && !value.to_lowercase().contains(".name}");
+    let mut fixed = parameters.iter().filter(|(key, value)| is_fixed(value) && !key.starts_with(keys::RESERVED_PREFIX));
+    fixed.find_map(|(key, value)| match of_parameter(key, &value.replace("${", ""))? {
+        Hazard::Pins(key) | Hazard::OtherSource(key) => Some(key),
+        Hazard::Retain | Hazard::Template(_) | Hazard::Keeps(_) => None,
+    })
 }
 
 fn of_parameter(key: &str, value: &str) -> Option<Hazard> {
@@ -107,6 +118,13 @@ mod tests {
                 assert_eq!(of(parameter), Some(hazard(parameter.split('=').next().unwrap().into())), "{parameter}");
             }
         }
+    }
+
+    #[test]
+    fn a_folder_is_shared_unless_its_template_has_the_name_of_the_pvc_or_pv() {
+        let shared = |value: &str| shared_location(&[("subDir".to_owned(), value.to_owned())].into()).is_some();
+        assert!(shared("data") && shared("${pvc.metadata.namespace}"));
+        assert!(!shared("${pvc.metadata.namespace}/${pvc.metadata.name}") && !shared("${.PV.name}") && !shared(""));
     }
 
     #[test]

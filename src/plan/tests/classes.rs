@@ -7,7 +7,7 @@ fn chosen(family: Family, classes: &[(&str, Family, &str)]) -> Result<String, St
     let (mut scene, key, field) =
         (Scene::new(Role::Standalone, family), snapshot_key(family), family.names().class_field);
     scene.put(&key, json!({"spec": {field: null}}));
-    let listed = vec![Selection { kind: Kind::Pvc, namespace: key.namespace.clone(), labels: "app in (db)".into() }];
+    let listed = vec![Selection { labels: "app in (db)".into(), ..Selection::all(Kind::Pvc, &key.namespace) }];
     scene.memos.insert(key.clone(), Memo { listed, ..Memo::default() });
     let annotated = |of: Family, value: &str| json!({"metadata": {"annotations": {of.names().default_class: value}}});
     for (name, of, value) in classes {

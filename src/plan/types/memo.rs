@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
 use super::settling::Settling;
 use super::step::{Attempt, Selection};
 use super::wait::Wait;
@@ -18,6 +20,8 @@ pub struct Memo {
     pub listed: Vec<Selection>,
     /// The lists of other kinds, with their items. They are dropped after each step of writes.
     pub unwatched: Vec<(Selection, Vec<Record>)>,
+    /// What a rollback's reads have returned, `None` for a missing object. It is dropped after each step of writes.
+    pub fetched: BTreeMap<Key, Option<Fetched>>,
     /// The create call that this process announced last.
     pub attempt: Option<Attempt>,
     pub secrets: BTreeMap<SecretRef, SecretState>,
@@ -39,6 +43,8 @@ pub struct Memo {
     pub is_next_drill: bool,
     /// The object to which the API server has refused a write, until a step of writes succeeds.
     pub refused: Option<Key>,
+    /// Why the API server has refused the last read or write outright, until a step of writes succeeds.
+    pub refusal: Option<Str>,
     /// The objects that independent writes have created.
     pub created: BTreeSet<Key>,
     /// The independent writes that have failed, by their object.
@@ -54,6 +60,13 @@ pub struct FailedWrite {
     pub retry_at: Time,
     /// The API server's answer, once that is a refusal or has lasted.
     pub reason: Option<Str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fetched {
+    pub record: Record,
+    /// The whole object if it is a PVC, and otherwise null.
+    pub json: Value,
 }
 
 /// The memos of all objects.
@@ -97,6 +110,7 @@ impl Memo {
         evidence: BTreeMap::new(),
         listed: Vec::new(),
         unwatched: Vec::new(),
+        fetched: BTreeMap::new(),
         attempt: None,
         secrets: BTreeMap::new(),
         last_call: None,
@@ -108,6 +122,7 @@ impl Memo {
         finalized_pvcs: BTreeMap::new(),
         is_next_drill: false,
         refused: None,
+        refusal: None,
         created: BTreeSet::new(),
         failed_writes: BTreeMap::new(),
         listed_behind_at: None,

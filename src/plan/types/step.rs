@@ -39,6 +39,14 @@ pub struct Selection {
     pub namespace: Str,
     /// In the API server's syntax.
     pub labels: String,
+    /// A field selector, likewise.
+    pub fields: &'static str,
+}
+
+impl Selection {
+    pub fn all(kind: Kind, namespace: &str) -> Selection {
+        Selection { kind, namespace: namespace.into(), labels: String::new(), fields: "" }
+    }
 }
 
 /// A CSI call, with what it needs.

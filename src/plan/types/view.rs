@@ -3,6 +3,8 @@
 
 use std::cell::{Cell, RefCell};
 
+use serde_json::Value;
+
 use super::gauges::ScheduleGauges;
 use super::memo::{Evidence, Memo, Memos};
 use super::settings::Settings;
@@ -11,7 +13,7 @@ use super::wait::Wait;
 use crate::api::call::DriverInfo;
 use crate::api::record::Variant;
 use crate::api::selector::Selector;
-use crate::api::{IndexKey, Key, Kind, Meta, Record, Store, Str, Time};
+use crate::api::{IndexKey, Key, Kind, Meta, Pvc, Record, Store, Str, Time};
 
 /// What is the same for every object.
 #[derive(Clone, Copy)]
@@ -183,12 +185,36 @@ impl<'a> View<'a> {
 
     /// Like [`View::confirm_others`], for a name that may have been used twice: seeing one of them go proves nothing.
     pub(in crate::plan) fn confirm_by_asking(&self, other: &Key) -> Flow {
-        self.ask_unless([other.clone()], |evidence| evidence == Evidence::Asked)
+        self.confirm_all_by_asking([other.clone()])
+    }
+
+    pub(in crate::plan) fn confirm_all_by_asking(&self, others: impl IntoIterator<Item = Key>) -> Flow {
+        self.ask_unless(others, |evidence| evidence == Evidence::Asked)
+    }
+
+    /// For a rollback: an object of any kind, as the API server has shown it since the subject's last write.
+    pub(in crate::plan) fn read<T: Variant>(&self, key: &Key) -> Flow<Option<&'a T>> {
+        match self.memo().fetched.get(key) {
+            _ if !key.is_valid() => Ok(None),
+            Some(fetched) => Ok(fetched.as_ref().and_then(|fetched| self.readable(&fetched.record))),
+            None => Err(Step::Confirm(vec![key.clone()])),
+        }
+    }
+
+    /// For a rollback: all of `pvc` as JSON, of which its record has only a part.
+    pub(in crate::plan) fn whole_pvc(&self, pvc: &Pvc) -> Flow<&'a Value> {
+        let fetched = self.memo().fetched.get(&pvc.meta.key).and_then(Option::as_ref);
+        let current = fetched.filter(|fetched| fetched.record.meta().version >= pvc.meta.version);
+        current.map(|fetched| &fetched.json).ok_or_else(|| Step::Confirm(vec![pvc.meta.key.clone()]))
     }
 
     /// Goes on only if the cache has every claim that `selector` matched a moment ago.
     pub(in crate::plan) fn confirm_claims(&self, namespace: &Str, selector: &Selector) -> Flow {
-        let selection = Selection { kind: Kind::Pvc, namespace: namespace.clone(), labels: selector.query() };
+        self.confirm_list(Selection { labels: selector.query(), ..Selection::all(Kind::Pvc, namespace) })
+    }
+
+    /// Likewise for any kind that is watched.
+    pub(in crate::plan) fn confirm_list(&self, selection: Selection) -> Flow {
         if self.memo.is_none_or(|memo| memo.listed.contains(&selection)) { Ok(()) } else { Err(Step::List(selection)) }
     }
 

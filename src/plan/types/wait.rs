@@ -144,6 +144,14 @@ pub enum Wait {
     DrillQueued,
     #[error("a restore drill is under way")]
     Drill,
+
+    // Rollbacks
+    #[error("waiting for the provisioner to restore the snapshot to {claim}{}", report.as_ref().map(|it| format!(": {it}")).unwrap_or_default())]
+    RollbackRestore { claim: Key, report: Option<Str> },
+    #[error("waiting for the volume binder in kube-controller-manager to update {0}")]
+    RollbackBinding(Key),
+    #[error("waiting for {claim} to be deleted; it has the finalizers {}", some_of(finalizers))]
+    RollbackDeletion { claim: Key, finalizers: Vec<Str> },
 }
 
 /// How a user learns of a wait that has outlasted its grace period. The text is the event's reason.
@@ -230,6 +238,7 @@ impl WaitName {
             | Scratch
             | SharedHandle
             | InUse => Shown::Normal("SnapshotDeletePending"),
+            RollbackRestore | RollbackBinding | RollbackDeletion => Shown::Normal("RollbackPending"),
             DrillQueued => Shown::Normal("RestoreDrillQueued"),
             Failed | Refused | Pause | Peer | Drill => Shown::Elsewhere,
         }
@@ -237,7 +246,7 @@ impl WaitName {
 }
 
 /// The first few of a list, so that a message stays short.
-fn some_of(items: &[impl ToString]) -> String {
+pub(in crate::plan) fn some_of(items: &[impl ToString]) -> String {
     const SHOWN: usize = 10;
     let shown = items.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match items.len().saturating_sub(SHOWN) {

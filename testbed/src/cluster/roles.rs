@@ -54,6 +54,15 @@ const OPERATOR: &[Rule] = &[
     ("", "persistentvolumeclaims namespaces", "get list watch"),
     ("", "events", "create patch"),
     ("coordination.k8s.io", "leases", "get create update"),
+    ("snapwarden.io", "snapshotrollbacks", "get list watch patch"),
+    ("snapwarden.io", "snapshotrollbacks/status", "patch"),
+    ("", "persistentvolumeclaims", "create patch delete"),
+    ("", "persistentvolumes", "get patch"),
+    ("", "pods nodes events", "list"),
+    ("apps", "statefulsets", "list"),
+    ("storage.k8s.io", "storageclasses", "get"),
+    (SNAPSHOT, "volumesnapshotcontents", "get"),
+    (GROUP, "volumegroupsnapshotcontents", "get"),
 ];
 
 impl Role {

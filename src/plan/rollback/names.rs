@@ -1,0 +1,70 @@
+//! The names of the PVCs that a rollback makes.
+
+use sha2::{Digest, Sha256};
+
+use crate::api::swap::RollbackRef;
+use crate::api::{Key, Pvc, Str};
+use crate::plan::types::{Flow, Step, View};
+
+const MAX_NAME: usize = 253;
+
+/// The PVC that the snapshot of `claim` is restored to.
+pub(super) fn temporary(rollback: &RollbackRef, claim: &str) -> Key {
+    rollback.pvc(&suffixed(claim, &temporary_suffix(rollback)))
+}
+
+pub(super) fn temporary_suffix(rollback: &RollbackRef) -> String {
+    format!("-rollback-{}", short_hash(&rollback.uid))
+}
+
+/// The names for the PVC that keeps the old volume of `claim`, such as `data-before-20260101-0930`, best first.
+pub fn previous_names(rollback: &RollbackRef, claim: &str) -> impl Iterator<Item = Key> {
+    numbered(rollback, claim, "before")
+}
+
+/// The names for a restored volume that cannot have the name `claim`.
+pub(super) fn restored_names(rollback: &RollbackRef, claim: &str) -> impl Iterator<Item = Key> {
+    numbered(rollback, claim, "restored")
+}
+
+/// The first of `names` that no PVC has.
+pub(super) fn unused(view: &View, mut names: impl Iterator<Item = Key>) -> Flow<Key> {
+    let key = names.find(|key| view.get::<Pvc>(key).is_none()).ok_or(Step::Done)?;
+    view.confirm_by_asking(&key)?;
+    Ok(key)
+}
+
+/// There is no end to them.
+fn numbered(rollback: &RollbackRef, claim: &str, word: &str) -> impl Iterator<Item = Key> {
+    let first = format!("-{word}-{}", rollback.created.format("%Y%m%d-%H%M"));
+    let suffixes = [first.clone()].into_iter().chain((2_u64..).map(move |number| format!("{first}-{number}")));
+    suffixes.map(move |suffix| rollback.pvc(&suffixed(claim, &suffix)))
+}
+
+/// A name that has to be shortened gets its hash, so that it stays distinct from the others of its group.
+fn suffixed(name: &str, suffix: &str) -> Str {
+    if name.len() + suffix.len() <= MAX_NAME {
+        return format!("{name}{suffix}").into();
+    }
+    let suffix = format!("-{}{suffix}", short_hash(name));
+    let start: String = name.chars().take(MAX_NAME.saturating_sub(suffix.len())).collect();
+    format!("{}{suffix}", start.trim_end_matches(['-', '.'])).into()
+}
+
+fn short_hash(text: &str) -> String {
+    hex::encode(Sha256::digest(text)).chars().take(8).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::names::is_subdomain;
+
+    #[test]
+    fn the_longest_names_stay_valid_and_distinct() {
+        let long = |last: char| format!("{}{last}", "a.".repeat(126));
+        let [one, other] = ['x', 'y'].map(|last| suffixed(&long(last), "-before-20260101-0930"));
+        assert!(is_subdomain(&one) && is_subdomain(&other) && one != other, "{one} {other}");
+        assert_eq!(&*suffixed("data", "-before-20260101-0930"), "data-before-20260101-0930");
+    }
+}

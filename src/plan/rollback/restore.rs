@@ -1,0 +1,110 @@
+//! Restores a snapshot to a temporary PVC. The PVC that is rolled back is not touched here.
+
+use chrono::TimeDelta;
+use serde_json::json;
+
+use super::failure::{Checked, Failure};
+use super::targets::{Bound, Origin, Target, fail_on, volume_of};
+use super::{manifest, names, placement};
+use crate::api::record::{CoreEvent, Rollback};
+use crate::api::{IndexKey, Key, Kind, Pvc, Snapshot, StorageClass, keys};
+use crate::plan::drill::shared_location;
+use crate::plan::types::patch::delete;
+use crate::plan::types::{Draft, Flow, Selection, View, Wait, Write, first};
+
+/// How often a Pending PVC's events are read.
+const POLL: TimeDelta = TimeDelta::seconds(5);
+/// How long an error of the provisioner may last. Errors such as a rate limit pass by themselves.
+const ERROR_LIMIT: TimeDelta = TimeDelta::seconds(30);
+/// With these gRPC codes, external-provisioner takes the restore to be still under way.
+const IN_PROGRESS: [&str; 4] = ["DeadlineExceeded", "Aborted", "Unavailable", "Canceled"];
+/// With these, CSI says that the same request will never succeed.
+const FINAL: [&str; 4] = ["InvalidArgument", "NotFound", "OutOfRange", "Unimplemented"];
+
+/// The PVC and PV with the target's new data.
+pub(super) fn new_volume<'a>(view: &View<'a>, rollback: &Rollback, target: &Target<'a>) -> Checked<Bound<'a>> {
+    let snapshot = match target.origin {
+        Origin::Pvc(bound) => return Ok(bound),
+        Origin::Snapshot(snapshot) => snapshot,
+    };
+    let key = names::temporary(&rollback.reference(), &target.key.name);
+    let Some(pvc) = view.get::<Pvc>(&key) else { return Err(create(view, rollback, target, snapshot, &key)?.into()) };
+    if pvc.restores.as_ref() != Some(&snapshot.meta.key) {
+        return fail_on(view, &key, Failure::Changed(key.clone()));
+    }
+    if pvc.is_pending() && !pvc.meta.is_terminating() {
+        return Err(pending(view, pvc)?.into());
+    }
+    let Some(pv) = volume_of(view, rollback, pvc)? else { return fail_on(view, &key, Failure::Unbound(key.clone())) };
+    if pv.swap.is_none() {
+        // The binder prefers an Available PV, and other provisioners make an empty one. Both ignore `dataSource`.
+        if pv.csi.is_none() || pv.is_bound_by_controller {
+            return Err(Failure::NotRestored(key).into());
+        }
+        placement::ensure_same_place(view, target, pv)?;
+    }
+    Ok(Bound { pvc, pv })
+}
+
+/// The temporary PVC has none of the old labels, so that no selector picks it up. It has the old annotations, since
+/// provisioners read settings from them. Its owner is the rollback, in case that loses its finalizer.
+fn create(view: &View, rollback: &Rollback, target: &Target, snapshot: &Snapshot, key: &Key) -> Checked<Write> {
+    let manifest = manifest::for_target(view, target)?;
+    let class = manifest.spec["storageClassName"].as_str().filter(|name| !name.is_empty());
+    let class = Key::global(Kind::StorageClass, class.ok_or_else(|| Failure::NoTemplate(target.key.clone()))?);
+    let Some(class) = view.read::<StorageClass>(&class)? else { return Err(Failure::Missing(class).into()) };
+    if let Some(parameter) = shared_location(&class.parameters) {
+        return Err(Failure::SharedLocation { class: class.meta.key.clone(), parameter }.into());
+    }
+    let node = placement::select_node(view, target, class)?;
+    view.confirm(&rollback.meta)?;
+
+    let (source, owner) = (&snapshot.meta.key, &rollback.meta);
+    let data_source = json!({"apiGroup": source.kind.api_group(), "kind": source.kind.name(), "name": source.name});
+    let owner = json!({
+        "apiVersion": Kind::Rollback.api_version("v1"),
+        "kind": Kind::Rollback.name(),
+        "name": owner.key.name,
+        "uid": owner.uid,
+    });
+    Ok(Draft::of(key, &[])
+        .set(&["metadata", "annotations"], &manifest.metadata["annotations"])
+        .annotate(keys::SELECTED_NODE, node)
+        .set(&["metadata", "labels", keys::ROLLBACK], &rollback.meta.uid)
+        .set(&["metadata", "ownerReferences"], [owner])
+        .set(&["spec"], manifest::plain_spec(&json!({"spec": manifest.spec})))
+        .set(&["spec", "dataSource"], data_source)
+        .to("create the PVC to restore to"))
+}
+
+/// A provisioner reports a failure only in an event, and tries again for ever.
+fn pending(view: &View, pvc: &Pvc) -> Checked<Wait> {
+    let claim = pvc.meta.key.clone();
+    let fields = "reason=ProvisioningFailed";
+    let mut events: Vec<&CoreEvent> =
+        view.list(Selection { fields, ..Selection::all(Kind::Event, &claim.namespace) })?;
+    events.retain(|event| event.about.as_ref() == Some(&pvc.meta.uid));
+    events.sort_by_key(|event| event.meta.version);
+    view.is_before(view.at.now + POLL);
+
+    let Some(last) = events.last() else { return Ok(Wait::RollbackRestore { claim, report: None }) };
+    let has_code = |event: &CoreEvent, codes: [&str; 4]| {
+        codes.iter().any(|code| event.message.contains(&format!("code = {code} ")))
+    };
+    let errors = events.iter().rev().take_while(|event| !has_code(event, IN_PROGRESS));
+    let since = errors.filter_map(|event| event.meta.created).min();
+    if has_code(last, FINAL) || since.is_some_and(|since| view.at.now - since >= ERROR_LIMIT) {
+        return fail_on(view, &claim, Failure::Restore { claim: claim.clone(), reason: last.message.clone() });
+    }
+    Ok(Wait::RollbackRestore { claim, report: Some(last.message.clone()) })
+}
+
+/// Deletes the temporary PVCs that are left. Their volumes hold nothing but a copy of the snapshot.
+pub(super) fn delete_temporary(view: &View, rollback: &Rollback) -> Flow {
+    let (namespace, value) = (rollback.meta.key.namespace.clone(), rollback.meta.uid.clone());
+    let labelled: Vec<&Pvc> =
+        view.find(IndexKey::Labelled { kind: Kind::Pvc, namespace, label: keys::ROLLBACK.into(), value });
+    let suffix = names::temporary_suffix(&rollback.reference());
+    let ours = labelled.into_iter().filter(|pvc| pvc.meta.key.name.ends_with(&suffix) && !pvc.meta.is_terminating());
+    first(ours.map(|pvc| delete(&pvc.meta, "delete the temporary PVC")))
+}
