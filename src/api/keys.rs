@@ -48,6 +48,8 @@ pub const RETRY: &str = "snapwarden.io/retry";
 pub const ABANDON: &str = "snapwarden.io/abandon";
 /// On a snapshot and its content: the source record, which describes the PVC when the snapshot was taken.
 pub const SOURCE: &str = "snapwarden.io/source";
+/// On a snapshot taken with `--before` or `--after`: a random id, by which the plugin finds it after a lost response.
+pub const REQUEST_ID: &str = "snapwarden.io/request-id";
 /// On a restored PVC: the uid of its snapshot, since a snapshot's name can be used again for other data.
 pub const RESTORED_FROM: &str = "snapwarden.io/restored-from";
 /// On our trimmed copy of a large PVC, never on the API server's: annotations were left out of it.

@@ -15,6 +15,7 @@ mod progress;
 mod restore;
 mod rollback;
 mod selector;
+mod signals;
 mod target;
 mod terminal;
 mod verify;

@@ -23,6 +23,7 @@ pub struct Progress {
     started: Instant,
     limit: Duration,
     polls: u32,
+    longest_pause: Duration,
     said: String,
 }
 
@@ -31,7 +32,20 @@ impl Progress {
         let style = ProgressStyle::with_template("{spinner} waiting ({elapsed})");
         let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         spinner.enable_steady_tick(Duration::from_millis(100));
-        Progress { spinner, started: Instant::now(), limit, polls: 0, said: String::new() }
+        Progress {
+            spinner,
+            started: Instant::now(),
+            limit,
+            polls: 0,
+            longest_pause: LONGEST_PAUSE,
+            said: String::new(),
+        }
+    }
+
+    /// Polls at least this often.
+    pub fn polling_every(mut self, period: Duration) -> Progress {
+        self.longest_pause = period;
+        self
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -56,7 +70,7 @@ impl Progress {
         loop {
             let Some(left) = self.limit.checked_sub(self.elapsed()) else { return Ok(None) };
             self.polls = self.polls.saturating_add(1);
-            let pause = backoff::delay(FIRST_PAUSE, LONGEST_PAUSE, self.polls.div_ceil(POLLS_PER_PAUSE));
+            let pause = backoff::delay(FIRST_PAUSE, self.longest_pause, self.polls.div_ceil(POLLS_PER_PAUSE));
             tokio::time::sleep(pause.min(left)).await;
             // The last request may run a moment past the limit, or it could never succeed.
             let Ok(reply) = tokio::time::timeout(left.max(LONGEST_PAUSE), api.get(&of.key)).await else { continue };

@@ -74,6 +74,14 @@ fn snapshots() {
 }
 
 #[test]
+fn databases() {
+    let world = cluster();
+    apply_example(&world, "classes.yaml");
+    start(&world, Role::Standalone, &[]);
+    Guide::open(&world, "docs/databases.md").finish();
+}
+
+#[test]
 fn troubleshooting() {
     let world = cluster();
     start(&world, Role::Standalone, &[]);

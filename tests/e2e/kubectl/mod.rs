@@ -2,6 +2,7 @@
 
 mod conventions;
 mod create;
+mod hooks;
 mod list;
 mod restore;
 mod verify;

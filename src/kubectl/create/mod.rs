@@ -1,5 +1,8 @@
 //! `kubectl create volumesnapshot` and `kubectl create volumegroupsnapshot`.
 
+mod hooks;
+mod quiesce;
+
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -7,11 +10,13 @@ use clap::ArgGroup;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
+use self::quiesce::Quiesce;
 use super::api::{Api, Error, Object};
 use super::connection::Connection;
 use super::flags::{self, DryRun, Writing};
 use super::output::{self, Output};
 use super::progress::Progress;
+use super::signals::Signals;
 use super::{selector, target, terminal, why};
 use crate::api::record::snapshot::Source;
 use crate::api::{Family, Key, Snapshot, Str};
@@ -23,6 +28,7 @@ use crate::plan::WaitName;
 #[command(group = ArgGroup::new("source").required(true), mut_args(flags::switch))]
 #[command(after_help = "Examples:
   kubectl create volumesnapshot monday --pvc data --wait
+  kubectl create volumesnapshot monday --pvc data --before ./freeze.sh --after ./thaw.sh --timeout 30s
   kubectl create volumesnapshot old --from-content imported-7
   kubectl create volumesnapshot monday --pvc data --class gold --dry-run=client -o yaml")]
 pub struct Single {
@@ -65,6 +71,8 @@ struct Common {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
+    quiesce: Quiesce,
+    #[command(flatten)]
     writing: Writing,
     #[command(flatten)]
     output: Output,
@@ -101,11 +109,21 @@ impl Common {
         let api = connection.open().await?;
         let key = Key::snapshot(family, api.namespace.clone(), self.name.clone());
         let manifest = self.manifest(&key, family, api.version(key.kind).await?, source);
-        let mut object = api.create(&key, &manifest, dry_run == DryRun::Server).await?;
-        self.announce(&key, "created")?;
+        if self.quiesce.is_wanted() && dry_run == DryRun::None {
+            let mut signals = Signals::listen()?;
+            let object = self.quiesce.run(&api, (&key, manifest), self.writing.timeout, &mut signals).await?;
+            return signals.unless_interrupted(self.finish(&api, connection, object)).await;
+        }
+        let object = api.create(&key, &manifest, dry_run == DryRun::Server).await?;
         warn_of_typos(&api, target::snapshot(&object)?).await;
-        if self.wait && dry_run == DryRun::None {
-            object = follow(&api, connection, object, self.writing.timeout).await?;
+        self.finish(&api, connection, object).await
+    }
+
+    async fn finish(&self, api: &Api, connection: &Connection, mut object: Object) -> Result<()> {
+        let key = object.record.key().clone();
+        self.announce(&key, "created")?;
+        if self.wait && self.writing.dry_run == DryRun::None {
+            object = follow(api, connection, object, self.writing.timeout).await?;
             self.announce(&key, "is ready to use")?;
         }
         self.show(&key, &object.json)
