@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use super::source::MountOptions;
-use super::{Family, Parameters, Str, Time};
+use super::{Family, Parameters, Str, Time, names};
 
 /// The driver's name and capabilities.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,6 +41,13 @@ impl DriverInfo {
 pub struct SecretRef {
     pub namespace: Str,
     pub name: Str,
+}
+
+impl SecretRef {
+    /// Whether a Secret could have this address. Only a valid one may go into a path.
+    pub fn is_valid(&self) -> bool {
+        names::is_label(&self.namespace) && names::is_subdomain(&self.name)
+    }
 }
 
 impl fmt::Display for SecretRef {

@@ -175,6 +175,8 @@ pub enum IndexKey {
     Members { namespace: Str, uid: Str },
     /// The contents that have this snapshot handle.
     SnapshotHandle(Family, Str),
+    /// The imported group contents that list this snapshot handle as a member.
+    ImportedMember(Str),
     /// The PVs with this CSI volume handle.
     VolumeHandle(Str),
     /// The objects of a kind, in a namespace, that have a label with a value.

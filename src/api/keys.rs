@@ -50,6 +50,10 @@ pub const ABANDON: &str = "snapwarden.io/abandon";
 pub const SOURCE: &str = "snapwarden.io/source";
 /// On a snapshot taken with `--before` or `--after`: a random id, by which the plugin finds it after a lost response.
 pub const REQUEST_ID: &str = "snapwarden.io/request-id";
+/// On an imported content: the status of the content that it was copied from.
+pub const ORIGINAL_STATUS: &str = "snapwarden.io/original-status";
+/// Label on the snapshot and the content through which a PVC is cloned: the uid of the original snapshot.
+pub const COPY_OF: &str = "snapwarden.io/copy-of";
 /// On a restored PVC: the uid of its snapshot, since a snapshot's name can be used again for other data.
 pub const RESTORED_FROM: &str = "snapwarden.io/restored-from";
 /// On our trimmed copy of a large PVC, never on the API server's: annotations were left out of it.

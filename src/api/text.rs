@@ -1,11 +1,33 @@
 //! Helpers for text from users and drivers, which the controller and the plugins share.
 
+use std::fmt::Display;
 use std::time::Duration;
+
+use comfy_table::{Table, presets};
 
 /// Whether `c` can steer a terminal, break a line or reverse the text around it.
 pub fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` on one line, with whatever a terminal would act on spelled out.
+pub fn clean(text: impl Display) -> String {
+    let mut clean = String::new();
+    for c in text.to_string().chars() {
+        if is_active(c) { clean.extend(c.escape_default()) } else { clean.push(c) }
+    }
+    clean
+}
+
+/// Aligns cells that are already clean.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
 }
 
 /// A duration in Go's syntax. The error says what was expected.

@@ -13,8 +13,8 @@ use super::classify::spelling;
 use super::exchange::Exchange;
 use super::handshake::{self, Handshake, Incompatible};
 use super::transport::{Closed, Transport};
-use super::{Metrics, Version, redact, request};
-use crate::api::call::{Call, Certainty, DriverInfo, Failure, Outcome, Secrets};
+use super::{Metrics, Version, list, redact, request};
+use crate::api::call::{Call, Certainty, CsiSnapshot, DriverInfo, Failure, Outcome, Secrets};
 
 /// Dialling a local socket costs next to nothing.
 const DIAL_PERIOD: Duration = Duration::from_millis(100);
@@ -89,6 +89,13 @@ impl Driver {
         let outcome = redact::outcome(request::perform(&exchange, &link.info, call, secrets).await, call, secrets);
         trace!(method = call.method(), response = ?outcome, "CSI response");
         outcome
+    }
+
+    /// Lists every snapshot on the storage. `timeout` is the deadline of each page.
+    pub async fn list_all(&self, secrets: &Secrets, timeout: Duration) -> Result<Vec<CsiSnapshot>, Failure> {
+        let link = self.link.borrow().clone();
+        let exchange = || Exchange::new(&link.transport, &self.metrics, &link.info.name, timeout);
+        list::all(exchange, request::expose(secrets)).await.map_err(|failure| redact::failure(failure, secrets))
     }
 }
 

@@ -4,6 +4,7 @@ mod classify;
 mod driver;
 mod exchange;
 mod handshake;
+mod list;
 mod metrics;
 mod redact;
 mod reply;

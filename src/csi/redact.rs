@@ -2,7 +2,7 @@
 
 use secrecy::ExposeSecret;
 
-use crate::api::call::{Access, Call, Outcome, Reply, Secrets};
+use crate::api::call::{Access, Call, Failure, Outcome, Reply, Secrets};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 const TRUNCATION_MARK: &str = "... [truncated]";
@@ -19,6 +19,12 @@ pub fn outcome(mut outcome: Outcome, call: &Call, secrets: &Secrets) -> Outcome 
     };
     *message = shorten(hide(message, sensitive(call, secrets)));
     outcome
+}
+
+/// For a call whose only sensitive values are its secrets.
+pub fn failure(failure: Failure, secrets: &Secrets) -> Failure {
+    let values = secrets.values().map(ExposeSecret::expose_secret).collect();
+    Failure { message: shorten(hide(&failure.message, values)), ..failure }
 }
 
 fn sensitive<'a>(call: &'a Call, secrets: &'a Secrets) -> Vec<&'a str> {

@@ -18,12 +18,9 @@ use crate::api::{Family, Parameters, Str};
 const MAX_PAGES: usize = 100;
 
 pub async fn perform(exchange: &Exchange<'_>, driver: &DriverInfo, call: &Call, secrets: &Secrets) -> Outcome {
-    let attempt = async |call: &Call| {
-        let secrets = secrets.iter().map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
-        match send(exchange, call, secrets).await {
-            Err(status) if matches!(call, Call::ListSnapshots(_)) && is_not_found(&status) => Ok(Ok(Reply::Missing)),
-            result => result,
-        }
+    let attempt = async |call: &Call| match send(exchange, call, expose(secrets)).await {
+        Err(status) if matches!(call, Call::ListSnapshots(_)) && is_not_found(&status) => Ok(Ok(Reply::Missing)),
+        result => result,
     };
     match (attempt(call).await, call) {
         (Ok(outcome), _) => outcome,
@@ -37,6 +34,11 @@ pub async fn perform(exchange: &Exchange<'_>, driver: &DriverInfo, call: &Call, 
         (Err(status), Call::DeleteVolume { .. }) if is_not_found(&status) => Ok(Reply::Deleted),
         (Err(status), _) => Err(classify(&status)),
     }
+}
+
+/// The data of a Secret as a request carries it.
+pub fn expose(secrets: &Secrets) -> Parameters {
+    secrets.iter().map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect()
 }
 
 fn is_not_found(status: &Status) -> bool {

@@ -3,12 +3,14 @@
 //! event gives it.
 
 mod chain;
+mod earlier;
 mod group;
 mod remedy;
 mod visibility;
 
 pub use chain::{Link, chain};
 use chrono::TimeDelta;
+pub use earlier::{Note, earlier_snapshot};
 pub use group::incomplete;
 pub use remedy::{Command, Related, Remedy, remedy};
 pub use visibility::{Lookup, PartialStore, Visibility, kind_of};

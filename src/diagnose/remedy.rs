@@ -10,7 +10,7 @@ use crate::plan::resolve::parameters;
 use crate::plan::{Wait, WaitName};
 
 /// How many commands of one kind are worth printing.
-const MAX_COMMANDS: usize = 10;
+pub(super) const MAX_COMMANDS: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remedy {
@@ -184,9 +184,15 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
             "Create the content. If its name is wrong, delete the snapshot and ask again.",
             vec![list(content.kind), delete(ours)],
         ),
-        ContentLost => {
-            ("Delete the snapshot. If the storage still has the data, import it under a new name.", vec![delete(ours)])
-        }
+        ContentLost if family == Family::Single => (
+            "If the storage still has the data, import it under a new name; `snapwarden audit` finds its handle. Then \
+             delete this snapshot.",
+            vec![import_by_handle("HANDLE", driver, &ours.namespace), delete(ours)],
+        ),
+        ContentLost => (
+            "The members that still have a content can be restored one by one. Deleting the group deletes them too.",
+            vec![Command::of(["volumesnapshot", "list", "-n", &ours.namespace]), delete(ours)],
+        ),
         ContentMismatch | ContentMisbound => (
             "Delete the snapshot, and import from a content that has a snapshot handle and refers to the new one.",
             vec![describe(content), delete(ours)],
@@ -320,6 +326,12 @@ fn on(verb: &str, key: &Key, rest: &[&str]) -> Command {
     let object = format!("{}/{}", key.kind.name().to_lowercase(), key.name);
     let namespace = key.kind.is_namespaced().then_some(["-n", &key.namespace]);
     Command::of(verb.split(' ')).then([&*object]).then(namespace.into_iter().flatten()).then(rest.iter().copied())
+}
+
+/// A handle may start with a dash, so it is joined to its flag.
+pub(super) fn import_by_handle(handle: &str, driver: &str, namespace: &str) -> Command {
+    let (handle, driver) = (format!("--from-handle={handle}"), format!("--driver={driver}"));
+    Command::of(["create", "volumesnapshot", "NAME", &handle, &driver, "-n", namespace])
 }
 
 fn why(key: &Key) -> Command {

@@ -97,6 +97,7 @@ pub fn kind_of(index_key: &IndexKey) -> Kind {
             Kind::Content(Family::Single)
         }
         IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),
+        IndexKey::ImportedMember(_) => Kind::Content(Family::Group),
         IndexKey::Restores(_) => Kind::Pvc,
         IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) => Kind::Pv,
         IndexKey::RollingBack(_) => Kind::Rollback,

@@ -20,4 +20,5 @@ pub use config::Config;
 pub use effect::{ApiError, Effect, Request, RequestId};
 pub use machine::Machine;
 pub use metrics::Metrics;
+pub(crate) use requests::read_secret;
 pub(crate) use runner::{Parts, run};

@@ -77,7 +77,7 @@ async fn as_update(claims: &Resource<'_>, key: &Key, patch: &Value) -> Result<Va
 }
 
 /// The plan has checked that `secret` is a valid name.
-pub(super) async fn read_secret(client: &Client, secret: &SecretRef) -> Result<Secrets, ApiError> {
+pub(crate) async fn read_secret(client: &Client, secret: &SecretRef) -> Result<Secrets, ApiError> {
     let json = Resource::named(client, "v1", "secrets", &secret.namespace).get(&secret.name).await?;
     // A decoder's error may quote its input.
     let secret: Secret =

@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use super::connection::Connection;
-use super::{create, list, restore, rollback, verify, why};
+use super::{create, export, list, restore, rollback, verify, why};
 
-/// List, explain, restore, roll back and verify volume snapshots
+/// List, explain, restore, roll back, export and verify volume snapshots
 #[derive(Parser)]
 #[command(name = "kubectl-volumesnapshot", bin_name = "kubectl volumesnapshot", version)]
 pub struct Plugin {
@@ -23,6 +23,7 @@ pub enum Command {
     Why(why::Why),
     Restore(restore::Restore),
     Rollback(rollback::Rollback),
+    Export(export::Export),
     Verify(verify::Verify),
     // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
     Create(create::Single),
@@ -36,6 +37,7 @@ impl Command {
             Command::Why(command) => command.run(connection).await,
             Command::Restore(command) => command.run(connection).await,
             Command::Rollback(command) => command.run(connection).await,
+            Command::Export(command) => command.run(connection).await,
             Command::Verify(command) => command.run(connection).await,
             Command::Create(command) => command.run(connection).await,
             Command::CreateGroup(command) => command.run(connection).await,

@@ -63,7 +63,7 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
         (Some("--class"), _) => vec![Kind::Class(family)],
         (Some("--from-content"), _) => vec![Kind::Content(family)],
         (Some("--storage-class"), _) => vec![Kind::StorageClass],
-        (None, "why" | "restore" | "verify") if !arguments.contains_id("name") => {
+        (None, "why" | "export" | "restore" | "verify") if !arguments.contains_id("name") => {
             Family::ALL.map(Kind::Snapshot).into()
         }
         _ => return None,

@@ -27,6 +27,13 @@ impl DryRun {
     }
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum, strum::IntoStaticStr)]
+#[value(rename_all = "verbatim")]
+pub enum VolumeMode {
+    Filesystem,
+    Block,
+}
+
 // For a command that writes.
 #[derive(Debug, clap::Args)]
 pub struct Writing {

@@ -1,10 +1,10 @@
 //! `-o`, tables and ages, as kubectl prints them.
 
 use anyhow::Result;
-use comfy_table::{Table, presets};
 use serde_json::{Value, json};
 
 use super::terminal;
+pub use crate::api::text::table;
 use crate::api::{Key, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -45,16 +45,6 @@ pub fn name(key: &Key) -> String {
         "" => format!("{kind}/{name}"),
         group => format!("{kind}.{group}/{name}"),
     }
-}
-
-/// Aligns cells that are already clean.
-pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 3));
-    }
-    table.trim_fmt()
 }
 
 pub fn age(since: Time, now: Time) -> String {

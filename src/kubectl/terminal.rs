@@ -5,16 +5,7 @@ use std::io::{self, Write};
 
 use console::{StyledObject, style};
 
-use crate::api::text::is_active;
-
-/// `text` on one line, with whatever a terminal would act on spelled out.
-pub fn clean(text: impl Display) -> String {
-    let mut clean = String::new();
-    for c in text.to_string().chars() {
-        if is_active(c) { clean.extend(c.escape_default()) } else { clean.push(c) }
-    }
-    clean
-}
+pub use crate::api::text::clean;
 
 /// The first `most` characters.
 pub fn shorten(text: &str, most: usize) -> String {

@@ -2,7 +2,7 @@
 
 use super::types::{CallRequest, Flow, SecretState, Step, View, Wait};
 use crate::api::call::{Call, SecretRef};
-use crate::api::{Content, Family, Str, names};
+use crate::api::{Content, Family, Str};
 
 /// Continues once `call` could be made.
 pub(super) fn prepare(view: &View, call: &Call, secret: Option<&SecretRef>) -> Flow {
@@ -25,7 +25,7 @@ pub(super) fn wait_until_due(view: &View, call: &Call) -> Flow {
 pub(super) fn read_secret(view: &View, secret: Option<&SecretRef>) -> Flow {
     let Some(secret) = secret else { return Ok(()) };
     let unreadable = |reason: Str| Err(Wait::SecretUnreadable { secret: secret.clone(), reason }.into());
-    if !names::is_label(&secret.namespace) || !names::is_subdomain(&secret.name) {
+    if !secret.is_valid() {
         return unreadable("that is not a valid namespace and name".into());
     }
     match view.memo().secrets.get(secret) {

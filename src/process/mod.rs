@@ -1,5 +1,6 @@
 //! The process around the engine: flags, configuration, election, HTTP, logs and signals.
 
+mod audit;
 mod client;
 mod config;
 mod crds;
@@ -37,6 +38,8 @@ pub fn main() -> ExitCode {
         Ok(Invocation::Crds(set)) => {
             api::crds::yaml(set).map_err(Exit::failure).and_then(|t| print(&t)).inspect_err(print_error)
         }
+        // It runs beside the container's own process, whose termination log is not for it to write.
+        Ok(Invocation::Audit(options)) => return audit::main(&options),
         Ok(Invocation::Serve { service, logging, unread }) => {
             let verbosity = logging::start(logging);
             info!(version = env!("CARGO_PKG_VERSION"), "starting snapwarden");

@@ -50,6 +50,8 @@ pub struct Content {
     pub allows_mode_change: bool,
     pub source_record: Option<StoredSource>,
     pub drill: Option<Box<Drill>>,
+    /// Only an import has one.
+    pub original: Option<Box<OriginalStatus>>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +87,29 @@ pub struct CreateRequest {
     /// Whether a call that has ended may have left a snapshot under this name whose handle is not recorded.
     #[serde(default, rename = "mayExist", skip_serializing_if = "std::ops::Not::not")]
     pub may_exist: bool,
+}
+
+/// The value of [`keys::ORIGINAL_STATUS`]. A driver that cannot list snapshots tells an import none of this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OriginalStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation_time: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_size: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_group_snapshot_handle: Option<Str>,
+}
+
+impl OriginalStatus {
+    /// Whether the status of a content of `family` can hold it. Anything else would be written again and again.
+    fn fits(&self, family: Family) -> bool {
+        let is_singles = self.restore_size.is_some() || self.volume_group_snapshot_handle.is_some();
+        self.creation_time.is_none_or(|time| time.timestamp_nanos_opt().is_some())
+            && self.restore_size.is_none_or(|size| size > 0)
+            && self.volume_group_snapshot_handle.as_ref().is_none_or(|handle| !handle.is_empty())
+            && (family == Family::Single || !is_singles)
+    }
 }
 
 /// The fields that the two families spell differently.
@@ -171,6 +196,7 @@ impl Content {
             Source::Volumes(volumes) if self.needs_its_volumes() => {
                 volumes.iter().cloned().map(IndexKey::BeingCreated).collect()
             }
+            Source::Import { members, .. } => members.iter().cloned().map(IndexKey::ImportedMember).collect(),
             _ => Vec::new(),
         };
         index_keys.extend(self.handles().map(|handle| IndexKey::SnapshotHandle(self.family, handle.clone())));
@@ -251,7 +277,11 @@ impl Content {
         let ObjectReference { namespace, name, uid, .. } = spec.reference;
         let secret = raw.annotation(names.secret_namespace).zip(raw.annotation(names.secret_name));
         let made = raw.annotation(keys::CREATED_AT).and_then(|text| text.parse::<Time>().ok());
+        let is_import = matches!(spec.source, Source::Import { .. });
         Ok(Content {
+            original: raw
+                .parsed::<Box<OriginalStatus>>(keys::ORIGINAL_STATUS)
+                .filter(|it| is_import && it.fits(family)),
             is_ours: made.zip(meta.created).is_some_and(|(made, created)| (created - made).abs() <= CLOCK_SKEW),
             driver_handle: given(raw.annotation(keys::DRIVER_HANDLE)),
             family,

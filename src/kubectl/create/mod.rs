@@ -1,5 +1,6 @@
 //! `kubectl create volumesnapshot` and `kubectl create volumegroupsnapshot`.
 
+mod from_handle;
 mod hooks;
 mod quiesce;
 
@@ -10,10 +11,12 @@ use clap::ArgGroup;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
+use self::from_handle::FromHandle;
 use self::quiesce::Quiesce;
 use super::api::{Api, Error, Object};
 use super::connection::Connection;
 use super::flags::{self, DryRun, Writing};
+use super::import::StoredSnapshot;
 use super::output::{self, Output};
 use super::progress::Progress;
 use super::signals::Signals;
@@ -30,6 +33,7 @@ use crate::plan::WaitName;
   kubectl create volumesnapshot monday --pvc data --wait
   kubectl create volumesnapshot monday --pvc data --before ./freeze.sh --after ./thaw.sh --timeout 30s
   kubectl create volumesnapshot old --from-content imported-7
+  kubectl create volumesnapshot old --from-handle snap-0a1b2c --driver ebs.csi.aws.com --wait
   kubectl create volumesnapshot monday --pvc data --class gold --dry-run=client -o yaml")]
 pub struct Single {
     /// The PersistentVolumeClaim to take a snapshot of; for several, take a group snapshot
@@ -38,6 +42,8 @@ pub struct Single {
     /// Import this VolumeSnapshotContent, which must refer to the new snapshot
     #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name)]
     from_content: Option<Str>,
+    #[command(flatten)]
+    from_handle: FromHandle,
     #[command(flatten)]
     common: Common,
 }
@@ -80,6 +86,9 @@ struct Common {
 
 impl Single {
     pub async fn run(self, connection: &Connection) -> Result<()> {
+        if let Some(stored) = self.from_handle.stored() {
+            return self.common.import(connection, &self.from_handle, stored).await;
+        }
         let source = match self.from_content {
             Some(content) => json!({"volumeSnapshotContentName": content}),
             None => json!({"persistentVolumeClaimName": self.pvc}),
@@ -109,24 +118,50 @@ impl Common {
         let api = connection.open().await?;
         let key = Key::snapshot(family, api.namespace.clone(), self.name.clone());
         let manifest = self.manifest(&key, family, api.version(key.kind).await?, source);
-        if self.quiesce.is_wanted() && dry_run == DryRun::None {
+        let object = if self.quiesce.is_wanted() && dry_run == DryRun::None {
             let mut signals = Signals::listen()?;
             let object = self.quiesce.run(&api, (&key, manifest), self.writing.timeout, &mut signals).await?;
-            return signals.unless_interrupted(self.finish(&api, connection, object)).await;
-        }
-        let object = api.create(&key, &manifest, dry_run == DryRun::Server).await?;
-        warn_of_typos(&api, target::snapshot(&object)?).await;
-        self.finish(&api, connection, object).await
+            signals.unless_interrupted(self.finish(&api, connection, object)).await?
+        } else {
+            let object = api.create(&key, &manifest, dry_run == DryRun::Server).await?;
+            warn_of_typos(&api, target::snapshot(&object)?).await;
+            self.finish(&api, connection, object).await?
+        };
+        self.show(&key, &object.json)
     }
 
-    async fn finish(&self, api: &Api, connection: &Connection, mut object: Object) -> Result<()> {
+    /// Creates a content for `stored`, and then the snapshot that binds it.
+    async fn import(self, connection: &Connection, flags: &FromHandle, stored: StoredSnapshot) -> Result<()> {
+        // Even a client dry run needs the namespace, because the content names it.
+        let (api, dry_run) = (connection.open().await?, self.writing.dry_run);
+        let (stored, class) =
+            if dry_run == DryRun::Client { (stored, None) } else { from_handle::complete(&api, stored).await? };
+        let key = Key::snapshot(Family::Single, api.namespace.clone(), self.name.clone());
+        let import = flags.import(key, stored, self.class.clone().or(class));
+        let [(content_key, mut content), (key, mut snapshot)] = import.manifests("v1");
+        if dry_run == DryRun::Client {
+            [content_key, key].into_iter().try_for_each(|key| self.announce(key, "created"))?;
+        } else {
+            // A name that is taken must not leave a content behind.
+            api.create(key, &snapshot, true).await?;
+            content = api.create(content_key, &content, dry_run == DryRun::Server).await?.json;
+            self.announce(content_key, "created")?;
+            let object = api.create(key, &snapshot, dry_run == DryRun::Server).await?;
+            snapshot = self.finish(&api, connection, object).await?.json;
+        }
+        let both = output::list(vec![content, snapshot]);
+        self.output.format.map_or(Ok(()), |format| format.print(&both, [content_key, key]))
+    }
+
+    /// Announces a snapshot that has just been created and, with `--wait`, follows it until it is ready.
+    async fn finish(&self, api: &Api, connection: &Connection, mut object: Object) -> Result<Object> {
         let key = object.record.key().clone();
         self.announce(&key, "created")?;
         if self.wait && self.writing.dry_run == DryRun::None {
             object = follow(api, connection, object, self.writing.timeout).await?;
             self.announce(&key, "is ready to use")?;
         }
-        self.show(&key, &object.json)
+        Ok(object)
     }
 
     fn manifest(&self, key: &Key, family: Family, version: &str, source: Value) -> Value {

@@ -18,9 +18,9 @@ use super::output::Output;
 use super::target::{self, Target};
 use super::terminal;
 use crate::api::record::Variant;
-use crate::api::{Content, Key, Record, Store, Time};
+use crate::api::{Content, Key, Kind, Record, Snapshot, Store, Time};
 use crate::diagnose::Visibility;
-use crate::diagnose::{Diagnosis, Related, chain, explain, remedy};
+use crate::diagnose::{Diagnosis, Related, chain, earlier_snapshot, explain, remedy};
 use crate::plan::WaitName;
 
 /// The objects do not say when the last wait ended, so a controller gets this long to act before it is called absent.
@@ -83,7 +83,13 @@ impl Why {
                 *version = kind.api_version(api.version(kind).await?).into();
             }
         }
-        Ok(Report::new(subject, diagnosis, links, remedy, &unseen))
+        let mut note = None;
+        if let Some(snapshot) = Snapshot::of(subject) {
+            inventory.list(Kind::Content(snapshot.family)).await?;
+            note = earlier_snapshot(snapshot, &inventory.all());
+        }
+        note.iter_mut().flat_map(|note| &mut note.commands).for_each(|it| it.words.extend(connection.flags()));
+        Ok(Report::new(subject, diagnosis, links, remedy, &unseen).with_note(note))
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Report {
     error: Option<Str>,
     last_drill: Option<Box<DrillResult>>,
     fix: Option<Fix>,
+    note: Option<Note>,
     /// The resources that the user may not read.
     unseen: Vec<&'static str>,
 }
@@ -54,6 +55,12 @@ struct Step {
 #[derive(Serialize)]
 struct Fix {
     advice: &'static str,
+    commands: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Note {
+    message: String,
     commands: Vec<String>,
 }
 
@@ -84,9 +91,15 @@ impl Report {
             last_drill: snapshot.and_then(|snapshot| snapshot.drill_result.clone()),
             fix: remedy.map(|it| Fix { advice: it.advice, commands: it.commands.iter().map(for_shell).collect() }),
             unseen: unseen.iter().map(|kind| kind.plural()).collect(),
+            note: None,
             key,
             diagnosis,
         }
+    }
+
+    pub fn with_note(self, note: Option<diagnose::Note>) -> Report {
+        let note = note.map(|it| Note { message: it.message, commands: it.commands.iter().map(for_shell).collect() });
+        Report { note, ..self }
     }
 }
 
@@ -123,8 +136,12 @@ impl fmt::Display for Report {
         if !self.unseen.is_empty() {
             line("Could not see", &format!("{} (not allowed); the status stands in for them", self.unseen.join(", ")))?;
         }
-        let Some(fix) = &self.fix else { return Ok(()) };
-        line("Fix", fix.advice)?;
-        fix.commands.iter().try_for_each(|command| write!(f, "\n  {}", style(command).cyan()))
+        let fix = self.fix.as_ref().map(|fix| ("Fix:", fix.advice, &fix.commands));
+        let note = self.note.as_ref().map(|note| ("Note:", &*note.message, &note.commands));
+        for (label, text, commands) in fix.into_iter().chain(note) {
+            write!(f, "\n{} {}", style(label).bold(), short(text))?;
+            commands.iter().try_for_each(|command| write!(f, "\n  {}", style(command).cyan()))?;
+        }
+        Ok(())
     }
 }

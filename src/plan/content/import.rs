@@ -72,6 +72,7 @@ pub fn secret(view: &View, content: &Content) -> Result<Option<SecretRef>, Wait>
         Some(Err(missing)) if content.is_import() => return Err(missing),
         Some(Err(_)) | None => None,
     };
-    let in_group = content.family == Family::Group || matches!(content.source, Source::Member { .. });
+    let was_member = content.original.as_ref().is_some_and(|it| it.volume_group_snapshot_handle.is_some());
+    let in_group = content.family == Family::Group || matches!(content.source, Source::Member { .. }) || was_member;
     Ok(of_class.or_else(|| content.secret.clone().filter(|_| in_group)))
 }

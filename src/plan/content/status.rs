@@ -63,19 +63,22 @@ pub fn message(content: &Content, call: &Call, failure: &Failure, is_unknown: bo
 /// is never undone.
 pub fn patch<'a>(content: &'a Content, snapshot: &CsiSnapshot, now: Time) -> Patch<'a> {
     let have = &content.status;
-    let created = have.created.or(snapshot.created).unwrap_or(now);
+    let original = content.original.as_deref().cloned().unwrap_or_default();
+    let created = have.created.or(original.creation_time).or(snapshot.created).unwrap_or(now);
+    let size = snapshot.size.or(original.restore_size);
     let time: Value = match content.family {
         Family::Single => created.timestamp_nanos_opt().into(),
         Family::Group => seconds(created).into(),
     };
-    let group = snapshot.group.as_deref().filter(|_| content.is_import() && have.group.is_none());
+    let group = snapshot.group.as_deref().or(original.volume_group_snapshot_handle.as_deref());
+    let group = group.filter(|_| content.is_import() && have.group.is_none());
     let (handle, members) = (content.handles().next().unwrap_or(&snapshot.handle), members(content, snapshot, created));
     Patch::of(&content.meta)
         .when(have.handle.is_none(), |it| it.status(content.family.names().handle_field, &**handle))
         .when(have.created.is_none(), |it| it.status("creationTime", time))
         .when(!have.ready && (snapshot.ready || have.handle.is_none()), |it| it.status("readyToUse", snapshot.ready))
         .when(have.error.is_some(), |it| it.status("error", Value::Null))
-        .with(snapshot.size.filter(|_| have.size.is_none()), |it, size| it.status("restoreSize", size))
+        .with(size.filter(|_| have.size.is_none()), |it, size| it.status("restoreSize", size))
         .with(group, |it, group| it.status("volumeGroupSnapshotHandle", group))
         .with(members, |it, members| it.status("volumeSnapshotInfoList", json!(members)))
 }

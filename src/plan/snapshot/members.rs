@@ -55,6 +55,7 @@ pub fn create(view: &View, group: &Snapshot, content: &Content) -> Flow {
 /// The name of the group that `snapshot` is a member of. An imported member is adopted here, once: the name in its
 /// status says that it has been, so a member that a backup tool has detached stays so.
 pub fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Content) -> Flow<Option<&'a Str>> {
+    first(mark_as_member(view, content))?;
     let Some(handle) = content.group().filter(|_| snapshot.status.group.is_none()) else { return Ok(None) };
     if let Some(owner) = &snapshot.owner {
         return Ok(Some(&owner.name));
@@ -72,6 +73,19 @@ pub fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Content) -> F
         first(Patch::of(&snapshot.meta).set(&["metadata", "ownerReferences"], owners).to("join the group"))?;
     }
     Ok(None)
+}
+
+/// Gives an imported content the handle of the imported group in its namespace that lists it. Many drivers do not say
+/// which group a snapshot belongs to.
+fn mark_as_member(view: &View, content: &Content) -> Option<Write> {
+    if content.family == Family::Group || !content.is_import() || !content.status.ready || content.group().is_some() {
+        return None;
+    }
+    let groups = content.handles().flat_map(|handle| view.find::<Content>(IndexKey::ImportedMember(handle.clone())));
+    let handle = groups
+        .filter(|group| group.driver == content.driver && group.snapshot.namespace == content.snapshot.namespace)
+        .find_map(|group| group.status.handle.as_deref())?;
+    Patch::of(&content.meta).status("volumeGroupSnapshotHandle", handle).to("mark an import as a member of its group")
 }
 
 /// The imported snapshots whose data goes with a group's `content`, although they have not [joined](join) it yet.

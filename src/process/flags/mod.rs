@@ -14,7 +14,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 use self::table::{Cli, Command};
 use super::exit::Exit;
-use super::{client, election, http, logging};
+use super::{audit, client, election, http, logging};
 use crate::api::crds;
 use crate::{csi, engine, webhook};
 
@@ -33,6 +33,7 @@ pub enum Invocation {
     /// Help, or the version.
     Print(String),
     Crds(crds::Set),
+    Audit(audit::Options),
     Serve {
         service: Service,
         logging: logging::Options,
@@ -79,7 +80,11 @@ pub fn parse(command_line: &[String], environment: Environment) -> Result<Invoca
         (None, Some((name, rest))) if cli.find_subcommand(name).is_some() => (Some(name.as_str()), rest),
         (None, _) => (None, arguments),
     };
-    let (flags, unread) = syntax::respell(name.and_then(|name| cli.find_subcommand(name)).unwrap_or(&cli), arguments);
+    let (flags, unread) = match name {
+        // No manifest of external-snapshotter has this command, so it need not follow Go's syntax.
+        Some("audit") => (arguments.to_vec(), &[][..]),
+        _ => syntax::respell(name.and_then(|name| cli.find_subcommand(name)).unwrap_or(&cli), arguments),
+    };
     // Without a known command, clap handles the rest, which is `help` or a typing error.
     let rest = if name.is_none() { unread } else { &[] };
     let words = [program].into_iter().chain(name).chain(flags.iter().chain(rest).map(String::as_str));
@@ -96,6 +101,7 @@ pub fn parse(command_line: &[String], environment: Environment) -> Result<Invoca
         | Command::Operator { common } => &common.basic,
         Command::Webhook { basic, .. } => basic,
         Command::Crds { operator } => return Ok(print_crds(*operator)),
+        Command::Audit(flags) => return resolve::audit(flags.clone(), environment).map(Invocation::Audit),
     };
     if basic.version {
         return Ok(Invocation::Print(format!("{program} {}\n", env!("CARGO_PKG_VERSION"))));
@@ -110,6 +116,7 @@ pub fn parse(command_line: &[String], environment: Environment) -> Result<Invoca
         Command::Operator { common } => resolve::snapshots(common, None, None, None, environment)?,
         Command::Webhook { webhook, .. } => resolve::webhook(webhook)?,
         Command::Crds { operator } => return Ok(print_crds(operator)),
+        Command::Audit(flags) => return resolve::audit(flags, environment).map(Invocation::Audit),
     };
     Ok(Invocation::Serve { service, logging, unread: unread.first().cloned() })
 }

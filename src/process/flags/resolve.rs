@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::gates::Gates;
-use super::table::{BasicFlags, BindingFlags, CommonFlags, DrillFlags, DriverFlags, ElectionFlags, WebhookFlags};
+use super::table::{
+    AuditFlags, BasicFlags, BindingFlags, CommonFlags, DrillFlags, DriverFlags, ElectionFlags, WebhookFlags,
+};
 use super::{DriverOptions, Environment, Options, Service};
+use crate::api::Str;
 use crate::api::names::{self, Naming};
 use crate::plan::{Drills, Placement, Role};
 use crate::process::config::Overrides;
 use crate::process::exit::Exit;
-use crate::process::{client, election, http, logging};
+use crate::process::{audit, client, election, http, logging};
 use crate::{engine, webhook};
 
 pub fn logging(flags: &BasicFlags) -> Result<logging::Options, Exit> {
@@ -32,6 +35,17 @@ pub fn webhook(flags: WebhookFlags) -> Result<Service, Exit> {
         key_file: required("--tls-private-key-file", flags.tls_private_key_file)?,
         port: flags.port,
     }))
+}
+
+pub fn audit(flags: AuditFlags, environment: Environment) -> Result<audit::Options, Exit> {
+    Ok(audit::Options {
+        socket: flags.csi_address,
+        kubeconfig: path(flags.kubeconfig),
+        timeout: flags.timeout,
+        all: flags.all,
+        node: flags.node_deployment.then(|| node_name(environment.node_name)).transpose()?,
+        json: flags.output == "json",
+    })
 }
 
 pub fn snapshots(
@@ -106,8 +120,12 @@ fn node(election: &ElectionFlags, name: Option<String>) -> Result<Placement, Exi
     if election.leader_election {
         return Err(Exit::failure("--node-deployment and --leader-election exclude each other: every node must work"));
     }
+    node_name(name).map(Placement::Node)
+}
+
+fn node_name(name: Option<String>) -> Result<Str, Exit> {
     match given(name) {
-        Some(name) if names::is_subdomain(&name) => Ok(Placement::Node(name.into())),
+        Some(name) if names::is_subdomain(&name) => Ok(name.into()),
         Some(name) => Err(Exit::setup(format!("--node-deployment: NODE_NAME is {name:?}, which no node is called"))),
         None => Err(Exit::setup("--node-deployment needs the node's name in the environment variable NODE_NAME")),
     }

@@ -59,12 +59,39 @@ pub enum Command {
         #[command(flatten)]
         basic: BasicFlags,
     },
+    /// Compare the snapshots on the storage with the cluster's contents, and change neither
+    #[command(
+        after_help = "Run it in the driver's pod. It exits with 1 on a finding, and with 2 if it cannot check everything."
+    )]
+    Audit(AuditFlags),
     /// Print the six CustomResourceDefinitions of the snapshot API
     Crds {
         /// Print those of `snapwarden operator` instead
         #[arg(long)]
         operator: bool,
     },
+}
+
+#[derive(Args, Clone)]
+pub struct AuditFlags {
+    /// Also report the snapshots of volumes that this cluster does not have, such as deleted ones
+    #[arg(long)]
+    pub all: bool,
+    /// Print for a program to read
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["text", "json"], default_value = "text")]
+    pub output: String,
+    /// The driver's socket: an absolute path or a unix:// address
+    #[arg(long, value_name = "SOCKET", default_value = "/run/csi/socket", value_parser = socket)]
+    pub csi_address: PathBuf,
+    /// The deadline of one CSI call
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::period)]
+    pub timeout: Duration,
+    /// Check only the contents of the node in $NODE_NAME
+    #[arg(long)]
+    pub node_deployment: bool,
+    /// The kubeconfig file, outside a cluster
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<String>,
 }
 
 #[derive(Args)]

@@ -56,12 +56,25 @@ impl World {
     pub fn on(cluster: Arc<Cluster>) -> Self {
         static WORLDS: AtomicUsize = AtomicUsize::new(1);
         let namespace = format!("w{:03}", WORLDS.fetch_add(1, Ordering::Relaxed));
-        let folder = cluster.folder().join(&namespace);
+        Self::in_namespace(cluster, &namespace, |folder| {
+            Driver::on_disk(&format!("{namespace}.testbed.example.com"), folder)
+        })
+    }
+
+    /// A world with this one's driver, storage and namespace name on a new control plane, as after a disaster.
+    pub fn in_new_cluster(&self) -> Self {
+        let controller_manager = self.cluster.controller_manager().is_some();
+        let cluster = Cluster::start(Options { controller_manager, audit: false, ..Options::default() });
+        Self::in_namespace(Arc::new(cluster), self.namespace(), |_| self.driver.clone())
+    }
+
+    fn in_namespace(cluster: Arc<Cluster>, namespace: &str, driver: impl FnOnce(&Path) -> Driver) -> Self {
+        let folder = cluster.folder().join(namespace);
         fs::create_dir(&folder).expect("a folder for the world");
-        cluster.api.create(Kind::Namespace, &namespace, json!({}));
+        cluster.api.create(Kind::Namespace, namespace, json!({}));
         Self {
-            driver: Driver::on_disk(&format!("{namespace}.testbed.example.com"), &folder),
-            api: cluster.api.within(&namespace),
+            driver: driver(&folder),
+            api: cluster.api.within(namespace),
             cluster,
             folder,
             programs: Mutex::default(),

@@ -1,15 +1,20 @@
 //! The plugins, through the real kubectl.
 
+mod clone;
 mod conventions;
 mod create;
 mod hooks;
 mod list;
+mod recover;
 mod restore;
 mod verify;
 mod why;
 
+use std::fs;
+use std::sync::{Arc, LazyLock};
+
 use serde_json::{Value, json};
-use testbed::{Kind, Output, Role, Rule, User, World};
+use testbed::{Cluster, Kind, Options, Output, Role, Rule, User, World};
 
 /// What a team usually has in its own namespace.
 const TENANT: &[Rule] = &[
@@ -24,7 +29,21 @@ fn start(world: &World, flags: &[&str]) -> testbed::Program {
 
 /// A controller, default classes, and the ready snapshot `snap` of the PVC `data`, whose storage class is `disk`.
 fn with_snapshot(flags: &[&str]) -> World {
-    let world = World::new();
+    populate(World::new(), flags)
+}
+
+/// Like [`with_snapshot`], in a cluster with Kubernetes' own volume binder, PVC protection and garbage collector. A
+/// provisioner is running.
+fn with_binder() -> World {
+    static CLUSTER: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
+        Arc::new(Cluster::start(Options { controller_manager: true, audit: false, ..Options::default() }))
+    });
+    let world = World::on(CLUSTER.clone());
+    world.start_provisioner();
+    populate(world, &[])
+}
+
+fn populate(world: World, flags: &[&str]) -> World {
     start(&world, flags);
     world.default_class(Kind::Class, "gold");
     world.default_class(Kind::GroupClass, "gold");
@@ -40,7 +59,36 @@ fn db_claim(world: &World, name: &str) {
         "metadata": {"labels": {"app": "db"}},
         "spec": {"storageClassName": world.scoped("disk"), "accessModes": ["ReadWriteMany"]},
     });
-    world.claim_with(name, claim, json!({"spec": {"mountOptions": ["noatime", "password=hunter2"]}}));
+    if world.cluster.controller_manager().is_some() {
+        world.pending_claim(name, claim);
+        world.volume_handle(name);
+    } else {
+        world.claim_with(name, claim, json!({"spec": {"mountOptions": ["noatime", "password=hunter2"]}}));
+    }
+}
+
+fn remove_claim(world: &World, name: &str) {
+    world.patch(Kind::Claim, name, json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Claim, name);
+    world.gone(Kind::Claim, name);
+}
+
+/// Puts `text` into the volume of a bound PVC.
+fn write(world: &World, claim: &str, text: &str) {
+    fs::write(world.driver.volume_folder(&world.volume_handle(claim)).join("file"), text).unwrap();
+}
+
+/// What [`write`] has put into the volume of a PVC, once that is bound.
+#[track_caller]
+fn read(world: &World, claim: &str) -> String {
+    fs::read_to_string(world.driver.volume_folder(&world.volume_handle(claim)).join("file")).unwrap()
+}
+
+#[track_caller]
+fn apply(world: &World, yaml: &str) {
+    let file = world.folder().join("applied.yaml");
+    fs::write(&file, yaml).unwrap();
+    world.kubectl(&["apply", "-f", file.to_str().unwrap()]).success();
 }
 
 #[track_caller]

@@ -1,21 +1,16 @@
-use std::fs;
-
 use serde_json::json;
-use testbed::{Kind, World};
+use testbed::csi::CreateSnapshotResponse;
+use testbed::{Kind, Method};
 
-use super::{TENANT, db_claim, document, run, run_as, says, with_snapshot};
-
-fn remove_claim(world: &World, name: &str) {
-    world.patch(Kind::Claim, name, json!({"metadata": {"finalizers": null}}));
-    world.delete(Kind::Claim, name);
-    world.gone(Kind::Claim, name);
-}
+use super::{
+    TENANT, apply, db_claim, document, read, remove_claim, run, run_as, says, with_binder, with_snapshot, write,
+};
 
 #[test]
 fn a_tenant_gets_the_old_bytes_back_after_the_pvc_is_gone() {
     let world = with_snapshot(&[]);
     world.start_provisioner();
-    fs::write(world.driver.volume_folder("vol-data").join("file"), "old").unwrap();
+    write(&world, "data", "old");
     run(&world, "create volumesnapshot monday --pvc data --wait").success();
     remove_claim(&world, "data");
 
@@ -25,10 +20,7 @@ fn a_tenant_gets_the_old_bytes_back_after_the_pvc_is_gone() {
     says(&output.success(), &["persistentvolumeclaim/copy created", "is bound"]);
     let claim = world.get(Kind::Claim, "copy");
     assert_eq!(claim["spec"]["accessModes"], json!(["ReadWriteMany"]));
-    assert_eq!(
-        fs::read_to_string(world.driver.volume_folder(&world.volume_handle("copy")).join("file")).unwrap(),
-        "old"
-    );
+    assert_eq!(read(&world, "copy"), "old");
 
     says(&run_as(&world, &tenant, line).success(), &["unchanged"]);
     says(&run(&world, "volumesnapshot restore monday --to copy --size 2Gi").stderr, &["bound to 1Gi", "2Gi"]);
@@ -131,4 +123,108 @@ fn a_group_is_restored_whole_or_not_at_all() {
     assert_eq!(names, "persistentvolumeclaim/copy-data\npersistentvolumeclaim/copy-wal\n");
     assert_eq!(world.get(Kind::Claim, "copy-wal")["status"]["phase"], "Bound");
     assert_eq!(run(&world, line).success(), names);
+}
+
+#[test]
+fn without_to_a_pvc_gets_its_name_labels_and_annotations_back() {
+    let world = with_binder();
+    db_claim(&world, "wal");
+    world.patch(Kind::Claim, "data", json!({"metadata": {"annotations": {"example.com/owner": "shop"}}}));
+    world.patch(
+        Kind::Claim,
+        "wal",
+        json!({"metadata": {"annotations": {"small": "kept", "large": "x".repeat(100_000)}}}),
+    );
+    ["data", "wal"].iter().for_each(|claim| write(&world, claim, claim));
+    run(&world, "create volumesnapshot monday --pvc data --wait").success();
+    run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();
+    let (tenant, metadata) = (world.tenant(TENANT), |claim| world.get(Kind::Claim, claim)["metadata"].take());
+
+    run_as(&world, &tenant, "volumesnapshot restore monday --to plain").success();
+    assert_eq!(
+        [&metadata("plain")["labels"], &metadata("plain")["annotations"]["example.com/owner"]],
+        [&json!(null); 2]
+    );
+    run_as(&world, &tenant, "volumesnapshot restore monday --to labelled --keep-labels").success();
+    assert_eq!(metadata("labelled")["labels"], json!({"app": "db"}));
+    says(&run(&world, "volumesnapshot restore monday").failure(), &["other contents", "rollback"]);
+
+    ["data", "wal"].iter().for_each(|claim| remove_claim(&world, claim));
+    let planned = document(run(&world, "volumesnapshot restore monday --dry-run -o json"));
+    let annotations = Vec::from_iter(planned["metadata"]["annotations"].as_object().unwrap().keys());
+    assert_eq!(annotations, ["example.com/owner", "snapwarden.io/restored-from"]);
+    run_as(&world, &tenant, "volumesnapshot restore monday --wait").success();
+    assert_eq!((read(&world, "data"), &metadata("data")["labels"]), ("data".into(), &json!({"app": "db"})));
+    assert_eq!(metadata("data")["annotations"]["example.com/owner"], "shop");
+
+    remove_claim(&world, "data");
+    says(&run_as(&world, &tenant, "volumesnapshot restore nightly --group --wait").stderr, &["too large"]);
+    assert_eq!([read(&world, "data"), read(&world, "wal")], ["data", "wal"]);
+    assert_eq!([&metadata("wal")["labels"]["app"], &metadata("wal")["annotations"]["small"]], ["db", "kept"]);
+}
+
+#[test]
+fn a_restored_pvc_is_as_large_as_its_snapshot_although_the_source_asked_for_less() {
+    let world = with_binder();
+    write(&world, "data", "old");
+    world.driver.tamper(|reply: &mut CreateSnapshotResponse| reply.snapshot.as_mut().unwrap().size_bytes = 2 << 30);
+    run(&world, "create volumesnapshot monday --pvc data --wait").success();
+    world.driver.heal(Method::CreateSnapshot);
+    remove_claim(&world, "data");
+    let restored = document(run(&world, "volumesnapshot restore monday --wait -o json"));
+    assert_eq!((&restored["status"]["capacity"]["storage"], read(&world, "data")), (&json!("2Gi"), "old".into()));
+}
+
+/// A PVC's `dataSource` is immutable, and the manifest in Git has none.
+#[test]
+fn the_original_manifest_can_be_applied_to_a_pvc_that_was_restored_under_its_name() {
+    let world = with_binder();
+    let spec = json!({
+        "storageClassName": world.scoped("disk"),
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    });
+    let manifest =
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "shop"}, "spec": spec});
+    apply(&world, &manifest.to_string());
+    write(&world, "shop", "old");
+    run(&world, "create volumesnapshot monday --pvc shop --wait").success();
+    remove_claim(&world, "shop");
+    run(&world, "volumesnapshot restore monday --wait").success();
+    apply(&world, &manifest.to_string());
+    assert_eq!(read(&world, "shop"), "old");
+}
+
+/// Some storage refuses to delete a volume that has snapshots, so the PV of a deleted PVC stays.
+#[test]
+fn the_released_pv_of_the_source_is_neither_bound_again_nor_touched() {
+    let world = with_binder();
+    write(&world, "data", "old");
+    run(&world, "create volumesnapshot monday --pvc data --wait").success();
+    write(&world, "data", "damaged");
+    let (pv, folder) = (
+        world.get(Kind::Claim, "data")["spec"]["volumeName"].take(),
+        world.driver.volume_folder(&world.volume_handle("data")),
+    );
+    let pv = pv.as_str().unwrap();
+    world.patch(Kind::Volume, pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    remove_claim(&world, "data");
+    let released = world.wait(Kind::Volume, pv, "is released", |it| it["status"]["phase"] == "Released");
+
+    run(&world, "volumesnapshot restore monday --wait").success();
+    assert_eq!([read(&world, "data"), std::fs::read_to_string(folder.join("file")).unwrap()], ["old", "damaged"]);
+    assert_eq!(world.get(Kind::Volume, pv), released);
+}
+
+/// Some storage deletes a volume's snapshots with it, and the content still says that it is ready.
+#[test]
+fn a_restore_of_a_snapshot_that_the_storage_has_lost_fails_and_gives_no_empty_volume() {
+    let world = with_binder();
+    world.driver.lose_snapshot(&world.snapshot_handle("snap"));
+    remove_claim(&world, "data");
+    run(&world, "volumesnapshot restore snap").success();
+    let uid = world.get(Kind::Claim, "data")["metadata"]["uid"].take();
+    world.wait(Kind::Event, uid.as_str().unwrap(), "reports the failure", |_| true);
+    says(&run(&world, "volumesnapshot restore snap --wait --timeout 1s").failure(), &["still Pending"]);
+    assert!(world.get(Kind::Claim, "data")["spec"]["volumeName"].is_null());
 }

@@ -1,5 +1,6 @@
 //! The programs as a pod runs them.
 
+mod audit;
 mod calls;
 mod driver;
 mod election;

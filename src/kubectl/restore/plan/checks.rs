@@ -1,11 +1,12 @@
 //! One check for each way in which a restore goes wrong.
 
-use super::{Bytes, Caveat, Refusal, Wish, bytes};
+use super::messages::{Refusal, Warning};
+use super::overrides::Overrides;
+use super::size::{Bytes, bytes};
 use crate::api::record::InTreePlugin;
-use crate::api::source::{SourceRecord, VolumeRecord};
-use crate::api::{Class, Content, Key, Kind, Pv, Pvc, Snapshot, StorageClass, Str};
-use crate::diagnose::Lookup;
-use crate::diagnose::Visibility;
+use crate::api::source::SourceRecord;
+use crate::api::{Class, Content, Key, Kind, Snapshot, StorageClass, Str};
+use crate::diagnose::{Lookup, Visibility};
 
 pub(super) fn usable(snapshot: &Snapshot) -> Result<(), Refusal> {
     if snapshot.meta.is_terminating() {
@@ -14,9 +15,9 @@ pub(super) fn usable(snapshot: &Snapshot) -> Result<(), Refusal> {
     if snapshot.is_ready() { Ok(()) } else { Err(Refusal::NotReady(snapshot.meta.key.clone())) }
 }
 
-pub(super) fn size(snapshot: &Snapshot, source: &SourceRecord, wish: &Wish) -> Result<i64, Refusal> {
+pub(super) fn size(snapshot: &Snapshot, source: &SourceRecord, overrides: &Overrides) -> Result<i64, Refusal> {
     let least = snapshot.status.size.as_deref().and_then(bytes);
-    match (wish.size, least) {
+    match (overrides.size, least) {
         (Some(asked), Some(least)) if asked < least => {
             Err(Refusal::TooSmall { asked: Bytes(asked), least: Bytes(least) })
         }
@@ -29,30 +30,30 @@ pub(super) fn size(snapshot: &Snapshot, source: &SourceRecord, wish: &Wish) -> R
 pub(super) fn volume_mode(
     content: Option<&Content>,
     source: &SourceRecord,
-    wish: &Wish,
-    caveats: &mut Vec<Caveat>,
+    overrides: &Overrides,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Str, Refusal> {
     let recorded = Some(&source.volume_mode).filter(|mode| !mode.is_empty());
     let from = content.and_then(|content| content.volume_mode.as_ref()).or(recorded);
-    let to = wish.volume_mode.as_ref().or(from).cloned().unwrap_or_else(|| "Filesystem".into());
+    let to = overrides.volume_mode.as_ref().or(from).cloned().unwrap_or_else(|| "Filesystem".into());
     match (from.filter(|from| **from != to), content) {
         (Some(from), Some(content)) if !content.allows_mode_change => {
             return Err(Refusal::ModeChange { content: content.meta.key.clone(), from: from.clone(), to });
         }
-        (Some(from), None) => caveats.push(Caveat::ModeUnchecked { from: from.clone(), to: to.clone() }),
+        (Some(from), None) => warnings.push(Warning::ModeUnchecked { from: from.clone(), to: to.clone() }),
         _ => {}
     }
     Ok(to)
 }
 
-/// The class, if it can be seen.
+/// Checks that the StorageClass `name` can restore the snapshot, and gives it if the user may read it.
 pub(super) fn class<'a>(
     visibility: &Visibility<'a>,
     snapshot: &Snapshot,
     content: Option<&Content>,
     source: &SourceRecord,
     name: &Str,
-    caveats: &mut Vec<Caveat>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<&'a StorageClass>, Refusal> {
     let storage_class = |name: &Str| visibility.get::<StorageClass>(&Key::global(Kind::StorageClass, name.clone()));
     let key = Key::global(Kind::StorageClass, name.clone());
@@ -80,7 +81,7 @@ pub(super) fn class<'a>(
         }),
         (Some(_), Some(_)) => Ok(class),
         _ => {
-            caveats.extend((source.storage_class.as_ref() != Some(name)).then_some(Caveat::DriverUnchecked(key)));
+            warnings.extend((source.storage_class.as_ref() != Some(name)).then_some(Warning::DriverUnchecked(key)));
             Ok(class)
         }
     }
@@ -92,7 +93,7 @@ fn driver_of(class: &StorageClass) -> &str {
 }
 
 /// An option's value can be a credential, so only its name is given.
-pub(super) fn mount_options(visibility: &Visibility, source: &SourceRecord, class: &StorageClass) -> Option<Caveat> {
+pub(super) fn mount_options(visibility: &Visibility, source: &SourceRecord, class: &StorageClass) -> Option<Warning> {
     let of_class = || {
         let key = Key::global(Kind::StorageClass, source.storage_class.clone()?);
         Some(&visibility.get::<StorageClass>(&key).found()?.mount_options)
@@ -103,11 +104,5 @@ pub(super) fn mount_options(visibility: &Visibility, source: &SourceRecord, clas
     let lacking = had.0.iter().filter(|entry| entry.split(',').any(|option| !has.contains(&option.trim())));
     let without_value = |entry: &String| entry.split_once('=').map_or(entry.clone(), |(name, _)| format!("{name}=..."));
     let options: Vec<String> = lacking.map(without_value).collect();
-    (!options.is_empty()).then(|| Caveat::MountOptions { class: class.meta.key.clone(), options })
-}
-
-pub(super) fn live_volume(visibility: &Visibility, claim: &Pvc) -> Option<VolumeRecord> {
-    let volume = visibility.get::<Pv>(claim.volume.as_ref()?).found()?;
-    let (name, mount_options) = (volume.meta.key.name.clone(), volume.mount_options.clone());
-    Some(VolumeRecord { name, mount_options, ..VolumeRecord::default() })
+    (!options.is_empty()).then(|| Warning::MountOptions { class: class.meta.key.clone(), options })
 }

@@ -1,32 +1,28 @@
-//! Restoring a group: all of its members, or none.
+//! A group is restored with all of its members, or not at all.
 
-use super::{Refusal, checks, content};
-use crate::api::record::snapshot::Source;
-use crate::api::{Key, Snapshot, record};
+use super::checks;
+use super::messages::Refusal;
+use crate::api::Snapshot;
+use crate::api::record::content::Source;
 use crate::diagnose::Visibility;
+use crate::kubectl::source;
 
-/// The members of a group that is ready and whole.
+/// The members of a group that is ready and complete.
 pub fn members(visibility: &Visibility, group: &Snapshot) -> Result<Vec<Snapshot>, Refusal> {
     checks::usable(group)?;
     let members: Vec<&Snapshot> = visibility.find(&group.members());
-    let expected = content(visibility, group).map_or(0, |content| match &content.source {
-        record::content::Source::Import { members, .. } => members.len(),
-        _ => content.status.members.len(),
-    });
-    match members.len() {
-        0 => Err(Refusal::NoMembers(group.meta.key.clone())),
-        found if found < expected => Err(Refusal::Incomplete { group: group.meta.key.clone(), found, expected }),
+    let (key, found) = (group.meta.key.clone(), members.len());
+    match source::content(visibility, group).map(|content| (content, &content.source)) {
+        Some((content, Source::Import { members: handles, .. })) if found < handles.len() => {
+            let contents: Vec<_> = members.iter().filter_map(|member| source::content(visibility, member)).collect();
+            let is_imported = |handle: &&_| contents.iter().flat_map(|it| it.handles()).any(|it| it == *handle);
+            let handles = handles.iter().filter(|handle| !is_imported(handle)).cloned().collect();
+            Err(Refusal::NotImported { group: key, driver: content.driver.clone(), handles })
+        }
+        _ if found == 0 => Err(Refusal::NoMembers(key)),
+        Some((content, _)) if found < content.status.members.len() => {
+            Err(Refusal::Incomplete { group: key, found, expected: content.status.members.len() })
+        }
         _ => Ok(members.into_iter().cloned().collect()),
     }
-}
-
-/// `PREFIX-CLAIM`. An imported member never had a claim, and lends its own name.
-pub fn name_under(prefix: &str, member: &Snapshot) -> Key {
-    let key = &member.meta.key;
-    let name = match &member.source {
-        Source::Pvc(claim) if !claim.name.is_empty() => &claim.name,
-        _ => &key.name,
-    };
-    let joint = if prefix.ends_with(['-', '.']) { "" } else { "-" };
-    Key::claim(key.namespace.clone(), format!("{prefix}{joint}{name}"))
 }

@@ -1,20 +1,23 @@
 //! What a user is told about a restore.
 
-use std::fmt;
+use super::size::Bytes;
+use crate::api::{Key, Str, keys};
 
-use crate::api::{Key, Str, keys, quantity};
-
+/// Why a restore is not started.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("{0:?} is not a valid name for a claim: use at most 253 lower-case letters, digits, '-' and '.'")]
+    #[error("{0:?} is not a valid name for a PVC: use at most 253 lower-case letters, digits, '-' and '.'")]
     BadName(Str),
-    #[error("{0} already exists with other contents, and is left as it is; choose another name with --to")]
+    #[error(
+        "{0} already exists with other contents, and is left as it is; choose another name with --to, or see \
+         `kubectl volumesnapshot rollback`"
+    )]
     OtherContents(Key),
     #[error(
         "{0} already exists with the contents of an earlier snapshot of this name, and is left as it is; \
          choose another name with --to"
     )]
-    OfNamesake(Key),
+    OfEarlierSnapshot(Key),
     #[error("{0} is being deleted")]
     Terminating(Key),
     #[error("{0} is not ready to use; `kubectl volumesnapshot why` says what it waits for")]
@@ -40,48 +43,43 @@ pub enum Refusal {
         keys::ALLOW_MODE_CHANGE
     )]
     ModeChange { content: Key, from: Str, to: Str },
+    #[error("{0} does not record the name of its PVC; give --to")]
+    NoName(Key),
+    #[error("the content of {0} is missing or you may not read it, and another namespace needs a copy of it")]
+    NoContent(Key),
+    #[error(
+        "{0} has the name of the copy that this restore needs, but is something else; choose another name with --to"
+    )]
+    NotOurCopy(Key),
+    #[error(
+        "{group} lacks the members with the handles {}; each joins it once it is imported with `kubectl create \
+         volumesnapshot NAME --from-handle HANDLE --driver {driver}`",
+        handles.join(", ")
+    )]
+    NotImported { group: Key, driver: Str, handles: Vec<Str> },
     #[error("{0} has no members")]
     NoMembers(Key),
     #[error("{group} has only {found} of its {expected} members; name each snapshot by itself")]
     Incomplete { group: Key, found: usize, expected: usize },
 }
 
-/// Worth knowing, and no reason to stop.
+/// Something that the user should know, but that does not stop the restore.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Caveat {
-    #[error("{snapshot} has no source record, so the new claim is modelled on {claim} as it is now")]
-    LiveClaim { snapshot: Key, claim: Key },
-    #[error("{0} has no source record and no claim to go by, so only the flags and their defaults count")]
+pub enum Warning {
+    #[error("{snapshot} has no source record, so the new PVC is modelled on {pvc} as it is now")]
+    LivePvc { snapshot: Key, pvc: Key },
+    #[error("{0} has no source record and no PVC to go by, so only the flags and their defaults count")]
     NoSource(Key),
-    #[error("could not check that {0} is for the snapshot's driver; if it is not, the claim stays Pending")]
+    #[error("some labels or annotations of the source were too large for the source record of {0}, and are missing")]
+    MetadataTruncated(Key),
+    #[error("could not check that {0} is for the snapshot's driver; if it is not, the PVC stays Pending")]
     DriverUnchecked(Key),
-    #[error("could not check that the content allows a change from {from} to {to}; if not, the claim stays Pending")]
+    #[error("could not check that the content allows a change from {from} to {to}; if not, the PVC stays Pending")]
     ModeUnchecked { from: Str, to: Str },
     #[error("{class} lacks mount options that the source had: {}", options.join(", "))]
     MountOptions { class: Key, options: Vec<String> },
-    #[error("{claim} was restored earlier and differs from {flag}; it is left as it is")]
-    Ignored { claim: Key, flag: &'static str },
-    #[error("{claim} is bound to {has}, which is smaller than the {asked} asked for")]
-    Smaller { claim: Key, has: Bytes, asked: Bytes },
-}
-
-/// A size that can be compared at a glance with one in another unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Bytes(pub i64);
-
-impl Bytes {
-    /// As a claim asks for it. Nobody would know `2GB` again as `1953125Ki`; a plain number comes back as `2G`.
-    pub fn quantity(self) -> String {
-        let binary = quantity::format(self.0);
-        if binary.ends_with("Ki") && self.0 % 1000 == 0 { self.0.to_string() } else { binary }
-    }
-}
-
-impl fmt::Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.quantity() {
-            short if short.ends_with('i') => write!(f, "{short} ({} bytes)", self.0),
-            plain => write!(f, "{plain} bytes"),
-        }
-    }
+    #[error("{pvc} was restored earlier and differs from {flag}; it is left as it is")]
+    Ignored { pvc: Key, flag: &'static str },
+    #[error("{pvc} is bound to {has}, which is smaller than the {asked} asked for")]
+    Smaller { pvc: Key, has: Bytes, asked: Bytes },
 }

@@ -1,172 +1,130 @@
-//! The claim that restores a snapshot, or why there can be none.
+//! Decides on the PVC that restores a snapshot, or says why there can be none.
 //!
-//! external-provisioner refuses a bad restore only with an event on a claim that stays Pending, and such a claim holds
-//! up the snapshot's deletion. So whatever can be checked is checked before the claim exists.
+//! external-provisioner refuses a bad restore only with an event on a PVC that stays Pending, and such a PVC holds up
+//! the snapshot's deletion. So whatever can be checked is checked before the PVC exists.
 
 mod checks;
+mod destination;
 mod group;
 mod messages;
+mod overrides;
+mod size;
 
-pub use group::{members, name_under};
-pub use messages::{Bytes, Caveat, Refusal};
+pub use destination::{Naming, is_copy, pvc_name};
+pub use group::members;
+pub use messages::{Refusal, Warning};
+pub use overrides::Overrides;
 use serde_json::{Value, json};
+pub use size::{Bytes, bytes};
 
-use crate::api::record::snapshot::Source;
+use crate::api::pvc_metadata::PvcMetadata;
 use crate::api::source::SourceRecord;
-use crate::api::{Content, Key, Kind, Pvc, Snapshot, StorageClass, Str, quantity};
-use crate::diagnose::Lookup;
-use crate::diagnose::Visibility;
-use crate::plan::content_key;
-
-/// On a restored claim: the uid of its snapshot, since a snapshot's name can be used again for other data.
-pub const ORIGIN: &str = "snapwarden.io/restored-from";
-
-/// What the user asks to be different from the source.
-#[derive(Clone, Debug, Default)]
-pub struct Wish {
-    pub size: Option<i64>,
-    pub storage_class: Option<Str>,
-    pub volume_mode: Option<Str>,
-    pub access_modes: Vec<Str>,
-}
+use crate::api::{Key, Kind, Pvc, Snapshot, StorageClass, Str, keys};
+use crate::diagnose::{Lookup, Visibility};
+use crate::kubectl::import::{self, Import};
+use crate::kubectl::source::{self, SourcePvc};
 
 #[derive(Clone, Debug)]
-pub struct Restoration {
-    pub claim: Key,
-    /// The claim to create; `None` if an earlier run has.
+pub struct PvcPlan {
+    pub pvc: Key,
+    /// The PVC to create, or `None` if an earlier run has created it.
     pub manifest: Option<Value>,
-    /// The size that the user asked for, or was chosen for them.
+    /// The copy of the snapshot that a PVC in another namespace is filled from.
+    pub copy: Option<Import>,
+    /// The size that the user asked for, or that was chosen for them.
     pub size: Option<i64>,
-    /// Whether it stays Pending until a pod uses it; `None` if its class cannot be seen.
+    /// Whether the PVC stays Pending until a pod uses it, or `None` if its class cannot be read.
     pub needs_consumer: Option<bool>,
-    pub caveats: Vec<Caveat>,
+    pub warnings: Vec<Warning>,
 }
 
-/// `origin` is the [`ORIGIN`] of the claim `target`, if that exists and has one.
+/// `restored_from` is the annotation [`keys::RESTORED_FROM`] of the PVC `target`, if that exists and has one.
 pub fn plan(
     visibility: &Visibility,
     snapshot: &Snapshot,
     target: &Key,
-    origin: Option<&str>,
-    wish: &Wish,
-) -> Result<Restoration, Refusal> {
+    restored_from: Option<&str>,
+    overrides: &Overrides,
+) -> Result<PvcPlan, Refusal> {
     if !target.is_valid() {
         return Err(Refusal::BadName(target.name.clone()));
     }
-    if let Lookup::Found(claim) = visibility.get::<Pvc>(target) {
-        return again(visibility, snapshot, claim, origin, wish);
+    if let Lookup::Found(pvc) = visibility.get::<Pvc>(target) {
+        return existing(visibility, snapshot, pvc, restored_from, overrides);
     }
     checks::usable(snapshot)?;
-    let content = content(visibility, snapshot);
-    let mut caveats = Vec::new();
-    let source = source(visibility, snapshot, content, &mut caveats);
+    let copy = destination::copy(visibility, snapshot, target)?;
+    let content = source::content(visibility, snapshot);
+    let key = snapshot.meta.key.clone();
+    let (source, mut warnings) = match SourcePvc::of(visibility, snapshot) {
+        SourcePvc::Recorded(record) => (record, Vec::new()),
+        SourcePvc::Live(record) => {
+            let pvc = Key::claim(key.namespace.clone(), record.claim.clone());
+            (record, vec![Warning::LivePvc { snapshot: key.clone(), pvc }])
+        }
+        SourcePvc::Unknown => (SourceRecord::default(), vec![Warning::NoSource(key.clone())]),
+    };
 
-    let size = checks::size(snapshot, &source, wish)?;
-    let mode = checks::volume_mode(content, &source, wish, &mut caveats)?;
-    let class_name = wish.storage_class.as_ref().or(source.storage_class.as_ref()).ok_or(Refusal::NoClass)?;
-    let class = checks::class(visibility, snapshot, content, &source, class_name, &mut caveats)?;
-    caveats.extend(class.filter(|_| &*mode != "Block").and_then(|it| checks::mount_options(visibility, &source, it)));
-    let access_modes = [&wish.access_modes, &source.access_modes].into_iter().find(|modes| !modes.is_empty());
+    let size = checks::size(snapshot, &source, overrides)?;
+    let mode = checks::volume_mode(content, &source, overrides, &mut warnings)?;
+    let class_name = overrides.storage_class.as_ref().or(source.storage_class.as_ref()).ok_or(Refusal::NoClass)?;
+    let class = checks::class(visibility, snapshot, content, &source, class_name, &mut warnings)?;
+    warnings.extend(class.filter(|_| &*mode != "Block").and_then(|it| checks::mount_options(visibility, &source, it)));
+    let access_modes = [&overrides.access_modes, &source.access_modes].into_iter().find(|modes| !modes.is_empty());
 
-    let kind = snapshot.meta.key.kind;
-    let manifest = json!({
-        "apiVersion": Kind::Pvc.api_version("v1"),
-        "kind": Kind::Pvc.name(),
-        "metadata": {"namespace": target.namespace, "name": target.name, "annotations": {ORIGIN: snapshot.meta.uid}},
-        "spec": {
-            "dataSource": {"apiGroup": kind.api_group(), "kind": kind.name(), "name": snapshot.meta.key.name},
-            "storageClassName": class_name,
-            "accessModes": access_modes.map_or_else(|| json!(["ReadWriteOnce"]), |modes| json!(modes)),
-            "volumeMode": mode,
-            "resources": {"requests": {"storage": Bytes(size).quantity()}},
-        },
+    let mut metadata = if overrides.drops_metadata { PvcMetadata::default() } else { source.metadata.clone() };
+    warnings.extend(metadata.metadata_truncated.then(|| Warning::MetadataTruncated(key.clone())));
+    metadata.annotations.insert(keys::RESTORED_FROM.into(), snapshot.meta.uid.clone());
+    let data_source = destination::data_source(snapshot, target);
+    let spec = json!({
+        "dataSource": {"apiGroup": key.kind.api_group(), "kind": key.kind.name(), "name": data_source.name},
+        "storageClassName": class_name,
+        "accessModes": access_modes.map_or_else(|| json!(["ReadWriteOnce"]), |modes| json!(modes)),
+        "volumeMode": mode,
+        "resources": {"requests": {"storage": Bytes(size).quantity()}},
     });
+    let manifest = Some(import::manifest(target, "v1", &metadata.labels, &metadata.annotations, spec));
     let needs_consumer = class.map(|class| class.waits_for_consumer);
-    Ok(Restoration { claim: target.clone(), manifest: Some(manifest), size: Some(size), needs_consumer, caveats })
+    Ok(PvcPlan { pvc: target.clone(), manifest, copy, size: Some(size), needs_consumer, warnings })
 }
 
-/// The warning for a claim that is bound to less than `asked`.
-pub fn shortfall(claim: &Pvc, asked: Option<i64>) -> Option<Caveat> {
-    let (has, asked) = (bytes(claim.size.as_ref().filter(|_| claim.volume.is_some())?)?, asked?);
-    (has < asked).then(|| Caveat::Smaller { claim: claim.meta.key.clone(), has: Bytes(has), asked: Bytes(asked) })
+/// The warning for a PVC that is bound to less than `asked`.
+pub fn shortfall(pvc: &Pvc, asked: Option<i64>) -> Option<Warning> {
+    let (has, asked) = (bytes(pvc.size.as_ref().filter(|_| pvc.volume.is_some())?)?, asked?);
+    (has < asked).then(|| Warning::Smaller { pvc: pvc.meta.key.clone(), has: Bytes(has), asked: Bytes(asked) })
 }
 
-/// A quantity as the API server writes it, which turns `1.1Gi` into thousandths of a byte.
-pub fn bytes(quantity: &str) -> Option<i64> {
-    match quantity.strip_suffix('m') {
-        Some(thousandths) => quantity::parse(&format!("{thousandths}e-3")).ok(),
-        None => quantity::parse(quantity).ok(),
-    }
-}
-
-/// A claim that exists is left alone. It counts as the result only if it was filled from this very snapshot.
-fn again(
+/// A PVC that exists is left alone. It counts as the result only if it was filled from this very snapshot.
+fn existing(
     visibility: &Visibility,
     snapshot: &Snapshot,
-    claim: &Pvc,
-    origin: Option<&str>,
-    wish: &Wish,
-) -> Result<Restoration, Refusal> {
-    let key = claim.meta.key.clone();
-    if claim.restores.as_ref() != Some(&snapshot.meta.key) {
+    pvc: &Pvc,
+    restored_from: Option<&str>,
+    overrides: &Overrides,
+) -> Result<PvcPlan, Refusal> {
+    let key = pvc.meta.key.clone();
+    if pvc.restores != Some(destination::data_source(snapshot, &key)) {
         return Err(Refusal::OtherContents(key));
     }
-    let of_namesake = origin.map_or(claim.meta.created < snapshot.meta.created, |uid| *uid != *snapshot.meta.uid);
-    if of_namesake {
-        return Err(Refusal::OfNamesake(key));
+    let is_older = pvc.meta.created < snapshot.meta.created;
+    if restored_from.map_or(is_older, |uid| *uid != *snapshot.meta.uid) {
+        return Err(Refusal::OfEarlierSnapshot(key));
     }
-    if claim.meta.is_terminating() {
+    if pvc.meta.is_terminating() {
         return Err(Refusal::Terminating(key));
     }
-    let differs = |wished: &Option<Str>, has: &Option<Str>| wished.is_some() && wished != has;
-    let has = claim.size.as_deref().and_then(bytes);
+    let differs = |wanted: &Option<Str>, has: &Option<Str>| wanted.is_some() && wanted != has;
+    let has = pvc.size.as_deref().and_then(bytes);
     let ignored = [
-        ("--size", claim.volume.is_none() && wish.size.is_some() && wish.size != has),
-        ("--storage-class", differs(&wish.storage_class, &claim.storage_class)),
-        ("--volume-mode", differs(&wish.volume_mode, &claim.volume_mode)),
-        ("--access-mode", wish.access_modes.iter().any(|mode| !claim.access_modes.contains(mode))),
+        ("--size", pvc.volume.is_none() && overrides.size.is_some() && overrides.size != has),
+        ("--storage-class", differs(&overrides.storage_class, &pvc.storage_class)),
+        ("--volume-mode", differs(&overrides.volume_mode, &pvc.volume_mode)),
+        ("--access-mode", overrides.access_modes.iter().any(|mode| !pvc.access_modes.contains(mode))),
     ];
     let ignored = ignored.into_iter().filter(|(_, differs)| *differs);
-    let caveats = ignored.map(|(flag, _)| Caveat::Ignored { claim: key.clone(), flag }).collect();
-    let class = claim.storage_class.clone().map(|name| Key::global(Kind::StorageClass, name));
+    let warnings = ignored.map(|(flag, _)| Warning::Ignored { pvc: key.clone(), flag }).collect();
+    let class = pvc.storage_class.clone().map(|name| Key::global(Kind::StorageClass, name));
     let needs_consumer = class.and_then(|key| Some(visibility.get::<StorageClass>(&key).found()?.waits_for_consumer));
-    Ok(Restoration { claim: key, manifest: None, size: wish.size, needs_consumer, caveats })
-}
-
-fn content<'a>(visibility: &Visibility<'a>, snapshot: &Snapshot) -> Option<&'a Content> {
-    visibility
-        .get::<Content>(&visibility.ask(|view| content_key(view, snapshot)).0)
-        .found()
-        .filter(|it| it.is_for(snapshot))
-}
-
-/// The source as it was at the cut. Only we record that, so for others' snapshots the claim as it is now must do.
-fn source(
-    visibility: &Visibility,
-    snapshot: &Snapshot,
-    content: Option<&Content>,
-    caveats: &mut Vec<Caveat>,
-) -> SourceRecord {
-    let stored = [content.and_then(|content| content.source_record.as_ref()), snapshot.source_record.as_ref()];
-    if let Some(record) = stored.into_iter().find_map(|stored| stored?.read()) {
-        return record;
-    }
-    let live = match &snapshot.source {
-        Source::Pvc(key) => visibility.get::<Pvc>(key).found(),
-        _ => None,
-    };
-    let Some(claim) = live else {
-        caveats.push(Caveat::NoSource(snapshot.meta.key.clone()));
-        return SourceRecord::default();
-    };
-    caveats.push(Caveat::LiveClaim { snapshot: snapshot.meta.key.clone(), claim: claim.meta.key.clone() });
-    SourceRecord {
-        claim: claim.meta.key.name.clone(),
-        storage_class: claim.storage_class.clone(),
-        access_modes: claim.access_modes.to_vec(),
-        volume_mode: claim.volume_mode.clone().unwrap_or_default(),
-        size: claim.size.clone(),
-        metadata: claim.recorded_metadata(),
-        volume: checks::live_volume(visibility, claim),
-    }
+    let copy = destination::copy(visibility, snapshot, &key)?;
+    Ok(PvcPlan { pvc: key, manifest: None, copy, size: overrides.size, needs_consumer, warnings })
 }
