@@ -7,6 +7,7 @@
 mod guide;
 mod links;
 mod page;
+mod recover;
 
 use std::fs;
 

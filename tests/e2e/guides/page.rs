@@ -9,7 +9,7 @@ use regex_lite::Regex;
 static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     let uid = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
     let timestamp = r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z| UTC)|\w{3} \w{3} +\d+ [\d:]{8} \d{4}";
-    Regex::new(&format!(r"{uid}|[0-9a-f]{{64}}|{timestamp}|\b(\d+[smhd])+\b")).unwrap()
+    Regex::new(&format!(r"{uid}|[0-9a-f]{{16,64}}|{timestamp}|\b(\d+[smhd])+\b")).unwrap()
 });
 
 #[derive(Default)]
