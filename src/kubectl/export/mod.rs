@@ -58,7 +58,8 @@ impl Export {
         let (plans, unseen) = inventory
             .answer(|visibility| snapshots.iter().map(|it| plan::plan(visibility, it)).collect::<Vec<_>>())
             .await?;
-        if let Some(kind) = unseen.iter().find(|kind| matches!(kind, Kind::Content(_))) {
+        let lacks_content = plans.iter().any(|plan| matches!(plan, Err(plan::Unexportable::NoContent(_))));
+        if let Some(kind) = unseen.iter().find(|kind| lacks_content && matches!(kind, Kind::Content(_))) {
             bail!("you may not read {}, which hold the handles of the snapshots", kind.plural());
         }
 

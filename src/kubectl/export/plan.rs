@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::record::snapshot::Source;
 use crate::api::source::SourceRecord;
-use crate::api::{Family, Key, Policy, Snapshot, keys};
+use crate::api::{Content, Family, Key, Policy, Snapshot, keys};
 use crate::diagnose::Visibility;
 use crate::kubectl::import::{Entries, Import, StoredSnapshot};
 use crate::kubectl::source::{self, SourcePvc};
@@ -28,8 +28,14 @@ pub struct Export {
     pub import: Import,
     /// The original content, which gives the import its labels.
     pub original: Key,
-    /// Whether deleting the original deletes the data that the import stands for.
-    pub is_deleted_with_original: bool,
+    pub deleter: Option<Deleter>,
+}
+
+/// A snapshot or group whose deletion deletes the data of an import, and the content whose policy says so.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Deleter {
+    snapshot: Key,
+    content: Key,
 }
 
 pub fn plan(visibility: &Visibility, snapshot: &Snapshot) -> Result<Export, Unexportable> {
@@ -61,8 +67,20 @@ pub fn plan(visibility: &Visibility, snapshot: &Snapshot) -> Result<Export, Unex
     Ok(Export {
         import: Import { class: source::class_for_import(visibility, content), ..import },
         original: content.meta.key.clone(),
-        is_deleted_with_original: content.policy == Policy::Delete,
+        deleter: deleter(visibility, snapshot, content),
     })
+}
+
+/// The data of a member goes with its group, so the policy of the group's content decides.
+fn deleter(visibility: &Visibility, snapshot: &Snapshot, content: &Content) -> Option<Deleter> {
+    let of_group = || {
+        let key =
+            Key::snapshot(Family::Group, snapshot.meta.key.namespace.clone(), snapshot.owner.as_ref()?.name.clone());
+        source::content(visibility, visibility.get(&key).found()?)
+    };
+    let content = of_group().unwrap_or(content);
+    (content.policy == Policy::Delete)
+        .then(|| Deleter { snapshot: content.snapshot.clone(), content: content.meta.key.clone() })
 }
 
 /// `selected` with the members of its groups, each once. Groups come last, so that their members are there to join.
@@ -89,19 +107,23 @@ pub fn warnings(exports: &[Export]) -> Vec<String> {
 }
 
 fn deletion_warning(exports: &[Export]) -> Option<String> {
-    const MOST_NAMED: usize = 5;
-    let at_risk: Vec<&Export> = exports.iter().filter(|export| export.is_deleted_with_original).collect();
-    let example = &at_risk.last()?.original;
-    let named: Vec<String> = at_risk.iter().rev().take(MOST_NAMED).map(|it| it.import.snapshot.to_string()).collect();
-    let more = if at_risk.len() > MOST_NAMED { format!(" and {} more", at_risk.len() - MOST_NAMED) } else { "".into() };
-    Some(format!(
-        "the deletion policy is Delete for {}{more}. Deleting an original here, or its namespace, also deletes the \
-         data that the new cluster imports. To keep the data, patch each content: kubectl patch {} {} --type=merge \
-         -p '{{\"spec\":{{\"deletionPolicy\":\"Retain\"}}}}'",
-        named.join(", "),
-        example.kind.name().to_lowercase(),
-        example.name,
-    ))
+    const MOST_NAMED: usize = 10;
+    let all: BTreeSet<&Deleter> = exports.iter().flat_map(|export| &export.deleter).collect();
+    let named = || all.iter().take(MOST_NAMED);
+    let snapshots: Vec<String> = named().map(|it| it.snapshot.to_string()).collect();
+    let contents: Vec<String> =
+        named().map(|it| format!("{}/{}", it.content.kind.name().to_lowercase(), it.content.name)).collect();
+    let more = all.len() - snapshots.len();
+    let (more, which) = if more > 0 { (format!(" and {more} more"), "those named") } else { (String::new(), "them") };
+    (!all.is_empty()).then(|| {
+        format!(
+            "the deletion policy is Delete for {}{more}. Deleting an original here, or its namespace, also deletes the \
+             data that the new cluster imports. To retain {which}: kubectl patch --type=merge -p \
+             '{{\"spec\":{{\"deletionPolicy\":\"Retain\"}}}}' {}",
+            snapshots.join(", "),
+            contents.join(" "),
+        )
+    })
 }
 
 /// The annotations of a snapshot that its import gets too.

@@ -27,7 +27,10 @@ fn an_export_brings_snapshots_and_groups_back_in_a_new_cluster() {
     let original = old.patch(Kind::Snapshot, "monday", json!({"metadata": {"labels": labels}}));
     let export = run(&old, "volumesnapshot export");
     says(&export.stderr, &["deletion policy is Delete", "monday", "nightly"]);
+    run(&old, &export.stderr.trim_end().split_once("kubectl ").unwrap().1.replace('\'', "")).success();
+    assert_eq!(run(&old, "volumesnapshot export").stderr, "");
     let (yaml, stored) = (export.success(), old.driver.snapshots());
+    run(&old, "delete volumegroupsnapshot/nightly volumesnapshot/monday").success();
     assert!(!yaml.contains("hunter2") && !yaml.contains("Delete"), "{yaml}");
 
     // A driver that cannot list says nothing of times, sizes or groups, and the new cluster has no snapshot class.
