@@ -56,6 +56,7 @@ fn another_snapshots_id_is_never_recorded() {
     );
 
     world.driver.heal(Method::CreateSnapshot);
+    world.claim("data-2");
     tamper(&world, |snapshot| snapshot.source_volume_id = "vol-data-2".into());
     world.error(Kind::Snapshot, "second", "of another volume, vol-data-2");
 
