@@ -137,7 +137,8 @@ fn each_folder_uses_only_what_the_architecture_allows() {
     let rows = include_str!("../docs/architecture.md").lines().filter(|line| line.starts_with("| `src/"));
     let cells = rows.map(|row| row.split('|').collect::<Vec<_>>());
     let table: BTreeMap<_, _> = cells.map(|it| (quoted(it[1])[0]["src/".len()..].to_owned(), quoted(it[3]))).collect();
-    let is_in = |module: &str, folder: &str| format!("{module}/").starts_with(&format!("{}/", folder.trim_matches('/')));
+    let is_in =
+        |module: &str, folder: &str| format!("{module}/").starts_with(&format!("{}/", folder.trim_matches('/')));
 
     let mut refused = Vec::new();
     for (module, targets) in Crate::read("src/lib.rs").imports().into_iter().filter(|(module, _)| !module.is_empty()) {

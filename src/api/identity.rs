@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Family, Str, names};
+use super::{Family, Str};
 
 /// Every kind that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -136,11 +136,6 @@ impl Key {
 
     pub fn claim(namespace: impl Into<Str>, name: impl Into<Str>) -> Key {
         Key { kind: Kind::Pvc, namespace: namespace.into(), name: name.into() }
-    }
-
-    /// Whether an object could have this address. References are free text, and only a valid one may go into a path.
-    pub fn is_valid(&self) -> bool {
-        names::is_subdomain(&self.name) && (!self.kind.is_namespaced() || names::is_label(&self.namespace))
     }
 }
 

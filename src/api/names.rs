@@ -48,6 +48,13 @@ pub fn shorten(name: &str, length: usize) -> &str {
     name.get(..length).unwrap_or(name).trim_end_matches(['.', '-'])
 }
 
+impl Key {
+    /// Whether an object could have this address. References are free text, and only a valid one may go into a path.
+    pub fn is_valid(&self) -> bool {
+        is_subdomain(&self.name) && (!self.kind.is_namespaced() || is_label(&self.namespace))
+    }
+}
+
 /// How the name that the driver sees is made from a snapshot's uid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Naming {

@@ -5,6 +5,7 @@
 
 mod index;
 pub(crate) mod outages;
+mod selection;
 pub(crate) mod split;
 pub(crate) mod watch;
 pub(crate) mod whole;

@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::watch::Watch;
+use super::selection::Watch;
 use crate::api::Kind;
 
 /// Failures that end sooner than this are not reported.

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::WatchEvent;
 use super::outages::Outages;
+pub use super::selection::Watch;
 use super::split::Objects;
 use crate::api::Kind;
 use crate::backoff;
@@ -33,14 +34,6 @@ const WATCH_SECONDS: u32 = 290;
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// How many bytes of objects may wait for the cache. Past that, the watches are held back.
 const BACKLOG_BYTES: u32 = 1 << 20;
-
-/// One kind to watch, with optional selectors.
-#[derive(Clone, Debug)]
-pub struct Watch {
-    pub kind: Kind,
-    pub labels: Option<String>,
-    pub fields: Option<String>,
-}
 
 #[derive(Debug)]
 pub struct Report {

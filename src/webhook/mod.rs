@@ -3,10 +3,10 @@
 mod budget;
 mod certificate;
 mod convert;
+mod error;
 mod review;
 mod routes;
 
-use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::pin::pin;
@@ -23,9 +23,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use self::certificate::Certificate;
+pub use self::error::Error;
+use self::routes::TIME_LIMIT;
 
-/// How long a handshake may take, and a request's body, and a connection's last request.
-const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// How long a connection may wait for the head of its next request.
 const IDLE_LIMIT: Duration = Duration::from_secs(15);
 /// Ends the connection of a client that has stopped reading, and lets the API server find new replicas.
@@ -46,21 +46,6 @@ pub struct Options {
     pub key_file: PathBuf,
     /// The port to listen on, on all interfaces.
     pub port: u16,
-}
-
-/// Why the webhook cannot start, or cannot use a new certificate.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read {path}: {cause}")]
-    Read { path: PathBuf, cause: io::Error },
-    #[error("{0} holds no well-formed PEM certificate")]
-    NoCertificate(PathBuf),
-    #[error("{0} holds no well-formed, unencrypted PEM private key")]
-    NoKey(PathBuf),
-    #[error("cannot use the certificate in {cert_file} with the key in {key_file}: {cause}")]
-    Pair { cert_file: PathBuf, key_file: PathBuf, cause: rustls::Error },
-    #[error("cannot listen on port {port}: {cause}")]
-    Listen { port: u16, cause: io::Error },
 }
 
 /// Serves until `stop`, and then finishes the requests that it has begun.

@@ -5,6 +5,7 @@
 
 mod columns;
 mod generate;
+mod identity;
 mod operator;
 mod rules;
 mod schema;
@@ -12,17 +13,9 @@ mod schema;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as ext;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Family, Kind};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the schema generated for a CRD is not one that Kubernetes takes: {0}")]
-    Schema(serde_json::Error),
-    #[error("the schema generated for a CRD has no field {0}")]
-    NoSuchField(&'static str),
-    #[error("cannot write a CRD as YAML: {0}")]
-    Yaml(serde_saphyr::ser::Error),
-}
+pub use self::identity::Error;
+use self::identity::{Crd, Role, Version};
+use super::Family;
 
 /// Definitions that are installed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,36 +46,7 @@ pub fn files(set: Set) -> Result<Vec<(String, String)>, Error> {
     definitions.iter().map(file).collect()
 }
 
-/// A [`Kind`] that is one of ours.
-#[derive(Clone, Copy)]
-struct Crd {
-    family: Family,
-    role: Role,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Snapshot,
-    Content,
-    Class,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Version {
-    V1,
-    V1beta1,
-    V1beta2,
-}
-
 impl Crd {
-    fn kind(self) -> Kind {
-        match self.role {
-            Role::Snapshot => Kind::Snapshot(self.family),
-            Role::Content => Kind::Content(self.family),
-            Role::Class => Kind::Class(self.family),
-        }
-    }
-
     fn definition(self) -> Result<ext::CustomResourceDefinition, Error> {
         let kind = self.kind();
         let versions: &[Version] = match self.family {

@@ -5,9 +5,18 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::DecodeError;
 use crate::api::selector::Labels;
 use crate::api::{Key, Kind, Str, Time};
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("it does not have exactly one source")]
+    Source,
+    #[error("its resourceVersion is not a number")]
+    Version,
+}
 
 #[derive(Clone, Debug)]
 pub struct Meta {

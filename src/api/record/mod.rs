@@ -4,6 +4,8 @@
 
 mod class;
 pub mod content;
+mod csi_volume;
+mod decode;
 mod meta;
 mod migration;
 mod namespace;
@@ -16,19 +18,19 @@ mod workload;
 
 pub use class::{Class, StorageClass};
 pub use content::Content;
-pub use meta::Meta;
+pub use csi_volume::CsiVolume;
+use decode::{Head, Object, given, label_index_keys};
 use meta::RawMeta;
+pub use meta::{DecodeError, Meta};
 pub use migration::{InTreePlugin, Migration, NoHandle};
 pub use namespace::Namespace;
-pub use pv::{CsiVolume, Node, Pv, PvPhase};
+pub use pv::{Node, Pv, PvPhase};
 pub use pvc::Pvc;
 pub use rollback::Rollback;
 pub use schedule::Schedule;
-use serde::Deserialize;
 pub use snapshot::Snapshot;
 pub use workload::{CoreEvent, Pod, StatefulSet};
 
-use super::selector::Labels;
 use super::{IndexKey, Key, Kind, Str};
 
 #[derive(Clone, Debug)]
@@ -54,16 +56,6 @@ pub enum Record {
 pub struct Unreadable {
     pub meta: Meta,
     pub reason: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum DecodeError {
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error("it does not have exactly one source")]
-    Source,
-    #[error("its resourceVersion is not a number")]
-    Version,
 }
 
 impl Record {
@@ -168,27 +160,3 @@ macro_rules! variants {
 }
 variants!(Snapshot, Content, Class, Pvc, Pv, StorageClass, Node, Namespace, Schedule);
 variants!(Rollback, Pod, StatefulSet, CoreEvent);
-
-#[derive(Deserialize)]
-struct Head {
-    metadata: RawMeta,
-}
-
-#[derive(Deserialize)]
-struct Object<Spec, Status> {
-    metadata: RawMeta,
-    spec: Spec,
-    status: Option<Status>,
-}
-
-fn label_index_keys<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = IndexKey> + 'a {
-    let kind = key.kind;
-    let each = labels.iter().cloned();
-    each.map(move |(label, value)| IndexKey::Labelled { kind, namespace: key.namespace.clone(), label, value })
-        .chain([IndexKey::All { kind, namespace: key.namespace.clone() }])
-}
-
-/// Treats an empty string as absent, since that is how Go clients write an unset field.
-fn given(text: Option<impl Into<Str>>) -> Option<Str> {
-    text.map(Into::into).filter(|text| !text.is_empty())
-}

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{self as core, ObjectReference, VolumeNodeAffini
 use serde::Deserialize;
 
 use super::migration::{InTreeSource, InTreeVolume, Migration};
-use super::{DecodeError, Head, Meta, Object, Pvc, given};
+use super::{CsiVolume, DecodeError, Head, Meta, Object, Pvc, given};
 use crate::api::selector::{Labels, NODE_NAME, Selector};
 use crate::api::source::MountOptions;
 use crate::api::swap::{ReclaimPolicy, SwapRecord};
@@ -44,15 +44,6 @@ pub enum PvPhase {
 #[derive(Deserialize)]
 struct Status {
     phase: Option<PvPhase>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CsiVolume {
-    pub driver: Str,
-    #[serde(rename = "volumeHandle")]
-    pub handle: Str,
-    pub fs_type: Option<Str>,
 }
 
 #[derive(Deserialize)]

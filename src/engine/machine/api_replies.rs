@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::Machine;
-use super::steps::locks;
-use super::task::{Timer, Work};
-use crate::api::call::{Call, SecretRef};
+use super::in_flight::{InFlight, Purpose};
+use super::refusals::SILENT_API_FAILURES;
+use super::send::locks;
+use super::state::Machine;
+use super::task::{Timer, is_rollback_work};
 use crate::api::{Family, Key, Kind, Record, Store, Str};
 use crate::backoff;
 use crate::cache::Epoch;
-use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
 use crate::engine::{ApiError, Effect, RequestId};
 use crate::plan::{Evidence, Fetched, MemoUpdate, SecretState, Selection, ShownError, Write};
@@ -17,44 +17,6 @@ use crate::plan::{Evidence, Fetched, MemoUpdate, SecretState, Selection, ShownEr
 /// The pause after the API server has failed a step. The watch usually ends it sooner.
 const FIRST_API_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_API_RETRY: Duration = Duration::from_secs(30);
-/// Some 13 s. After that, a failure such as that of an admission webhook that is down is shown like a refusal.
-pub(super) const SILENT_API_FAILURES: u32 = 7;
-
-/// An effect whose result is yet to come.
-#[derive(Debug)]
-pub(super) struct InFlight {
-    pub subject: Key,
-    pub task: u64,
-    /// The version of the subject that was planned on.
-    pub version: u64,
-    pub sent: Duration,
-    pub purpose: Purpose,
-}
-
-#[derive(Debug)]
-pub(super) enum Purpose {
-    /// `uid` is that of the record that the cache held at the time.
-    Get {
-        key: Key,
-        uid: Option<Str>,
-        epoch: Option<Epoch>,
-    },
-    /// `version` is that of the record that it was planned on.
-    Write {
-        write: Box<Write>,
-        version: Option<u64>,
-        epoch: Option<Epoch>,
-    },
-    List {
-        selection: Selection,
-        epoch: Option<Epoch>,
-    },
-    Secret(SecretRef),
-    Call {
-        call: Box<Call>,
-        slot: Option<CallSlot>,
-    },
-}
 
 impl Machine {
     /// `reply` is the object, as JSON.
@@ -74,11 +36,6 @@ impl Machine {
         self.requests = self.requests.saturating_sub(1);
         self.latency = (self.latency + self.clock.saturating_sub(in_flight.sent)) / 2;
         Some(in_flight)
-    }
-
-    /// The work of the task that sent `in_flight`, unless that task has ended.
-    pub(super) fn work_of(&mut self, in_flight: &InFlight) -> Option<&mut Work> {
-        self.tasks.0.get_mut(&in_flight.subject).filter(|task| task.id == in_flight.task)?.work.as_deref_mut()
     }
 
     /// Lets the cache take in a reply, and says whether the cache is now as new as the API server was.
@@ -272,7 +229,3 @@ impl Machine {
     }
 }
 
-/// A PV is planned only to end the swap of a rollback that is gone.
-pub(super) fn is_rollback_work(subject: &Key) -> bool {
-    matches!(subject.kind, Kind::Rollback | Kind::Pv)
-}

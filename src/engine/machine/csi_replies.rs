@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Machine;
-use super::api_replies::Purpose;
+use super::in_flight::Purpose;
+use super::state::Machine;
 use super::task::Timer;
 use crate::api::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
 use crate::api::{Key, Record, Store};

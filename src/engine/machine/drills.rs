@@ -1,21 +1,9 @@
 //! The queue of restore drills. Namespaces take turns, and only the drill at the front looks at those that run, so the
 //! others are not planned again each time that one of them makes progress.
 
-use std::collections::BTreeSet;
-
-use super::Machine;
+use super::state::Machine;
 use crate::api::{IndexKey, Key};
-use crate::engine::queue::{Priority, Queue};
-
-#[derive(Debug, Default)]
-pub(super) struct DrillQueue {
-    front: Option<Key>,
-    behind: Queue,
-    /// The keys in `behind`.
-    members: BTreeSet<Key>,
-    #[cfg(test)]
-    plans: usize,
-}
+use crate::engine::queue::Priority;
 
 impl Machine {
     /// Follows each plan of `key`. `is_queued` says whether that plan waits for a drill's turn.

@@ -7,9 +7,10 @@ use std::collections::{BTreeSet, VecDeque};
 
 use chrono::TimeDelta;
 
-use super::Machine;
-use super::api_replies::InFlight;
-use super::pacing::{BATCH, Unsent};
+use super::in_flight::InFlight;
+use super::pacing::BATCH;
+use super::state::Machine;
+use super::task::Unsent;
 use crate::api::{Key, Time};
 use crate::backoff;
 use crate::engine::ApiError;

@@ -7,26 +7,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::Machine;
-use super::steps::locks;
-use super::task::Timer;
+use super::send::locks;
+use super::state::Machine;
+use super::task::{Timer, Unsent};
 use crate::api::{Family, IndexKey, Key, Kind, Store};
-use crate::plan::{MAX_REQUESTS, Step, Write};
+use crate::plan::{MAX_REQUESTS, Step};
 
 /// The most requests that one object has in flight. For the next batch it queues again.
 pub(super) const BATCH: usize = 8;
 /// A plan with more look-ups than this is followed by a pause, of so long for each of them.
 const CHEAP_LOOKUPS: usize = 64;
 const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
-
-#[derive(Debug)]
-pub(super) enum Unsent {
-    Get(Key),
-    /// What follows is sent only when all that came before has been answered.
-    Barrier,
-    /// With the version of its object that it was planned on.
-    Write(Option<u64>, Box<Write>),
-}
 
 /// Whether a change to `changed`, read through `index_key`, may alter what a group wants for all of its members.
 /// A schedule has many groups, and checks the premises of each write instead.

@@ -1,13 +1,16 @@
 //! What follows when the API server refuses a write or a read.
 
-use super::Machine;
-use super::api_replies::{InFlight, SILENT_API_FAILURES};
+use super::in_flight::InFlight;
+use super::state::Machine;
 use super::task::Waiting;
 use crate::api::{IndexKey, Record, Store};
 use crate::engine::queue::Priority;
 use crate::engine::{ApiError, Effect};
-use crate::plan::{self, Wait, Write};
+use crate::plan;
+use crate::plan::{Wait, Write};
 
+/// Some 13 s. After that, a failure such as that of an admission webhook that is down is shown like a refusal.
+pub(super) const SILENT_API_FAILURES: u32 = 7;
 /// At most half an hour. Events expire after an hour, and only the event tells a user of a refusal.
 const API_FAILURES_PER_EVENT: u32 = 60;
 

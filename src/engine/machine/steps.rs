@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use super::Machine;
-use super::api_replies::{InFlight, Purpose, is_rollback_work};
-use super::pacing::{self, BATCH, Unsent};
-use super::task::{Running, Timer, Waiting};
+use super::in_flight::Purpose;
+use super::pacing::{self, BATCH};
+use super::send::locks;
+use super::state::Machine;
+use super::task::{Timer, Unsent, Waiting, is_rollback_work};
 use crate::api::call::Call;
 use crate::api::{IndexKey, Key, Record, Store, Str, Time};
-use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
-use crate::engine::{Effect, Request, RequestId};
-use crate::plan::{self, Action, CallRequest, MemoUpdate, Shown, ShownError, Step, Wait, Write};
+use crate::engine::{Effect, Request};
+use crate::plan;
+use crate::plan::{Action, CallRequest, Shown, ShownError, Step, Wait, Write};
 
 /// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
@@ -85,30 +86,6 @@ impl Machine {
             return;
         }
         self.begin_step(key, self.requests_for(writes));
-    }
-
-    pub(super) fn send_get(&mut self, key: &Key, other: Key) {
-        let uid = self.cache.get(&other).map(|record| record.meta().uid.clone());
-        let purpose = Purpose::Get { key: other.clone(), uid, epoch: self.cache.epoch(other.kind) };
-        self.send(key, purpose, |request_id| Effect::Request(request_id, Request::Get(other)));
-    }
-
-    pub(super) fn send_write(&mut self, key: &Key, mut write: Write) {
-        tracing::debug!(object = %write.key, "writing to {}", write.purpose);
-        self.writing.extend(locks(&write).map(|index_key| (index_key, Vec::new())));
-        if let Some(work) = self.tasks.work(key) {
-            // If the reply is lost, the cache may not show what this write has done.
-            work.memo.evidence.remove(&write.key);
-        }
-        // Unless this write succeeds, it may mean that what was confirmed of its object is no longer so.
-        if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
-            written.memo.confirmed = None;
-        }
-        self.effects.extend(write.events.iter().filter(|it| it.names_a_leftover()).cloned().map(Effect::Event));
-        let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
-        let version = self.cache.get(&write.key).map(|record| record.meta().version);
-        let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
-        self.send(key, purpose, |request_id| Effect::Request(request_id, request));
     }
 
     /// Whether one of `index_keys` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.
@@ -214,34 +191,4 @@ impl Machine {
             work.memo.replaced_error = Some(replaced_error);
         }
     }
-
-    /// Ends `slot`, and hands out whatever turns can be had now.
-    pub(super) fn free_slot(&mut self, slot: Option<CallSlot>) {
-        slot.into_iter().for_each(|slot| self.call_slots.free_slot(slot));
-        while let Some((key, slot)) = self.call_slots.grant(self.config.max_calls) {
-            match self.tasks.work(&key) {
-                Some(work) if work.slot.is_none() => work.slot = Some(slot),
-                _ => self.call_slots.free_slot(slot),
-            }
-            self.wake(&key, Priority::Begun);
-        }
-    }
-
-    fn send(&mut self, key: &Key, purpose: Purpose, effect: impl FnOnce(RequestId) -> Effect) {
-        let Some((subject, task)) = self.cache.get(key).zip(self.tasks.0.get_mut(key)) else { return };
-        let running = Running { since: self.clock, outstanding: 0, failed: false, outdated: false };
-        task.work.get_or_insert_default().step.get_or_insert(running).outstanding += 1;
-        self.requests += usize::from(!matches!(purpose, Purpose::Call { .. }));
-        self.last_id += 1;
-        let (request_id, version) = (RequestId(self.last_id), subject.meta().version);
-        self.in_flight
-            .insert(request_id, InFlight { subject: key.clone(), task: task.id, version, sent: self.clock, purpose });
-        self.effects.push(effect(request_id));
-    }
-}
-
-/// What nobody else may write while `write` is in flight.
-pub(super) fn locks(write: &Write) -> impl Iterator<Item = IndexKey> + use<> {
-    let drills = (write.memo_update == Some(MemoUpdate::DrillStarted)).then_some(IndexKey::Drills);
-    [IndexKey::Object(write.key.clone())].into_iter().chain(drills)
 }

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pacing::Unsent;
 use crate::api::call::{Certainty, SecretRef, Secrets};
 use crate::api::{IndexKey, Key, Str, Time};
 use crate::backoff;
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
-use crate::plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait};
+use crate::plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait, Write};
 
 /// So many failures in a row are no longer put down to a restart of the driver.
 const SUSPECT_AFTER: u32 = 3;
@@ -49,6 +48,15 @@ pub(super) struct Work {
     /// Pauses in a row, by their cause.
     pub pauses: BTreeMap<&'static str, u32>,
     pub timers: BTreeMap<Timer, Duration>,
+}
+
+#[derive(Debug)]
+pub(super) enum Unsent {
+    Get(Key),
+    /// What follows is sent only when all that came before has been answered.
+    Barrier,
+    /// With the version of its object that it was planned on.
+    Write(Option<u64>, Box<Write>),
 }
 
 /// A step that is being carried out.
@@ -157,4 +165,9 @@ mod tests {
             assert_eq!(after_each_failure, expected);
         }
     }
+}
+
+/// A PV is planned only to end the swap of a rollback that is gone.
+pub(super) fn is_rollback_work(subject: &Key) -> bool {
+    matches!(subject.kind, Kind::Rollback | Kind::Pv)
 }

@@ -1,6 +1,6 @@
 //! What large inputs cost, counted in the look-ups that plans make.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
@@ -9,8 +9,8 @@ use super::steps::LOOKUPS;
 use super::*;
 use crate::api::call::{Call, CsiSnapshot, Reply};
 use crate::api::keys;
-use crate::engine::{ApiError, Request};
-use crate::plan::Action;
+use crate::engine::{ApiError, Metrics, Request};
+use crate::plan::{Action, Role};
 
 const DRIVER: &str = "disk.example.com";
 /// How long each request or call takes. They are served one by one, so no two changes come together.

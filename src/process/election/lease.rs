@@ -9,7 +9,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client, Resource, ResourceExt};
 
-use super::{Labels, record};
+use super::record;
+
+pub type Labels = std::collections::BTreeMap<String, String>;
 
 pub struct Handle {
     pub name: String,

@@ -3,7 +3,6 @@
 mod lease;
 mod record;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
 use self::lease::Handle;
+pub use self::lease::Labels;
 use self::record::Observer;
 pub use self::record::lease_name;
 use super::client::explain;
@@ -25,8 +25,6 @@ const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/name
 const PROBE_GRACE: Duration = Duration::from_secs(20);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 const NO_ANSWER: &str = "the API server did not answer in time";
-
-pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone)]
 pub struct Options {

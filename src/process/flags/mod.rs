@@ -1,33 +1,26 @@
 //! From a command line to what the process should do. A pure function: the environment is an argument.
 
 mod gates;
+mod options;
 mod resolve;
 mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches};
 
+pub use self::options::{DriverOptions, Environment, Options, Service};
 use self::table::{Cli, Command};
 use super::exit::Exit;
-use super::{audit, client, election, http, logging};
+use super::{audit, logging};
 use crate::api::crds;
-use crate::{csi, engine, webhook};
 
 /// The names of upstream's programs, each with the subcommand that replaces it.
 const ALIASES: [(&str, &str); 3] =
     [("csi-snapshotter", "sidecar"), ("snapshot-controller", "controller"), ("snapshot-conversion-webhook", "webhook")];
-
-/// The environment variables that act as flags.
-#[derive(Default)]
-pub struct Environment {
-    pub node_name: Option<String>,
-    pub pod_namespace: Option<String>,
-}
 
 pub enum Invocation {
     /// Help, or the version.
@@ -40,30 +33,6 @@ pub enum Invocation {
         /// The first argument that was no flag. Go ignores it and all that follows, so we do too.
         unread: Option<String>,
     },
-}
-
-pub enum Service {
-    Snapshots(Box<Options>),
-    Webhook(webhook::Options),
-}
-
-/// How `standalone`, `sidecar`, `controller` or `operator` is to run.
-pub struct Options {
-    pub engine: engine::Config,
-    pub config_file: Option<PathBuf>,
-    pub client: client::Options,
-    pub driver: Option<DriverOptions>,
-    /// How long to wait for the CRDs before giving up, in the role that does.
-    pub crd_timeout: Option<Duration>,
-    pub election: Option<election::Options>,
-    pub http: Option<http::Options>,
-    /// The feature gates that are on, and whose features we lack.
-    pub unsupported_gates: Vec<&'static str>,
-}
-
-pub struct DriverOptions {
-    pub socket: PathBuf,
-    pub min_version: Option<csi::Version>,
 }
 
 /// `command_line` starts with the name that the program was called by.

@@ -1,3 +1,6 @@
+use std::time::Duration;
+
+use crate::engine;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -5,6 +5,8 @@ mod tests;
 
 use std::borrow::Cow;
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
@@ -17,7 +19,10 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::budget::{Budget, Charged};
-use super::{TIME_LIMIT, review};
+use super::review;
+
+/// How long a handshake may take, and a request's body, and a connection's last request.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// The API server may send a whole list in one review. This is 10,000 contents of 6 KiB, or 40 of the largest objects
 /// that etcd stores.

@@ -1,0 +1,45 @@
+//! The requests and calls whose results are yet to come.
+
+use std::time::Duration;
+
+use crate::api::call::{Call, SecretRef};
+use crate::api::{Key, Str};
+use crate::cache::Epoch;
+use crate::engine::call_slots::CallSlot;
+use crate::plan::{Selection, Write};
+
+/// An effect whose result is yet to come.
+#[derive(Debug)]
+pub(super) struct InFlight {
+    pub subject: Key,
+    pub task: u64,
+    /// The version of the subject that was planned on.
+    pub version: u64,
+    pub sent: Duration,
+    pub purpose: Purpose,
+}
+
+#[derive(Debug)]
+pub(super) enum Purpose {
+    /// `uid` is that of the record that the cache held at the time.
+    Get {
+        key: Key,
+        uid: Option<Str>,
+        epoch: Option<Epoch>,
+    },
+    /// `version` is that of the record that it was planned on.
+    Write {
+        write: Box<Write>,
+        version: Option<u64>,
+        epoch: Option<Epoch>,
+    },
+    List {
+        selection: Selection,
+        epoch: Option<Epoch>,
+    },
+    Secret(SecretRef),
+    Call {
+        call: Box<Call>,
+        slot: Option<CallSlot>,
+    },
+}
