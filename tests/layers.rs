@@ -136,7 +136,8 @@ fn each_folder_uses_only_what_the_architecture_allows() {
     let quoted = |cell: &'static str| cell.split('`').skip(1).step_by(2).collect::<Vec<_>>();
     let rows = include_str!("../docs/architecture.md").lines().filter(|line| line.starts_with("| `src/"));
     let cells = rows.map(|row| row.split('|').collect::<Vec<_>>());
-    let table: BTreeMap<_, _> = cells.map(|it| (quoted(it[1])[0]["src/".len()..].to_owned(), quoted(it[3]))).collect();
+    let table: BTreeMap<_, _> =
+        cells.map(|it| (quoted(it[1])[0]["src/".len()..].replace(".rs", ""), quoted(it[3]))).collect();
     let is_in =
         |module: &str, folder: &str| format!("{module}/").starts_with(&format!("{}/", folder.trim_matches('/')));
 

@@ -1,5 +1,4 @@
-//! Turns at the driver: a bounded number of calls at once, one at a time for each volume, and never all of them for one
-//! namespace.
+//! Limits the CSI calls in flight: to a number in all, to one for each volume, and so that no namespace has every slot.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -43,7 +42,7 @@ pub(super) struct CallSlots {
 }
 
 impl CallSlots {
-    /// A turn now, or else a place in the line for `key`.
+    /// Returns a slot if one is free, and otherwise puts `key` in line.
     pub fn take(&mut self, key: &Key, namespace: &Str, volumes: Vec<Str>, limit: usize) -> Option<CallSlot> {
         let wanted = Scope { namespace: namespace.clone(), volumes };
         let has_slot = self.out < slots(limit, self.out_by_namespace.contains_key(namespace));
@@ -69,7 +68,7 @@ impl CallSlots {
         self.unpark(&volumes);
     }
 
-    /// The next in line whose turn it can be now.
+    /// The next waiter that can have a slot now.
     pub fn grant(&mut self, limit: usize) -> Option<(Key, CallSlot)> {
         while self.out < limit {
             // Only namespaces with a call in flight are passed over, so this looks at no more than `limit` of them.

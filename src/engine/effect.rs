@@ -1,4 +1,4 @@
-//! What the machine asks the world to do, and what can come back.
+//! The I/O that the machine asks for, and its possible results.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::api::call::{Call, SecretRef, Secrets};
 use crate::api::{Key, Kind};
 use crate::plan::{Action, Event, Selection};
 
-/// Matches a result to the effect that asked for it. Every ticket must be answered, once.
+/// Matches a result to its effect. Every effect with an id must get exactly one result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub(super) u64);
 
@@ -53,10 +53,10 @@ pub enum ApiError {
     /// The object has changed since we read it or, for a create, exists already.
     #[error("it has changed meanwhile")]
     Conflict,
-    /// Refused until someone changes something: RBAC, admission, a CRD.
+    /// The request is refused until someone changes RBAC, an admission policy or a CRD.
     #[error("{0}")]
     Refused(String),
-    /// No verdict. The request may have taken effect.
+    /// The outcome is unknown: the request may have taken effect.
     #[error("{0}")]
     Unavailable(String),
 }

@@ -1,5 +1,5 @@
-//! Who goes next. Namespaces take turns; within one, work that has begun goes ahead of new work, so that a burst
-//! finishes snapshots one after another instead of all at the end. Start-up and resync work comes last.
+//! The work queue. Namespaces take turns. Within a namespace, work that has begun goes ahead of new work, so that a
+//! burst finishes snapshots one after another instead of all at the end. Start-up and resync work comes last.
 
 use std::collections::{BTreeMap, VecDeque};
 

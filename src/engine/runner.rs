@@ -22,7 +22,7 @@ use crate::csi::Driver;
 const GRACE: Duration = Duration::from_secs(5);
 /// How often the gauges are brought up to date while anything changes.
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
-/// How many watch reports may wait for the machine. A full channel holds the watches back.
+/// How many watch events may wait for the machine. A full channel holds the watches back.
 const REPORTS: usize = 256;
 
 #[derive(Clone)]
@@ -216,7 +216,7 @@ impl Runner {
         }
     }
 
-    /// Lets what has begun end, so that an answer that is on its way gets recorded, and sends the last events.
+    /// Lets the work in flight finish, so that a reply from the driver is still stored, and sends the last events.
     async fn drain(&mut self) {
         self.machine.wind_down();
         loop {

@@ -1,4 +1,4 @@
-//! Which kinds each role follows.
+//! Which kinds each role watches.
 
 use tokio::task::JoinSet;
 

@@ -1,4 +1,4 @@
-//! Kubernetes events. They wait in a bounded queue of their own until the API server has nothing better to do for us.
+//! Sends Kubernetes events. They wait in a bounded queue of their own until no other request is in flight.
 
 mod repeats;
 
@@ -14,19 +14,20 @@ use super::{ApiError, requests};
 use crate::api::{Kind, Str};
 use crate::plan::Event;
 
-/// Beyond this many, the namespace with the most loses its oldest. From half as many on, none is held back.
+/// The size of the queue. When it is full, the namespace with the most events loses its oldest. Once it is half full,
+/// no event is held back.
 const CAPACITY: usize = 16_384;
 const IN_FLIGHT: usize = 8;
 /// How long no request must have been in flight, so that an event does not slip in between two steps of one snapshot.
 const LULL: Duration = Duration::from_millis(50);
-/// The longest that a Normal event is held back for a lull. A Warning never is.
+/// The longest that a Normal event is held back while other requests are in flight. A Warning is never held back.
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Outbox {
     warnings: Queue<Outgoing>,
     normal: Queue<Outgoing>,
-    /// When the Normal events stop waiting for a lull.
+    /// When the Normal events stop being held back.
     hold_until: Duration,
     /// While both types are due they alternate, so that a flood of one does not hold back the other.
     last_was_warning: bool,
@@ -79,7 +80,7 @@ impl Outgoing {
 
 impl Outbox {
     /// Queues `event` in the turn of the namespace `lane`. `driver` is the driver that this process serves.
-    /// Says `false` if this event or another had to be dropped.
+    /// Returns `false` if this event or another had to be dropped.
     pub fn push(&mut self, event: &Event, lane: &Str, version: &str, driver: Option<&str>, clock: Duration) -> bool {
         let now = Utc::now();
         self.serial = now.timestamp_nanos_opt().unwrap_or(0).max(self.serial.wrapping_add(1));

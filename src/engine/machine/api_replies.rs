@@ -1,4 +1,4 @@
-//! Takes in what has come of a request, and decides when the object is planned next.
+//! Handles the API server's responses, and decides when each object is planned next.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::engine::queue::Priority;
 use crate::engine::{ApiError, Effect, RequestId};
 use crate::plan::{Evidence, Fetched, MemoUpdate, SecretState, Selection, ShownError, Write};
 
-/// The pause after the API server has failed a step. The watch usually ends it sooner.
+/// The back-off after a request has failed. A watch event usually ends it sooner.
 const FIRST_API_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_API_RETRY: Duration = Duration::from_secs(30);
 
@@ -38,7 +38,7 @@ impl Machine {
         Some(in_flight)
     }
 
-    /// Lets the cache take in a reply, and says whether the cache is now as new as the API server was.
+    /// Puts a response into the cache, and returns whether the cache is now at least as new as that response.
     fn cache_reply(
         &mut self,
         key: &Key,
@@ -46,7 +46,7 @@ impl Machine {
         epoch: Option<Epoch>,
         reply: &Result<&str, ApiError>,
     ) -> bool {
-        // A reply cannot be ordered against a listing that overlapped it. The watch brings the same news.
+        // A response cannot be ordered against a list that overlapped it. The watch will deliver the same change.
         if epoch.is_none() || epoch != self.cache.epoch(key.kind) {
             return false;
         }
@@ -73,7 +73,7 @@ impl Machine {
         epoch: Option<Epoch>,
         reply: Result<&str, ApiError>,
     ) -> bool {
-        // A member cannot be kept for a group that we may not see, or it would never go.
+        // If we may not read the group, it must not hold up its member's deletion, which would then never finish.
         let is_hidden_group = in_flight.subject.kind == Kind::Snapshot(Family::Single)
             && key.kind == Kind::Snapshot(Family::Group)
             && epoch.is_none()
@@ -143,7 +143,8 @@ impl Machine {
         }
         let version = self.cache.get(&write.key).map(|record| record.meta().version);
         match reply {
-            // An admission webhook or an outdated CRD can undo a write in silence. Repeated at once, it would never end.
+            // An admission webhook or an outdated CRD can silently undo a write. Without a back-off it would be
+            // repeated in a tight loop.
             Ok(_) if is_cached && version.is_some() && version == planned_on => {
                 self.refused(in_flight, write, "it takes the write and changes nothing".into());
             }
@@ -181,7 +182,7 @@ impl Machine {
             MemoUpdate::ReplyRecorded => work.memo.last_call.iter_mut().for_each(|answer| answer.recorded = true),
             MemoUpdate::ErrorWritten(message) => {
                 work.memo.shown_error = Some(ShownError { message: message.clone(), written: true });
-                // An answer that needed no write of its own must not come back to replace this newer error.
+                // An older CSI result that needed no write must not replace this newer error later.
                 work.memo.last_call.iter_mut().for_each(|answer| answer.recorded = true);
             }
             MemoUpdate::ErrorReplaced(message, version) => work.memo.replaced_error = Some((message.clone(), *version)),
@@ -189,7 +190,7 @@ impl Machine {
             MemoUpdate::DrillStarted => {}
             MemoUpdate::RunStarted => (work.memo.created, work.memo.failed_writes) = Default::default(),
             MemoUpdate::ListedBehind(time) => work.memo.listed_behind_at = Some(*time),
-            // The content makes the call, with the Secret that was read for the announcement.
+            // The content's task sends the call, with the Secret that was read before the content was created.
             MemoUpdate::MarkedBeingCreated(attempt) => {
                 let secrets = std::mem::take(&mut work.secrets);
                 work.memo.secrets.retain(|secret, _| !secrets.contains_key(secret));
@@ -201,7 +202,8 @@ impl Machine {
         }
     }
 
-    /// Once the last errand of a step is back, plans again: at once, unless that would only fail in the same way.
+    /// Plans again once the last request of a step has returned. That happens at once, unless it would fail in the same
+    /// way.
     pub(super) fn finish_request(&mut self, in_flight: &InFlight, succeeded: bool) {
         let (key, clock) = (&in_flight.subject, self.clock);
         let Some(work) = self.work_of(in_flight) else { return };
@@ -228,4 +230,3 @@ impl Machine {
         }
     }
 }
-

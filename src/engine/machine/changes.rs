@@ -1,4 +1,4 @@
-//! Keeps the tasks in line with the cache.
+//! Adds, removes and queues tasks as the cache changes.
 
 use super::pacing;
 use super::state::Machine;
@@ -10,7 +10,7 @@ use crate::plan;
 use crate::plan::{Evidence, Settling};
 
 impl Machine {
-    /// Brings the tasks in line with a change to the cache, and wakes whoever has looked at what changed.
+    /// Updates the task of a changed object, and queues every task whose last plan read that object.
     pub(super) fn absorb(&mut self, change: Change, priority: Priority) {
         let Change { key, index_keys, cause } = change;
         let subject = self.cache.get(&key).filter(|record| plan::is_subject(self.config.settings.role, record));
@@ -30,12 +30,13 @@ impl Machine {
                 Task { id: self.last_id, uid, lane, reads: Box::default(), queued: None, state: None, work: None };
             if let Some(work) = &mut self.tasks.0.entry(key.clone()).or_insert(new).work {
                 work.memo.evidence.clear();
-                // A deletion does not sit out the back-off that the creation has run up.
+                // A deletion does not wait for the back-off that failed creates have built up.
                 if is_deleting && work.memo.settling.is_none() {
                     (work.memo.settling, work.memo.backing_off) = (Some(Settling::default()), None);
                     work.pauses.clear();
                 }
-                // Another controller may have taken our error away. It gets a moment to act before the error returns.
+                // Another controller may have cleared our error. It gets a moment to act before we write the error
+                // again.
                 if work.waiting.as_ref().is_some_and(Waiting::is_shown_as_error) {
                     (work.waiting, work.memo.overdue) = (None, None);
                 }
@@ -51,7 +52,7 @@ impl Machine {
             }
         }
         for index_key in &index_keys {
-            // The next drill reads this topic, and may not delay a snapshot.
+            // The next drill depends on this index key. It gets a low priority, since no drill may delay a snapshot.
             let priority = if *index_key == IndexKey::Drills { Priority::Background } else { priority };
             for reader in self.readers.keys(index_key).cloned().collect::<Vec<_>>() {
                 if pacing::overtakes_plan(&reader, &key, index_key) {

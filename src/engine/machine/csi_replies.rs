@@ -1,4 +1,4 @@
-//! Takes in what has come of a call or of the Secret for it, and sets the pause before the next try.
+//! Handles the result of a CSI call or of reading its Secret, and sets the back-off before the next try.
 
 use std::sync::Arc;
 use std::time::Duration;

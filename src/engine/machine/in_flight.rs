@@ -1,4 +1,4 @@
-//! The requests and calls whose results are yet to come.
+//! The API requests and CSI calls that are in flight.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::cache::Epoch;
 use crate::engine::call_slots::CallSlot;
 use crate::plan::{Selection, Write};
 
-/// An effect whose result is yet to come.
+/// An effect that is in flight.
 #[derive(Debug)]
 pub(super) struct InFlight {
     pub subject: Key,

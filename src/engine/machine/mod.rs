@@ -1,5 +1,5 @@
-//! The state machine: which objects are due to be planned, and why. [`steps`] starts what a plan asks for, and
-//! [`api_replies`] and [`csi_replies`] take in what comes of it.
+//! The state machine, which tracks the objects that are due to be planned. [`steps`] starts what a plan asks for, and
+//! [`api_replies`] and [`csi_replies`] handle the results.
 
 mod api_replies;
 mod changes;
@@ -29,7 +29,7 @@ use crate::engine::queue::Priority;
 use crate::engine::{Config, Effect};
 use crate::plan::{Memo, SecretState, Settling};
 
-/// How many objects are planned before the caller gets to look at the world again.
+/// How many objects are planned before the caller can handle I/O again.
 const PLANS_PER_POLL: usize = 256;
 
 impl Machine {
@@ -69,19 +69,20 @@ impl Machine {
         }
     }
 
-    /// From now on, only objects that have a call announced or an answer to record are planned.
+    /// Begins a graceful shutdown: only objects with a create call to send or a result to store are still planned.
     pub(super) fn wind_down(&mut self) {
         self.is_winding_down = true;
     }
 
-    /// Plans everything again, when there is time.
+    /// Queues every object at the lowest priority.
     pub fn resync(&mut self) {
         for key in self.tasks.keys(|_| true) {
             self.wake(&key, Priority::Background);
         }
     }
 
-    /// Plans what is due, and gives what is to be done. To be called again at once while [`Machine::has_work`].
+    /// Plans the objects that are due, and returns the effects to carry out. Call it again at once while
+    /// [`Machine::has_work`].
     pub fn poll(&mut self) -> Vec<Effect> {
         while self.timers.first().is_some_and(|(at, ..)| *at <= self.clock) {
             let Some((_, key, timer)) = self.timers.pop_first() else { break };
@@ -137,7 +138,7 @@ impl Machine {
         counts
     }
 
-    /// After a new configuration or a new connection, what failed before may well work, so its pause may end.
+    /// Ends the back-offs, since a call that failed may work with a new configuration or a new connection.
     fn requeue_unfinished(&mut self, ends_pause: impl Fn(&Work) -> bool) {
         for key in self.tasks.keys(|task| task.work.is_some()) {
             if let Some(work) = self.tasks.work(&key).filter(|work| ends_pause(work)) {

@@ -15,7 +15,7 @@ use crate::plan::{MAX_REQUESTS, Step};
 
 /// The most requests that one object has in flight. For the next batch it queues again.
 pub(super) const BATCH: usize = 8;
-/// A plan with more look-ups than this is followed by a pause, of so long for each of them.
+/// A plan with more lookups than this is followed by a pause, which grows with the number of lookups.
 const CHEAP_LOOKUPS: usize = 64;
 const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
 
@@ -39,7 +39,8 @@ impl Machine {
         self.continue_step(key);
     }
 
-    /// Sends the next batch, and says whether there was one. A write whose object has moved on is left to the next plan.
+    /// Sends the next batch, and returns whether there was one. A write whose object has changed since is left to the
+    /// next plan.
     pub(super) fn continue_step(&mut self, key: &Key) -> bool {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return false };
         let (mut unsent, mut sent) = (std::mem::take(&mut work.unsent), 0);

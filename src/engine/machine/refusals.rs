@@ -9,13 +9,15 @@ use crate::engine::{ApiError, Effect};
 use crate::plan;
 use crate::plan::{Wait, Write};
 
-/// Some 13 s. After that, a failure such as that of an admission webhook that is down is shown like a refusal.
+/// This many failures take about 13 s. After that a failure, such as an admission webhook that is down, is shown like a
+/// refusal.
 pub(super) const SILENT_API_FAILURES: u32 = 7;
-/// At most half an hour. Events expire after an hour, and only the event tells a user of a refusal.
+/// A refused request is retried at least every half hour. Only its event tells a user of the refusal, and events expire
+/// after an hour.
 const API_FAILURES_PER_EVENT: u32 = 60;
 
 impl Machine {
-    /// Gives a refusal the name of a wait and an event, and frees the PVCs that were kept for a cut that cannot begin.
+    /// Shows a refusal as a wait and an event, and lets the PVCs of a snapshot that cannot start lose their finalizer.
     pub(super) fn refused(&mut self, in_flight: &InFlight, write: &Write, reason: String) {
         let (wait, now) = (Wait::Refused { purpose: write.purpose.into(), reason: reason.into() }, self.now);
         let subject = self.cache.get(&in_flight.subject);

@@ -21,7 +21,7 @@ impl Machine {
             // If the reply is lost, the cache may not show what this write has done.
             work.memo.evidence.remove(&write.key);
         }
-        // Unless this write succeeds, it may mean that what was confirmed of its object is no longer so.
+        // If this write fails, the object may have changed, so it no longer counts as confirmed.
         if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
             written.memo.confirmed = None;
         }

@@ -26,7 +26,7 @@ pub struct Machine {
 
     pub(super) cache: Cache,
     pub(super) tasks: Tasks,
-    /// Which tasks a change to each topic wakes.
+    /// The tasks to queue when something under an index key changes.
     pub(super) readers: Index,
     pub(super) queue: Queue,
     pub(super) timers: BTreeSet<(Duration, Key, Timer)>,
@@ -35,7 +35,7 @@ pub struct Machine {
     /// What is being written, and the tasks that wait for that to end.
     pub(super) writing: BTreeMap<IndexKey, Vec<Key>>,
     pub(super) in_flight: BTreeMap<RequestId, InFlight>,
-    /// The contents that have been told their handle, and may not show it yet.
+    /// The contents for which the driver has returned a handle that may not be in their status yet.
     pub(super) newly_created: Vec<Key>,
     /// API requests in flight, and how long they have lately taken.
     pub(super) requests: usize,
@@ -132,7 +132,7 @@ impl Machine {
         self.timers.insert((at, key.clone(), timer));
     }
 
-    /// Ends `slot`, and hands out whatever turns can be had now.
+    /// Frees `slot`, and gives the free slots to the tasks that wait for one.
     pub(super) fn free_slot(&mut self, slot: Option<CallSlot>) {
         slot.into_iter().for_each(|slot| self.call_slots.free_slot(slot));
         while let Some((key, slot)) = self.call_slots.grant(self.config.max_calls) {

@@ -14,7 +14,7 @@ use crate::engine::{Effect, Request};
 use crate::plan;
 use crate::plan::{Action, CallRequest, Shown, ShownError, Step, Wait, Write};
 
-/// A busy API server makes every wait longer through nobody's fault, so patience grows by some of its round trips.
+/// A busy API server makes every wait longer, so each grace period grows by this many of its round trips.
 const ROUND_TRIPS_OF_GRACE: u32 = 6;
 const LONGEST_GRACE: Duration = Duration::from_secs(5);
 /// Timers run on the monotonic clock, so this bounds how late a jump of the wall clock is noticed.
@@ -106,7 +106,7 @@ impl Machine {
                 return self.wake(key, Priority::Begun);
             }
             None => match self.call_slots.take(key, &task.lane, volumes, self.config.max_calls) {
-                // By the time its turn comes, what was confirmed and read for this call is old.
+                // By the time a slot is free, the reads that were made for this call will be stale.
                 None => return work.forget_reads(),
                 slot => slot,
             },
@@ -117,7 +117,7 @@ impl Machine {
         if is_deleting {
             work.memo.settling.get_or_insert_default().is_replaying = is_replay;
         }
-        // What stood in the way of this call is news again if it comes back.
+        // If a wait that came before this call returns, it gets a new event.
         work.memo.shown_error = None;
         if let (Call::CreateSnapshot { .. } | Call::CreateVolume { .. }, Some(attempt)) =
             (&call, &mut work.memo.attempt)

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::call::{Certainty, SecretRef, Secrets};
-use crate::api::{IndexKey, Key, Str, Time};
+use crate::api::{IndexKey, Key, Kind, Str, Time};
 use crate::backoff;
 use crate::engine::call_slots::CallSlot;
 use crate::engine::queue::Priority;
 use crate::plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait, Write};
 
-/// So many failures in a row are no longer put down to a restart of the driver.
+/// After this many failures in a row, a restart of the driver is no longer a likely cause.
 const SUSPECT_AFTER: u32 = 3;
 
-/// Kept small, since most objects are finished and have nothing more than this.
+/// This is kept small, since most objects are finished and need nothing more.
 #[derive(Debug)]
 pub(super) struct Task {
     /// Tells this task from an earlier one under the same key.
@@ -30,7 +30,7 @@ pub(super) struct Task {
     pub work: Option<Box<Work>>,
 }
 
-/// What an unfinished object needs besides.
+/// The extra state of an unfinished object.
 #[derive(Debug, Default)]
 pub(super) struct Work {
     pub memo: Memo,
@@ -43,9 +43,9 @@ pub(super) struct Work {
     pub cools_until: Duration,
     pub slot: Option<CallSlot>,
     pub waiting: Option<Waiting>,
-    /// Steps in a row that the API server has failed.
+    /// How many steps in a row have had a failed request.
     pub api_failures: u32,
-    /// Pauses in a row, by their cause.
+    /// How many back-offs in a row there have been, for each cause.
     pub pauses: BTreeMap<&'static str, u32>,
     pub timers: BTreeMap<Timer, Duration>,
 }
@@ -55,7 +55,7 @@ pub(super) enum Unsent {
     Get(Key),
     /// What follows is sent only when all that came before has been answered.
     Barrier,
-    /// With the version of its object that it was planned on.
+    /// Each comes with the resourceVersion that it was planned on.
     Write(Option<u64>, Box<Write>),
 }
 
@@ -84,11 +84,11 @@ impl Waiting {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
-    /// Try the step again that the API server failed.
+    /// The back-off after a failed request is over.
     ApiRetry,
     /// The pause between two calls is over.
     CallRetry,
-    /// Look for a missing Secret again.
+    /// It is time to look for a missing Secret again.
     SecretRetry,
     /// The wait has lasted long enough to be shown.
     GracePeriod,
@@ -99,7 +99,7 @@ pub(super) enum Timer {
 }
 
 impl Work {
-    /// Forgets what may only be acted on at once.
+    /// Forgets the reads that are only valid when they are acted on at once.
     pub fn forget_reads(&mut self) {
         (self.memo.confirmed, self.memo.listed, self.memo.unwatched) = (None, Vec::new(), Vec::new());
         self.memo.secrets.retain(|_, state| *state != SecretState::Read);
@@ -108,7 +108,7 @@ impl Work {
         self.unsent = VecDeque::new();
     }
 
-    /// Whether its call has ended with no verdict time after time, and so may be what brings the driver down.
+    /// Whether its call has repeatedly ended with an unknown outcome, and so may be what crashes the driver.
     pub fn keeps_breaking(&self) -> bool {
         let Some(CallResult { call, outcome: Err(failure), .. }) = &self.memo.last_call else { return false };
         failure.certainty == Certainty::Unknown
@@ -127,7 +127,7 @@ impl Work {
 pub(super) struct Tasks(pub HashMap<Key, Task>);
 
 impl Tasks {
-    /// In order, so that the same inputs always give the same run.
+    /// The tasks are sorted, so that the same inputs always give the same run.
     pub fn keys(&self, is_wanted: impl Fn(&Task) -> bool) -> BTreeSet<Key> {
         self.0.iter().filter(|(_, task)| is_wanted(task)).map(|(key, _)| key.clone()).collect()
     }

@@ -12,32 +12,32 @@ use crate::api::{Key, Record, Str, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Memo {
-    /// The version of the object that the API server has just shown us, by a write's reply or a read.
+    /// The resourceVersion that the API server has just returned for this object, to a write or a read.
     pub confirmed: Option<u64>,
-    /// Other objects on which the cache is known to be no older than this one.
+    /// The other objects whose cached state is known to be at least as new as this object's.
     pub evidence: BTreeMap<Key, Evidence>,
-    /// The lists of watched kinds that the cache has just been brought up to date with.
+    /// The list requests for watched kinds whose results have just gone into the cache.
     pub listed: Vec<Selection>,
     /// The lists of other kinds, with their items. They are dropped after each step of writes.
     pub unwatched: Vec<(Selection, Vec<Record>)>,
     /// What a rollback's reads have returned, `None` for a missing object. It is dropped after each step of writes.
     pub fetched: BTreeMap<Key, Option<Fetched>>,
-    /// The create call that this process announced last.
+    /// The create call for which this process last set the `being-created` annotation.
     pub attempt: Option<Attempt>,
     pub secrets: BTreeMap<SecretRef, SecretState>,
     /// How the last call ended.
     pub last_call: Option<CallResult>,
-    /// A call that is not to be repeated yet.
+    /// The call whose back-off has not ended yet.
     pub backing_off: Option<Call>,
     /// Present once the content's deletion has begun.
     pub settling: Option<Settling>,
-    /// The wait that has outlasted its patience.
+    /// The wait that has lasted longer than its grace period.
     pub overdue: Option<Wait>,
     /// The error that this process last found to be true.
     pub shown_error: Option<ShownError>,
-    /// The error that this process last replaced, and the version of the content that it went by.
+    /// The error that this process last replaced, with the resourceVersion of the content that the change was based on.
     pub replaced_error: Option<(Str, u64)>,
-    /// The claims that this process has held again, and the version of the content that it went by.
+    /// The PVCs on which this process has put its finalizer back, each with the content's resourceVersion at that time.
     pub finalized_pvcs: BTreeMap<Key, u64>,
     /// Whether the snapshot is at the front of the queue of drills.
     pub is_next_drill: bool,
@@ -77,15 +77,15 @@ pub trait Memos {
 #[derive(Clone, Debug)]
 pub struct ShownError {
     pub message: Str,
-    /// Whether this process has put it into the status, and did not just find it there.
+    /// Whether this process wrote the error into the status, as opposed to finding it there.
     pub written: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// The API server was asked for it.
+    /// The object was read from the API server.
     Asked,
-    /// An object of that name was seen to go.
+    /// The deletion of an object with that name was seen.
     SawDeleted,
 }
 
@@ -100,7 +100,7 @@ pub struct CallResult {
     pub call: Call,
     pub outcome: Outcome,
     pub time: Time,
-    /// Whether a write has put it on record.
+    /// Whether a write has stored the outcome in the API server.
     pub recorded: bool,
 }
 
@@ -128,7 +128,7 @@ impl Memo {
         listed_behind_at: None,
     };
 
-    /// Our attempt number `latest`, if it is announced and its call is yet to be made.
+    /// Our attempt with the number `latest`, if the content is annotated for it and the call has not been sent yet.
     pub(in crate::plan) fn unsent_attempt(&self, latest: u32) -> Option<Attempt> {
         self.attempt.filter(|attempt| attempt.number == latest && !attempt.sent)
     }
@@ -147,12 +147,12 @@ impl Memo {
         })
     }
 
-    /// Whether stopping now would leave the next process in doubt about a call.
+    /// Whether the next process could not tell the outcome of a call if this one stopped now.
     pub fn has_loose_ends(&self) -> bool {
         self.unrecorded().is_some() || self.attempt.is_some_and(|attempt| !attempt.sent)
     }
 
-    /// The snapshot that the last call has made, until a write has put it on record.
+    /// The snapshot that the last call returned, until a write has stored its handle.
     pub fn unrecorded_snapshot(&self) -> Option<&CsiSnapshot> {
         match self.unrecorded()? {
             CallResult { call: Call::CreateSnapshot { .. }, outcome: Ok(Reply::Snapshot(cut)), .. } => Some(cut),

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::step::{Action, Write};
 use crate::api::{Key, Meta, Str, Time};
 
-/// A merge patch in the making.
+/// A builder for a JSON merge patch.
 pub(in crate::plan) struct Patch<'a> {
     meta: &'a Meta,
     finalizers: Vec<Str>,
@@ -20,7 +20,8 @@ impl<'a> Patch<'a> {
         Patch { meta, finalizers: meta.finalizers.to_vec(), body: Map::new() }
     }
 
-    /// Adds a finalizer unless it is there, or it is too late: a terminating object takes no new one.
+    /// Adds a finalizer if it is missing. The API server refuses a new finalizer on a terminating object, so that gets
+    /// none.
     pub fn add_finalizer(mut self, finalizer: &str) -> Self {
         if !self.meta.is_terminating() && !self.meta.has_finalizer(finalizer) {
             self.finalizers.push(finalizer.into());
@@ -79,7 +80,7 @@ impl<'a> Patch<'a> {
         }
         if *self.finalizers != *self.meta.finalizers {
             set(&mut self.body, &["metadata", "finalizers"], json!(self.finalizers));
-            // This write ends the object, so the API server is spared the work of noting who owns which field.
+            // This write removes the object, so clearing `managedFields` saves the API server from updating them.
             if self.finalizers.is_empty() && self.meta.is_terminating() {
                 set(&mut self.body, &["metadata", "managedFields"], json!([{}]));
             }
@@ -98,7 +99,7 @@ impl<'a> Patch<'a> {
     }
 }
 
-/// A new object in the making.
+/// A builder for a new object.
 pub(in crate::plan) struct Draft {
     key: Key,
     body: Map<String, Value>,

@@ -1,18 +1,18 @@
-//! What the flags say about which decisions are this process's to make, and how.
+//! The flags that decide which objects this process handles, and how.
 
 use std::time::Duration;
 
 use crate::api::names::Naming;
 use crate::api::{Family, Str};
 
-/// Which halves of the work a process does.
+/// Which part of the work a process does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Both halves, for one driver.
+    /// The controller and the sidecar in one process, for one driver.
     Standalone,
     /// Binds snapshots to contents, for every driver.
     Controller,
-    /// Makes contents real by calling one driver.
+    /// Creates and deletes the snapshots of contents by calling one driver.
     Sidecar,
     /// Carries out the `snapwarden.io` kinds, and leaves the snapshots that it makes to a snapshot controller.
     Operator,
@@ -51,7 +51,7 @@ pub struct Settings {
     pub max_create_attempts: Option<u32>,
     /// For how long a deletion tries to settle an unknown outcome while the driver keeps refusing. `None` is no limit.
     pub settle_timeout: Option<Duration>,
-    /// `None` unless restore drills are on offer.
+    /// It is `None` unless restore drills are enabled.
     pub drills: Option<Drills>,
 }
 

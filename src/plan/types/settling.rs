@@ -1,4 +1,4 @@
-//! The count behind `--settle-timeout`.
+//! Counts the time that `--settle-timeout` limits.
 
 use std::time::Duration;
 

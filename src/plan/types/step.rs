@@ -1,4 +1,4 @@
-//! A step is data: what to do next, for someone else to carry out.
+//! A step says what to do next. It is plain data, which the engine carries out.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub const MAX_REQUESTS: usize = 256;
 pub enum Step {
     /// Writes that do not depend on each other.
     Write(Vec<Write>),
-    /// Ask the API server for these objects, because the cache is not evidence enough.
+    /// Read these objects from the API server, because the cache may be too old to act on.
     Confirm(Vec<Key>),
     /// Ask the API server for a list, because the cache may lack some of these objects or does not watch their kind.
     List(Selection),
@@ -65,11 +65,11 @@ pub struct Write {
     pub uid: Option<Str>,
     pub action: Action,
     pub body: Value,
-    /// Why, in words that follow "to".
+    /// The reason for the write, as a phrase that can follow the word "to" in a message.
     pub purpose: &'static str,
-    /// The events to raise once it has landed.
+    /// The events to raise once the write has succeeded.
     pub events: Vec<Event>,
-    /// What to remember once it has landed.
+    /// The change to make to the memo once the write has succeeded.
     pub memo_update: Option<MemoUpdate>,
     /// Present for an independent write: if it fails, it backs off alone and the rest of its step goes on. These
     /// objects are read from the API server just before it is sent, and it is dropped if one of them has changed.
@@ -92,15 +92,15 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum MemoUpdate {
-    /// This process may make the create call that the written content now announces.
+    /// The content has the `being-created` annotation, so this process may send the create call.
     MarkedBeingCreated(Attempt),
-    /// The driver's last answer is on record.
+    /// The driver's last reply is stored in the API server.
     ReplyRecorded,
     /// This error of ours is in the status.
     ErrorWritten(Str),
     /// This error has been replaced by what this version of the content says.
     ErrorReplaced(Str, u64),
-    /// The written claim has been held again, for this version of the content.
+    /// The PVC has its finalizer back, for this resourceVersion of the content.
     PvcFinalizerAdded(u64),
     /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
     DrillStarted,
@@ -142,13 +142,14 @@ impl Event {
     pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
     pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
 
-    /// Whether it is the last record of something that may be left on the storage. Such an event is raised as its write
-    /// is sent, because after a lost reply or a crash no object is left to raise it again.
+    /// Whether this event is the last trace of something that may be left on the storage. Such an event is raised when
+    /// its write is sent, because after a lost response or a crash no object is left to raise it again.
     pub fn names_a_leftover(&self) -> bool {
         [Event::UNSETTLED, Event::SCRATCH_LEFT].contains(&&*self.reason)
     }
 
-    /// `reason` is a single snapshot's. A group's says `GroupSnapshot` for `Snapshot`, with one exception.
+    /// `reason` is the reason for a VolumeSnapshot. For a group, `Snapshot` in it becomes `GroupSnapshot`, except in
+    /// `SnapshotDeletePending`.
     pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
         let reason = match about.key.kind.family() {
             Some(Family::Group) if reason != "SnapshotDeletePending" => reason.replacen("Snapshot", "GroupSnapshot", 1),

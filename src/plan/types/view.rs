@@ -1,5 +1,5 @@
-//! All that a decision may look at. The view notes what is read, and a change to any of that plans the subject again,
-//! so no rule has to say what wakes it.
+//! Everything that a rule may read. The view records each read, and a change to anything that was read plans the object
+//! again, so no rule has to say what ends its wait. The object that is being planned is called the subject.
 
 use std::cell::{Cell, RefCell};
 
@@ -15,7 +15,7 @@ use crate::api::record::Variant;
 use crate::api::selector::Selector;
 use crate::api::{IndexKey, Key, Kind, Meta, Pvc, Record, Store, Str, Time};
 
-/// What is the same for every object.
+/// The inputs that are the same for every object.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub settings: &'a Settings,
@@ -31,7 +31,7 @@ pub struct Context<'a> {
 pub struct View<'a> {
     pub(in crate::plan) at: Context<'a>,
     store: &'a dyn Store,
-    /// The subject's. `None` when every record has just been read from the API server.
+    /// The subject's memo. It is `None` when every record has just been read from the API server.
     memo: Option<&'a Memo>,
     others: Option<&'a dyn Memos>,
     reads: RefCell<Vec<IndexKey>>,
@@ -75,7 +75,7 @@ impl<'a> View<'a> {
         reads
     }
 
-    /// What the plan has cost: one for each question, and one for each record that an index has given.
+    /// The cost of the plan: one for each lookup, and one for each record that an index returned.
     pub fn lookups(&self) -> usize {
         self.lookups.get() + self.reads.borrow().len()
     }
@@ -120,7 +120,8 @@ impl<'a> View<'a> {
         keys.map(|key| (key.clone(), self.store.get(&key).map(|record| record.meta().version))).collect()
     }
 
-    /// Whether some answer to `index_key` passes `test`. It stops at the first, and then only a change to that one matters.
+    /// Whether any record under `index_key` passes `test`. The search stops at the first, and only a change to that
+    /// record then plans the subject again.
     pub(in crate::plan) fn any<T: Variant>(&self, index_key: IndexKey, test: impl Fn(&T) -> bool) -> bool {
         let found = self.store.find_first(&index_key, &|record| {
             self.lookups.set(self.lookups.get() + 1);
@@ -170,7 +171,8 @@ impl<'a> View<'a> {
         self.memo().overdue.as_ref() == Some(wait)
     }
 
-    /// Goes on only if the API server has just shown `subject` as it is here. For steps that carry no precondition.
+    /// Requires that the API server has just returned this version of `subject`. A step needs this if it cannot carry a
+    /// precondition, as with a CSI call.
     pub(in crate::plan) fn confirm(&self, subject: &Meta) -> Flow {
         if self.memo.is_none_or(|memo| memo.confirmed == Some(subject.version)) {
             return Ok(());
@@ -178,12 +180,13 @@ impl<'a> View<'a> {
         Err(Step::Confirm(vec![subject.key.clone()]))
     }
 
-    /// Goes on only if what the cache says of `others` is not merely older than the subject.
+    /// Requires that the cached state of `others` is at least as new as the subject, and otherwise reads them.
     pub(in crate::plan) fn confirm_others(&self, others: impl IntoIterator<Item = Key>) -> Flow {
         self.ask_unless(others, |_| true)
     }
 
-    /// Like [`View::confirm_others`], for a name that may have been used twice: seeing one of them go proves nothing.
+    /// Like [`View::confirm_others`], but always reads the object. Its name may have been reused, so having seen a
+    /// deletion proves nothing.
     pub(in crate::plan) fn confirm_by_asking(&self, other: &Key) -> Flow {
         self.confirm_all_by_asking([other.clone()])
     }
@@ -208,7 +211,7 @@ impl<'a> View<'a> {
         current.map(|fetched| &fetched.json).ok_or_else(|| Step::Confirm(vec![pvc.meta.key.clone()]))
     }
 
-    /// Goes on only if the cache has every claim that `selector` matched a moment ago.
+    /// Requires a fresh list of the PVCs that `selector` matches, since the watch may be behind.
     pub(in crate::plan) fn confirm_claims(&self, namespace: &Str, selector: &Selector) -> Flow {
         self.confirm_list(Selection { labels: selector.query(), ..Selection::all(Kind::Pvc, namespace) })
     }

@@ -11,7 +11,7 @@ use crate::api::call::SecretRef;
 use crate::api::selector::BadRequirement;
 use crate::api::{Class, Family, Key, Kind, Str, keys};
 
-/// How long after a deletion was asked for another namespace can hold it up.
+/// For how long after a deletion was requested a restore in another namespace can delay it.
 pub(in crate::plan) const FOREIGN_RESTORE_LIMIT: TimeDelta = TimeDelta::minutes(10);
 
 #[derive(
