@@ -247,7 +247,7 @@ fn the_model_answers_as_a_real_api_server_does() {
     let (world, mut differences) = (World::new(), Vec::new());
     for subject in subjects() {
         for (name, steps) in sequences(&subject) {
-            // A real server may give a claim a new version for a write that changes nothing. Nobody here makes one.
+            // A real server may give a PVC a new version for a write that changes nothing. We make no such write.
             if subject.kind == Kind::Pvc && name == "unchanged" {
                 continue;
             }

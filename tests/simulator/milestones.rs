@@ -1,4 +1,4 @@
-//! Questions about the state of a run, of which `regressions` makes its milestones.
+//! Predicates on the state of a run, from which `regressions` builds its milestones.
 
 use snapwarden::api::{Family, Kind};
 use snapwarden::engine::Request;
@@ -58,7 +58,7 @@ impl World<'_> {
         })
     }
 
-    /// Whether a write that its sender has given up on may yet land on an object of this kind.
+    /// Whether a write that its sender has given up on may still change an object of this kind.
     pub fn has_late_write(&self, kind: Kind) -> bool {
         let writes =
             |message: &Message| matches!(&message.payload, Payload::Request(request) if request.kind() == kind);

@@ -1,7 +1,7 @@
 //! Cases that once broke a promise, as the simulator shrank them.
 //!
-//! A script counts steps, so a change to the product can lead it past the state that it is about. Each case therefore
-//! lists milestones, which its run must pass in turn. If one is missed, mend the script and keep the milestone.
+//! A script counts steps, so a change to the product can make it miss the state that it is about. Each case therefore
+//! lists milestones, which its run must reach in order. If one is missed, fix the script and keep the milestone.
 
 use snapwarden::api::Family::*;
 use snapwarden::api::{Kind, keys};
@@ -31,11 +31,11 @@ fn holds(setup: &[Setup], moves: &[Move], milestones: &[Milestone]) {
 }
 
 #[test]
-fn a_claim_is_not_held_and_freed_in_turns_while_the_secret_and_the_driver_are_both_away() {
+fn the_finalizer_of_a_pvc_does_not_flap_while_the_secret_and_the_driver_are_both_missing() {
     let class = User(ToggleClass(Single));
     let milestones: [Milestone; 2] = [
-        |world| world.is_reading_secret() && !world.has_secret && world.is_driver_away() && world.count(CONTENT) == 0,
-        |world| world.is_driver_away() && world.has(Kind::Pvc, |claim| claim.has_finalizer(keys::CLAIM_FINALIZER)),
+        |world| world.is_reading_secret() && !world.has_secret && world.is_driver_down() && world.count(CONTENT) == 0,
+        |world| world.is_driver_down() && world.has(Kind::Pvc, |claim| claim.has_finalizer(keys::CLAIM_FINALIZER)),
     ];
     holds(
         &[Secrets],
@@ -99,7 +99,7 @@ fn a_snapshot_says_so_when_only_a_foreign_finalizer_keeps_its_abandoned_content(
 }
 
 #[test]
-fn a_group_does_not_turn_ready_without_a_member_that_the_cache_has_lost_sight_of() {
+fn a_group_does_not_turn_ready_without_a_member_that_is_missing_from_the_cache() {
     let contents = Kind::Content(Single);
     let late_listing = [User(TakeGroup(7)), Stall(0, contents), Relist(1, contents)];
     let milestones: [Milestone; 2] = [

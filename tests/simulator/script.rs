@@ -1,6 +1,7 @@
-//! A run as data. Every move makes sense in every state, if only as doing nothing, so any part of a script is a script.
+//! A run of the simulator, as data. A move that does not apply in a state does nothing, so any part of a script is a
+//! valid script.
 //!
-//! A `u8` that picks one of several things counts round, and a case prints as the Rust that builds it.
+//! A `u8` that picks one of several things wraps around. A case prints as the Rust that builds it.
 
 use snapwarden::api::{Family, Kind};
 use tonic::Code;
@@ -11,14 +12,14 @@ pub struct Case {
     pub moves: Vec<Move>,
 }
 
-/// A way in which the cluster differs from the plainest one.
+/// A way in which the cluster differs from the default one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setup {
     /// A controller and a sidecar, in place of `standalone`.
     Split,
     /// The cluster has the group kinds.
     Groups,
-    /// Drills are on offer.
+    /// `--restore-drills`.
     Drills,
     /// The classes ask for a drill of every snapshot.
     DrillingClass,
@@ -30,13 +31,13 @@ pub enum Setup {
     RetainingClass,
     /// The classes name a Secret.
     Secrets,
-    /// A snapshot is ready only when it is asked after for the third time.
+    /// The driver reports a snapshot as ready only in its third answer.
     SlowDriver,
     /// The driver lacks `LIST_SNAPSHOTS`.
     NoListSnapshots,
     /// `--max-create-attempts=1`.
     OneCreateAttempt,
-    /// One call and two requests at a time.
+    /// At most one CSI call and two API requests are in flight.
     FewWorkers,
     /// A third claim is in another namespace, under the name of the first.
     TwoNamespaces,
@@ -50,30 +51,30 @@ pub enum Setup {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Move {
-    /// Up to this many steps in good order: the watches catch up, and then the oldest thing in flight is served or, if
-    /// there is none, time passes.
+    /// Runs up to this many steps without faults. In a step the watches catch up, and then the oldest message is
+    /// served. If there is none, time passes.
     Run(u8),
-    /// Steps until nothing more happens. Whatever is unfinished must then have a reason.
+    /// Runs until nothing more happens. Each unfinished object must then have a reason to wait.
     Settle,
-    /// Serves one thing in flight out of turn, with no watch catching up.
+    /// Serves one message out of turn, and lets no watch catch up.
     Serve(u8),
     /// One watch delivers one event.
     Deliver(u8),
     /// Every watch that is not stalled delivers all that it has.
     CatchUp,
-    /// Time passes up to the next alarm, whatever is in flight.
+    /// Time passes until the next timer, even if messages are in flight.
     Wait,
     User(Act),
 
-    /// The next request meets this.
+    /// The next API request suffers this fault.
     FailRequest(RequestFault),
-    /// The next call meets this.
+    /// The next CSI call suffers this fault.
     FailCall(CallFault),
     /// A request or a call that its sender has given up on takes effect.
     ApplyLate(u8),
-    /// A process dies and starts again. What it had in flight may yet land.
+    /// A process dies and starts again. Its requests and calls in flight may still take effect.
     Crash(u8),
-    /// Likewise, and it comes back with another name prefix and with drills switched over.
+    /// Like `Crash`, but the process comes back with another name prefix, and with drills turned on or off.
     Reconfigure(u8),
     /// A second replica of a process starts, or dies if there is one.
     ToggleReplica(u8),
@@ -81,19 +82,19 @@ pub enum Move {
     Stall(u8, Kind),
     /// A watch loses what it has not delivered, and lists again.
     Relist(u8, Kind),
-    /// The driver is away for two seconds. Calls in flight may yet land.
+    /// The driver is down for two seconds. Calls in flight may still take effect.
     RestartDriver,
-    /// Likewise, for longer than `--settle-timeout`.
+    /// The driver is down for longer than `--settle-timeout`.
     StopDriver,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RequestFault {
     Request,
-    /// The request fails for its sender, and may yet land.
+    /// The request fails for its sender, and may still take effect.
     LateRequest,
     Reply,
-    /// The reply arrives after whatever else has happened by its turn.
+    /// The reply is queued behind the other messages in flight.
     SlowReply,
 }
 
@@ -105,11 +106,11 @@ pub enum CallFault {
     After(Code),
     /// It does the work, and the connection breaks.
     BrokenConnection,
-    /// We give up on the call, which may yet land.
+    /// The call times out, and may still take effect.
     Timeout,
     /// It carries out a create, and answers that call and this many repeats with the code.
     Repeatedly(Code, u8),
-    /// Likewise for every repeat, even once faults have stopped.
+    /// Like `Repeatedly`, for every repeat, even after faults have stopped.
     Forever(Code),
     /// It deletes the snapshot that a create names, if that is not ready, and says `INTERNAL`. So does Manila, where the
     /// next repeat makes another with a new id.
@@ -119,13 +120,13 @@ pub enum CallFault {
 /// What users and other programs do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
-    /// Asks for a snapshot. The bits pick its name, its claim, and whether it names its class.
+    /// Creates a VolumeSnapshot. The bits pick its name, its PVC, and whether it names its class.
     TakeSnapshot(u8),
-    /// Asks for a group of the claims in a namespace. The bits pick its namespace, and whether it names its class.
+    /// Creates a group of the PVCs in a namespace. The bits pick the namespace, and whether it names its class.
     TakeGroup(u8),
     /// Deletes a snapshot, a member or a group.
     Delete(u8),
-    /// Deletes one that has no finalizer yet, in such a way that the API server misses the one that it gets next.
+    /// Deletes a snapshot that has no finalizer yet. The API server misses the finalizer that it gets next.
     DeleteInARace(u8),
     DeleteGroup,
     DeleteInForeground,
@@ -142,7 +143,7 @@ pub enum Act {
     ToggleNode(u8),
     ToggleSecret,
     ToggleStorageClass,
-    /// Someone's own finalizer on a content.
+    /// Adds another program's finalizer to a content, or removes it.
     ToggleFinalizer(u8),
     /// Labels and annotates a snapshot, a content or a claim.
     Label(u8),
@@ -150,19 +151,19 @@ pub enum Act {
     /// A tenant asks for a drill, with annotations that pass off a volume in use as its scratch volume.
     ForgeDrill(u8),
 
-    /// A Pending claim restores from a snapshot, and the provisioner holds the snapshot if it is usable.
+    /// A Pending PVC restores from a snapshot. The provisioner puts its finalizer on the snapshot if that is usable.
     Restore(u8),
-    /// The same with a provisioner that holds nothing.
+    /// Like `Restore`, with a provisioner that sets no finalizer.
     RestoreWithoutFinalizer(u8),
     /// A Pending claim names a snapshot in another namespace, and Kubernetes hands it to the driver.
     RestoreInOtherNamespace(u8),
-    /// The same with a claim that no provisioner takes up.
+    /// A Pending PVC names a snapshot in another namespace, and no provisioner takes it up.
     StuckPvcInOtherNamespace(u8),
     EndRestore,
     /// Velero sets `Retain`, deletes the content and deletes the snapshot, with no pause.
     EndBackup(u8),
-    /// Velero makes an import from saved objects, stale annotations and all. The bits pick name, order, policy
-    /// and place.
+    /// Velero imports a snapshot from saved objects, with their stale annotations. The bits pick the name, the order of
+    /// creation, the policy and the namespace.
     Import(u8),
     ImportGroup(u8),
     /// Velero makes an unbound content with the policy `Delete`, to delete it.
@@ -199,7 +200,7 @@ pub fn codes() -> impl Iterator<Item = Code> {
     (1..=16).map(Code::from_i32)
 }
 
-/// The thing that `number` picks.
+/// The item at `number`, which wraps around.
 pub fn pick<T>(things: impl IntoIterator<Item = T>, number: u8) -> Option<T> {
     let mut things: Vec<T> = things.into_iter().collect();
     let index = usize::from(number).checked_rem(things.len())?;

@@ -1,4 +1,4 @@
-//! What happened, in words. Nothing is formatted unless a failure is being reported.
+//! The log of a run. Nothing is formatted unless a failure is being reported.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use snapwarden::engine::Request;
 use crate::model::api::{Change, Reply, Response};
 use crate::world::Payload;
 
-/// A longer trace is of a loop, which its first part shows well enough.
+/// A longer trace comes from a loop, which its first part shows well enough.
 const MOST_LINES: usize = 400;
 
 /// `None` keeps nothing.

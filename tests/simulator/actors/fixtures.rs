@@ -16,7 +16,7 @@ pub fn snapshot_key(namespace: &str, name: &str) -> Key {
     Key::snapshot(Family::Single, namespace, name)
 }
 
-/// There are only two in each namespace, so that they get used again.
+/// There are only two names in each namespace, so that they get reused.
 pub fn reusable_key(disk: &Disk, number: u8) -> Key {
     snapshot_key(&disk.claim.namespace, ["a", "b"][usize::from(number % 2)])
 }
@@ -128,7 +128,7 @@ impl World<'_> {
         self.api.write(&volume_key, action, named(&volume_key, volume)).unwrap();
     }
 
-    /// Gives the uid.
+    /// Creates an object and returns its uid.
     fn add(&mut self, key: &Key, body: Value) -> String {
         match self.api.write(key, Action::Create, named(key, body)) {
             Ok(Reply::Object(object)) => object.uid().into(),
@@ -136,7 +136,7 @@ impl World<'_> {
         }
     }
 
-    /// No two classes have the same.
+    /// No two classes get the same parameters.
     fn parameters(&mut self, secret: &str) -> Value {
         let mut parameters = json!({"edition": self.history.fresh().to_string()});
         if self.case.has(Setup::Secrets) {

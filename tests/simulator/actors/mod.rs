@@ -1,4 +1,5 @@
-//! Everyone else who writes to the API server. Each of their writes is checked and reaches the watches by itself.
+//! The users and programs that write to the API server besides us. Each of their writes is checked, and reaches the
+//! watches as an event of its own.
 
 mod fixtures;
 mod other_programs;
@@ -17,7 +18,7 @@ use crate::model::object::Object;
 use crate::script::pick;
 use crate::world::World;
 
-/// Like `kubectl … || true`: a write that the API server refuses is let be.
+/// A write that the API server refuses is ignored, as in `kubectl … || true`.
 impl World<'_> {
     fn write(&mut self, key: &Key, action: Action, body: Value) -> CheckResult {
         let _ = self.api.write(key, action, body);

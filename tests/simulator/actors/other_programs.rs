@@ -49,7 +49,7 @@ impl World<'_> {
         if key.namespace == *namespace { Ok(()) } else { self.create(&key, claim) }
     }
 
-    /// In two halves, since the claim and the finalizer do not go at the same moment.
+    /// Takes two calls, since the PVC and the provisioner's finalizer do not go at the same moment.
     pub fn end_restore(&mut self) -> CheckResult {
         let claim = self.api.all(Kind::Pvc).find(|claim| claim.status("phase") == "Pending").cloned();
         if let Some(claim) = claim {
@@ -130,7 +130,7 @@ impl World<'_> {
         self.end_backup(&group)
     }
 
-    /// Makes one write that the garbage collector owes, and says whether there was one.
+    /// Makes the garbage collector's next write, and returns whether there was one.
     pub fn collect_garbage(&mut self) -> CheckResult<bool> {
         let is_garbage = |it: &&Rc<Object>| {
             let has_lost_owner = || self.api.owner_of(it).is_none_or(|owner| owner.has_finalizer("foregroundDeletion"));
@@ -156,7 +156,7 @@ impl World<'_> {
         self.api.snapshots().filter(|member| member.owner() == Some(group.uid())).cloned().collect()
     }
 
-    /// The newest ready snapshot on the storage that no content stands for.
+    /// The newest ready snapshot on the storage that no content tracks.
     fn untracked(&self, backend: Backend, family: Family) -> Option<&Snapshot> {
         let untracked =
             self.driver(backend).snapshots.iter().rev().filter(|it| it.exists && it.was_ready && it.family == family);
@@ -177,7 +177,7 @@ impl World<'_> {
     }
 }
 
-/// Gives a content what it had in the backup: its finalizer, and annotations that speak of an earlier life.
+/// Gives a content what it had in the backup: its finalizer and its stale annotations.
 fn saved(mut content: Value) -> Value {
     let names = Family::Single.names();
     content["metadata"]["finalizers"] = json!([names.content_finalizer]);

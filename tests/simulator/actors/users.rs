@@ -1,4 +1,4 @@
-//! What people do with kubectl.
+//! What users do with kubectl.
 
 use std::rc::Rc;
 

@@ -1,4 +1,4 @@
-//! Truthful status and politeness, and the way into the other checks of what a process does.
+//! The checks for "truthful status" and "polite". Every request, call and event of a process is checked from here.
 
 use serde_json::Value;
 use snapwarden::api::call::Call;
@@ -14,7 +14,7 @@ use crate::script::Setup;
 use crate::world::{Message, Payload, World};
 
 impl World<'_> {
-    /// At the moment at which a process asks for something.
+    /// Runs when a process sends a request, makes a call or raises an event.
     pub fn check_effect(&mut self, index: usize, effect: &Effect) -> CheckResult {
         let process = &self.processes[index];
         match effect {
@@ -65,7 +65,7 @@ impl World<'_> {
         }
     }
 
-    /// One of our requests has been served, and its changes are not yet published.
+    /// Runs when one of our requests has been served, before the watches get its changes.
     pub fn check_our_write(&self, response: &Response) -> CheckResult {
         ensure!(!matches!(response, Err(Refusal::Invalid)), "polite", "the API server finds our write invalid");
         for change in &self.api.changes {
@@ -99,7 +99,7 @@ fn is_private(text: &str) -> bool {
     text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION) || text.contains(FOREIGN_CLAIM)
 }
 
-/// What others have put on `object`.
+/// The fields of `object` that belong to others.
 fn of_others(object: &Object) -> ([&Value; 3], Vec<(&String, &Value)>, Vec<&str>) {
     let theirs = [FOREIGN_FINALIZER, keys::PROVISIONER_FINALIZER, "foregroundDeletion", "orphan"];
     let spec = if object.key.kind == Kind::Pvc { &object.value["spec"] } else { object.spec("source") };

@@ -1,4 +1,5 @@
-//! Never stuck: once faults have stopped, all comes to rest, what is unfinished has a reason, and all can be deleted.
+//! The checks for "never stuck". Once faults have stopped, work ends, each unfinished object has a reason to wait, and
+//! everything can be deleted.
 
 use std::rc::Rc;
 
@@ -27,7 +28,7 @@ impl World<'_> {
         self.check_storage()
     }
 
-    /// Whatever is unfinished waits for something that only a user can change.
+    /// Checks that each unfinished object waits for something that only a user can change.
     pub fn check_waits(&self) -> CheckResult {
         for snapshot in self.api.snapshots() {
             let is_fine = match (snapshot.is_terminating(), snapshot.is_ready()) {
@@ -55,7 +56,7 @@ impl World<'_> {
             let is_wanted = |it: &Object| !it.is_being_deleted() && it.annotation(keys::GAVE_UP).is_none();
             let is_pending = |it: &Object| !it.is_ready() && (is_wanted(it) || it.is_unsettled());
             let is_needed = self.api.contents().any(|it| self.is_cut_from(it, claim) && is_pending(it));
-            ensure!(is_needed, "never stuck", "{} is held, and no cut of it is pending", claim.key);
+            ensure!(is_needed, "never stuck", "{} has our finalizer, and no snapshot of it is pending", claim.key);
         }
         let scratch = self
             .drivers
@@ -82,7 +83,7 @@ impl World<'_> {
 
     fn may_be_unready(&self, snapshot: &Object) -> bool {
         let content = self.api.content_of(snapshot);
-        // Only its group can finish a member. One that is deleted halfway does not, and one that waits says why.
+        // Only its group can finish a member. A group that is deleted halfway does not, and one that waits says why.
         let is_member = snapshot.has_finalizer(keys::MEMBER_FINALIZER);
         if is_member && self.api.owner_of(snapshot).is_none_or(|group| !self.is_healthy(group)) {
             return true;
@@ -100,7 +101,7 @@ impl World<'_> {
                     || self.always_fails(content)
                     || !content.has_our_finalizer()
             }
-            // A rival's create can make a member whose content has been deleted meanwhile.
+            // A late create request can make a member whose content has been deleted meanwhile.
             None if is_member && self.history.had_concurrent_writers => true,
             None => !snapshot.status(snapshot.names().bound_field).is_null() || self.lacks_prerequisite(snapshot),
         };
@@ -113,7 +114,7 @@ impl World<'_> {
             && self.api.content_of(group).is_some_and(|content| content.has_our_finalizer())
     }
 
-    /// For a snapshot that has no content.
+    /// Whether a snapshot without a content lacks its source, its class or its Secret.
     fn lacks_prerequisite(&self, snapshot: &Object) -> bool {
         let source = snapshot.spec("source");
         let imported =
@@ -143,21 +144,17 @@ impl World<'_> {
         !is_answered && self.has_secret && is_on_offer
     }
 
-    /// A cluster at rest stays so through a resync and a restart.
+    /// Checks that an idle cluster stays idle through a resync and a restart.
     fn check_idle(&mut self) -> CheckResult {
         let mutations = self.history.mutations;
         note!(self, "resync");
         self.resync()?;
         self.settle()?;
-        ensure!(self.history.mutations == mutations, "polite", "a resync of a cluster at rest costs a write or a call");
+        ensure!(self.history.mutations == mutations, "polite", "a resync of an idle cluster costs a write or a call");
         note!(self, "restart");
         (0..self.processes.len()).for_each(|index| self.restart(index, false));
         self.settle()?;
-        ensure!(
-            self.history.mutations == mutations,
-            "polite",
-            "a restart on a cluster at rest costs a write or a call"
-        );
+        ensure!(self.history.mutations == mutations, "polite", "a restart on an idle cluster costs a write or a call");
         Ok(())
     }
 

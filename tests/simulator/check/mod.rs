@@ -8,7 +8,7 @@ mod unknown_outcomes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Texts that must not turn up where users look.
+/// Texts that must not appear in a status or an event.
 pub const API_ERROR_TEXT: &str = "etcd is unwell";
 pub const SECRET_VALUE: &str = "hunter2";
 /// The name of a claim that restores from another namespace.
@@ -33,14 +33,14 @@ macro_rules! ensure {
 }
 pub(crate) use ensure;
 
-/// What the checks remember of the past.
+/// What the checks remember of earlier steps.
 #[derive(Default)]
 pub struct History {
     /// The names of snapshots and scratch volumes that may stay: they were retained, abandoned or given up on.
     pub released: BTreeSet<String>,
     /// The names whose outcome a deletion has stopped trying to learn.
     given_up: BTreeSet<String>,
-    /// The names of snapshots that a content with a say over them has chosen to keep.
+    /// The names of shared snapshots that the content in charge of their deletion has chosen to keep.
     kept_by_successor: BTreeSet<String>,
     /// The names for which a create has ended in a way that may hide a snapshot.
     hidden: BTreeSet<String>,
@@ -51,14 +51,14 @@ pub struct History {
     failures: BTreeMap<String, unknown_outcomes::Failures>,
     /// The messages of all Warning events.
     warnings: Vec<String>,
-    /// The uids of the snapshots and contents that have had their cut.
+    /// The uids of the snapshots and contents for which the driver has cut a snapshot.
     cut: BTreeSet<String>,
     /// The uids of the members that a backup tool has taken out of their group.
     pub detached: BTreeSet<String>,
-    /// Whether a second replica has bound snapshots, or a write has landed late. A create takes no precondition, so
-    /// either can make a content for a snapshot that has just gone.
+    /// Whether a second replica has bound snapshots, or a write has taken effect late. A create request takes no
+    /// precondition, so either can make a content for a snapshot that has just gone.
     pub had_concurrent_writers: bool,
-    /// Whether a snapshot has been deleted in spite of its finalizer. Only an unbroken watch can tell.
+    /// Whether a snapshot has been deleted in spite of its finalizer. Only an unbroken watch shows that.
     pub had_raced_deletion: bool,
     /// The uids of the contents that were ready when a process crashed.
     pub ready_at_crash: BTreeSet<String>,

@@ -1,4 +1,4 @@
-//! No leak and no loss.
+//! The checks for "no leak" and "no loss".
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -42,7 +42,8 @@ impl Object {
 }
 
 impl World<'_> {
-    /// Whatever is on the storage, or may yet come to be, has a protected content that stands for it.
+    /// Checks that a content with our finalizer tracks all that is on the storage, or that a call in flight may still
+    /// make.
     pub fn check_storage(&self) -> CheckResult {
         let is_kept = |name: &str, tracks: &dyn Fn(&Object) -> bool| {
             self.history.released.contains(name)
@@ -52,7 +53,7 @@ impl World<'_> {
         for snapshot in self.stored_snapshots().filter(|snapshot| snapshot.exists) {
             let Snapshot { name, handle, .. } = snapshot;
             let kept = is_kept(name, &|content| content.tracks(snapshot));
-            ensure!(kept, "no leak", "no content stands for {handle}, which was cut as {name}");
+            ensure!(kept, "no leak", "no content tracks {handle}, which was cut as {name}");
         }
         let mut volumes: Vec<&str> =
             self.drivers.iter().flat_map(|driver| &driver.scratch).map(String::as_str).collect();
@@ -63,7 +64,7 @@ impl World<'_> {
                     Call::CreateSnapshot { name, .. } if driver.named(name).is_none() => {
                         let kept =
                             is_kept(name, &|content| content.records_create(name) && driver.backend.has(content));
-                        ensure!(kept, "no leak", "call {number} may yet cut {name}, and no content stands for that");
+                        ensure!(kept, "no leak", "call {number} may still cut {name}, and no content tracks that");
                     }
                     Call::CreateVolume { request, .. } => volumes.push(&request.name),
                     _ => {}
@@ -73,12 +74,12 @@ impl World<'_> {
         }
         for name in volumes {
             let kept = is_kept(name, &|content| content.records(keys::DRILL_STATE, name));
-            ensure!(kept, "no leak", "no content stands for the scratch volume {name}");
+            ensure!(kept, "no leak", "no content tracks the scratch volume {name}");
         }
         Ok(())
     }
 
-    /// A content that loses its protection leaves behind only what it is meant to.
+    /// Checks that a content which loses our finalizer leaves on the storage only what it is meant to.
     pub fn check_change(&mut self, Change { before, object, is_deletion }: &Change) -> CheckResult {
         if before.is_none() && object.is_content() && self.history.had_concurrent_writers {
             self.allow_recreated_content(object);
@@ -117,14 +118,20 @@ impl World<'_> {
         if content.is_retained() || content.is_abandoned() {
             self.history.released.insert(name);
         } else {
-            // The heir may have been set to `Retain` since the API server confirmed it.
+            // The content that took over may have been set to `Retain` since the API server confirmed it.
             let is_left = gives_up || has_successor || self.history.kept_by_successor.contains(&name);
-            ensure!(is_left, "no leak", "{} has the policy Delete and was let go, but {handle} exists", content.key);
+            ensure!(
+                is_left,
+                "no leak",
+                "{} has the policy Delete and lost our finalizer, but {handle} exists",
+                content.key
+            );
         }
         Ok(())
     }
 
-    /// A create takes no precondition, so a rival's can bring back a content that was made and abandoned meanwhile.
+    /// A create request takes no precondition, so a late one can bring back a content that has been abandoned
+    /// meanwhile.
     fn allow_recreated_content(&mut self, content: &Object) {
         let planned_on = &content.spec(content.names().reference_field)["resourceVersion"];
         let is_overtaken = |it: &&Rc<Object>| planned_on.is_string() && it.meta("resourceVersion") != planned_on;
@@ -136,7 +143,7 @@ impl World<'_> {
     /// The driver has just cut a snapshot. Its name ends in the uid of the snapshot that asked for it.
     pub fn check_new_cut(&mut self, backend: Backend) -> CheckResult {
         let cut = self.driver(backend).snapshots.last().unwrap();
-        // An abandoned call has landed, and no object will ever show what it made.
+        // The call of an abandoned content has taken effect, and no object will ever show what it made.
         if self.history.released.contains(&cut.name) && !self.api.contents().any(|content| content.tracks(cut)) {
             return Ok(());
         }
@@ -153,7 +160,7 @@ impl World<'_> {
         Ok(())
     }
 
-    /// At the moment at which a process makes `call`.
+    /// Runs when a process makes `call`.
     pub(super) fn check_call(&mut self, index: usize, call: &Call) -> CheckResult {
         let backend = self.processes[index].backend;
         match call {
@@ -173,7 +180,7 @@ impl World<'_> {
                 let asks = |content: &Object| {
                     backend.has(content) && content.handle() == Some(handle) && content.asks_for_deletion()
                 };
-                // A Secret may be read between the API server's word and the call, and no call takes a precondition.
+                // A Secret may be read between the API server's reply and the call, and no call takes a precondition.
                 let confirmed = &mut self.processes[index].confirmed;
                 let is_asked = self.api.contents().chain(confirmed.values()).any(|content| asks(content));
                 confirmed.retain(|_, content| !asks(content));
@@ -194,7 +201,7 @@ impl World<'_> {
         self.check_storage()
     }
 
-    /// At the moment at which a process asks for a content to be given up. It answers for the claims that it has seen.
+    /// Runs when a process sends the write that releases a content. Only the PVCs that its watch has shown count.
     pub(super) fn check_restores(
         &self,
         index: usize,
@@ -209,7 +216,7 @@ impl World<'_> {
             Action::Delete => is_current(&body["preconditions"]["resourceVersion"]),
             _ => marks && is_current(&body["metadata"]["resourceVersion"]),
         };
-        // A member's content has no say over the storage.
+        // A member's content never deletes anything from the storage.
         let Some(snapshot) = self.api.snapshot_of(content).filter(|it| releases && it.owner().is_none()) else {
             return Ok(());
         };
@@ -223,7 +230,7 @@ impl World<'_> {
             let is_restored =
                 self.api.all(Kind::Pvc).any(|claim| claim.restores(&source.key) && is_seen(claim) && counts(claim));
             let is_held = source.has_finalizer(keys::PROVISIONER_FINALIZER);
-            ensure!(!is_restored && !is_held, "no loss", "{key} is given up during a restore from {}", source.key);
+            ensure!(!is_restored && !is_held, "no loss", "{key} is released during a restore from {}", source.key);
         }
         Ok(())
     }
@@ -232,7 +239,7 @@ impl World<'_> {
         self.layout.disk_of(&claim.key).is_some_and(|disk| disk.is_source_of(content))
     }
 
-    /// A change that one of our writes has made.
+    /// Checks a change that one of our writes has made.
     pub(super) fn check_deletion(&self, Change { before, object, is_deletion }: &Change) -> CheckResult {
         let key = &object.key;
         let Some(before) = before else {
@@ -252,7 +259,7 @@ impl World<'_> {
         if object.is_content() {
             let is_needed = self.api.snapshot_of(object).is_some_and(|snapshot| !snapshot.is_terminating());
             let gives_up = deletes || (object.is_being_deleted() && !before.is_being_deleted());
-            ensure!(!(gives_up && is_needed), "no loss", "{key} is given up while its snapshot lives");
+            ensure!(!(gives_up && is_needed), "no loss", "{key} is released while its snapshot lives");
             ensure!(!(deletes && before.is_retained()), "no loss", "{key} is deleted although its policy is Retain");
             let is_released = before.has_our_finalizer() && (*is_deletion || !object.has_our_finalizer());
             ensure!(

@@ -1,4 +1,4 @@
-//! No leak and no loss where several contents have one handle.
+//! The checks for "no leak" and "no loss" where several contents have one handle.
 
 use std::rc::Rc;
 
@@ -13,7 +13,7 @@ impl Object {
         self.snapshot_uid().is_some() && !self.is_being_deleted() && !is_finished
     }
 
-    /// Whether its policy says what becomes of the snapshot on the storage, as that of a `Retain` import does not.
+    /// Whether its policy decides what becomes of the snapshot on the storage. That of a `Retain` import does not.
     fn decides_deletion(&self) -> bool {
         !self.is_retained() || self.imported_handle().is_none()
     }
@@ -29,7 +29,7 @@ impl World<'_> {
         holders().next().is_some() && !holders().any(|it| it.family() == content.family() && it.decides_deletion())
     }
 
-    /// At the moment at which a process deletes `handle`. It answers for the contents that its watch has shown in use.
+    /// Runs when a process deletes `handle`. Only the contents that its watch has shown in use count.
     pub(super) fn check_holders(&self, index: usize, handle: &str) -> CheckResult {
         let process = &self.processes[index];
         let asks = |it: &&Rc<Object>| it.asks_for_deletion() && it.handle() == Some(handle) && process.backend.has(it);
@@ -43,7 +43,8 @@ impl World<'_> {
         Ok(())
     }
 
-    /// Notes a content that stops being an heir on purpose: it is set to `Retain`, or goes and keeps the snapshot.
+    /// Records a content that will keep a shared snapshot on purpose: it is set to `Retain`, or goes without deleting
+    /// it.
     pub(super) fn note_policy(&mut self, before: Option<&Object>, content: &Object, is_deletion: bool) {
         let Some(before) = before.filter(|it| it.decides_deletion()) else { return };
         let is_released = is_deletion || !content.has_our_finalizer();
@@ -52,7 +53,7 @@ impl World<'_> {
         }
     }
 
-    /// Whether a content with the policy `Delete` may leave `snapshot` to another that has a say over it.
+    /// Whether a content with the policy `Delete` may leave `snapshot` to another content that decides its deletion.
     pub(super) fn has_successor(&self, content: &Object, snapshot: &Snapshot) -> bool {
         let is_successor = |it: &Object| it.key != content.key && it.tracks(snapshot) && it.decides_deletion();
         self.api.contents().any(|it| is_successor(it) && it.has_our_finalizer())

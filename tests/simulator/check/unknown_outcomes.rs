@@ -1,4 +1,4 @@
-//! When a deletion may stop trying to learn the outcome of a create, and what it owes the admin then.
+//! When a deletion may stop trying to learn the outcome of a create call, and which Warning it must raise then.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ impl World<'_> {
         }
     }
 
-    /// A process hears how `call` has ended.
+    /// Records that a process has received the outcome of `call`.
     pub fn note_answer(&mut self, call: &Call, outcome: &Outcome) {
         let (Some(name), Err(failure)) = (created_name(call), outcome) else { return };
         if matches!(failure.code, "Internal" | "Unknown" | "DataLoss" | "NotFound" | "OK") && failure.answered {
@@ -62,7 +62,7 @@ impl World<'_> {
         }
     }
 
-    /// `content` stops standing for the create of `name`. Says whether it has tried long enough to leave something.
+    /// Records that `content` stops tracking `name`. Returns whether it has tried for long enough to be allowed to.
     pub(super) fn note_giving_up(&mut self, content: &Object, name: Option<String>) -> bool {
         let Some(name) = name.filter(|name| self.may_give_up(name)) else { return false };
         if !content.is_abandoned() && !content.is_retained() {
@@ -72,8 +72,8 @@ impl World<'_> {
         true
     }
 
-    /// The driver has served `call`. If it replaces a snapshot whose handle it has given out, no content can stand for
-    /// the new one until a process has heard of it.
+    /// Records that the driver has served `call`. If the driver replaces a snapshot whose handle it has returned, no
+    /// content can track the new one until a process has received that one's handle.
     pub fn note_served(&mut self, backend: Backend, call: &Call, outcome: &Outcome) {
         let Call::CreateSnapshot { name, .. } = call else { return };
         if let Ok(Reply::Snapshot(_)) = outcome {
@@ -107,7 +107,7 @@ impl World<'_> {
         self.drivers.iter().any(always_refuses) || self.stored_for(content).is_some_and(|cut| cut.was_discarded)
     }
 
-    /// Whatever was given up on, and exists, is named in a Warning.
+    /// Checks that a Warning names all that was given up on and still exists.
     pub(super) fn check_warnings(&self) -> CheckResult {
         let scratch = self.drivers.iter().flat_map(|driver| &driver.scratch);
         let names = self.stored_snapshots().filter(|it| it.exists).map(|it| &it.name).chain(scratch);

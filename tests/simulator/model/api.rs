@@ -1,5 +1,5 @@
-//! The API server: versions, preconditions, finalizers and the status subresource. `conformance` holds it against a
-//! real one.
+//! A model of the API server: versions, preconditions, finalizers and the status subresource. `conformance` compares it
+//! with a real one.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -18,7 +18,7 @@ pub struct Api {
     pub now: Time,
     /// The uids of objects that a deletion has found without finalizers, and has yet to remove.
     doomed: Vec<String>,
-    /// What has happened since someone last took it.
+    /// The changes that have not been handed to the watches yet.
     pub changes: Vec<Change>,
 }
 
@@ -59,7 +59,7 @@ impl Api {
         self.objects.values().filter(|object| object.is_content())
     }
 
-    /// Those of both families.
+    /// Single snapshots and groups.
     pub fn snapshots(&self) -> impl Iterator<Item = &Rc<Object>> {
         self.objects.values().filter(|object| matches!(object.key.kind, Kind::Snapshot(_)))
     }
@@ -69,7 +69,7 @@ impl Api {
             .filter(move |claim| *claim.key.namespace == *namespace && claim.meta("labels")["app"] == "db")
     }
 
-    /// The very snapshot that `content` is bound to.
+    /// The snapshot that `content` is bound to, by uid.
     pub fn snapshot_of(&self, content: &Object) -> Option<&Rc<Object>> {
         self.get(&content.snapshot_key()).filter(|snapshot| content.snapshot_uid() == Some(snapshot.uid()))
     }

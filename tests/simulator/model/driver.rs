@@ -1,4 +1,4 @@
-//! A CSI driver and its storage. It misbehaves in every way but those that the promises rule out.
+//! A CSI driver and its storage. It misbehaves in every way that the assumptions in `docs/guarantees.md` allow.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -39,7 +39,7 @@ pub struct Driver {
     pub snapshots: Vec<Snapshot>,
     /// The names of the volumes that CreateVolume has made and nobody has deleted.
     pub scratch: Vec<String>,
-    /// For each name, the number of the latest call that has been seen through.
+    /// For each name, the number of the latest call that the driver has completed.
     finished: BTreeMap<String, u64>,
 }
 
@@ -76,7 +76,7 @@ pub fn canonical(handle: &str) -> &str {
     handle.strip_prefix(OTHER_SPELLING).unwrap_or(handle)
 }
 
-/// A status that our own gRPC library makes up.
+/// The status that our own gRPC library reports when the connection breaks.
 pub fn broken_connection() -> Outcome {
     Err(classify(&Status::from_error(Box::new(io::Error::other("the connection broke")))))
 }
@@ -85,8 +85,8 @@ fn refuse(code: Code) -> Outcome {
     Err(classify(&Status::new(code, "the driver's words")))
 }
 
-/// The codes that a driver may give for a create that has made something, or still will. The model has its own lists,
-/// to judge `classify` by.
+/// The codes that a driver may return for a create that has made something, or still will. The model has lists of its
+/// own, so that it can catch a mistake in `classify`.
 fn may_follow_work(code: Code) -> bool {
     use Code::*;
     matches!(code, Cancelled | DeadlineExceeded | Aborted | Unavailable) || may_hide_snapshot(code)
@@ -97,7 +97,7 @@ fn may_hide_snapshot(code: Code) -> bool {
     matches!(code, Code::Internal | Code::Unknown | Code::DataLoss | Code::NotFound)
 }
 
-/// The codes that a driver gives only once it has looked the name up, and found nothing made or in the making.
+/// The codes that a driver returns only after it has looked the name up and found nothing, finished or not.
 fn is_after_lookup(code: Code) -> bool {
     use Code::*;
     matches!(code, InvalidArgument | AlreadyExists | OutOfRange | Unimplemented)
@@ -135,7 +135,8 @@ impl Driver {
         self.name_in(call).and_then(|name| self.finished.get(name)).is_some_and(|latest| *latest > number)
     }
 
-    /// `is_known` says that the caller has a handle on record, so that it makes no use of a failure as evidence.
+    /// `is_known` says that the caller has recorded a handle, and so will not take a failure as proof that there is
+    /// none.
     pub fn serve(&mut self, number: u64, call: &Call, fault: Option<CallFault>, is_known: bool) -> Outcome {
         if self.is_void(number, call) {
             return refuse(Code::Aborted);
@@ -173,9 +174,9 @@ impl Driver {
                 self.finish(number, call);
                 refuse(code)
             }
-            // It takes back what it has made before it refuses for good.
+            // The driver removes what it has made before it returns a final error.
             Some(CallFault::After(code)) if is_create => refuse(code),
-            // For the deletion of a volume, that is the word for success.
+            // For DeleteVolume, `NOT_FOUND` means success.
             Some(CallFault::Before(Code::NotFound) | CallFault::After(Code::NotFound)) if deletes_volume => {
                 self.perform(number, call)
             }
@@ -276,7 +277,7 @@ impl Driver {
         }
     }
 
-    /// A ready snapshot that no call has made.
+    /// Adds a ready snapshot that no call has made.
     pub fn add_preexisting(&mut self, family: Family, name: &str, volumes: &[Str]) {
         self.cut(family, name, volumes, &Parameters::new());
         let snapshot = self.snapshots.last_mut().unwrap();

@@ -87,7 +87,7 @@ impl Backend {
         Key::global(Kind::StorageClass, if self.driver == DRIVERS[0] { "fast" } else { "shared" })
     }
 
-    /// Each driver counts its handles in the same way. Only the nodes of one driver keep theirs apart.
+    /// Both drivers number their handles in the same way. Only the nodes of one driver keep theirs apart.
     pub fn handle_prefix(self) -> &'static str {
         self.node.filter(|_| self.driver == DRIVERS[0]).unwrap_or("cut")
     }

@@ -1,4 +1,4 @@
-//! What snapwarden talks to.
+//! Models of the API server and of the CSI drivers.
 
 pub mod api;
 pub mod driver;

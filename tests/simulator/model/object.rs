@@ -88,7 +88,7 @@ impl Object {
     }
 }
 
-/// What only a content has.
+/// The methods for contents.
 impl Object {
     pub fn is_content(&self) -> bool {
         matches!(self.key.kind, Kind::Content(_))

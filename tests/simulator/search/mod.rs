@@ -22,7 +22,7 @@ fn run(case: &Case, trace: &mut Trace) -> CheckResult {
     catch_unwind(attempt).unwrap_or_else(|_| Err(Violation { promise: "no panic", detail: "see above".into() }))
 }
 
-/// The error is the report.
+/// Runs `case`. If it breaks a promise, the error is the report on the shrunk case.
 pub fn run_and_shrink(case: &Case) -> Result<(), String> {
     let Err(Violation { promise, .. }) = run(case, &mut Trace(None)) else { return Ok(()) };
     let (case, mut trace) = (shrink(case.clone(), promise), Trace(Some(Vec::new())));

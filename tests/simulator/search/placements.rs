@@ -1,4 +1,4 @@
-//! Every placement of up to two faults in the life of one snapshot or one group.
+//! Every placement of up to two faults in the lifecycle of one snapshot or one group.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,7 +16,7 @@ const TYPICAL_CODES: [Code; 3] = [Code::Unavailable, Code::Internal, Code::Inval
 
 const RACE: Move = Move::User(Act::DeleteInARace(0));
 
-/// A snapshot is asked for and, once all has settled, deleted.
+/// A snapshot is created and, once all has settled, deleted.
 pub struct Lifecycle {
     setup: Vec<Setup>,
     family: Family,
@@ -115,7 +115,7 @@ impl Lifecycle {
         world.busy_watches().flat_map(breaks).collect()
     }
 
-    /// What can go wrong just now. An early deletion counts as a fault, and so does the moment at which one lands.
+    /// The faults that can happen at this step. An early deletion counts as one, and so does a late request or call.
     fn faults(&self, world: &World, here: &Prefix, codes: &[Code]) -> Vec<Move> {
         let mut faults = Vec::new();
         let next = world.in_flight.front();
@@ -131,7 +131,7 @@ impl Lifecycle {
             }
             Some(Payload::Reply(..) | Payload::CallResult(..)) | None => {}
         }
-        // A process that is not next to be served has the same to lose when its turn comes.
+        // A process that is not served next is in the same state when its turn comes, so it is crashed only then.
         let indices = world.processes.iter().zip(0..).filter(|(it, _)| next.is_none_or(|next| next.sender == it.id));
         faults.extend(indices.flat_map(|(_, index)| [Move::Crash(index), Move::ToggleReplica(index)]));
         faults.extend((0..world.late.len() as u8).map(Move::ApplyLate));

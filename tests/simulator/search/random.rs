@@ -1,7 +1,7 @@
-//! A case from a seed.
+//! Builds a case from a seed.
 //!
-//! Each seed uses only a few sorts of act and fault, and uses them often. A bug that needs the same two things to
-//! happen three times is met far sooner in that way than with an even mix of everything.
+//! Each seed uses only a few kinds of action and fault, and uses them often. That finds a bug which needs the same two
+//! things to happen three times far sooner than an even mix of everything would.
 
 use fastrand::Rng;
 use snapwarden::api::{Family, Kind};
@@ -11,7 +11,7 @@ use crate::script::{Act, CallFault, Case, Move, RequestFault, Setup, codes, race
 
 type MoveGenerator = fn(&mut Rng) -> Move;
 
-/// Each with how often it is there, in percent.
+/// Each setup with its probability, in percent.
 const SETUPS: [(Setup, u8); 16] = [
     (Setup::Split, 35),
     (Setup::Groups, 25),
@@ -51,7 +51,7 @@ const FAULTS: [MoveGenerator; 17] = [
     |_| Move::Wait,
 ];
 
-const ACTS: [fn(u8) -> Act; 23] = [
+const ACTIONS: [fn(u8) -> Act; 23] = [
     Act::TakeSnapshot,
     Act::Delete,
     Act::DeleteInARace,
@@ -77,7 +77,7 @@ const ACTS: [fn(u8) -> Act; 23] = [
     Act::Copy,
 ];
 
-const GROUP_ACTS: [fn(u8) -> Act; 7] = [
+const GROUP_ACTIONS: [fn(u8) -> Act; 7] = [
     |_| Act::DeleteGroup,
     Act::TakeGroup,
     Act::ImportGroup,
@@ -92,9 +92,9 @@ pub fn case(seed: u64) -> Case {
     let setup: Vec<Setup> = SETUPS.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|it| it.0).collect();
     let has_groups = setup.contains(&Setup::Groups);
     let faults = rng.choose_multiple(FAULTS, 4);
-    let mut acts = rng.choose_multiple(ACTS, 3);
+    let mut acts = rng.choose_multiple(ACTIONS, 3);
     acts.push(Act::Delete);
-    acts.extend(rng.choice(GROUP_ACTS).filter(|_| has_groups));
+    acts.extend(rng.choice(GROUP_ACTIONS).filter(|_| has_groups));
 
     let has_third_claim = Layout::of(&Case { setup: setup.clone(), moves: Vec::new() }).disks.len() > 2;
     acts.extend(has_third_claim.then_some(Act::TakeSnapshot as fn(u8) -> Act));
@@ -125,7 +125,7 @@ pub fn case(seed: u64) -> Case {
     Case { setup, moves }
 }
 
-/// Some seeds begin with a watch that is already behind, which chance seldom brings about before the first request.
+/// Some seeds begin in a state that random moves seldom reach, such as a watch that is already behind.
 fn prelude(rng: &mut Rng, setup: &[Setup]) -> Vec<Move> {
     let family = if setup.contains(&Setup::Groups) { Family::Group } else { Family::Single };
     let has_second_backend = setup.contains(&Setup::TwoDrivers) || setup.contains(&Setup::PerNode);

@@ -1,4 +1,4 @@
-//! Crashes, second replicas, broken watches, and what lands after everyone has given up on it.
+//! Crashes, second replicas, broken watches, and requests and calls that take effect late.
 
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ impl World<'_> {
         Ok(())
     }
 
-    /// No new fault from here on. What may yet land does so when all else is done, which is the worst time.
+    /// Stops all faults. Late requests and calls take effect when all else is done, which is the worst time.
     pub fn stop_faults(&mut self) -> CheckResult {
         note!(self, "faults stop");
         self.request_faults.clear();

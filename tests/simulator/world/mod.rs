@@ -1,4 +1,4 @@
-//! The processes, the API server and the driver together, with time and order in the script's hands.
+//! The processes, the API server and the drivers together. The script decides the time and the order of events.
 
 mod faults;
 mod process;
@@ -21,7 +21,7 @@ use crate::model::object::Object;
 use crate::script::{CallFault, Case, Move, RequestFault, Setup, pick};
 use crate::trace::{Trace, note};
 
-/// Longer than any pause that the processes make, so a cluster that has been still for this long stays so.
+/// This is longer than any pause that the processes make, so a cluster that has been idle for this long stays idle.
 const QUIET_PERIOD: Duration = Duration::from_secs(35);
 /// `--settle-timeout`. With the longest pause it is shorter than [`QUIET_PERIOD`].
 pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,11 +41,11 @@ pub struct World<'c> {
     pub drivers: Vec<Driver>,
     pub processes: Vec<Process>,
     pub in_flight: VecDeque<Message>,
-    /// What its sender has given up on, and may yet land.
+    /// The requests and calls that their senders have given up on, and that may still take effect.
     pub late: Vec<Message>,
     pub history: History,
     pub trace: &'c mut Trace,
-    /// Those that have yet to be reached, in order.
+    /// The milestones that have yet to be reached, in order.
     pub milestones: &'c [Milestone],
     pub clock: Duration,
     /// For how much of that time the drivers have been up.
@@ -125,7 +125,7 @@ impl<'c> World<'c> {
         }
     }
 
-    /// One step in good order. Says whether there was anything to do.
+    /// Runs one step without faults. Returns whether there was anything to do.
     pub fn step(&mut self) -> CheckResult<bool> {
         self.catch_up()?;
         if !self.in_flight.is_empty() {
@@ -186,17 +186,17 @@ impl<'c> World<'c> {
         Ok(())
     }
 
-    /// The watches that have something to deliver, each with the place of its process.
+    /// The watches that have something to deliver, each with the index of its process.
     pub fn busy_watches(&self) -> impl Iterator<Item = (usize, Kind)> {
         self.open_watches().map(|(process, watch)| (process, self.processes[process].watches[watch].kind))
     }
 
-    /// Whether the fate of the next request or call is sealed already.
+    /// Whether a fault is already queued for the next request or call.
     pub fn is_fault_waiting(&self) -> bool {
         !self.request_faults.is_empty() || !self.call_faults.is_empty()
     }
 
-    pub fn is_driver_away(&self) -> bool {
+    pub fn is_driver_down(&self) -> bool {
         self.driver_returns.is_some()
     }
 
@@ -229,7 +229,7 @@ impl<'c> World<'c> {
         process
     }
 
-    /// The places of the watches that have something to deliver.
+    /// The indices of the watches that have something to deliver, with those of their processes.
     fn open_watches(&self) -> impl Iterator<Item = (usize, usize)> {
         self.processes.iter().enumerate().flat_map(move |(process, it)| {
             let open = it.watches.iter().map(|watch| !watch.events.is_empty() && watch.stalled_until <= self.clock);

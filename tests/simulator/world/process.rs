@@ -24,7 +24,7 @@ thread_local! {
 }
 
 pub struct Process {
-    /// No other process has had it.
+    /// Unique among all processes of the run.
     pub id: usize,
     pub role: Role,
     /// The driver that it calls. A controller has the first.

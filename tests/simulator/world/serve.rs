@@ -66,7 +66,7 @@ impl World<'_> {
     }
 
     /// Whether `payload` is meant to change something. Retries of a create that fails for ever do not count, or the
-    /// cluster would never be at rest.
+    /// cluster would never be idle.
     fn is_mutation(&self, payload: &Payload) -> bool {
         match payload {
             Payload::Request(Request::Write { key, body, .. }) => {
@@ -112,7 +112,13 @@ impl World<'_> {
                 self.in_flight.push_back(Message { payload: Payload::CallResult(call.clone(), outcome), ..message });
             }
             Payload::CallResult(call, outcome) => {
-                note!(self, "{} hears of {}: {}", self.processes[index], call.method(), trace::outcome(&outcome));
+                note!(
+                    self,
+                    "{} gets the result of {}: {}",
+                    self.processes[index],
+                    call.method(),
+                    trace::outcome(&outcome)
+                );
                 self.note_answer(&call, &outcome);
                 self.processes[index].machine.call_returned(request_id, outcome);
             }
@@ -140,8 +146,8 @@ impl World<'_> {
             }
             Some(RequestFault::SlowReply) => {
                 let response = self.execute_request(request)?;
-                // A reply that may be the go-ahead for a call is overtaken by the watch alone. Nothing can fence a
-                // process that stands still between that reply and its call.
+                // Only the watch may overtake a reply that can lead to a call. Nothing can fence a process that is
+                // paused between that reply and its call.
                 if self.processes[index].role.calls() && matches!(key.kind, Kind::Content(_)) {
                     self.catch_up()?;
                     self.reply(index, request_id, &key, response);
