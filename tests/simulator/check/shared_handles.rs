@@ -25,7 +25,11 @@ impl World<'_> {
         let Some(cut) = self.stored_for(content).filter(|_| !content.is_retained()) else { return false };
         let holds =
             |it: &&Rc<Object>| it.is_in_use() && self.stored_for(it).is_some_and(|other| std::ptr::eq(other, cut));
-        let holders = || self.api.contents().filter(holds).filter(|it| it.key != content.key);
+        // No process can tell that two spellings are one handle, unless one of the two contents records both.
+        let is_known = |it: &&Rc<Object>| {
+            it.family() != content.family() || it.spellings().any(|one| content.spellings().any(|other| one == other))
+        };
+        let holders = || self.api.contents().filter(holds).filter(is_known).filter(|it| it.key != content.key);
         holders().next().is_some() && !holders().any(|it| it.family() == content.family() && it.decides_deletion())
     }
 
