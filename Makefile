@@ -47,7 +47,7 @@ mutants: ## Break each safety rule in turn, and show that the simulator notices
 fuzz: ## Try the parsers on many more inputs, from a new seed
 	PROPTEST_RNG_SEED=$(FUZZ_SEED) PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test --workspace --lib
 
-tools: ## Find or install etcd, kube-apiserver, kube-controller-manager, kubectl and helm
+tools: ## Find or install etcd, kube-apiserver, kube-controller-manager, kubectl, helm and restic
 	@scripts/install-tools
 
 control-plane:

@@ -24,6 +24,18 @@ controller:
       cpu: 10m
       memory: 32Mi
 
+operator:
+  # Runs SnapshotSchedules and the other snapwarden.io kinds, beside any snapshot controller.
+  enabled: false
+  replicas: 2
+  extraArgs: []
+  # The file for --config. A change takes effect without a restart.
+  config: {}
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
 webhook:
   # Only for clients or stored objects of groupsnapshot.storage.k8s.io/v1beta1.
   enabled: false
@@ -42,7 +54,7 @@ webhook:
       cpu: 10m
       memory: 32Mi
 
-# For the pods of both programs.
+# For the pods of all programs.
 pod:
   annotations: {}
   labels: {}

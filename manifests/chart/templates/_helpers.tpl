@@ -3,7 +3,12 @@
 {{- contains "snapwarden" .Release.Name | ternary .Release.Name (printf "%s-snapwarden" .Release.Name) | trunc 50 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* The rest take a list of the top scope and a component, `controller` or `webhook`. */}}
+{{/* The rest take a list of the top scope and a component, `controller`, `operator` or `webhook`. */}}
+
+{{/* Empty unless the component is on. After `helm upgrade --reuse-values`, a newer component has no values at all. */}}
+{{- define "snapwarden.enabled" -}}
+{{- if (get (first .).Values (last .) | default dict).enabled }}true{{ end }}
+{{- end }}
 
 {{- define "snapwarden.selector" -}}
 app.kubernetes.io/name: snapwarden

@@ -64,4 +64,34 @@ spec:
             summary: No snapshot controller is running.
             description: Drivers that run a sidecar take and delete no snapshots until one is back.
         {{- end }}
+    - name: snapwarden-schedules
+      rules:
+        - alert: SnapwardenScheduleBehind
+          expr: max by (namespace, schedule) (snapwarden_schedule_claims_behind) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: PVCs lack the snapshot that their schedule should have taken.
+            description: '{{ `{{ $value }} PVCs or groups of the schedule {{ $labels.schedule }}` }} are behind. Its `status.behind` says why.'
+        - alert: SnapwardenScheduleNotRunning
+          expr: |
+            max by (namespace, schedule) (snapwarden_schedule_ready) == 0
+            or max by (namespace, schedule) (snapwarden_schedule_next_run_timestamp_seconds) < time()
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A schedule takes no snapshots.
+            description: 'The schedule {{ `{{ $labels.schedule }}` }} is not Ready, or its run has not started. See `kubectl describe` and the operator''s log.'
+        {{- if and .Values.serviceMonitor.enabled (include "snapwarden.enabled" (list . "operator")) }}
+        - alert: SnapwardenOperatorDown
+          expr: absent(up{namespace="{{ .Release.Namespace }}", service="{{ include "snapwarden.name" . }}-operator"} == 1)
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: No snapwarden operator is running.
+            description: No schedule takes or prunes snapshots until one is back.
+        {{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
-{{- range $component := list "controller" "webhook" }}
-{{- if and $.Values.disruptionBudget.enabled (get $.Values $component).enabled }}
+{{- range $component := list "controller" "operator" "webhook" }}
+{{- if and $.Values.disruptionBudget.enabled (include "snapwarden.enabled" (list $ $component)) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

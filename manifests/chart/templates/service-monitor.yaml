@@ -1,13 +1,15 @@
-{{- if and .Values.controller.enabled .Values.serviceMonitor.enabled }}
-{{- $controller := list . "controller" }}
+{{- range $component := list "controller" "operator" }}
+{{- if and $.Values.serviceMonitor.enabled (include "snapwarden.enabled" (list $ $component)) }}
+{{- $scope := list $ $component }}
+---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "snapwarden.metadata" $controller | nindent 2 }}
+  {{- include "snapwarden.metadata" $scope | nindent 2 }}
 spec:
   clusterIP: None
   selector:
-    {{- include "snapwarden.selector" $controller | nindent 4 }}
+    {{- include "snapwarden.selector" $scope | nindent 4 }}
   ports:
     - name: http
       port: 8080
@@ -16,15 +18,20 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "snapwarden.metadata" $controller | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
+  {{- include "snapwarden.metadata" $scope | nindent 2 }}
+    {{- with $.Values.serviceMonitor.labels }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
   selector:
     matchLabels:
-      {{- include "snapwarden.selector" $controller | nindent 6 }}
+      {{- include "snapwarden.selector" $scope | nindent 6 }}
   endpoints:
     - port: http
-      interval: {{ .Values.serviceMonitor.interval }}
+      interval: {{ $.Values.serviceMonitor.interval }}
+      {{- if eq $component "operator" }}
+      # Keeps the schedule's namespace in the label `namespace`, where Prometheus would put the pod's.
+      honorLabels: true
+      {{- end }}
+{{- end }}
 {{- end }}

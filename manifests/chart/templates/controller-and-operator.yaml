@@ -1,24 +1,27 @@
-{{- if .Values.controller.enabled }}
-{{- $controller := list . "controller" }}
-{{- $name := printf "%s-controller" (include "snapwarden.name" .) }}
+{{- range $component := list "controller" "operator" }}
+{{- if include "snapwarden.enabled" (list $ $component) }}
+{{- $scope := list $ $component }}
+{{- $own := get $.Values $component }}
+{{- $name := printf "%s-%s" (include "snapwarden.name" $) $component }}
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "snapwarden.metadata" $controller | nindent 2 }}
+  {{- include "snapwarden.metadata" $scope | nindent 2 }}
 data:
   config.yaml: |
-    {{- toYaml .Values.controller.config | nindent 4 }}
+    {{- toYaml $own.config | nindent 4 }}
 ---
-{{ include "snapwarden.deployment" $controller }}
+{{ include "snapwarden.deployment" $scope }}
           args:
-            - controller
+            - {{ $component }}
             - --leader-election
             - --http-endpoint=:8080
             - --config=/config/config.yaml
-            {{- if .Values.controller.distributedSnapshotting }}
+            {{- if $own.distributedSnapshotting }}
             - --enable-distributed-snapshotting
             {{- end }}
-            {{- range .Values.controller.extraArgs }}
+            {{- range $own.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
@@ -41,4 +44,5 @@ data:
         - name: config
           configMap:
             name: {{ $name }}
+{{- end }}
 {{- end }}
