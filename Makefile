@@ -11,10 +11,10 @@ ARGS ?=
 # Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
 SIMULATE = $(CARGO) test --workspace --config profile.test.package.snapwarden.opt-level=2 --test simulator -- --ignored --nocapture
 
-.PHONY: help test upgrade-test demo playground bench placements soak mutants fuzz tools control-plane
+.PHONY: help test upgrade-test demo playground bench bench-schedule placements soak mutants fuzz tools control-plane
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 test: tools ## Run every test
 	$(CARGO) test --workspace
@@ -25,7 +25,7 @@ upgrade-test: tools ## Upgrade from the first release and roll back to it, with 
 	release=$${RELEASE_BIN:-$$(scripts/build-first-release)} && \
 	  RELEASE_BIN=$$release $(CARGO) test --workspace --test e2e -- --ignored upgrade::
 
-demo: control-plane ## Take, explain, verify, restore and delete a snapshot on a throwaway cluster
+demo: control-plane ## Take, explain, verify, restore, delete and schedule snapshots on a throwaway cluster
 playground: control-plane ## Leave that cluster running for your own kubectl
 demo playground:
 	$(CARGO) build --workspace
@@ -34,6 +34,10 @@ demo playground:
 bench: control-plane ## Measure speed and cost; UPSTREAM_BIN=FOLDER adds external-snapshotter
 	$(CARGO) build --workspace --release
 	$(TARGET)/release/testbed bench $(ARGS)
+
+bench-schedule: control-plane ## Measure what a schedule of 300 and of 3,000 PVCs costs the operator
+	$(CARGO) build --workspace --release
+	$(TARGET)/release/testbed bench-schedule $(ARGS)
 
 placements: ## Run the simulator on every placement of two faults
 	$(SIMULATE) two_faults

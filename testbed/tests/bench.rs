@@ -47,3 +47,12 @@ fn a_killed_process_leaves_no_control_plane_and_no_files() {
     until("the API server has gone", || TcpStream::connect(address).is_err());
     until("its files have gone", || folders().next().is_none());
 }
+
+#[test]
+fn a_schedule_makes_one_write_for_each_snapshot_and_no_request_between_runs() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_testbed"));
+    let table = Output::of(command.args(["bench-schedule", "--pvcs=3", "--pause=1"])).success();
+    for row in ["made or pruned | 1 |", "Requests between runs | 0 |"] {
+        assert!(table.contains(row), "{table}");
+    }
+}

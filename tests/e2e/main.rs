@@ -7,6 +7,7 @@ mod kubectl;
 mod manifests;
 mod process;
 mod rollback;
+mod schedules;
 mod snapshots;
 mod upgrade;
 mod webhook;

@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 
 use super::run::{self, Turn};
 use super::series::{Series, Subject, pvc_uid_of, time_of};
+use super::spec::ValidSpec;
 use crate::api::text::excerpt;
 use crate::api::wire::schedule::Behind;
 use crate::api::{Schedule, Snapshot, Time};
@@ -34,7 +35,7 @@ pub(super) fn last_success(view: &View, series: &Series) -> Option<Time> {
         .find(|it| !view.is_before(*it))
 }
 
-pub(super) fn standing(view: &View, schedule: &Schedule, series: &Series, turn: &Turn) -> Standing {
+pub(super) fn standing(view: &View, schedule: &Schedule, spec: &ValidSpec, series: &Series, turn: &Turn) -> Standing {
     let entry = |reason: &str, message: &str| Behind {
         namespace: series.namespace.clone(),
         claim: series.claim_name().cloned(),
@@ -67,7 +68,7 @@ pub(super) fn standing(view: &View, schedule: &Schedule, series: &Series, turn: 
     let unready: Vec<&Snapshot> = since_success().filter(|it| !it.is_ready()).collect();
     let has_own = since_success().any(|it| time_of(it) == Some(run_time));
     let is_missing = !has_own && matches!(turn, Turn::Nothing);
-    if let (true, Err(count)) = (is_missing, run::room(schedule, series)) {
+    if let (true, Err(count)) = (is_missing, run::room(schedule, spec, series)) {
         return crowded(count);
     }
     if let Some((it, error)) = unready.iter().find_map(|it| Some((it, it.status.error.as_ref()?))) {

@@ -65,7 +65,7 @@ pub(super) fn plan(view: &View, schedule: &Schedule) -> Flow {
             (None, Some(run)) => run.turn(view, series),
             (None, None) => Turn::Nothing,
         };
-        tally.add_selected(view, schedule, series, &turn);
+        tally.add_selected(view, schedule, &spec, series, &turn);
         is_run_over &= !matches!(turn, Turn::Later | Turn::Due(_));
         if let Turn::Due(writes) = turn {
             for_the_run.add(view, writes);

@@ -60,12 +60,20 @@ pub(super) fn deletions(view: &View, schedule: &Schedule, spec: &ValidSpec, seri
         writes.extend(expired.iter().map(|it| delete(&it.meta, "prune a snapshot").independent(premises.clone())));
     }
     let is_overdue = |snapshot: &&Snapshot| {
-        let deadline = snapshot.meta.created.and_then(|created| created.checked_add_signed(spec.deadline));
+        let since = relapsed_at(spec, snapshot).or(snapshot.meta.created);
+        let deadline = since.and_then(|since| since.checked_add_signed(spec.deadline));
         deadline.is_some_and(|deadline| !view.is_before(deadline))
     };
     let overdue = series.live().filter(|it| is_removable_unready(it)).filter(is_overdue);
     writes.extend(overdue.map(|it| delete_unready(view, schedule, series, it, "it was not ready by the deadline")));
     writes
+}
+
+/// When `snapshot` failed, if that was after its cut and its deadline. It was ready until then, or it would have gone.
+/// A controller reports that when it cannot find a content, which may pass, so the deadline starts again.
+pub(super) fn relapsed_at(spec: &ValidSpec, snapshot: &Snapshot) -> Option<Time> {
+    let (failed, created) = (snapshot.status.error.as_ref()?.time?, snapshot.meta.created?);
+    (snapshot.status.created.is_some() && failed - created > spec.deadline).then_some(failed)
 }
 
 /// Whether `snapshot` is unready, and may be deleted for that. An import stands for data that exists already.

@@ -94,7 +94,7 @@ impl<'a> Run<'a> {
         if self.start.checked_add_signed(TimeDelta::seconds(offset)).is_some_and(|due| view.is_before(due)) {
             return Turn::Later;
         }
-        match room(self.schedule, series) {
+        match room(self.schedule, self.spec, series) {
             Err(unready) => Turn::Crowded(unready),
             Ok(failed) if failed.is_empty() => Turn::Due(vec![self.create(series, &key)]),
             Ok(failed) => {
@@ -142,8 +142,9 @@ impl<'a> Run<'a> {
 }
 
 /// The failed snapshots that must go before `series` may have another, or else how many unready ones it has.
-pub(super) fn room<'a>(schedule: &Schedule, series: &Series<'a>) -> Result<Vec<&'a Snapshot>, usize> {
-    let unready = series.snapshots.iter().rev().copied().filter(|snapshot| !snapshot.is_ready());
+pub(super) fn room<'a>(schedule: &Schedule, spec: &ValidSpec, series: &Series<'a>) -> Result<Vec<&'a Snapshot>, usize> {
+    let has_never_been_ready = |it: &&Snapshot| !it.is_ready() && prune::relapsed_at(spec, it).is_none();
+    let unready = series.snapshots.iter().rev().copied().filter(has_never_been_ready);
     let (mut removable, stuck): (Vec<_>, Vec<_>) = unready.partition(|it| prune::is_removable_unready(it));
     let (count, excess) = (removable.len() + stuck.len(), (removable.len() + 1).saturating_sub(MAX_UNREADY));
     removable.retain(|snapshot| snapshot.status.error.is_some() && !schedule.spec.suspend);

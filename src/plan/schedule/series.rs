@@ -33,7 +33,7 @@ pub struct Series<'a> {
 /// Every series of `schedule`, sorted. A namespace that is not selected is left alone, with its snapshots.
 pub fn all_series<'a>(view: &View<'a>, schedule: &Schedule, spec: &ValidSpec) -> Vec<Series<'a>> {
     let namespaces = namespaces(view, schedule, spec);
-    let mut all: BTreeMap<(Str, Subject), (Vec<&Pvc>, Vec<&Snapshot>)> = BTreeMap::new();
+    let mut all: BTreeMap<_, (Vec<&Pvc>, Vec<&Snapshot>)> = BTreeMap::new();
     for namespace in &namespaces {
         let candidates: Vec<&Pvc> = sources::candidates(view, Kind::Pvc, namespace, &spec.selector);
         for claim in candidates.into_iter().filter(|claim| spec.selector.matches(&claim.labels)) {

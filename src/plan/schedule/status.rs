@@ -6,7 +6,7 @@ use serde_json::json;
 use super::behind::{self, Standing};
 use super::run::{self, Turn};
 use super::series::Series;
-use super::spec::BadSpec;
+use super::spec::{BadSpec, ValidSpec};
 use crate::api::text::excerpt;
 use crate::api::wire::schedule::{Behind, Condition, Status};
 use crate::api::{Family, Schedule, Snapshot, Time, quantity};
@@ -40,9 +40,9 @@ impl Tally {
         }
     }
 
-    pub fn add_selected(&mut self, view: &View, schedule: &Schedule, series: &Series, turn: &Turn) {
+    pub fn add_selected(&mut self, view: &View, schedule: &Schedule, spec: &ValidSpec, series: &Series, turn: &Turn) {
         let success = behind::last_success(view, series);
-        match behind::standing(view, schedule, series, turn) {
+        match behind::standing(view, schedule, spec, series, turn) {
             Standing::Skipped(entry) => return self.skipped.push(entry),
             Standing::New if success.is_none() => return,
             Standing::Behind(entry) => self.behind.push(entry),

@@ -61,7 +61,8 @@ impl World {
 
     /// Later worlds' programs must find nothing of this one to work on.
     pub(super) fn clear(&self) {
-        for kind in SNAPSHOT_KINDS.into_iter().chain([Kind::Claim, Kind::Class, Kind::GroupClass, Kind::StorageClass]) {
+        let others = [Kind::Claim, Kind::Class, Kind::GroupClass, Kind::StorageClass];
+        for kind in [Kind::Schedule, Kind::ClusterSchedule].into_iter().chain(SNAPSHOT_KINDS).chain(others) {
             for object in self.own(kind) {
                 let name = text(&object["metadata"]["name"]);
                 self.request("DELETE", &kind.path(self.namespace(), name), Value::Null).ok();

@@ -83,6 +83,29 @@ fn databases() {
 }
 
 #[test]
+fn schedules() {
+    let world = cluster();
+    apply_example(&world, "classes.yaml");
+    start(&world, Role::Standalone, &[]);
+    let mut guide = Guide::open(&world, "docs/schedules.md");
+    guide.run_up_to("apply -f manifests/examples/schedule.yaml");
+    world.cluster.install_crds(Crds::Operator);
+    start(&world, Role::Operator, &[]);
+
+    guide.run_up_to("-l snapscheduler");
+    for name in ["data-hourly-202612240100", "data-hourly-202612240200"] {
+        world.snapshot(name, "data", None);
+        let owner =
+            json!({"apiVersion": "snapscheduler.backube/v1", "kind": "SnapshotSchedule", "name": "hourly", "uid": "1"});
+        let metadata = json!({"labels": {"snapscheduler.backube/schedule": "hourly"}, "ownerReferences": [owner]});
+        world.patch(Kind::Snapshot, name, json!({"metadata": metadata}));
+        world.ready(Kind::Snapshot, name);
+    }
+    guide.finish();
+    assert!(world.list(Kind::Snapshot).iter().all(|it| it["metadata"]["ownerReferences"].is_null()));
+}
+
+#[test]
 fn troubleshooting() {
     let world = cluster();
     start(&world, Role::Standalone, &[]);

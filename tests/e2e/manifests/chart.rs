@@ -44,6 +44,20 @@ fn the_charts_controller_works_within_its_roles() {
 }
 
 #[test]
+fn the_charts_operator_works_within_its_roles_and_serves_what_its_alerts_name() {
+    let world = empty_cluster();
+    install(&world, &["--set=operator.enabled=true,controller.enabled=false"]);
+    for crd in Crds::Operator.read() {
+        let installed = world.get(Kind::Crd, text(&crd["metadata"]["name"]));
+        assert_eq!(installed["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+    }
+    world.cluster.install(&[Crds::All.read(), Crds::Operator.read()].concat());
+    let pod = Pod::start(&world, "kube-system", "backup-snapwarden-operator");
+    assert_schedules_work_with_no_request_refused(&world);
+    assert_serves_what_the_alerts_name(&pod, "snapwarden-schedules");
+}
+
+#[test]
 fn every_series_that_the_alerts_name_is_served() {
     let world = World::new();
     let pod = Pod { port: free_port() };
@@ -55,9 +69,13 @@ fn every_series_that_the_alerts_name_is_served() {
     world.snapshot("drilled", "data", Some(&class));
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::InvalidArgument, "cannot restore"));
     world.patch(Kind::Snapshot, "drilled", json!({"metadata": {"annotations": {"snapwarden.io/drill": "1"}}}));
+    assert_serves_what_the_alerts_name(&pod, "snapwarden");
+}
 
+fn assert_serves_what_the_alerts_name(pod: &Pod, group: &str) {
     let rendered = objects(&template(&[MONITORING]).success());
-    let rules = &find(&rendered, "PrometheusRule", "")["spec"]["groups"][0]["rules"];
+    let mut groups = items(&find(&rendered, "PrometheusRule", "")["spec"]["groups"]);
+    let rules = &groups.find(|each| each["name"] == group).unwrap()["rules"];
     let words = items(rules).flat_map(|rule| text(&rule["expr"]).split([' ', '\n', '(', ')', '[', '}']));
     let selectors: Vec<_> = words.filter(|word| word.starts_with("snapwarden_")).collect();
     assert!(!selectors.is_empty());
@@ -107,20 +125,23 @@ fn the_certificate_can_come_from_cert_manager_or_from_the_user() {
 
 #[test]
 fn the_service_monitor_and_the_disruption_budgets_find_their_pods() {
-    let rendered = objects(&template(&[MONITORING, "--set=webhook.enabled=true,pod.labels.team=a"]).success());
+    let values = "--set=operator.enabled=true,webhook.enabled=true,pod.labels.team=a";
+    let rendered = objects(&template(&[MONITORING, values]).success());
     let pod = |name| &find(&rendered, "Deployment", name)["spec"]["template"];
-    for (name, other) in [("-controller", "-webhook"), ("-webhook", "-controller")] {
+    for (name, other) in [("-controller", "-operator"), ("-operator", "-webhook"), ("-webhook", "-controller")] {
         let selector = &find(&rendered, "PodDisruptionBudget", name)["spec"]["selector"]["matchLabels"];
         assert!(selects(selector, &pod(name)["metadata"]["labels"]));
         assert!(!selects(selector, &pod(other)["metadata"]["labels"]));
     }
-    let (monitor, service) = (find(&rendered, "ServiceMonitor", ""), find(&rendered, "Service", "-controller"));
-    let (pod, port) = (pod("-controller"), &service["spec"]["ports"][0]);
-    assert_eq!(monitor["metadata"]["labels"]["team"], "a");
-    assert!(selects(&monitor["spec"]["selector"]["matchLabels"], &service["metadata"]["labels"]));
-    assert!(selects(&service["spec"]["selector"], &pod["metadata"]["labels"]));
-    assert_eq!(monitor["spec"]["endpoints"][0]["port"], port["name"]);
-    assert_eq!(port["targetPort"], pod["spec"]["containers"][0]["ports"][0]["name"]);
+    for name in ["-controller", "-operator"] {
+        let (monitor, service) = (find(&rendered, "ServiceMonitor", name), find(&rendered, "Service", name));
+        let (pod, port) = (pod(name), &service["spec"]["ports"][0]);
+        assert_eq!(monitor["metadata"]["labels"]["team"], "a");
+        assert!(selects(&monitor["spec"]["selector"]["matchLabels"], &service["metadata"]["labels"]));
+        assert!(selects(&service["spec"]["selector"], &pod["metadata"]["labels"]));
+        assert_eq!(monitor["spec"]["endpoints"][0]["port"], port["name"]);
+        assert_eq!(port["targetPort"], pod["spec"]["containers"][0]["ports"][0]["name"]);
+    }
 }
 
 #[test]

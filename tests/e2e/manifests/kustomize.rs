@@ -34,6 +34,16 @@ fn the_controller_and_a_sidecar_work_within_their_roles() {
 }
 
 #[test]
+fn the_operator_works_within_its_roles() {
+    let world = empty_cluster();
+    world.cluster.install_crds(Crds::All);
+    apply(&world, &["--warnings-as-errors", "-k", &manifest("operator")]);
+    world.cluster.install_crds(Crds::Operator);
+    Pod::start(&world, "kube-system", "snapwarden-operator");
+    assert_schedules_work_with_no_request_refused(&world);
+}
+
+#[test]
 fn standalone_works_within_its_role_in_a_drivers_pod() {
     let world = empty_cluster();
     apply(&world, &["-f", &manifest("crds")]);
@@ -95,6 +105,7 @@ fn cert_manager_is_asked_for_the_certificate_that_the_webhook_needs() {
 fn the_api_server_takes_the_webhook_the_node_role_and_the_examples() {
     let world = empty_cluster();
     world.cluster.install_crds(Crds::All);
+    world.cluster.install_crds(Crds::Operator);
     let overlay = json!({"resources": ["manifests/crds", "manifests/rbac/nodes"], "components": ["manifests/webhook"]});
     let file = world.folder().join("webhook.yaml").display().to_string();
     fs::write(&file, build(overlay, &[])).unwrap();

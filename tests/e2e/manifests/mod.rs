@@ -186,7 +186,24 @@ fn assert_snapshots_work_with_no_request_refused(world: &World) {
     world.delete(Kind::Snapshot, "before-upgrade");
     world.delete(Kind::Group, "database");
     world.nothing_left();
+    assert_no_request_was_refused(world);
+}
 
+/// Runs the example schedule twice, so that it prunes too.
+fn assert_schedules_work_with_no_request_refused(world: &World) {
+    world.default_class(Kind::Class, "scheduled");
+    world.app_claim("data", "database");
+    crate::common::start(world, testbed::Role::Standalone, &[]);
+    world.kubectl(&["apply", "-f", &manifest("examples/schedule.yaml")]).success();
+    world.patch(Kind::Schedule, "nightly", json!({"spec": {"retention": {"last": 1, "daily": 0, "weekly": 0}}}));
+    let first = crate::schedules::run_to_success(world, "nightly", "1");
+    crate::schedules::run_to_success(world, "nightly", "2");
+    world.gone(Kind::Snapshot, &first[0]);
+    world.event(Kind::Schedule, "nightly", "RunStarted");
+    assert_no_request_was_refused(world);
+}
+
+fn assert_no_request_was_refused(world: &World) {
     let refused: Vec<_> = world.cluster.audit().into_iter().filter(|request| request.code == 403).collect();
     assert_eq!(refused, []);
 }

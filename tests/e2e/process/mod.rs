@@ -17,7 +17,7 @@ use std::net::TcpStream;
 use testbed::{Kind, PATIENCE, Program, World, until};
 
 const SNAPWARDEN: &str = env!("CARGO_BIN_EXE_snapwarden");
-const ANY_PORT: &str = "--http-endpoint=127.0.0.1:0";
+pub const ANY_PORT: &str = "--http-endpoint=127.0.0.1:0";
 
 /// Asks for a snapshot of a new PVC, both with this name.
 fn ask_for_snapshot(world: &World, name: &str) {

@@ -1,4 +1,4 @@
-//! Takes, restores and deletes one snapshot with the real kubectl, and checks the result of each step.
+//! Takes, restores and deletes one snapshot with the real kubectl, then runs a schedule, and checks each step.
 
 use std::fs;
 use std::io::{IsTerminal, stdout};
@@ -13,6 +13,17 @@ const SNAPSHOT: &str = "monday";
 const FILE: &str = "ledger.txt";
 const OLD: &str = "balance: 100";
 const NEW: &str = "balance: 0";
+const SCHEDULE: &str = "\
+apiVersion: snapwarden.io/v1
+kind: SnapshotSchedule
+metadata:
+  name: nightly
+spec:
+  schedule: 30 2 * * *
+  timeZone: Europe/Berlin
+  selector: {matchLabels: {app: ledger}}
+  retention: {last: 2}
+";
 
 pub fn run() -> Result<()> {
     let playground = Playground::start()?;
@@ -60,7 +71,30 @@ pub fn run() -> Result<()> {
     println!("$ ls {} | wc -l\n{left}", snapshots_folder.display());
     ensure!(left == 0, "the storage still holds a snapshot");
 
+    run_a_schedule(world)?;
+
     step("Every step passed. `make playground` keeps such a cluster running for you");
+    Ok(())
+}
+
+fn run_a_schedule(world: &World) -> Result<()> {
+    step("Take a snapshot every night, and keep the last two");
+    kubectl(world, &format!("label pvc {PVC} app=ledger"))?;
+    fs::write(world.folder().join("schedule.yaml"), SCHEDULE)?;
+    print!("$ cat schedule.yaml\n{SCHEDULE}");
+    kubectl(world, "apply -f schedule.yaml")?;
+
+    step("Run it three times by hand. The third run prunes the first");
+    for request in ["1", "2", "3"] {
+        kubectl(world, &format!("annotate snapshotschedule nightly --overwrite snapwarden.io/run={request}"))?;
+        world.wait(Kind::Schedule, "nightly", "has run", |schedule| {
+            let status = &schedule["status"];
+            status["lastRunRequest"] == request && status["lastSuccessfulTime"] == status["lastScheduleTime"]
+        });
+    }
+    testbed::until("two are left", || world.list(Kind::Snapshot).len() == 2 && world.driver.snapshots().len() == 2);
+    kubectl(world, "get snapshotschedules")?;
+    kubectl(world, "volumesnapshot list")?;
     Ok(())
 }
 

@@ -9,12 +9,14 @@ use clap::Parser;
 /// Runs snapwarden on a throwaway control plane on loopback. It expects snapwarden's binaries in its own folder.
 #[derive(Parser)]
 enum Command {
-    /// Take, explain, verify, restore and delete a snapshot with kubectl, and check every step
+    /// Take, explain, verify, restore, delete and schedule snapshots with kubectl, and check every step
     Demo,
     /// Keep the demo's cluster running until Ctrl-C
     Playground,
     /// Measure snapwarden beside a plain client and, if given, external-snapshotter
     Bench(Box<bench::Options>),
+    /// Measure what one schedule costs the operator, for several numbers of PVCs
+    BenchSchedule(bench::schedule::Options),
     /// The benchmark's plain client
     #[command(hide = true)]
     Floor(bench::floor::Options),
@@ -25,6 +27,7 @@ fn main() -> anyhow::Result<()> {
         Command::Demo => demo::run(),
         Command::Playground => playground::run(),
         Command::Bench(options) => bench::run(&options),
+        Command::BenchSchedule(options) => bench::schedule::run(&options),
         Command::Floor(options) => bench::floor::run(options),
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use testbed::{Kind, Options, Program, Role, World, built, repository};
+use testbed::{Crds, Kind, Options, Program, Role, World, built, repository};
 
 pub const PVC: &str = "data";
 
@@ -17,9 +17,13 @@ impl Playground {
     pub fn start() -> Result<Self> {
         let binary = built().join("snapwarden");
         ensure!(binary.is_file(), "{} is missing: run `cargo build --workspace`", binary.display());
-        println!("Starting etcd, kube-apiserver, a CSI driver and `snapwarden standalone` on loopback...");
+        println!(
+            "Starting etcd, kube-apiserver, a CSI driver, `snapwarden standalone` and the operator on loopback..."
+        );
         let world = World::private(Options { audit: false, controller_manager: true, ..Options::default() });
-        let snapwarden = world.start(binary, Role::Standalone, &["--restore-drills"]);
+        let snapwarden = world.start(&binary, Role::Standalone, &["--restore-drills"]);
+        world.cluster.install_crds(Crds::Operator);
+        world.start(&binary, Role::Operator, &[]);
         world.start_provisioner();
         let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
         world.create(Kind::StorageClass, "standard", json!({"metadata": default, "provisioner": world.driver.name()}));

@@ -13,6 +13,7 @@ mod observer;
 mod options;
 mod progress;
 mod report;
+pub mod schedule;
 mod seed;
 mod trials;
 mod usage;
@@ -50,7 +51,8 @@ pub fn run(options: &Options) -> Result<()> {
     let earlier = earlier.map(|json| serde_json::from_slice(&json)).transpose()?;
 
     let bars = MultiProgress::new();
-    let seeds = Seeds::prepare(&folder.join("seeds"), options, measures.contains(&Measure::Scale), &bars)?;
+    let finished = measures.contains(&Measure::Scale).then_some(options.finished);
+    let seeds = Seeds::prepare(&folder.join("seeds"), options.burst, finished, &bars)?;
     let progress = bars.add(bar("trials", options.runs * contenders.len() * measures.len()));
     let results = Mutex::new(Results::default());
     let trial = |measure: Measure, contender: Contender| {

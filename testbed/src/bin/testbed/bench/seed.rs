@@ -12,7 +12,6 @@ use serde_json::json;
 use testbed::{Client, Cluster, Crds, Kind, merged};
 
 use super::objects::*;
-use super::options::Options;
 use super::progress::bar;
 
 const CONCURRENCY: usize = 32;
@@ -29,8 +28,9 @@ pub struct Seeds {
 
 impl Seeds {
     /// Reuses the seeds that an earlier benchmark left in `cache`, if they were made from the same inputs.
-    pub fn prepare(cache: &Path, options: &Options, with_snapshots: bool, bars: &MultiProgress) -> Result<Self> {
-        let (pvcs, many) = (options.burst, options.finished);
+    /// `small` and `large` are written only if `finished` gives the number of snapshots in the large one.
+    pub fn prepare(cache: &Path, pvcs: usize, finished: Option<usize>, bars: &MultiProgress) -> Result<Self> {
+        let many = finished.unwrap_or(0);
         let mut inputs = DefaultHasher::new();
         (Crds::All.read(), testbed::tool("etcd"), testbed::tool("kube-apiserver")).hash(&mut inputs);
         (include_str!("seed.rs"), include_str!("objects.rs")).hash(&mut inputs);
@@ -40,7 +40,7 @@ impl Seeds {
         let finished =
             |numbers: Range<usize>| numbers.map(|number| SnapshotRequest::busy("finished", number, pvcs)).collect();
         write_seed(None, &seeds.pvcs_only, seeds.one_request_per_pvc().collect(), create_bound_pvc, bars)?;
-        if with_snapshots {
+        if many > 0 {
             write_seed(Some(&seeds.pvcs_only), &seeds.small, finished(0..many / 10), create_finished_snapshot, bars)?;
             write_seed(Some(&seeds.small), &seeds.large, finished(many / 10..many), create_finished_snapshot, bars)?;
         }
