@@ -5,6 +5,7 @@
 use serde_json::{Value, json};
 
 use super::create;
+use crate::api::record::{content, snapshot};
 use crate::api::wire::group::MemberInfo;
 use crate::api::{Class, Content, Family, IndexKey, Key, Kind, Policy, Pv, Snapshot, Str, drill, keys, names};
 use crate::plan::content::{import, release};
@@ -14,7 +15,10 @@ use crate::plan::types::{Action, Draft, Flow, MAX_REQUESTS, Patch, View, Wait, W
 
 /// Creates the members of `group` once its content lists them. Continues when all are ready.
 pub fn create(view: &View, group: &Snapshot, content: &Content) -> Flow {
-    let Some(handle) = content.status.handle.as_ref().filter(|_| !content.is_import()) else { return Ok(()) };
+    let Some(handle) = &content.status.handle else { return Ok(()) };
+    if let content::Source::Import { members, .. } = &content.source {
+        return wait_for_imports(view, content, handle, members);
+    }
     let (mut writes, mut missing, mut unfinished) = (Vec::new(), Vec::new(), 0);
     for info in &content.status.members {
         if writes.len() == MAX_REQUESTS {
@@ -50,6 +54,31 @@ pub fn create(view: &View, group: &Snapshot, content: &Content) -> Flow {
     // Nobody completes the members of a ready group, so none may count as deleted only because the cache is late with
     // it.
     view.confirm_others(missing)
+}
+
+/// An imported group creates no members, but waits for the imports that are about to [join](join) it. Otherwise a restore
+/// that starts as soon as the group is ready would miss some. An import that has an error does not hold it up.
+fn wait_for_imports(view: &View, group: &Content, handle: &Str, members: &[Str]) -> Flow {
+    let with_handle = |member: &Str| view.find::<Content>(IndexKey::SnapshotHandle(Family::Single, member.clone()));
+    let joining = members
+        .iter()
+        .flat_map(with_handle)
+        .filter(|it| it.is_import() && it.driver == group.driver && it.snapshot.namespace == group.snapshot.namespace)
+        .filter(|it| it.group().is_none_or(|of_member| of_member == handle))
+        .filter(|it| view.get(&it.snapshot).is_some_and(|snapshot| will_join(snapshot, it)));
+    match joining.count() {
+        0 => Ok(()),
+        count => Err(Wait::Members(count).into()),
+    }
+}
+
+/// Whether `snapshot` imports `content`, is in no group yet, and has nothing that keeps it from joining one.
+fn will_join(snapshot: &Snapshot, content: &Content) -> bool {
+    let imports_it = matches!(&snapshot.source, snapshot::Source::Import(key) if *key == content.meta.key)
+        && content.snapshot_uid.as_ref().is_none_or(|uid| *uid == snapshot.meta.uid);
+    let is_free = snapshot.owner.is_none() && snapshot.status.group.is_none() && snapshot.owner_references.is_some();
+    let has_error = snapshot.status.error.is_some() || content.status.error.is_some();
+    imports_it && is_free && !has_error && !snapshot.meta.is_terminating() && !content.meta.is_terminating()
 }
 
 /// The name of the group that `snapshot` is a member of. An imported member is adopted here, once: the name in its

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use testbed::{Crds, Kind, Method, Role, World, until};
+use testbed::{Crds, Fault, Kind, Method, Role, World, stays, until};
 
 use super::{
     TENANT, apply, db_claim, document, read, remove_claim, run, run_as, says, start, with_binder, with_snapshot, write,
@@ -71,6 +71,27 @@ fn an_export_brings_snapshots_and_groups_back_in_a_new_cluster() {
     run(&new, "delete volumegroupsnapshot,volumesnapshot,volumegroupsnapshotcontent,volumesnapshotcontent --all")
         .success();
     assert_eq!(new.driver.snapshots(), stored);
+}
+
+#[test]
+fn an_imported_group_turns_ready_only_after_the_imports_of_its_members_have_joined() {
+    let world = with_snapshot(&[]);
+    db_claim(&world, "wal");
+    let class = world.class_with(Kind::GroupClass, "kept", json!({"deletionPolicy": "Retain"}));
+    run(&world, &format!("create volumegroupsnapshot nightly -l app=db --class {class} --wait")).success();
+    let (yaml, original) =
+        (run(&world, "volumesnapshot export nightly").success(), world.content_name(Kind::Group, "nightly"));
+    run(&world, &format!("delete volumegroupsnapshot/nightly volumegroupsnapshotcontent/{original}")).success();
+
+    world.driver.inject(Method::ListSnapshots, Fault::stall());
+    apply(&world, &yaml);
+    world.ready(Kind::GroupContent, &world.content_name(Kind::Group, "nightly"));
+    stays("the group is not ready", || world.get(Kind::Group, "nightly")["status"]["readyToUse"] != true);
+    world.driver.heal(Method::ListSnapshots);
+    world.ready(Kind::Group, "nightly");
+    let planned =
+        run_as(&world, &world.tenant(TENANT), "volumesnapshot restore nightly --group --to x --dry-run -o name");
+    assert_eq!(planned.success().lines().count(), 2);
 }
 
 #[test]
