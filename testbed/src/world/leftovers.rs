@@ -45,7 +45,7 @@ impl World {
         let mut left: Vec<_> = self.driver.snapshots().into_iter().map(|stored| stored.snapshot_id).collect();
         for kind in SNAPSHOT_KINDS.into_iter().chain([Kind::Claim]) {
             let objects = self.own(kind).into_iter();
-            let objects = objects.filter(|object| kind != Kind::Claim || object["metadata"]["finalizers"].is_array());
+            let objects = objects.filter(|object| kind != Kind::Claim || has_our_finalizer(object));
             left.extend(objects.map(|object| format!("{kind:?} {}", text(&object["metadata"]["name"]))));
         }
         left
@@ -70,4 +70,9 @@ impl World {
             }
         }
     }
+}
+
+/// Beside kube-controller-manager, every PVC has Kubernetes' own finalizer.
+fn has_our_finalizer(claim: &Value) -> bool {
+    claim["metadata"]["finalizers"].as_array().into_iter().flatten().any(|it| it != "kubernetes.io/pvc-protection")
 }

@@ -116,3 +116,35 @@ fn the_snapshots_of_a_deleted_pvc_stay_until_after_claim_gone() {
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"retention": {"afterClaimGone": "30d"}}}));
     until("only the existing PVC's is left", || names(&world) == ["there"]);
 }
+
+#[test]
+fn a_pvc_that_comes_back_empty_does_not_push_out_all_of_its_old_data() {
+    let world = world_with(&["data"]);
+    world.create(Kind::Schedule, "nightly", schedule(json!({"retention": {"last": 1}})));
+    let first = operator(&world);
+    let old = run_to_success(&world, "nightly", "1");
+    first.kill();
+    world.delete(Kind::Claim, "data");
+    world.gone(Kind::Claim, "data");
+    world.delete(Kind::Volume, &world.scoped("data"));
+    world.app_claim("data", "db");
+    operator(&world);
+    run_to_success(&world, "nightly", "2");
+    let new = run_to_success(&world, "nightly", "3");
+    until("the newest of each PVC is left", || names(&world) == [&*old[0], &*new[0]]);
+}
+
+#[test]
+fn a_snapshot_stays_while_a_pvc_is_restored_from_it() {
+    let world = world_with(&["data"]);
+    for day in 1..=3 {
+        hand_over(&world, &format!("day-{day}"), "data", &format!("2001-01-0{day}"));
+    }
+    world.restoring_claim("copy", "day-1");
+    world.create(Kind::Schedule, "nightly", schedule(json!({"retention": {"last": 1}})));
+    operator(&world);
+    world.gone(Kind::Snapshot, "day-2");
+    assert_eq!(names(&world), ["day-1", "day-3"]);
+    world.delete(Kind::Claim, "copy");
+    world.gone(Kind::Snapshot, "day-1");
+}

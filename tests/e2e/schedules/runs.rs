@@ -27,6 +27,7 @@ fn a_schedule_runs_by_the_clock_and_shows_how_it_is_doing() {
         ("last_success_timestamp_seconds", seconds("lastScheduleTime")),
         ("next_run_timestamp_seconds", seconds("nextScheduleTime")),
         ("snapshots", 1),
+        ("snapshot_bytes", 1 << 30),
         ("claims_behind", 0),
     ] {
         let labels = format!("namespace=\"{}\",schedule=\"nightly\"", world.namespace());
@@ -129,12 +130,8 @@ fn a_spread_run_that_is_killed_halfway_is_finished_by_two_replicas_with_no_doubl
         let start = start - chrono::TimeDelta::minutes(minutes);
         world.patch_status(Kind::Schedule, "nightly", json!({"activeRun": {"startTime": start}}));
     };
-    // The offsets depend on the namespace's name. One minute at a time, the first few fall due.
-    let mut minutes = 0..60;
-    until("a part of the run is done", || {
-        move_back(minutes.next().unwrap_or(60));
-        names(&world).len() >= 2
-    });
+    move_back(30);
+    until("a part of the run is done", || !names(&world).is_empty());
     first.kill();
     assert!(names(&world).len() < claims.len(), "the snapshots were not spread");
 

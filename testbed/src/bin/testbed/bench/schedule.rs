@@ -57,6 +57,7 @@ fn trial(pvcs: usize, pause: Duration) -> Result<Figures> {
     let spec =
         json!({"schedule": "0 0 29 2 *", "selector": {}, "template": {"className": CLASS}, "retention": {"last": 1}});
     api.create(Kind::Schedule, NAME, json!({"spec": spec}));
+    api.wait(Kind::Schedule, NAME, "is Ready", |schedule| schedule["status"].is_object());
 
     let run = |request: &str| {
         eprintln!("Run {request} of 2, with {pvcs} PVCs");
