@@ -5,7 +5,10 @@
 mod chain;
 mod earlier;
 mod group;
+pub mod protection;
 mod remedy;
+pub mod run;
+pub mod schedule;
 mod visibility;
 
 pub use chain::{Link, chain};

@@ -311,18 +311,18 @@ fn for_secret(subject: &Record, class: &Key, content: Option<Key>, related: &Rel
 }
 
 impl Command {
-    fn of<'a>(words: impl IntoIterator<Item = &'a str>) -> Command {
+    pub(super) fn of<'a>(words: impl IntoIterator<Item = &'a str>) -> Command {
         Command { words: Vec::new(), input: None }.then(words)
     }
 
-    fn then<'a>(mut self, words: impl IntoIterator<Item = &'a str>) -> Command {
+    pub(super) fn then<'a>(mut self, words: impl IntoIterator<Item = &'a str>) -> Command {
         self.words.extend(words.into_iter().map(String::from));
         self
     }
 }
 
 /// `verb` on one object. References are free text, and as `KIND/NAME` none can be taken for a flag.
-fn on(verb: &str, key: &Key, rest: &[&str]) -> Command {
+pub(super) fn on(verb: &str, key: &Key, rest: &[&str]) -> Command {
     let object = format!("{}/{}", key.kind.name().to_lowercase(), key.name);
     let namespace = key.kind.is_namespaced().then_some(["-n", &key.namespace]);
     Command::of(verb.split(' ')).then([&*object]).then(namespace.into_iter().flatten()).then(rest.iter().copied())
@@ -342,7 +342,7 @@ fn list(kind: Kind) -> Command {
     Command::of(["get", kind.plural()])
 }
 
-fn pods() -> Command {
+pub(super) fn pods() -> Command {
     Command::of(["get", "pods", "-A"])
 }
 

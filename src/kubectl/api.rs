@@ -12,11 +12,20 @@ use crate::api::{Family, Key, Kind, Meta, Record, Str, Time, names};
 pub use crate::rest::Error;
 use crate::rest::{self, Resource};
 
+/// As in kubectl.
+const PAGE_SIZE: u32 = 500;
+
 /// An object, both whole and as `plan` reads it.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub json: Value,
     pub record: Record,
+}
+
+pub struct Page {
+    pub objects: Vec<Object>,
+    /// The token for the next page, if there is one.
+    pub next: Option<String>,
 }
 
 pub struct Api {
@@ -38,8 +47,31 @@ impl Api {
 
     /// An empty namespace stands for all.
     pub async fn list(&self, kind: Kind, namespace: &str) -> Result<Vec<Object>, Error> {
+        self.list_matching(kind, namespace, "").await
+    }
+
+    /// `labels` is a label selector, and may be empty.
+    pub async fn list_matching(&self, kind: Kind, namespace: &str, labels: &str) -> Result<Vec<Object>, Error> {
+        let mut all = self.page(kind, namespace, labels, None).await?;
+        while let Some(next) = all.next {
+            let page = self.page(kind, namespace, labels, Some(next)).await?;
+            all.objects.extend(page.objects);
+            all.next = page.next;
+        }
+        Ok(all.objects)
+    }
+
+    /// The first page of a list, or the one that an earlier page's `next` names.
+    pub async fn page(&self, kind: Kind, namespace: &str, labels: &str, from: Option<String>) -> Result<Page, Error> {
         let resource = Resource::of(&self.client, kind, self.version(kind).await?, namespace);
-        self.items(resource, ListParams::default()).await?.into_iter().map(|item| decode(kind, item)).collect()
+        let label_selector = Some(labels.to_owned()).filter(|labels| !labels.is_empty());
+        let params =
+            ListParams { label_selector, limit: Some(PAGE_SIZE), continue_token: from, ..ListParams::default() };
+        let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
+        Ok(Page {
+            next: text(&list, "/metadata/continue").filter(|token| !token.is_empty()).map(String::from),
+            objects: take_items(&mut list).into_iter().map(|item| decode(kind, item)).collect::<Result<_, _>>()?,
+        })
     }
 
     pub async fn create(&self, key: &Key, manifest: &Value, dry_run: bool) -> Result<Object, Error> {
@@ -110,7 +142,7 @@ impl Api {
 
     async fn items(&self, resource: Resource<'_>, params: ListParams) -> Result<Vec<Value>, Error> {
         let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
-        Ok(if let Some(Value::Array(items)) = list.get_mut("items").map(Value::take) { items } else { Vec::new() })
+        Ok(take_items(&mut list))
     }
 
     /// Runs a request within the time limit. Every failure that may pass by itself becomes [`Error::Unavailable`].
@@ -123,6 +155,10 @@ impl Api {
             Err(_) => Err(unavailable(format!("timed out after {:?}", self.timeout))),
         }
     }
+}
+
+fn take_items(list: &mut Value) -> Vec<Value> {
+    if let Some(Value::Array(items)) = list.get_mut("items").map(Value::take) { items } else { Vec::new() }
 }
 
 /// When `event` was last raised, to the second.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use super::connection::Connection;
-use super::{create, export, list, restore, rollback, verify, why};
+use super::{create, export, list, restore, rollback, schedule, status, verify, why};
 
 /// List, explain, restore, roll back, export and verify volume snapshots
 #[derive(Parser)]
@@ -25,9 +25,13 @@ pub enum Command {
     Rollback(rollback::Rollback),
     Export(export::Export),
     Verify(verify::Verify),
+    Status(status::Status),
+    Run(schedule::Run),
+    Retention(schedule::Retention),
     // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
     Create(create::Single),
     CreateGroup(create::Group),
+    CreateSchedule(schedule::Create),
 }
 
 impl Command {
@@ -39,8 +43,12 @@ impl Command {
             Command::Rollback(command) => command.run(connection).await,
             Command::Export(command) => command.run(connection).await,
             Command::Verify(command) => command.run(connection).await,
+            Command::Status(command) => command.run(connection).await,
+            Command::Run(command) => command.run(connection).await,
+            Command::Retention(command) => command.run(connection).await,
             Command::Create(command) => command.run(connection).await,
             Command::CreateGroup(command) => command.run(connection).await,
+            Command::CreateSchedule(command) => command.run(connection).await,
         }
     }
 }

@@ -9,7 +9,7 @@ use clap_complete::engine::{CompletionCandidate, complete};
 
 use super::commands::Plugin;
 use super::connection::Connection;
-use super::terminal;
+use super::{target, terminal};
 use crate::api::{Family, Kind};
 
 /// Cobra's directives: let the shell offer files, or nothing but our candidates.
@@ -48,7 +48,9 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
     let optional = |command: clap::Command| command.mut_args(|argument| argument.required(false));
     let sourceless = |command: clap::Command| command.mut_group("source", |group| group.required(false));
     let lenient = Plugin::command().mut_subcommands(optional);
-    let lenient = lenient.mut_subcommand("create", sourceless).mut_subcommand("create-group", sourceless);
+    let lenient = ["create", "create-group", "create-schedule"]
+        .iter()
+        .fold(lenient, |it, name| it.mut_subcommand(name, sourceless));
     let (matches, flag) = match lenient.clone().try_get_matches_from(words) {
         Ok(matches) => (matches, typed.starts_with('-').then(|| typed.split_once('=').map_or("", |(flag, _)| flag))),
         Err(_) => {
@@ -66,6 +68,7 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
         (None, "why" | "export" | "restore" | "verify") if !arguments.contains_id("name") => {
             Family::ALL.map(Kind::Snapshot).into()
         }
+        (None, "run" | "retention") if !arguments.contains_id("name") => target::SCHEDULES.into(),
         _ => return None,
     };
     let api = Connection::from_arg_matches(&matches).ok()?.open().await.ok()?;

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use clap::{ArgAction, ValueEnum};
 
-use crate::api::{Str, names, text};
+use super::spelling;
+pub use super::spelling::name;
+use crate::api::{Family, Kind, Str, names, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum DryRun {
@@ -62,15 +64,26 @@ pub fn limit(given: &str) -> Result<Duration, String> {
     text::duration(given.trim()).map(|duration| if duration.is_zero() { Duration::MAX } else { duration })
 }
 
-pub fn name(text: &str) -> Result<Str, &'static str> {
-    let rule = "a name has at most 253 lower-case letters, digits, '-' and '.', and a letter or digit at each end";
-    Some(text.trim()).filter(|name| names::is_subdomain(name)).map(Str::from).ok_or(rule)
+/// A value parser for the name of an object of `kind`, which may be written as `TYPE/NAME`.
+pub fn name_of(kind: Kind) -> impl Fn(&str) -> Result<Str, String> + Clone + Send + Sync {
+    move |text| spelling::parse(text, &[kind]).map(|(_, name)| name)
+}
+
+/// The name of a snapshot class or a group class, for a command that takes either.
+pub fn class(text: &str) -> Result<Str, String> {
+    spelling::parse(text, &Family::ALL.map(Kind::Class)).map(|(_, name)| name)
 }
 
 /// An empty one means the context's, as it does to kubectl.
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     let rule = "a namespace has at most 63 lower-case letters, digits and '-', and a letter or digit at each end";
-    Some(text.trim()).filter(|name| name.is_empty() || names::is_label(name)).map(String::from).ok_or(rule)
+    let name = text.trim();
+    let name = ["namespace/", "ns/"]
+        .iter()
+        .find_map(|kind| name.strip_prefix(kind))
+        .filter(|it| !it.is_empty())
+        .unwrap_or(name);
+    Some(name).filter(|name| name.is_empty() || names::is_label(name)).map(String::from).ok_or(rule)
 }
 
 #[cfg(test)]

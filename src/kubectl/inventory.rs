@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use chrono::Utc;
+use serde_json::Value;
 
 use super::api::{Api, Error, Object};
 use crate::api::record::Variant;
@@ -79,6 +80,38 @@ impl<'a> Inventory<'a> {
         };
         self.take_list(kind, listed);
         Ok(())
+    }
+
+    /// Lists a kind page by page, and shows each object to `keep`. Of those that it keeps, only the records are stored.
+    /// A kind that fits into one page is stored whatever `keep` says. Returns whether the user may list the kind.
+    pub async fn scan(&mut self, kind: Kind, mut keep: impl FnMut(&Object) -> bool) -> Result<bool> {
+        let (mut from, mut is_whole) = (None, true);
+        loop {
+            let is_first = from.is_none();
+            let page = match self.api.page(kind, &self.namespace, "", from).await {
+                Err(Error::NotServed(_)) if is_first => break,
+                Err(Error::Forbidden(_)) if is_first => {
+                    self.lists.insert(kind, false);
+                    return Ok(false);
+                }
+                page => page?,
+            };
+            for object in page.objects {
+                if keep(&object) || (is_first && page.next.is_none()) {
+                    self.add(Object { json: Value::Null, record: object.record });
+                } else {
+                    is_whole = false;
+                }
+            }
+            from = page.next;
+            if from.is_none() {
+                break;
+            }
+        }
+        if is_whole {
+            self.lists.insert(kind, true);
+        }
+        Ok(true)
     }
 
     /// `None` for a list that was refused.

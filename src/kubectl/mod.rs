@@ -3,6 +3,7 @@
 //! The commands only fetch, write and print. What a snapshot waits for and what a restore needs is decided in `plan`.
 
 mod api;
+mod columns;
 mod commands;
 mod complete;
 mod connection;
@@ -16,11 +17,15 @@ mod output;
 mod progress;
 mod restore;
 mod rollback;
+mod schedule;
 mod selector;
 mod signals;
 mod source;
+mod spelling;
+mod status;
 mod target;
 mod terminal;
+mod typos;
 mod verify;
 mod why;
 
@@ -48,6 +53,12 @@ pub fn create_volumesnapshot() -> ExitCode {
 pub fn create_volumegroupsnapshot() -> ExitCode {
     let (connection, command) = parse_alone("kubectl create volumegroupsnapshot");
     finish(Command::CreateGroup(command).run(&connection))
+}
+
+/// `kubectl create snapshotschedule`.
+pub fn create_snapshotschedule() -> ExitCode {
+    let (connection, command) = parse_alone("kubectl create snapshotschedule");
+    finish(Command::CreateSchedule(command).run(&connection))
 }
 
 /// The program that kubectl asks for completions of `kubectl volumesnapshot`.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::terminal;
+use crate::api::drill::DrillResult;
 pub use crate::api::text::table;
 use crate::api::{Key, Time};
 
@@ -36,6 +37,23 @@ impl Format {
 /// Several objects as one document.
 pub fn list(items: Vec<Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// `value` without the fields that are null, for a manifest that a user may save.
+pub fn without_nulls(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    fields.into_iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name, without_nulls(it))).collect()
+}
+
+/// An empty namespace stands for all.
+pub fn note_none_found(what: &str, namespace: &str) {
+    let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace} namespace") };
+    terminal::note(format_args!("No {what} found{place}."));
+}
+
+/// `passed 5m ago`.
+pub fn drill(result: &DrillResult, now: Time) -> String {
+    format!("{:?} {} ago", result.phase, age(result.time, now)).to_lowercase()
 }
 
 /// `volumesnapshot.snapshot.storage.k8s.io/NAME`.

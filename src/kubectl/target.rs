@@ -1,17 +1,14 @@
-//! The object that a command is about: `NAME`, or `TYPE/NAME` as kubectl spells it.
+//! The object that a command is about.
 
 use anyhow::{Result, bail};
 
 use super::api::{Api, Error, Object};
-use super::flags;
-use crate::api::{Family, Key, Kind, Record, Snapshot, Str};
+use super::spelling;
+use crate::api::{Family, Key, Kind, Record, Scope, Snapshot, Str};
 
-const SHORT_NAMES: [(&str, Kind); 4] = [
-    ("vs", Kind::Snapshot(Family::Single)),
-    ("vgs", Kind::Snapshot(Family::Group)),
-    ("vsc", Kind::Content(Family::Single)),
-    ("vgsc", Kind::Content(Family::Group)),
-];
+pub const SNAPSHOTS: [Kind; 2] = [Kind::Snapshot(Family::Single), Kind::Snapshot(Family::Group)];
+pub const SCHEDULES: [Kind; 2] = [Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster)];
+const CONTENTS: [Kind; 2] = [Kind::Content(Family::Single), Kind::Content(Family::Group)];
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -20,45 +17,53 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn parse(text: &str) -> Result<Target, &'static str> {
-        let Some((spelling, name)) = text.trim().split_once('/') else {
-            return Ok(Target { kind: None, name: flags::name(text)? });
-        };
-        let resource = spelling.split('.').next().unwrap_or(spelling);
-        let is_meant = |(short, kind): &(&str, Kind)| {
-            [short, kind.name(), kind.plural()].iter().any(|it| it.eq_ignore_ascii_case(resource))
-        };
-        let (_, kind) =
-            SHORT_NAMES.into_iter().find(is_meant).ok_or("write NAME, vs/NAME or vgs/NAME, and -n NAMESPACE")?;
-        Ok(Target { kind: Some(kind), name: flags::name(name)? })
+    /// Reads the name of a snapshot or a group.
+    pub fn parse(text: &str) -> Result<Target, String> {
+        Target::parse_among(text, &SNAPSHOTS)
+    }
+
+    pub fn parse_schedule(text: &str) -> Result<Target, String> {
+        Target::parse_among(text, &SCHEDULES)
+    }
+
+    /// Reads the name of a snapshot, a group, a content or a schedule.
+    pub fn parse_any(text: &str) -> Result<Target, String> {
+        Target::parse_among(text, &[SNAPSHOTS, CONTENTS, SCHEDULES].concat())
+    }
+
+    fn parse_among(text: &str, kinds: &[Kind]) -> Result<Target, String> {
+        spelling::parse(text, kinds).map(|(kind, name)| Target { kind, name })
     }
 
     /// A bare name is a snapshot's or, failing that, a group's.
     pub async fn find(&self, api: &Api) -> Result<Object> {
-        let key = |kind: Kind| {
-            let namespace = if kind.is_namespaced() { api.namespace.clone() } else { Str::default() };
-            Key { kind, namespace, name: self.name.clone() }
-        };
-        let first = key(self.kind.unwrap_or(Kind::Snapshot(Family::Single)));
-        let error = match api.get(&first).await {
-            Ok(object) => return Ok(object),
-            Err(error) => error,
-        };
-        let group = match (&error, self.kind) {
-            (Error::NotFound(_) | Error::Forbidden(_), None) => {
-                Some(api.get(&key(Kind::Snapshot(Family::Group))).await)
-            }
-            _ => None,
-        };
-        match (error, group) {
-            (_, Some(Ok(group))) => Ok(group),
-            (Error::NotFound(_), Some(Err(Error::Forbidden(_)))) => {
-                bail!("{first} not found, and you may not read volumegroupsnapshots")
-            }
-            (Error::NotFound(_), Some(Err(error @ Error::Unavailable(_)))) => Err(error.into()),
-            (Error::NotFound(_), _) => bail!("{first} not found"),
-            (error, _) => Err(error.into()),
+        self.find_among(api, &SNAPSHOTS).await
+    }
+
+    /// A bare name is tried as each of `kinds` in turn.
+    pub async fn find_among(&self, api: &Api, kinds: &[Kind]) -> Result<Object> {
+        let (mut first, mut forbidden) = (None, Vec::new());
+        for kind in if self.kind.is_some() { self.kind.as_slice() } else { kinds } {
+            let key = self.key(api, *kind);
+            let error = match api.get(&key).await {
+                Ok(object) => return Ok(object),
+                Err(error @ (Error::NotFound(_) | Error::NotServed(_) | Error::Forbidden(_))) => error,
+                Err(error) => return Err(error.into()),
+            };
+            forbidden.extend(matches!(error, Error::Forbidden(_)).then_some(kind.plural()));
+            first.get_or_insert((key, error));
         }
+        match first {
+            Some((key, Error::NotFound(_))) if forbidden.is_empty() => bail!("{key} not found"),
+            Some((key, Error::NotFound(_))) => bail!("{key} not found, and you may not read {}", forbidden.join(", ")),
+            Some((_, error)) => Err(error.into()),
+            None => bail!("{} not found", self.name),
+        }
+    }
+
+    pub fn key(&self, api: &Api, kind: Kind) -> Key {
+        let namespace = if kind.is_namespaced() { api.namespace.clone() } else { Str::default() };
+        Key { kind, namespace, name: self.name.clone() }
     }
 }
 
@@ -71,7 +76,10 @@ pub fn snapshot(object: &Object) -> Result<&Snapshot> {
     }
 }
 
-/// The name under which [`Target::parse`] finds a snapshot or a group again.
+/// A short name under which a [`Target`] finds a snapshot, a group or a schedule again.
 pub fn spelling(key: &Key) -> String {
-    if key.kind == Kind::Snapshot(Family::Group) { format!("vgs/{}", key.name) } else { key.name.to_string() }
+    match key.kind {
+        Kind::Snapshot(Family::Single) | Kind::Schedule(Scope::Namespaced) => key.name.to_string(),
+        kind => format!("{}/{}", spelling::short_name(kind), key.name),
+    }
 }

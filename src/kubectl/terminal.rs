@@ -27,8 +27,8 @@ pub fn quote(words: impl IntoIterator<Item = impl Display>) -> String {
 
 pub fn state(state: &str) -> StyledObject<&str> {
     match state {
-        "ready" | "passed" => style(state).green(),
-        "failed" => style(state).red(),
+        "ready" | "passed" | "scheduled" => style(state).green(),
+        "failed" | "unprotected" => style(state).red(),
         _ => style(state).yellow(),
     }
 }

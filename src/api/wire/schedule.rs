@@ -37,7 +37,7 @@ pub struct ClusterSpec {
     pub common: Spec,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
     /// When to run, as in a CronJob: five fields such as "30 2 * * *", or a macro such as @daily.
@@ -79,7 +79,7 @@ pub enum Mode {
 #[schemars(extend("maxLength" = 64, "pattern" = r"^\s*[0-9][0-9A-Za-z.,\s]*$"))]
 pub struct Span(pub String);
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Template {
     /// The VolumeSnapshotClass or, in the mode Group, the VolumeGroupSnapshotClass. Left out, it is the driver's default.
@@ -93,7 +93,7 @@ pub struct Template {
     pub annotations: Option<BTreeMap<String, String>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Retention {
     /// Keep this many of the newest snapshots.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::api::text::is_active;
-use crate::api::{Content, Family, IndexKey, Key, Str, keys};
+use crate::api::{Content, Family, IndexKey, Key, Kind, Str, keys};
 use crate::diagnose::Visibility;
 use crate::kubectl::api::Api;
 use crate::kubectl::flags::{self, VolumeMode};
@@ -28,7 +28,7 @@ pub struct FromHandle {
     #[arg(long, conflicts_with_all = OTHER_SOURCES, value_name = "MODE", ignore_case = true)]
     volume_mode: Option<VolumeMode>,
     /// With --from-handle: the node that has the snapshot, for a driver that runs on every node
-    #[arg(long, conflicts_with_all = OTHER_SOURCES, value_parser = flags::name)]
+    #[arg(long, conflicts_with_all = OTHER_SOURCES, value_parser = flags::name_of(Kind::Node))]
     node: Option<Str>,
 }
 

@@ -22,7 +22,7 @@ use super::progress::Progress;
 use super::signals::Signals;
 use super::{selector, target, terminal, why};
 use crate::api::record::snapshot::Source;
-use crate::api::{Family, Key, Snapshot, Str};
+use crate::api::{Family, Key, Kind, Snapshot, Str};
 use crate::diagnose::{Diagnosis, error};
 use crate::plan::WaitName;
 
@@ -37,10 +37,10 @@ use crate::plan::WaitName;
   kubectl create volumesnapshot monday --pvc data --class gold --dry-run=client -o yaml")]
 pub struct Single {
     /// The PersistentVolumeClaim to take a snapshot of; for several, take a group snapshot
-    #[arg(long, group = "source", value_name = "CLAIM", value_parser = flags::name)]
+    #[arg(long, group = "source", value_name = "CLAIM", value_parser = flags::name_of(Kind::Pvc))]
     pvc: Option<Str>,
     /// Import this VolumeSnapshotContent, which must refer to the new snapshot
-    #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name)]
+    #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name_of(Kind::Content(Family::Single)))]
     from_content: Option<Str>,
     #[command(flatten)]
     from_handle: FromHandle,
@@ -59,7 +59,7 @@ pub struct Group {
     #[arg(short = 'l', long, group = "source", value_parser = selector::parse)]
     selector: Option<LabelSelector>,
     /// Import this VolumeGroupSnapshotContent, which must refer to the new group
-    #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name)]
+    #[arg(long, group = "source", value_name = "CONTENT", value_parser = flags::name_of(Kind::Content(Family::Group)))]
     from_content: Option<Str>,
     #[command(flatten)]
     common: Common,
@@ -71,7 +71,7 @@ struct Common {
     #[arg(id = "new_name", value_name = "NAME", value_parser = flags::name)]
     name: Str,
     /// The snapshot class [default: the default class of the volume's driver]
-    #[arg(long, value_parser = flags::name)]
+    #[arg(long, value_parser = flags::class)]
     class: Option<Str>,
     /// Wait until it is ready to use, and show each stage and error
     #[arg(long)]

@@ -51,7 +51,7 @@ pub struct Restore {
     #[arg(long, value_parser = quantity::parse, allow_hyphen_values = true)]
     size: Option<i64>,
     /// A StorageClass of the snapshot's driver [default: the source's]
-    #[arg(long, value_name = "CLASS", value_parser = flags::name)]
+    #[arg(long, value_name = "CLASS", value_parser = flags::name_of(Kind::StorageClass))]
     storage_class: Option<Str>,
     /// The content must allow a change [default: the source's, or Filesystem]
     #[arg(long, value_name = "MODE", ignore_case = true)]
@@ -168,7 +168,8 @@ impl Restore {
 
     /// Plans each PVC, in the order of their names, and prints every warning.
     async fn plan(&self, inventory: &mut Inventory<'_>, snapshot: &Snapshot) -> Result<Vec<PvcPlan>> {
-        let to = self.to.as_deref().map(|to| Str::from(to.trim()));
+        // A prefix need not be a valid name, and the plan refuses a bad name with its own words.
+        let to = self.to.as_deref().map(|to| flags::name_of(Kind::Pvc)(to).unwrap_or_else(|_| to.trim().into()));
         let (sources, naming) = match snapshot.family {
             Family::Single => (vec![snapshot.clone()], to.map(Naming::Exactly)),
             Family::Group => (members(inventory, snapshot).await?, to.map(Naming::Prefixed)),

@@ -37,10 +37,10 @@ pub struct Rollback {
     #[arg(long)]
     group: bool,
     /// Take the volume of this PVC in place of a snapshot; the PVC itself is deleted
-    #[arg(long, value_name = "CLAIM", value_parser = flags::name, conflicts_with = "name", requires = "to")]
+    #[arg(long, value_name = "CLAIM", value_parser = flags::name_of(Kind::Pvc), conflicts_with = "name", requires = "to")]
     from_claim: Option<Str>,
     /// The PVC to roll back [default: the one that the snapshot was taken of]
-    #[arg(long, value_name = "CLAIM", value_parser = flags::name)]
+    #[arg(long, value_name = "CLAIM", value_parser = flags::name_of(Kind::Pvc))]
     to: Option<Str>,
     /// How long the restore may take before the rollback fails [default: 1h]
     #[arg(long, value_name = "DURATION", value_parser = seconds, overrides_with = "restore_timeout")]

@@ -1,6 +1,7 @@
 //! `kubectl volumesnapshot why`.
 
 mod report;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 
 use self::report::Report;
 pub use self::report::Waiting;
+use self::schedule::ScheduleReport;
 use super::api::{Api, Object, raised_at, text};
 use super::connection::Connection;
 use super::inventory::Inventory;
@@ -26,35 +28,53 @@ use crate::plan::WaitName;
 /// The objects do not say when the last wait ended, so a controller gets this long to act before it is called absent.
 const RECHECK_DELAY: Duration = Duration::from_secs(2);
 
-/// Show what a snapshot or a group depends on, what it waits for, and the command that would fix it
+/// Show what a snapshot, a group or a schedule waits for, and the command that would fix it
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl volumesnapshot why monday
   kubectl volumesnapshot why vgs/nightly -o json")]
 pub struct Why {
-    /// A snapshot or a group; vs/NAME and vgs/NAME say which, and vsc/NAME and vgsc/NAME name a content
-    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse)]
+    /// A snapshot, a group or a schedule; vs/, vgs/ and snapsched/ say which, and vsc/ and vgsc/ name a content
+    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse_any)]
     target: Target,
     #[command(flatten)]
     output: Output,
 }
 
+struct Answer {
+    key: Key,
+    text: String,
+    document: Value,
+    finds_no_controller: bool,
+}
+
 impl Why {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let api = connection.open().await?;
-        let mut report = self.investigate(&api, connection).await?;
-        if matches!(report.diagnosis, Diagnosis::NoController(_)) {
+        let mut answer = self.answer(&api, connection).await?;
+        if answer.finds_no_controller {
             tokio::time::sleep(RECHECK_DELAY).await;
-            report = self.investigate(&api, connection).await?;
+            answer = self.answer(&api, connection).await?;
         }
         match self.output.format {
-            Some(format) => format.print(&json!(report), [&report.key]),
-            None => Ok(terminal::print(report)?),
+            Some(format) => format.print(&answer.document, [&answer.key]),
+            None => Ok(terminal::print(answer.text)?),
         }
     }
 
-    async fn investigate(&self, api: &Api, connection: &Connection) -> Result<Report> {
-        let object = self.target.find(api).await?;
+    async fn answer(&self, api: &Api, connection: &Connection) -> Result<Answer> {
+        let object = self.target.find_among(api, &[target::SNAPSHOTS, target::SCHEDULES].concat()).await?;
+        let (text, document, finds_no_controller) = if let Record::Schedule(schedule) = &object.record {
+            let report = ScheduleReport::of(api, connection, schedule).await?;
+            (report.to_string(), json!(report), report.finds_no_operator())
+        } else {
+            let report = Why::investigate(api, connection, &object).await?;
+            (report.to_string(), json!(report), matches!(report.diagnosis, Diagnosis::NoController(_)))
+        };
+        Ok(Answer { key: object.record.key().clone(), text, document, finds_no_controller })
+    }
+
+    async fn investigate(api: &Api, connection: &Connection, object: &Object) -> Result<Report> {
         let subject = &object.record;
         let event = api.last_event(subject).await;
         let event = event.as_ref().and_then(|event| text(event, "/message"));

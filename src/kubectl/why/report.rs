@@ -53,9 +53,15 @@ struct Step {
 }
 
 #[derive(Serialize)]
-struct Fix {
-    advice: &'static str,
-    commands: Vec<String>,
+pub struct Fix {
+    pub advice: &'static str,
+    pub commands: Vec<String>,
+}
+
+impl Fix {
+    pub fn of(remedy: &Remedy) -> Fix {
+        Fix { advice: remedy.advice, commands: remedy.commands.iter().map(for_shell).collect() }
+    }
 }
 
 #[derive(Serialize)]
@@ -89,7 +95,7 @@ impl Report {
             waiting_for: Waiting::of(&diagnosis),
             error: snapshot.and_then(diagnose::error).map(Str::from),
             last_drill: snapshot.and_then(|snapshot| snapshot.drill_result.clone()),
-            fix: remedy.map(|it| Fix { advice: it.advice, commands: it.commands.iter().map(for_shell).collect() }),
+            fix: remedy.as_ref().map(Fix::of),
             unseen: unseen.iter().map(|kind| kind.plural()).collect(),
             note: None,
             key,

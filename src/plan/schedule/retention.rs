@@ -48,6 +48,12 @@ pub enum KeptBy {
 }
 
 impl Retention {
+    /// Without one, every snapshot of an existing PVC is kept.
+    pub fn has_rule(&self) -> bool {
+        let counts = [self.last, self.hourly, self.daily, self.weekly, self.monthly, self.yearly];
+        self.within.is_some() || counts.iter().any(|count| *count > 0)
+    }
+
     /// For each of `times`, which are sorted with the newest first, the rules that keep it.
     pub fn apply(&self, times: &[Time], zone: &TimeZone) -> Vec<Vec<KeptBy>> {
         let mut counts = [
@@ -58,7 +64,7 @@ impl Retention {
             (KeptBy::Monthly, self.monthly),
             (KeptBy::Yearly, self.yearly),
         ];
-        if self.within.is_none() && counts.iter().all(|(_, count)| *count == 0) {
+        if !self.has_rule() {
             return vec![vec![KeptBy::NoRule]; times.len()];
         }
         let newest = times.first().copied().unwrap_or_default();

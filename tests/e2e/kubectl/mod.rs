@@ -7,6 +7,7 @@ mod hooks;
 mod list;
 mod recover;
 mod restore;
+mod schedules;
 mod verify;
 mod why;
 

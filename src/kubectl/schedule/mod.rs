@@ -1,0 +1,12 @@
+//! The commands for SnapshotSchedules and ClusterSnapshotSchedules. The rules are the operator's, in `plan::schedule`.
+
+mod create;
+mod keep;
+mod read;
+mod retention;
+mod run;
+
+pub use create::Create;
+pub use read::{local_time, read_series};
+pub use retention::Retention;
+pub use run::Run;
