@@ -11,7 +11,7 @@ ARGS ?=
 # Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
 SIMULATE = $(CARGO) test --workspace --config profile.test.package.snapwarden.opt-level=2 --test simulator -- --ignored --nocapture
 
-.PHONY: help test upgrade-test demo playground bench bench-schedule placements soak mutants fuzz tools control-plane
+.PHONY: help test upgrade-test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -51,7 +51,12 @@ mutants: ## Break each safety rule in turn, and show that the simulator notices
 fuzz: ## Try the parsers on many more inputs, from a new seed
 	PROPTEST_RNG_SEED=$(FUZZ_SEED) PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test --workspace --lib
 
-tools: ## Find or install etcd, kube-apiserver, kube-controller-manager, kubectl, helm and restic
+dist: ## Build a release for this platform into dist/; DIST_BIN=FOLDER packs programs that are already built
+	@scripts/install-tools control-plane helm
+	$(if $(DIST_BIN),,$(CARGO) build --release --locked)
+	DIST_BIN='$(or $(DIST_BIN),$(TARGET)/release)' scripts/dist
+
+tools: ## Find or install etcd, kube-apiserver, kube-controller-manager, kubectl, helm, restic and promtool
 	@scripts/install-tools
 
 control-plane:

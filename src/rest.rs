@@ -91,6 +91,11 @@ impl<'a> Resource<'a> {
         read(self.send(self.paths.get(name, &GetParams::default()), Some(name)).await?).await
     }
 
+    /// The object's metadata alone, so that a Secret's data is not sent.
+    pub async fn get_metadata(&self, name: &str) -> Result<String, Error> {
+        read(self.send(self.paths.get_metadata(name, &GetParams::default()), Some(name)).await?).await
+    }
+
     pub async fn list(&self, params: &ListParams) -> Result<Body, Error> {
         self.send(self.paths.list(params), None).await
     }

@@ -1,5 +1,5 @@
 image:
-  # No image is published: build one, push it, and name it here.
+  # A chart from `make dist` names the image that it was made for. Otherwise build one, push it, and name it here.
   repository: snapwarden
   # Empty means the chart's appVersion.
   tag: ""
@@ -73,7 +73,22 @@ pod:
 disruptionBudget:
   enabled: true
 
-# Both need the Prometheus operator. The labels are for its selectors.
+userRoles:
+  # Adds snapshots, groups, schedules and rollbacks to the roles view, edit and admin, and lets everyone read the classes.
+  enabled: true
+
+dashboard:
+  # A ConfigMap with the Grafana dashboard.
+  enabled: false
+  # Empty means grafana_dashboard: "1", which Grafana's sidecar looks for.
+  labels: {}
+
+# These three need the Prometheus operator. The labels are for its selectors.
+podMonitor:
+  # For `snapwarden standalone`, in the pods of drivers in any namespace.
+  enabled: false
+  interval: 30s
+  labels: {}
 serviceMonitor:
   enabled: false
   interval: 30s

@@ -39,6 +39,7 @@ spec:
         - name: controller
           image: snapwarden
           imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

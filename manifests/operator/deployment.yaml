@@ -39,6 +39,7 @@ spec:
         - name: operator
           image: snapwarden
           imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -5,6 +5,7 @@
     name: snapwarden
     image: snapwarden
     imagePullPolicy: IfNotPresent
+    terminationMessagePolicy: FallbackToLogsOnError
     args:
       - standalone
       - --csi-address=/csi/SOCKET
@@ -33,3 +34,7 @@
     volumeMounts:
       - name: VOLUME
         mountPath: /csi
+# For ../monitoring/pod-monitor.yaml.
+- op: add
+  path: /spec/template/metadata/labels/snapwarden.io~1standalone
+  value: "true"

@@ -40,6 +40,7 @@ spec:
         - name: webhook
           image: snapwarden
           imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

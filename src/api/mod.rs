@@ -9,6 +9,7 @@ pub mod family;
 pub(crate) mod handle;
 pub mod identity;
 pub mod keys;
+pub(crate) mod lease;
 pub(crate) mod names;
 pub mod pvc_metadata;
 pub(crate) mod quantity;

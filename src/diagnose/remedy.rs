@@ -334,7 +334,7 @@ pub(super) fn import_by_handle(handle: &str, driver: &str, namespace: &str) -> C
     Command::of(["create", "volumesnapshot", "NAME", &handle, &driver, "-n", namespace])
 }
 
-fn why(key: &Key) -> Command {
+pub(super) fn why(key: &Key) -> Command {
     on("volumesnapshot why", key, &[])
 }
 
@@ -350,17 +350,17 @@ fn annotate(key: &Key, annotation: &str) -> Command {
     on("annotate", key, &["--overwrite", &format!("{annotation}=true")])
 }
 
-fn set_default(class: &Key, family: Family, is_default: bool) -> Command {
+pub(super) fn set_default(class: &Key, family: Family, is_default: bool) -> Command {
     on("annotate", class, &["--overwrite", &format!("{}={is_default}", family.names().default_class)])
 }
 
-fn new_secret(secret: Option<SecretRef>) -> Command {
+pub(super) fn new_secret(secret: Option<SecretRef>) -> Command {
     let secret = secret.as_ref().filter(|secret| names::is_subdomain(&secret.name));
     let (name, namespace) = secret.map_or(("NAME", "NAMESPACE"), |secret| (&secret.name, &secret.namespace));
     Command::of(["create", "secret", "generic", name, "-n", namespace, "--from-literal=KEY=VALUE"])
 }
 
-fn new_class(key: &Key, driver: &str, is_default: bool) -> Command {
+pub(super) fn new_class(key: &Key, driver: &str, is_default: bool) -> Command {
     let annotation = key.kind.family().unwrap_or(Family::Single).names().default_class;
     let metadata = match is_default {
         true => json!({"name": key.name, "annotations": {annotation: "true"}}),

@@ -5,9 +5,11 @@ use std::time::Duration;
 use chrono::SubsecRound;
 use http::Method;
 use kube::api::ListParams;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use crate::api::call::SecretRef;
 use crate::api::{Family, Key, Kind, Meta, Record, Str, Time, names};
 pub use crate::rest::Error;
 use crate::rest::{self, Resource};
@@ -69,7 +71,7 @@ impl Api {
             ListParams { label_selector, limit: Some(PAGE_SIZE), continue_token: from, ..ListParams::default() };
         let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
         Ok(Page {
-            next: text(&list, "/metadata/continue").filter(|token| !token.is_empty()).map(String::from),
+            next: next_page(&list),
             objects: take_items(&mut list).into_iter().map(|item| decode(kind, item)).collect::<Result<_, _>>()?,
         })
     }
@@ -103,6 +105,40 @@ impl Api {
             Ok(namespace) => Some(text(&namespace, "/metadata/deletionTimestamp").is_none()),
             Err(Error::NotFound(_)) => Some(false),
             Err(_) => None,
+        }
+    }
+
+    /// An object of a kind that has no record, or a page of discovery; `None` if there is none.
+    pub async fn get_at<T: DeserializeOwned>(&self, collection: &str, name: &str) -> Result<Option<T>, Error> {
+        match self.json(Resource::at(&self.client, collection.into()).get(name)).await {
+            Err(Error::NotServed(_) | Error::NotFound(_)) => Ok(None),
+            other => typed(other?).map(Some),
+        }
+    }
+
+    /// Lists a kind that has no record in all namespaces, one page at a time.
+    pub async fn for_each<T: DeserializeOwned>(
+        &self,
+        api_version: &str,
+        plural: &str,
+        params: ListParams,
+        mut each: impl FnMut(T),
+    ) -> Result<(), Error> {
+        let (resource, mut params) = (Resource::named(&self.client, api_version, plural, ""), params.limit(PAGE_SIZE));
+        loop {
+            let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
+            take_items(&mut list).into_iter().try_for_each(|item| typed(item).map(&mut each))?;
+            let Some(next) = next_page(&list) else { return Ok(()) };
+            params.continue_token = Some(next);
+        }
+    }
+
+    /// The caller has checked that its names are valid.
+    pub async fn secret_exists(&self, secret: &SecretRef) -> Result<bool, Error> {
+        let secrets = Resource::named(&self.client, "v1", "secrets", &secret.namespace);
+        match self.json(secrets.get_metadata(&secret.name)).await {
+            Err(Error::NotFound(_)) => Ok(false),
+            other => other.map(|_| true),
         }
     }
 
@@ -155,6 +191,14 @@ impl Api {
             Err(_) => Err(unavailable(format!("timed out after {:?}", self.timeout))),
         }
     }
+}
+
+fn next_page(list: &Value) -> Option<String> {
+    text(list, "/metadata/continue").filter(|token| !token.is_empty()).map(String::from)
+}
+
+fn typed<T: DeserializeOwned>(json: Value) -> Result<T, Error> {
+    serde_json::from_value(json).map_err(|error| Error::Refused(format!("the server's reply cannot be read: {error}")))
 }
 
 fn take_items(list: &mut Value) -> Vec<Value> {

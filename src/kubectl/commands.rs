@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use super::connection::Connection;
-use super::{create, export, list, restore, rollback, schedule, status, verify, why};
+use super::{create, doctor, export, list, restore, rollback, schedule, status, verify, why};
 
 /// List, explain, restore, roll back, export and verify volume snapshots
 #[derive(Parser)]
@@ -28,6 +28,7 @@ pub enum Command {
     Status(status::Status),
     Run(schedule::Run),
     Retention(schedule::Retention),
+    Doctor(doctor::Doctor),
     // krew installs one program for each plugin, and kubectl completes no plugin under `create`.
     Create(create::Single),
     CreateGroup(create::Group),
@@ -46,6 +47,7 @@ impl Command {
             Command::Status(command) => command.run(connection).await,
             Command::Run(command) => command.run(connection).await,
             Command::Retention(command) => command.run(connection).await,
+            Command::Doctor(command) => command.run(connection).await,
             Command::Create(command) => command.run(connection).await,
             Command::CreateGroup(command) => command.run(connection).await,
             Command::CreateSchedule(command) => command.run(connection).await,

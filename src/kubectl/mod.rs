@@ -8,6 +8,7 @@ mod commands;
 mod complete;
 mod connection;
 mod create;
+mod doctor;
 mod export;
 mod flags;
 mod import;

@@ -18,6 +18,7 @@ use super::health::{Health, Phase};
 use super::logging::Verbosity;
 use super::reload::Reloader;
 use super::{client, crds, http, metrics};
+use crate::api::lease;
 use crate::plan::Role;
 use crate::{cache, csi, engine};
 
@@ -91,8 +92,8 @@ async fn work_as_leader(
     let (driver, limit) = (parts.driver.as_ref(), options.lease);
     let (info, connected) = (driver.map(csi::Driver::info), driver.map(csi::Driver::connected));
     let lease_name = match parts.config.borrow().settings.role {
-        Role::Operator => "snapwarden-operator".into(),
-        _ => election::lease_name(info.as_ref().map(|info| &*info.name)),
+        Role::Operator => lease::OPERATOR.into(),
+        _ => info.as_ref().map_or(lease::CONTROLLER.into(), |info| lease::of_driver(&info.name)),
     };
     let mut candidate = Candidate::new(parts.client.clone(), options, lease_name, metrics);
     loop {

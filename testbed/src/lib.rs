@@ -52,7 +52,7 @@ pub use client::{ApiError, Client};
 pub use cluster::{Cluster, Crds, Options, Output, Request, Role, Rule, User};
 pub use driver::{Call, Driver, Fault, Method, Settings, Validation};
 pub use kind::Kind;
-pub use program::{Program, free_port};
+pub use program::{Program, free_port, http_get};
 pub use tonic::Code;
 pub use tools::{built, find_tool, repository, tool};
 pub use wait::{Outcome, PATIENCE, stays, until, until_within};

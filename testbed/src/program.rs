@@ -1,6 +1,8 @@
 //! A child process with a log file, which never outlives us.
 
 use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -21,6 +23,14 @@ pub(crate) fn without_proxy(command: &mut Command) -> &mut Command {
         command.env_remove(name);
     }
     command
+}
+
+/// The whole reply to a GET on loopback, if it is a success.
+pub fn http_get(port: u16, path: &str) -> Option<String> {
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?;
+    stream.set_read_timeout(Some(crate::PATIENCE)).ok()?;
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: pod\r\nConnection: close\r\n\r\n").ok()?;
+    io::read_to_string(stream).ok().filter(|reply| reply.starts_with("HTTP/1.1 200"))
 }
 
 /// A handle on a process. It is killed when the last clone is dropped, and started again only when told.

@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use self::report::Report;
-pub use self::report::Waiting;
+pub use self::report::{Fix, Waiting};
 use self::schedule::ScheduleReport;
 use super::api::{Api, Object, raised_at, text};
 use super::connection::Connection;

@@ -10,6 +10,7 @@ use kube::api::PostParams;
 use kube::{Api, Client, Resource, ResourceExt};
 
 use super::record;
+use crate::api::lease;
 
 pub type Labels = std::collections::BTreeMap<String, String>;
 
@@ -24,7 +25,7 @@ pub struct Handle {
 
 impl Handle {
     pub fn new(client: Client, namespace: &str, name: String, labels: Labels, duration: Duration) -> Handle {
-        let identity = record::identity(&gethostname::gethostname().to_string_lossy(), fastrand::u64(..));
+        let identity = lease::identity(&gethostname::gethostname().to_string_lossy(), fastrand::u64(..));
         let (leases, events) = (Api::namespaced(client.clone(), namespace), Api::namespaced(client, namespace));
         Handle { name, identity, labels, duration, leases, events }
     }

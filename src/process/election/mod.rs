@@ -16,7 +16,6 @@ use tracing::{info, warn};
 use self::lease::Handle;
 pub use self::lease::Labels;
 use self::record::Observer;
-pub use self::record::lease_name;
 use super::client::explain;
 use super::exit::Exit;
 

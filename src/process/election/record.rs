@@ -7,25 +7,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
-/// The Lease of the cluster's controller, or of one driver's sidecars.
-pub fn lease_name(driver: Option<&str>) -> String {
-    match driver {
-        // Only a name with capitals differs from the Go sidecar's, which the API server refuses.
-        Some(driver) => sanitise(&format!("external-snapshotter-leader-{driver}")).to_ascii_lowercase(),
-        None => "snapshot-controller-leader".into(),
-    }
-}
-
-/// The host's name is not enough: pods on the host's network share it, and would all believe that they lead.
-pub fn identity(host: &str, nonce: u64) -> String {
-    sanitise(&format!("{host}-{nonce:016x}"))
-}
-
-fn sanitise(text: &str) -> String {
-    let text = text.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    if text.ends_with('-') { text + "X" } else { text }
-}
-
 pub fn holder(spec: &LeaseSpec) -> Option<&str> {
     spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
@@ -77,13 +58,6 @@ mod tests {
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
-    }
-
-    #[test]
-    fn names_are_those_of_the_go_programs_and_always_valid() {
-        assert_eq!(lease_name(Some("hostpath.csi.k8s.io")), "external-snapshotter-leader-hostpath-csi-k8s-io");
-        assert_eq!(lease_name(Some("Acme_SAN.")), "external-snapshotter-leader-acme-san-x");
-        assert_eq!(identity("node.example", 255), "node-example-00000000000000ff");
     }
 
     #[test]

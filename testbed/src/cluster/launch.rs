@@ -97,7 +97,7 @@ pub(super) fn controller_manager(folder: &Path, kubeconfig: &Path) -> Program {
     command.arg("--kubeconfig").arg(kubeconfig);
     command.args([
         "--controllers=garbagecollector,namespace,persistentvolume-binder,pvc-protection,pv-protection,statefulset,\
-         resourcequota",
+         resourcequota,clusterrole-aggregation",
         "--leader-elect=false",
         "--secure-port=0",
         // Tests that share a cluster would queue behind the usual 20 requests a second.

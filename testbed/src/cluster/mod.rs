@@ -27,8 +27,8 @@ pub struct Options {
     /// Log the requests of every user but the administrator.
     pub audit: bool,
     /// Run kube-controller-manager, with its garbage collector, volume binder, PVC and PV protection, and its
-    /// namespace, StatefulSet and ResourceQuota controllers. PVCs then get their volumes from
-    /// [`World::start_provisioner`](crate::World::start_provisioner).
+    /// namespace, StatefulSet, ResourceQuota and ClusterRole aggregation controllers. PVCs then get their volumes
+    /// from [`World::start_provisioner`](crate::World::start_provisioner).
     pub controller_manager: bool,
     /// Let etcd sync to disk and Go collect memory as they do in production, in place of settings that save time.
     pub realistic: bool,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Rule, roles};
 use crate::api::text;
-use crate::{Api, Kind, until};
+use crate::{Api, Kind, repository, until};
 
 #[derive(Clone, Debug)]
 pub struct User {
@@ -52,21 +52,34 @@ impl Cluster {
 
     /// Binds a ClusterRole that exists, and waits until it is in force.
     pub fn bind(&self, user: &User, cluster_role: &str) {
-        self.bind_as(Kind::ClusterRole, user, cluster_role);
+        self.bind_as(Kind::ClusterRoleBinding, Kind::ClusterRole, user, cluster_role);
+    }
+
+    /// Like [`Cluster::bind`], in the user's own namespace alone.
+    pub fn bind_in_namespace(&self, user: &User, cluster_role: &str) {
+        self.bind_as(Kind::RoleBinding, Kind::ClusterRole, user, cluster_role);
+    }
+
+    /// Applies `manifests/rbac/users`, and waits until kube-controller-manager has aggregated its rules.
+    pub fn install_user_roles(&self) {
+        self.kubectl(&["apply", "-k", &repository().join("manifests/rbac/users").to_string_lossy()]).success();
+        for (role, ours) in [("view", "snapwarden-view"), ("edit", "snapwarden-edit"), ("admin", "snapwarden-edit")] {
+            let rule = self.api.get(Kind::ClusterRole, ours)["rules"][0].take();
+            let has_rule = |role: &Value| role["rules"].as_array().is_some_and(|rules| rules.contains(&rule));
+            self.api.wait(Kind::ClusterRole, role, "has our rules", has_rule);
+        }
     }
 
     fn grant_as(&self, kind: Kind, user: &User, rules: &[Rule]) {
         let name = unique_name();
         self.api.within(&user.namespace).create(kind, &name, json!({"rules": roles::to_json(rules)}));
-        self.bind_as(kind, user, &name);
+        let binding = if kind == Kind::Role { Kind::RoleBinding } else { Kind::ClusterRoleBinding };
+        self.bind_as(binding, kind, user, &name);
     }
 
-    fn bind_as(&self, kind: Kind, user: &User, role: &str) {
+    fn bind_as(&self, binding: Kind, kind: Kind, user: &User, role: &str) {
         let api = self.api.within(&user.namespace);
-        let (binding, namespace) = match kind {
-            Kind::Role => (Kind::RoleBinding, user.namespace.as_str()),
-            _ => (Kind::ClusterRoleBinding, ""),
-        };
+        let namespace = if binding.is_namespaced() { user.namespace.as_str() } else { "" };
         let fields = json!({
             "subjects": [{"kind": "ServiceAccount", "namespace": user.namespace, "name": user.account}],
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind.type_meta().1, "name": role},

@@ -149,6 +149,13 @@ impl World {
         user
     }
 
+    /// A new user with a ClusterRole such as `edit` in this namespace only. See [`Cluster::install_user_roles`].
+    pub fn tenant_with_role(&self, cluster_role: &str) -> User {
+        let user = self.new_account();
+        self.cluster.bind_in_namespace(&user, cluster_role);
+        user
+    }
+
     fn new_account(&self) -> User {
         static USERS: AtomicUsize = AtomicUsize::new(1);
         self.cluster.service_account(self.namespace(), &format!("user-{}", USERS.fetch_add(1, Ordering::Relaxed)))

@@ -3,10 +3,12 @@
 mod clone;
 mod conventions;
 mod create;
+mod doctor;
 mod hooks;
 mod list;
 mod recover;
 mod restore;
+mod roles;
 mod schedules;
 mod verify;
 mod why;

@@ -1,27 +1,9 @@
-use std::process::Command;
-
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-use testbed::{Code, Crds, Fault, Kind, Method, Output, Role, World, tool};
+use testbed::{Crds, Kind, World};
 
 use super::*;
 use crate::webhook::{Pair, Webhook};
-
-const MONITORING: &str = "--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=a,alerts.enabled=true";
-
-/// Helm, with none of the user's settings. Without a world it has no cluster.
-fn helm(world: Option<&World>, arguments: &[&str]) -> Output {
-    let home = TempDir::new().unwrap();
-    let mut command = Command::new(tool("helm"));
-    command.env_clear().env("HOME", home.path()).args(arguments).arg("--namespace=kube-system");
-    command.envs(world.map(|world| ("KUBECONFIG", world.cluster.kubeconfig())));
-    Output::of(&mut command)
-}
-
-fn template(values: &[&str]) -> Output {
-    helm(None, &[&["template", "backup", &manifest("chart")], values].concat())
-}
 
 fn install(world: &World, values: &[&str]) {
     let output = helm(Some(world), &[&["upgrade", "--install", "backup", &manifest("chart")], values].concat());
@@ -38,13 +20,13 @@ fn the_charts_controller_works_within_its_roles() {
     let world = empty_cluster();
     install(&world, &["--set=controller.distributedSnapshotting=true"]);
     world.cluster.install_crds(Crds::All);
-    Pod::start(&world, "kube-system", "backup-snapwarden-controller");
+    start_pod(&world, "kube-system", "backup-snapwarden-controller");
     start_sidecar(&world);
     assert_snapshots_work_with_no_request_refused(&world);
 }
 
 #[test]
-fn the_charts_operator_works_within_its_roles_and_serves_what_its_alerts_name() {
+fn the_charts_operator_works_within_its_roles() {
     let world = empty_cluster();
     install(&world, &["--set=operator.enabled=true,controller.enabled=false"]);
     for crd in Crds::Operator.read() {
@@ -52,38 +34,8 @@ fn the_charts_operator_works_within_its_roles_and_serves_what_its_alerts_name() 
         assert_eq!(installed["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
     }
     world.cluster.install(&[Crds::All.read(), Crds::Operator.read()].concat());
-    let pod = Pod::start(&world, "kube-system", "backup-snapwarden-operator");
+    start_pod(&world, "kube-system", "backup-snapwarden-operator");
     assert_schedules_work_with_no_request_refused(&world);
-    assert_serves_what_the_alerts_name(&pod, "snapwarden-schedules");
-}
-
-#[test]
-fn every_series_that_the_alerts_name_is_served() {
-    let world = World::new();
-    let pod = Pod { port: free_port() };
-    let endpoint = format!("--http-endpoint=127.0.0.1:{}", pod.port);
-    world.start(env!("CARGO_BIN_EXE_snapwarden"), Role::Standalone, &[&endpoint, "--restore-drills"]);
-    let class = world.class("class");
-    world.snapshot("stuck", "missing", Some(&class));
-    world.claim("data");
-    world.snapshot("drilled", "data", Some(&class));
-    world.driver.inject(Method::CreateVolume, Fault::fail(Code::InvalidArgument, "cannot restore"));
-    world.patch(Kind::Snapshot, "drilled", json!({"metadata": {"annotations": {"snapwarden.io/drill": "1"}}}));
-    assert_serves_what_the_alerts_name(&pod, "snapwarden");
-}
-
-fn assert_serves_what_the_alerts_name(pod: &Pod, group: &str) {
-    let rendered = objects(&template(&[MONITORING]).success());
-    let mut groups = items(&find(&rendered, "PrometheusRule", "")["spec"]["groups"]);
-    let rules = &groups.find(|each| each["name"] == group).unwrap()["rules"];
-    let words = items(rules).flat_map(|rule| text(&rule["expr"]).split([' ', '\n', '(', ')', '[', '}']));
-    let selectors: Vec<_> = words.filter(|word| word.starts_with("snapwarden_")).collect();
-    assert!(!selectors.is_empty());
-    for selector in selectors {
-        let (name, label) = selector.split_once('{').unwrap_or((selector, ""));
-        let has_series = |page: String| page.lines().any(|line| line.starts_with(name) && line.contains(label));
-        until(&format!("{selector} is served"), || pod.get("/metrics").is_some_and(has_series));
-    }
 }
 
 #[test]

@@ -1,23 +1,11 @@
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-use testbed::{Crds, Output, World, tool};
+use testbed::{Crds, Output, World};
 
 use super::*;
-
-/// Builds a user's overlay, in which `manifests/` is the checkout's folder.
-fn build(kustomization: Value, files: &[(&str, &str)]) -> String {
-    let overlay = TempDir::new().unwrap();
-    symlink(manifest(""), overlay.path().join("manifests")).unwrap();
-    for (name, content) in files.iter().chain([&("kustomization.yaml", kustomization.to_string().as_str())]) {
-        fs::write(overlay.path().join(name), content).unwrap();
-    }
-    Output::of(Command::new(tool("kubectl")).arg("kustomize").arg(overlay.path())).success()
-}
 
 fn apply(world: &World, arguments: &[&str]) {
     world.cluster.kubectl(&[&["apply", "--validate=strict"], arguments].concat()).success();
@@ -28,7 +16,7 @@ fn the_controller_and_a_sidecar_work_within_their_roles() {
     let world = empty_cluster();
     apply(&world, &["--warnings-as-errors", "-k", &manifest("")]);
     world.cluster.install_crds(Crds::All);
-    Pod::start(&world, "kube-system", "snapwarden-controller");
+    start_pod(&world, "kube-system", "snapwarden-controller");
     start_sidecar(&world);
     assert_snapshots_work_with_no_request_refused(&world);
 }
@@ -39,7 +27,7 @@ fn the_operator_works_within_its_roles() {
     world.cluster.install_crds(Crds::All);
     apply(&world, &["--warnings-as-errors", "-k", &manifest("operator")]);
     world.cluster.install_crds(Crds::Operator);
-    Pod::start(&world, "kube-system", "snapwarden-operator");
+    start_pod(&world, "kube-system", "snapwarden-operator");
     assert_schedules_work_with_no_request_refused(&world);
 }
 
@@ -49,7 +37,7 @@ fn standalone_works_within_its_role_in_a_drivers_pod() {
     apply(&world, &["-f", &manifest("crds")]);
     apply(&world, &["-k", &manifest("examples/driver")]);
     world.cluster.install_crds(Crds::All);
-    Pod::start(&world, "disk-driver", "disk-controller");
+    start_pod(&world, "disk-driver", "disk-controller");
     assert_snapshots_work_with_no_request_refused(&world);
 }
 

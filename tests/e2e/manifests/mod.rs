@@ -1,21 +1,49 @@
 //! What is in `manifests/`, applied to a real API server.
 //!
-//! There is no kubelet, so [`Pod`] plays its part: it runs a Deployment's container with the arguments, the
+//! There is no kubelet, so [`start_pod`] plays its part: it runs a Deployment's container with the arguments, the
 //! ServiceAccount and the probes that the cluster holds.
 
 mod chart;
 mod kustomize;
+mod monitoring;
+mod pod_security;
+mod values;
 
 use std::fs;
-use std::io::{self, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::{Crds, Kind, Options, PATIENCE, World, free_port, repository, until};
+use tempfile::TempDir;
+use testbed::{Crds, Kind, Options, Output, World, free_port, http_get, repository, tool, until};
 
 fn manifest(name: &str) -> String {
     repository().join("manifests").join(name).display().to_string()
+}
+
+const MONITORING: &str = "--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=a,alerts.enabled=true";
+
+/// Helm, with none of the user's settings. Without a world it has no cluster.
+fn helm(world: Option<&World>, arguments: &[&str]) -> Output {
+    let home = TempDir::new().unwrap();
+    let mut command = Command::new(tool("helm"));
+    command.env_clear().env("HOME", home.path()).args(arguments).arg("--namespace=kube-system");
+    command.envs(world.map(|world| ("KUBECONFIG", world.cluster.kubeconfig())));
+    Output::of(&mut command)
+}
+
+fn template(values: &[&str]) -> Output {
+    helm(None, &[&["template", "backup", &manifest("chart")], values].concat())
+}
+
+/// Builds a user's overlay, in which `manifests/` is the checkout's folder.
+fn build(kustomization: Value, files: &[(&str, &str)]) -> String {
+    let overlay = TempDir::new().unwrap();
+    symlink(manifest(""), overlay.path().join("manifests")).unwrap();
+    for (name, content) in files.iter().chain([&("kustomization.yaml", kustomization.to_string().as_str())]) {
+        fs::write(overlay.path().join(name), content).unwrap();
+    }
+    Output::of(Command::new(tool("kubectl")).arg("kustomize").arg(overlay.path())).success()
 }
 
 fn empty_cluster() -> World {
@@ -94,47 +122,32 @@ fn assert_cert_manager_serves_the_webhook(objects: &[Value]) {
     assert_eq!(*issuer(authority), json!({"selfSigned": {}}));
 }
 
-struct Pod {
-    port: u16,
-}
+/// Runs the Deployment's last container, and waits until its probes pass.
+fn start_pod(world: &World, namespace: &str, deployment: &str) {
+    let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}");
+    let spec = world.request("GET", &path, Value::Null).unwrap()["spec"]["template"]["spec"].take();
+    let container = items(&spec["containers"]).last().unwrap();
+    let (declared, port) = (&container["ports"][0], free_port());
+    let user = world.cluster.service_account(namespace, text(&spec["serviceAccountName"]));
 
-impl Pod {
-    /// Runs the Deployment's last container, and waits until its probes pass.
-    fn start(world: &World, namespace: &str, deployment: &str) -> Pod {
-        let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}");
-        let spec = world.request("GET", &path, Value::Null).unwrap()["spec"]["template"]["spec"].take();
-        let container = items(&spec["containers"]).last().unwrap();
-        let (declared, pod) = (&container["ports"][0], Pod { port: free_port() });
-        let user = world.cluster.service_account(namespace, text(&spec["serviceAccountName"]));
-
-        let mut command = Command::new(env!("CARGO_BIN_EXE_snapwarden"));
-        for argument in items(&container["args"]).map(text) {
-            command.arg(match argument.split_once('=') {
-                Some(("--http-endpoint", address)) => {
-                    assert_eq!(address, format!(":{}", declared["containerPort"]));
-                    format!("--http-endpoint=127.0.0.1:{}", pod.port)
-                }
-                Some(("--csi-address", _)) => format!("--csi-address={}", world.driver.socket().display()),
-                Some(("--config", file)) => format!("--config={}", mount(world, namespace, &spec, file)),
-                _ => argument.into(),
-            });
-        }
-        command.arg("--kubeconfig").arg(user.kubeconfig).env("POD_NAMESPACE", namespace);
-        world.run(command);
-
-        for probe in ["livenessProbe", "readinessProbe"].into_iter().filter_map(|probe| container.get(probe)) {
-            assert_eq!(probe["httpGet"]["port"], declared["name"]);
-            until(&format!("{deployment} passes {probe}"), || pod.get(text(&probe["httpGet"]["path"])));
-        }
-        pod
+    let mut command = Command::new(env!("CARGO_BIN_EXE_snapwarden"));
+    for argument in items(&container["args"]).map(text) {
+        command.arg(match argument.split_once('=') {
+            Some(("--http-endpoint", address)) => {
+                assert_eq!(address, format!(":{}", declared["containerPort"]));
+                format!("--http-endpoint=127.0.0.1:{port}")
+            }
+            Some(("--csi-address", _)) => format!("--csi-address={}", world.driver.socket().display()),
+            Some(("--config", file)) => format!("--config={}", mount(world, namespace, &spec, file)),
+            _ => argument.into(),
+        });
     }
+    command.arg("--kubeconfig").arg(user.kubeconfig).env("POD_NAMESPACE", namespace);
+    world.run(command);
 
-    /// The whole reply, if it is a success.
-    fn get(&self, path: &str) -> Option<String> {
-        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).ok()?;
-        stream.set_read_timeout(Some(PATIENCE)).ok()?;
-        write!(stream, "GET {path} HTTP/1.1\r\nHost: pod\r\nConnection: close\r\n\r\n").ok()?;
-        io::read_to_string(stream).ok().filter(|reply| reply.starts_with("HTTP/1.1 200"))
+    for probe in ["livenessProbe", "readinessProbe"].into_iter().filter_map(|probe| container.get(probe)) {
+        assert_eq!(probe["httpGet"]["port"], declared["name"]);
+        until(&format!("{deployment} passes {probe}"), || http_get(port, text(&probe["httpGet"]["path"])));
     }
 }
 

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use testbed::{Crds, Kind, Options, Program, Role, World, built, repository};
+use testbed::{Crds, Kind, Options, Program, Role, World, built, free_port, repository};
 
 pub const PVC: &str = "data";
 
 pub struct Playground {
     pub world: World,
     snapwarden: Program,
+    /// Where `standalone` and the operator serve `/metrics`.
+    endpoints: [String; 2],
 }
 
 impl Playground {
@@ -21,14 +23,16 @@ impl Playground {
             "Starting etcd, kube-apiserver, a CSI driver, `snapwarden standalone` and the operator on loopback..."
         );
         let world = World::private(Options { audit: false, controller_manager: true, ..Options::default() });
-        let snapwarden = world.start(&binary, Role::Standalone, &["--restore-drills"]);
+        let endpoints = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+        let [of_standalone, of_operator] = endpoints.each_ref().map(|it| ["--leader-election", "--http-endpoint", it]);
+        let snapwarden = world.start(&binary, Role::Standalone, &[&of_standalone[..], &["--restore-drills"]].concat());
         world.cluster.install_crds(Crds::Operator);
-        world.start(&binary, Role::Operator, &[]);
+        world.start(&binary, Role::Operator, &of_operator);
         world.start_provisioner();
         let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
         world.create(Kind::StorageClass, "standard", json!({"metadata": default, "provisioner": world.driver.name()}));
         world.pending_claim(PVC, json!({"spec": {"storageClassName": "standard"}}));
-        Ok(Self { world, snapwarden })
+        Ok(Self { world, snapwarden, endpoints })
     }
 
     /// Returns the directory that a pod would have mounted.
@@ -61,6 +65,7 @@ pub fn run() -> Result<()> {
     std::fs::write(&class, playground.default_class())?;
     world.kubectl(&["apply", "-f", &class.to_string_lossy()]).success();
     world.default_class(Kind::GroupClass, "standard");
+    world.cluster.install_user_roles();
     println!(
         "
 The cluster is up, with default classes for the driver {driver}. In another terminal:
@@ -72,11 +77,22 @@ The cluster is up, with default classes for the driver {driver}. In another term
   kubectl create volumesnapshot first --pvc {PVC} --wait
   kubectl volumesnapshot list
   kubectl volumesnapshot restore first --to copy --wait
+  kubectl volumesnapshot doctor
+
+  curl http://{standalone}/metrics    # standalone
+  curl http://{operator}/metrics    # the operator
+
+That is the administrator. To be a tenant, with the role `edit` in one namespace:
+
+  export KUBECONFIG='{tenant}'
 
 The driver's storage and snapwarden's log are in {folder}.
 Ctrl-C stops everything and removes it.",
         driver = world.driver.name(),
         kubeconfig = world.kubeconfig().display(),
+        tenant = world.tenant_with_role("edit").kubeconfig.display(),
+        standalone = playground.endpoints[0],
+        operator = playground.endpoints[1],
         plugins = built().display(),
         tools = testbed::tool("kubectl").parent().unwrap_or(repository()).display(),
         volume = playground.volume_folder(PVC).display(),

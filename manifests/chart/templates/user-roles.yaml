@@ -1,0 +1,12 @@
+{{- if include "snapwarden.enabled" (list . "userRoles") }}
+{{- range $file := list "view" "edit" "classes" "classes-binding" }}
+{{- $object := $.Files.Get (printf "files/rbac/users/%s.yaml" $file) | fromYaml }}
+{{- $metadata := include "snapwarden.metadata" (list $ (trimSuffix "-binding" $file)) | fromYaml }}
+{{- $_ := mergeOverwrite $object.metadata (omit $metadata "namespace") }}
+{{- with $object.roleRef }}
+{{- $_ := set . "name" $metadata.name }}
+{{- end }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
