@@ -129,6 +129,14 @@ fn troubleshooting() {
 }
 
 #[test]
+fn doctor() {
+    let world = cluster();
+    start(&world, Role::Standalone, &["--leader-election"]);
+    world.create(Kind::Class, "disk", json!({"driver": world.driver.name(), "deletionPolicy": "Delete"}));
+    Guide::open(&world, "docs/doctor.md").finish();
+}
+
+#[test]
 fn drills() {
     let world = cluster();
     apply_example(&world, "classes.yaml");
