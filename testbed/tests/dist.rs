@@ -50,10 +50,10 @@ fn a_tenant_works_on_the_playground_from_the_unpacked_archive_alone() {
             tar -xzf snapwarden-*.tar.gz
             cd snapwarden-*/
             PATH=$PWD:$PATH
-            kubectl create volumesnapshot monday --pvc data --wait
-            kubectl create snapshotschedule nightly --schedule @yearly --all --keep-daily 7
-            kubectl volumesnapshot run nightly --wait
-            kubectl volumesnapshot restore monday --to copy --wait
+            kubectl create volumesnapshot first --pvc data --wait
+            kubectl create snapshotschedule yearly --schedule @yearly --all --keep-daily 7
+            kubectl volumesnapshot run yearly --wait
+            kubectl volumesnapshot restore first --to copy --wait
             kubectl volumesnapshot list
             {administrator}
             kubectl volumesnapshot doctor
@@ -63,6 +63,12 @@ fn a_tenant_works_on_the_playground_from_the_unpacked_archive_alone() {
     assert_eq!(listed.lines().filter(|line| line.split_whitespace().nth(1) == Some("ready")).count(), 2, "{listed}");
     assert!(listed.contains("persistentvolumeclaim/copy is bound"), "{listed}");
     assert!(listed.contains("Errors: 0. Warnings: 0. Skipped: 0."), "{listed}");
+
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    let jobs: Vec<&str> = readme.lines().filter_map(|row| row.split_once(") | `")?.1.strip_suffix("` |")).collect();
+    assert!(jobs.len() >= 10, "{jobs:?}");
+    let setup = "cd snapwarden-*/; PATH=$PWD:$PATH; kubectl create namespace staging";
+    shell(folder, &format!("{administrator}\n{setup}\n{}", jobs.join("\n")));
 
     let ports: Vec<u16> = lines("curl ").map(|line| line.split([':', '/']).nth(4).unwrap().parse().unwrap()).collect();
     for (port, metric) in [(ports[0], "snapwarden_snapshots{"), (ports[1], "snapwarden_schedule_ready{")] {
