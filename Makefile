@@ -25,7 +25,7 @@ upgrade-test: tools ## Upgrade from the first release and roll back to it, with 
 	release=$${RELEASE_BIN:-$$(scripts/build-first-release)} && \
 	  RELEASE_BIN=$$release $(CARGO) test --workspace --test e2e -- --ignored upgrade::
 
-demo: control-plane ## Take, explain, verify, restore, delete and schedule snapshots on a throwaway cluster
+demo: control-plane ## Take, explain, verify, restore, roll back, delete and schedule snapshots on a throwaway cluster
 playground: control-plane ## Leave that cluster running for your own kubectl
 demo playground:
 	$(CARGO) build --workspace

@@ -42,6 +42,7 @@ pub struct Metrics {
     oldest_wait: Labelled<Labels<2>, Seconds>,
     orphans: Gauge,
     drills: Labelled<Labels<1>, Counter>,
+    rollbacks: Labelled<Labels<1>, Counter>,
     unsettled: Counter,
     dropped_events: Counter,
     depth: Labelled<Labels<1>, Gauge>,
@@ -61,11 +62,11 @@ impl Metrics {
             }
             metric
         }
-        let (r, c, s) = (registry, role.binds(), role.calls());
+        let (r, c, s, o) = (registry, role.binds(), role.calls(), role == Role::Operator);
         let operations = Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
         let queue_times = || Histograms::new_with_constructor(|| Histogram::new(QUEUE_BUCKETS));
         let metrics = Metrics {
-            schedules: if role == Role::Operator { ScheduleMetrics::register(r) } else { <_>::default() },
+            schedules: if o { ScheduleMetrics::register(r) } else { <_>::default() },
             operations: add(
                 r,
                 c,
@@ -81,10 +82,11 @@ impl Metrics {
                 <_>::default(),
             ),
             snapshots: add(r, c, "snapwarden_snapshots", "Snapshots by state", <_>::default()),
-            waiting: add(r, c, "snapwarden_waiting", "Snapshots by what they wait for", <_>::default()),
-            oldest_wait: add(r, c, "snapwarden_oldest_wait_seconds", "Age of the oldest wait", <_>::default()),
+            waiting: add(r, c || o, "snapwarden_waiting", "Objects by what they wait for", <_>::default()),
+            oldest_wait: add(r, c || o, "snapwarden_oldest_wait_seconds", "Age of the oldest wait", <_>::default()),
             orphans: add(r, c, "snapwarden_orphaned_contents", "Contents whose snapshot is gone", <_>::default()),
             drills: add(r, c && s, "snapwarden_restore_drills", "Restore drills by result", <_>::default()),
+            rollbacks: add(r, o, "snapwarden_rollbacks", "Rollbacks by result", <_>::default()),
             unsettled: add(r, s, "snapwarden_unsettled_deletions", "Deletions that may have left data", <_>::default()),
             dropped_events: add(r, true, "snapwarden_events_dropped", "Events that were not delivered", <_>::default()),
             depth: add(r, s, "workqueue_depth", "Contents that are due to be planned", <_>::default()),
@@ -98,6 +100,9 @@ impl Metrics {
         // A counter that starts at zero lets `increase()` see its first rise.
         for result in ["passed", "failed", "skipped"] {
             metrics.drills.get_or_create(&[("result", result)]).inc_by(0);
+        }
+        for result in ["succeeded", "failed"] {
+            metrics.rollbacks.get_or_create(&[("result", result)]).inc_by(0);
         }
         metrics
     }
@@ -113,13 +118,15 @@ impl Metrics {
 
     pub(super) fn count_event(&self, event: &Event) {
         self.unsettled.inc_by((event.reason == Event::UNSETTLED).into());
-        let result = match event.reason.as_str() {
-            Event::DRILL_PASSED => "passed",
-            Event::DRILL_FAILED => "failed",
-            Event::DRILL_SKIPPED => "skipped",
+        let (counters, result) = match event.reason.as_str() {
+            Event::DRILL_PASSED => (&self.drills, "passed"),
+            Event::DRILL_FAILED => (&self.drills, "failed"),
+            Event::DRILL_SKIPPED => (&self.drills, "skipped"),
+            Event::ROLLBACK_SUCCEEDED => (&self.rollbacks, "succeeded"),
+            Event::ROLLBACK_FAILED => (&self.rollbacks, "failed"),
             _ => return,
         };
-        self.drills.get_or_create(&[("result", result)]).inc();
+        counters.get_or_create(&[("result", result)]).inc();
     }
 
     pub(super) fn event_dropped(&self) {
@@ -214,7 +221,7 @@ impl Counts {
         }
         match (kind, waiting) {
             // The other waits of a content show on its snapshot too. A refusal shows only where it happens.
-            (Kind::Snapshot(_), Some((wait, age))) | (_, Some((wait @ Wait::Refused { .. }, age))) => {
+            (Kind::Snapshot(_) | Kind::Rollback, Some((wait, age))) | (_, Some((wait @ Wait::Refused { .. }, age))) => {
                 let (count, oldest) = self.waits.entry((kind, wait.name())).or_default();
                 (*count, *oldest) = (*count + 1, age.max(*oldest));
             }

@@ -61,11 +61,11 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
     let (command, arguments) = matches.subcommand()?;
     let family = if command == "create-group" { Family::Group } else { Family::Single };
     let kinds = match (flag, command) {
-        (Some("--pvc"), _) => vec![Kind::Pvc],
+        (Some("--pvc" | "--from-claim"), _) | (Some("--to"), "rollback") => vec![Kind::Pvc],
         (Some("--class"), _) => vec![Kind::Class(family)],
         (Some("--from-content"), _) => vec![Kind::Content(family)],
         (Some("--storage-class"), _) => vec![Kind::StorageClass],
-        (None, "why" | "export" | "restore" | "verify") if !arguments.contains_id("name") => {
+        (None, "why" | "export" | "restore" | "rollback" | "verify") if !arguments.contains_id("name") => {
             Family::ALL.map(Kind::Snapshot).into()
         }
         (None, "run" | "retention") if !arguments.contains_id("name") => target::SCHEDULES.into(),

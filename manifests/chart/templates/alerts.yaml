@@ -25,8 +25,8 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A snapshot has waited for a long time.
-            description: 'A {{ `{{ $labels.kind }} has waited {{ $value | humanizeDuration }} ({{ $labels.reason }})` }}. See `kubectl volumesnapshot why`.'
+            summary: A snapshot or a rollback has waited for a long time.
+            description: 'A {{ `{{ $labels.kind }} has waited {{ $value | humanizeDuration }} ({{ $labels.reason }})` }}. See `kubectl volumesnapshot why`, or a rollback''s status.'
         - alert: SnapwardenWatchFailing
           # A replica that has given up its Lease may try again, so the gauge can drop to 0 for a moment.
           expr: max by (namespace, pod) (max_over_time(snapwarden_failing_watches[2m])) > 0

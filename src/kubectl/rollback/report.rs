@@ -71,7 +71,8 @@ impl Report<'_> {
         self.say(format!("The previous volume of {claim} {tense} kept as the PVC {previous}."))?;
         let undo = self.kubectl(&["volumesnapshot", "rollback", "--from-claim", previous, "--to", claim]);
         self.say(format!("  To undo:       {undo}"))?;
-        self.say(format!("  To delete it:  {}", self.kubectl(&["delete", "pvc", previous])))
+        self.say(format!("  To delete it:  {}", self.kubectl(&["delete", "pvc", previous])))?;
+        self.say("  On some storage, deleting a volume also deletes its snapshots.".into())
     }
 
     fn kubectl(&self, words: &[&str]) -> String {

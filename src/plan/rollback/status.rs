@@ -60,8 +60,8 @@ pub(super) fn end(rollback: &Rollback) -> Flow {
     if let Some(outcome) = status.outcome.filter(|outcome| status.phase != Some(*outcome)) {
         let message = status.message.as_deref().unwrap_or_default();
         let event = match outcome {
-            Phase::Succeeded => Event::normal(meta, "RollbackSucceeded", message),
-            Phase::Running | Phase::Failed => Event::warning(meta, "RollbackFailed", message),
+            Phase::Succeeded => Event::normal(meta, Event::ROLLBACK_SUCCEEDED, message),
+            Phase::Running | Phase::Failed => Event::warning(meta, Event::ROLLBACK_FAILED, message),
         };
         let write = Patch::of(meta).status("phase", json!(outcome)).to("end the rollback");
         first(write.map(|write| write.with_events([event])))?;

@@ -141,6 +141,8 @@ impl Event {
     pub const DRILL_FAILED: &str = "RestoreDrillFailed";
     pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
     pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
+    pub const ROLLBACK_SUCCEEDED: &str = "RollbackSucceeded";
+    pub const ROLLBACK_FAILED: &str = "RollbackFailed";
 
     /// Whether this event is the last trace of something that may be left on the storage. Such an event is raised when
     /// its write is sent, because after a lost response or a crash no object is left to raise it again.

@@ -20,7 +20,11 @@ use crate::common::start;
 /// A cluster of its own, because the guides create cluster-scoped objects with fixed names. It has the driver
 /// `disk.example.com`, the StorageClass `disk`, and the bound PVCs `data` and `wal` with the label `app=database`.
 fn cluster() -> World {
-    let mut world = World::private(Options { audit: false, ..Options::default() });
+    cluster_with(Options::default())
+}
+
+fn cluster_with(options: Options) -> World {
+    let mut world = World::private(Options { audit: false, ..options });
     let folder = world.folder().join("disk");
     fs::create_dir(&folder).unwrap();
     world.driver = Driver::on_disk("disk.example.com", &folder);
@@ -103,6 +107,38 @@ fn schedules() {
     }
     guide.finish();
     assert!(world.list(Kind::Snapshot).iter().all(|it| it["metadata"]["ownerReferences"].is_null()));
+}
+
+#[test]
+fn rollback() {
+    let world = cluster_with(Options { controller_manager: true, ..Options::default() });
+    world.cluster.install_crds(Crds::Operator);
+    apply_example(&world, "classes.yaml");
+    start(&world, Role::Standalone, &[]);
+    start(&world, Role::Operator, &[]);
+    let labels = json!({"app": "database"});
+    let volumes = ["data", "wal"].map(|pvc| json!({"name": pvc, "persistentVolumeClaim": {"claimName": pvc}}));
+    let spec = json!({"containers": [{"name": "db", "image": "db"}], "volumes": volumes});
+    let set = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
+    world.create(Kind::StatefulSet, "database", json!({"spec": set}));
+    world.wait(Kind::Pod, "database-0", "exists", |_| true);
+
+    let file = || world.driver.volume_folder(&world.volume_handle("data")).join("file");
+    fs::write(file(), "monday").unwrap();
+    world.snapshot("monday", "data", None);
+    world.ready(Kind::Snapshot, "monday");
+    fs::write(file(), "last night").unwrap();
+    world.group("nightly", "database", None);
+    world.ready(Kind::Group, "nightly");
+    fs::write(file(), "damaged").unwrap();
+
+    let mut guide = Guide::open(&world, "docs/rollback.md");
+    guide.run_up_to("--from-claim");
+    assert_eq!(fs::read_to_string(file()).unwrap(), "monday");
+    guide.run_up_to("kubectl apply");
+    assert_eq!(fs::read_to_string(file()).unwrap(), "damaged");
+    guide.finish();
+    assert_eq!(fs::read_to_string(file()).unwrap(), "last night");
 }
 
 #[test]

@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// What differs from run to run: uids, hashes, timestamps and ages.
+/// What differs from run to run: uids, hashes, timestamps, ages, and the names that a rollback makes up.
 static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     let uid = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
     let timestamp = r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z| UTC)|\w{3} \w{3} +\d+ [\d:]{8} \d{4}";
-    Regex::new(&format!(r"{uid}|[0-9a-f]{{16,64}}|{timestamp}|\b(\d+[smhd])+\b")).unwrap()
+    let rollback = r"-rollback-[0-9a-f]+|-before-\d{8}-\d{4}(-\d+)?";
+    Regex::new(&format!(r"{uid}|[0-9a-f]{{16,64}}|{timestamp}|{rollback}|\b(\d+[smhd])+\b")).unwrap()
 });
 
 #[derive(Default)]

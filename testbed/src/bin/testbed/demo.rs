@@ -1,10 +1,10 @@
-//! Takes, restores and deletes one snapshot with the real kubectl, then runs a schedule, and checks each step.
+//! Takes, restores, rolls back to and deletes one snapshot with kubectl, then runs a schedule, and checks each step.
 
 use std::fs;
 use std::io::{IsTerminal, stdout};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use testbed::{Kind, Method, World};
 
 use crate::playground::{PVC, Playground};
@@ -48,7 +48,7 @@ pub fn run() -> Result<()> {
     world.ready(Kind::Snapshot, SNAPSHOT);
     ensure!(kubectl(world, "volumesnapshot list")?.contains(SNAPSHOT), "`list` does not show the snapshot");
 
-    step("Change the file. The snapshot still has the old bytes");
+    step("Damage the file. The snapshot still has the old bytes");
     write(&file, NEW)?;
     let stored = world.driver.snapshot_folder(&world.snapshot_handle(SNAPSHOT));
     expect_file(&stored.join(FILE), OLD)?;
@@ -62,7 +62,15 @@ pub fn run() -> Result<()> {
     kubectl(world, &format!("volumesnapshot restore {SNAPSHOT} --to restored --wait"))?;
     expect_file(&playground.volume_folder("restored").join(FILE), OLD)?;
 
-    step("Delete it. Nothing is left on the cluster or on the storage");
+    step("Roll the damaged PVC back. It keeps its name, and its damaged volume is kept under another");
+    kubectl(world, &format!("volumesnapshot rollback {SNAPSHOT} --yes --wait"))?;
+    expect_file(&playground.volume_folder(PVC).join(FILE), OLD)?;
+    let rollbacks = world.list(Kind::Rollback);
+    let previous = rollbacks.first().and_then(|rollback| rollback["status"]["claims"][0]["previous"].as_str());
+    let previous = previous.context("the rollback names no PVC with the previous volume")?;
+    expect_file(&playground.volume_folder(previous).join(FILE), NEW)?;
+
+    step("Delete the snapshot. Nothing of it is left on the cluster or on the storage");
     kubectl(world, &format!("delete volumesnapshot {SNAPSHOT} --timeout=60s"))?;
     world.nothing_left();
     kubectl(world, "get volumesnapshots,volumesnapshotcontents")?;

@@ -77,6 +77,7 @@ The cluster is up, with default classes for the driver {driver}. In another term
   kubectl create volumesnapshot first --pvc {PVC} --wait
   kubectl volumesnapshot list
   kubectl volumesnapshot restore first --to copy --wait
+  kubectl volumesnapshot rollback first --wait
   kubectl volumesnapshot doctor
 
   curl http://{standalone}/metrics    # standalone
