@@ -18,7 +18,7 @@ help: ## Show this list
 
 test: tools ## Run every test
 	$(CARGO) test --workspace
-	$(SIMULATE) two_faults
+	$(SIMULATE) two_faults any_one_disturbance
 
 upgrade-test: tools ## Upgrade from the first release and roll back to it, with work in flight
 	$(CARGO) test --workspace --test e2e --no-run
@@ -40,7 +40,7 @@ bench-schedule: control-plane ## Measure what a schedule of 300 and of 3,000 PVC
 	$(TARGET)/release/testbed bench-schedule $(ARGS)
 
 placements: ## Run the simulator on every placement of two faults
-	$(SIMULATE) two_faults
+	$(SIMULATE) two_faults any_one_disturbance
 
 soak: ## Run the simulator on a million seeds
 	SOAK_START=$(SOAK_START) SOAK_SEEDS=$(SOAK_SEEDS) $(SIMULATE) soak

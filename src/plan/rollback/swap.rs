@@ -29,7 +29,8 @@ fn record_one(view: &View, rollback: &RollbackRef, target: &Target, new: Bound) 
     let manifest = manifest::for_target(view, target)?;
     let is_copy = matches!(target.origin, Origin::Snapshot(_));
     // If an admin has protected the PVC's data with `Retain`, its new volume needs the same protection.
-    let inherits_retain = is_copy && target.volume.is_some_and(|old| old.policy == ReclaimPolicy::Retain);
+    let own_policy = |old: &Pv| old.swap.as_ref().map_or(old.policy, |record| record.policy);
+    let inherits_retain = is_copy && target.volume.map(own_policy) == Some(ReclaimPolicy::Retain);
     let incoming = Incoming {
         replaces: target.replaced().map(|pvc| manifest::former(view, pvc)).transpose()?,
         metadata: manifest.metadata,

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use snapwarden::api::Key;
 use snapwarden::plan::Action;
 
+pub use self::fixtures::named;
 pub use self::other_programs::PROVISIONER_ANNOTATION;
 pub use self::users::FOREIGN_FINALIZER;
 use crate::check::CheckResult;
@@ -26,7 +27,7 @@ impl World<'_> {
     }
 
     fn create(&mut self, key: &Key, body: Value) -> CheckResult {
-        self.write(key, Action::Create, fixtures::named(key, body))
+        self.write(key, Action::Create, named(key, body))
     }
 
     pub fn delete(&mut self, key: &Key) -> CheckResult {

@@ -140,7 +140,7 @@ impl Api {
         if action == Action::PatchStatus {
             put(&mut new, "spec", old.value["spec"].clone());
             // Only a custom resource keeps its metadata out of reach of the status subresource.
-            if old.key.kind.family().is_some() {
+            if !matches!(old.key.kind, Kind::Pvc | Kind::Pv) {
                 put(&mut new, "metadata", old.value["metadata"].clone());
             }
         } else {

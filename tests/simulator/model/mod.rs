@@ -1,6 +1,7 @@
-//! Models of the API server and of the CSI drivers.
+//! Models of the API server, the volume binder and the CSI drivers.
 
 pub mod api;
+pub mod binder;
 pub mod driver;
 pub mod layout;
 pub mod object;

@@ -10,9 +10,8 @@ use std::time::Duration;
 use snapwarden::api::{Kind, Time};
 use snapwarden::plan::Role;
 
-use self::process::Event;
-pub use self::process::Process;
-pub use self::serve::{Message, Payload};
+pub use self::process::{Event, Process};
+pub use self::serve::{Message, Payload, as_reply};
 use crate::check::{CheckResult, History, ensure};
 use crate::model::api::Api;
 use crate::model::driver::{Driver, Snapshot};
@@ -271,6 +270,6 @@ impl<'c> World<'c> {
     }
 }
 
-fn time_of_day(clock: Duration) -> Time {
+pub fn time_of_day(clock: Duration) -> Time {
     Time::from_timestamp_nanos(2_000_000_000 * 1_000_000_000) + clock
 }

@@ -80,6 +80,7 @@ impl Process {
         let families = Family::ALL.into_iter().filter(|family| *family == Family::Single || config.groups);
         let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
         let kinds = kinds.chain([Kind::Pvc, Kind::Pv]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
+        let kinds = kinds.chain((role == Role::Operator).then_some(Kind::Rollback));
         let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
         let kinds: Vec<Kind> = kinds.chain((role.binds() && backend.node.is_some()).then_some(Kind::Node)).collect();
         let watch = |&kind: &Kind| {

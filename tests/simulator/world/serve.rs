@@ -174,15 +174,7 @@ impl World<'_> {
             Ok(Reply::Object(object)) if object.is_content() => process.confirmed.insert(key.clone(), object.clone()),
             _ => process.confirmed.remove(key),
         };
-        let reply = match &response {
-            Ok(Reply::Object(object)) => Ok(&*object.text),
-            Ok(Reply::List(list)) => Ok(&**list),
-            Ok(Reply::Deleted) => Ok(r#"{"kind":"Status","status":"Success"}"#),
-            Err(Refusal::NotFound) => Err(ApiError::NotFound),
-            Err(Refusal::Conflict) => Err(ApiError::Conflict),
-            Err(Refusal::Invalid) => Err(ApiError::Refused(API_ERROR_TEXT.into())),
-        };
-        process.machine.replied(request_id, reply);
+        process.machine.replied(request_id, as_reply(&response));
     }
 
     pub(super) fn execute_request(&mut self, request: Request) -> CheckResult<Response> {
@@ -218,5 +210,17 @@ impl World<'_> {
         }
         self.check_storage()?;
         Ok(outcome)
+    }
+}
+
+/// What the machine is told of `response`.
+pub fn as_reply(response: &Response) -> Result<&str, ApiError> {
+    match response {
+        Ok(Reply::Object(object)) => Ok(&*object.text),
+        Ok(Reply::List(list)) => Ok(&**list),
+        Ok(Reply::Deleted) => Ok(r#"{"kind":"Status","status":"Success"}"#),
+        Err(Refusal::NotFound) => Err(ApiError::NotFound),
+        Err(Refusal::Conflict) => Err(ApiError::Conflict),
+        Err(Refusal::Invalid) => Err(ApiError::Refused(API_ERROR_TEXT.into())),
     }
 }
