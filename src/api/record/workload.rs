@@ -121,6 +121,7 @@ pub struct CoreEvent {
     pub meta: Meta,
     /// The uid of the object that it is about.
     pub about: Option<Str>,
+    pub reason: Str,
     pub message: Str,
 }
 
@@ -129,6 +130,7 @@ pub struct CoreEvent {
 struct RawEvent {
     metadata: RawMeta,
     involved_object: InvolvedObject,
+    reason: Option<Str>,
     message: Option<String>,
 }
 
@@ -139,8 +141,9 @@ struct InvolvedObject {
 
 impl CoreEvent {
     pub(super) fn decode(json: &str) -> Result<CoreEvent, DecodeError> {
-        let RawEvent { mut metadata, involved_object, message } = serde_json::from_str(json)?;
+        let RawEvent { mut metadata, involved_object, reason, message } = serde_json::from_str(json)?;
         let message: String = message.unwrap_or_default().chars().take(MAX_MESSAGE_CHARS).collect();
-        Ok(CoreEvent { meta: metadata.reduce(Kind::Event)?, about: involved_object.uid, message: message.into() })
+        let (meta, reason) = (metadata.reduce(Kind::Event)?, reason.unwrap_or_default());
+        Ok(CoreEvent { meta, about: involved_object.uid, reason, message: message.into() })
     }
 }

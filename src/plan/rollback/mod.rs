@@ -3,7 +3,7 @@
 //! | Stage | File | If it fails here |
 //! |---|---|---|
 //! | Find the PVCs, and check that no pod or other rollback has them | `targets.rs`, `pods.rs` | Nothing has changed |
-//! | Restore each snapshot to a temporary PVC | `restore.rs`, `placement.rs` | The temporary PVCs are deleted |
+//! | Restore each snapshot to a temporary PVC | `restore.rs`, `placement.rs`, `provisioning.rs` | The temporary PVCs are deleted |
 //! | Protect both PVs, reserve the new one for the name, and delete the old PVC | `swap.rs` | `undo.rs` |
 //! | Make the new PVCs, and give the PVs their reclaim policies back | `finish.rs` | It does not fail; it waits |
 //!
@@ -15,6 +15,7 @@ mod manifest;
 mod names;
 mod placement;
 mod pods;
+mod provisioning;
 mod restore;
 mod status;
 mod swap;

@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use serde_json::json;
 
 use super::failure::{Checked, Failure};
+use super::provisioning::{self, Progress};
 use super::targets::{Bound, Origin, Target, fail_on, volume_of};
 use super::{manifest, names, placement};
 use crate::api::record::{CoreEvent, Rollback};
@@ -14,12 +15,6 @@ use crate::plan::types::{Draft, Flow, Selection, View, Wait, Write, first};
 
 /// How often a Pending PVC's events are read.
 const POLL: TimeDelta = TimeDelta::seconds(5);
-/// How long an error of the provisioner may last. Errors such as a rate limit pass by themselves.
-const ERROR_LIMIT: TimeDelta = TimeDelta::seconds(30);
-/// With these gRPC codes, external-provisioner takes the restore to be still under way.
-const IN_PROGRESS: [&str; 4] = ["DeadlineExceeded", "Aborted", "Unavailable", "Canceled"];
-/// With these, CSI says that the same request will never succeed.
-const FINAL: [&str; 4] = ["InvalidArgument", "NotFound", "OutOfRange", "Unimplemented"];
 
 /// The PVC and PV with the target's new data.
 pub(super) fn new_volume<'a>(view: &View<'a>, rollback: &Rollback, target: &Target<'a>) -> Checked<Bound<'a>> {
@@ -77,26 +72,17 @@ fn create(view: &View, rollback: &Rollback, target: &Target, snapshot: &Snapshot
         .to("create the PVC to restore to"))
 }
 
-/// A provisioner reports a failure only in an event, and tries again for ever.
 fn pending(view: &View, pvc: &Pvc) -> Checked<Wait> {
     let claim = pvc.meta.key.clone();
-    let fields = "reason=ProvisioningFailed";
+    let fields = "involvedObject.kind=PersistentVolumeClaim";
     let mut events: Vec<&CoreEvent> =
         view.list(Selection { fields, ..Selection::all(Kind::Event, &claim.namespace) })?;
     events.retain(|event| event.about.as_ref() == Some(&pvc.meta.uid));
-    events.sort_by_key(|event| event.meta.version);
     view.is_before(view.at.now + POLL);
-
-    let Some(last) = events.last() else { return Ok(Wait::RollbackRestore { claim, report: None }) };
-    let has_code = |event: &CoreEvent, codes: [&str; 4]| {
-        codes.iter().any(|code| event.message.contains(&format!("code = {code} ")))
-    };
-    let errors = events.iter().rev().take_while(|event| !has_code(event, IN_PROGRESS));
-    let since = errors.filter_map(|event| event.meta.created).min();
-    if has_code(last, FINAL) || since.is_some_and(|since| view.at.now - since >= ERROR_LIMIT) {
-        return fail_on(view, &claim, Failure::Restore { claim: claim.clone(), reason: last.message.clone() });
+    match provisioning::progress(events, view.at.now) {
+        Progress::Running(report) => Ok(Wait::RollbackRestore { claim, report }),
+        Progress::Failed(reason) => fail_on(view, &claim, Failure::Restore { claim: claim.clone(), reason }),
     }
-    Ok(Wait::RollbackRestore { claim, report: Some(last.message.clone()) })
 }
 
 /// Deletes the temporary PVCs that are left. Their volumes hold nothing but a copy of the snapshot.

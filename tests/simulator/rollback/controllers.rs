@@ -76,7 +76,10 @@ impl World<'_> {
         if self.lost_snapshots.contains(&snapshot) {
             let key = Key { kind: Kind::Event, namespace: pvc.key.namespace.clone(), name: pvc.uid().into() };
             let message = "rpc error: code = NotFound desc = no such snapshot";
-            return create(&key, json!({"involvedObject": pvc.reference(), "message": message}));
+            return create(
+                &key,
+                json!({"involvedObject": pvc.reference(), "reason": "ProvisioningFailed", "message": message}),
+            );
         }
         let spec = json!({
             "csi": {"driver": "driver", "volumeHandle": if snapshot.is_empty() { EMPTY } else { snapshot }},
