@@ -63,6 +63,8 @@ impl World<'_> {
             ensure!(!is_doomed || !self.must_keep(object), "no loss", "{key} is released with the policy Delete");
         }
         if key.kind == Kind::Pvc && !is_temporary(object) && !object.is_terminating() {
+            let is_handed_over = object.annotation(keys::STORAGE_PROVISIONER[0]).is_some();
+            ensure!(!(is_handed_over && self.history.gaps.contains(key)), "no loss", "{key} is provisioned in the gap");
             let Some(pv) = self.volume_of(object) else { return Ok(()) };
             let (uid, was_waiting) = (pv.uid().to_owned(), pv.is_older_than(object));
             self.history.valuable.insert(uid);

@@ -10,6 +10,8 @@ pub enum Move {
     /// Runs up to this many steps. In a step the watches catch up, and then the operator's oldest request is served.
     /// If there is none, one of Kubernetes' controllers writes, or else time passes.
     Run(u8),
+    /// Runs until the rollback has reached a stage, if it does.
+    RunUntil(Stage),
     /// Serves one of the operator's requests out of turn, and lets no watch catch up.
     Serve(u8),
     /// Kubernetes' controllers make up to this many writes, while the operator's requests wait.
@@ -28,6 +30,16 @@ pub enum Move {
     Stall(Kind),
     StallBinder(Kind),
     Relist(Kind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// The operator's next request reserves the new PV for `data`.
+    Reservation,
+    /// Its next request deletes the old PVC `data`.
+    Deletion,
+    /// That PVC is gone.
+    Gap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,7 +111,8 @@ pub fn of_seed(seed: u64) -> Vec<Move> {
         _ => Vec::new(),
     };
     let openings = [Act::RollBack, Act::RollBackInAHurry, Act::RollBackGroup, Act::RollBackFromClaim(0)];
-    moves.extend([Move::User(rng.choice(openings).unwrap()), Move::Run(rng.u8(..90))]);
+    moves.push(Move::User(rng.choice(openings).unwrap()));
+    moves.extend(prelude(rng));
     for _ in 0..rng.u8(8..48) {
         moves.push(match rng.u8(..16) {
             0..6 => Move::Run(rng.u8(1..8)),
@@ -110,6 +123,21 @@ pub fn of_seed(seed: u64) -> Vec<Move> {
         });
     }
     moves
+}
+
+/// Some seeds begin in a window that is only a few steps long, and that random moves seldom hit.
+fn prelude(rng: &mut Rng) -> Vec<Move> {
+    use {Act::*, Move::*, Stage::*};
+    let (some_steps, stall) = (Run(rng.u8(..16)), Stall(kind(rng.u8(..))));
+    match rng.u8(..12) {
+        0 => vec![RunUntil(Reservation), StallBinder(Kind::Pv), RunUntil(Gap), User(MakeClaim(0)), Reconcile(4)],
+        1 => vec![RunUntil(Reservation), User(ForgeStatus(0)), some_steps, User(ForgeStatus(3))],
+        2 => vec![RunUntil(Reservation), some_steps, User(TogglePod(0))],
+        3 => vec![RunUntil(Deletion), StallBinder(Kind::Pvc), Crash, User(DeleteRollback(0)), some_steps, ApplyLate(0)],
+        4 => vec![RunUntil(Deletion), stall, FailRequest(RequestFault::Reply), User(DeleteRollback(0)), some_steps],
+        5 => vec![RunUntil(Gap)],
+        _ => vec![Run(rng.u8(..90))],
+    }
 }
 
 fn kind(number: u8) -> Kind {

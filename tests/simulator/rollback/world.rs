@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use snapwarden::api::Kind;
+use snapwarden::api::{Key, Kind};
 use snapwarden::engine::{ApiError, Effect, Request, RequestId};
 use snapwarden::plan::{Action, Role};
 
 use super::check::History;
-use super::script::Move;
+use super::script::{Move, Stage};
 use crate::check::{API_ERROR_TEXT, CheckResult, ensure};
 use crate::model::api::{Api, Reply, Response};
 use crate::model::binder::Binder;
-use crate::model::layout::Layout;
+use crate::model::layout::{Layout, NAMESPACE};
 use crate::script::{Case, RequestFault, Setup, pick};
 use crate::trace::{self, Trace, note};
 use crate::world::{Event, Payload, Process, as_reply, time_of_day};
@@ -79,6 +79,7 @@ impl<'t> World<'t> {
         }
         match next {
             Move::Run(steps) => self.repeat(steps.into(), World::step).map(drop)?,
+            Move::RunUntil(stage) => self.repeat(MOST_STEPS, |it| Ok(!it.is_at(stage) && it.step()?)).map(drop)?,
             Move::Reconcile(writes) => self.repeat(writes.into(), World::reconcile).map(drop)?,
             Move::Serve(number) => pick(0..self.in_flight.len(), number).map_or(Ok(()), |index| self.serve(index))?,
             Move::Wait => self.next_timer().map_or(Ok(()), |at| self.pass_time(at))?,
@@ -146,8 +147,22 @@ impl<'t> World<'t> {
         Ok(response)
     }
 
+    fn is_at(&self, stage: Stage) -> bool {
+        let data = Key::claim(NAMESPACE, "data");
+        match (stage, self.in_flight.front()) {
+            (Stage::Gap, _) => self.api.get(&data).is_none(),
+            (Stage::Reservation, Some((_, InFlight::Request(Request::Write { body, .. })))) => {
+                body["spec"]["claimRef"]["name"] == *data.name
+            }
+            (Stage::Deletion, Some((_, InFlight::Request(Request::Write { key, action, .. })))) => {
+                *key == data && *action == Action::Delete
+            }
+            _ => false,
+        }
+    }
+
     /// Returns whether `step` has run out of work.
-    fn repeat(&mut self, times: usize, step: fn(&mut Self) -> CheckResult<bool>) -> CheckResult<bool> {
+    fn repeat(&mut self, times: usize, step: impl Fn(&mut Self) -> CheckResult<bool>) -> CheckResult<bool> {
         for _ in 0..times {
             if !step(self)? {
                 return Ok(true);
