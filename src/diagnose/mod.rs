@@ -3,6 +3,7 @@
 //! event gives it.
 
 mod chain;
+pub mod deletion;
 pub mod doctor;
 mod earlier;
 mod group;

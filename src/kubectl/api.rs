@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use chrono::SubsecRound;
+use futures::{Stream, StreamExt};
 use http::Method;
-use kube::api::ListParams;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::api::call::SecretRef;
+use crate::api::selector::Labels;
 use crate::api::{Family, Key, Kind, Meta, Record, Str, Time, names};
 pub use crate::rest::Error;
 use crate::rest::{self, Resource};
@@ -22,6 +26,8 @@ const PAGE_SIZE: u32 = 500;
 pub struct Object {
     pub json: Value,
     pub record: Record,
+    /// When it was last written, according to the managed fields, which `json` lacks.
+    pub written: Option<Time>,
 }
 
 pub struct Page {
@@ -85,17 +91,50 @@ impl Api {
     }
 
     /// Deletes this very object, and not a later one of the same name.
-    pub async fn delete(&self, meta: &Meta) -> Result<(), Error> {
-        self.write(Method::DELETE, &meta.key, &json!({"preconditions": {"uid": meta.uid}}), false).await.map(drop)
+    pub async fn delete(&self, meta: &Meta, dry_run: bool) -> Result<(), Error> {
+        // The API server ignores the query of a DELETE that has a body.
+        let options = json!({"preconditions": {"uid": meta.uid}, "dryRun": dry_run.then_some(["All"])});
+        self.write(Method::DELETE, &meta.key, &options, dry_run).await.map(drop)
+    }
+
+    /// The events about an object, the oldest first.
+    pub async fn events(&self, about: &Record) -> Result<Vec<Value>, Error> {
+        let meta = about.meta();
+        let namespace = if meta.key.namespace.is_empty() { "default" } else { &meta.key.namespace };
+        let params = ListParams::default().fields(&format!("involvedObject.uid={}", meta.uid));
+        let resource = Resource::named(&self.client, "v1", "events", namespace);
+        let mut events = take_items(&mut self.json(async { rest::read(resource.list(&params).await?).await }).await?);
+        events.sort_by_key(recency);
+        Ok(events)
     }
 
     /// The latest event about an object. Events only add detail to an answer, so a failure counts as no event.
     pub async fn last_event(&self, about: &Record) -> Option<Value> {
-        let meta = about.meta();
-        let namespace = if meta.key.namespace.is_empty() { "default" } else { &meta.key.namespace };
-        let params = ListParams::default().fields(&format!("involvedObject.uid={}", meta.uid));
-        let events = self.items(Resource::named(&self.client, "v1", "events", namespace), params).await.ok()?;
-        events.into_iter().max_by_key(recency)
+        self.events(about).await.ok()?.pop()
+    }
+
+    /// Lists and then watches a kind. After an error, the stream backs off and goes on.
+    pub async fn watch(
+        &self,
+        kind: Kind,
+        namespace: &str,
+    ) -> Result<impl Stream<Item = Result<Event<Object>, Error>> + use<>, Error> {
+        let gvk = GroupVersionKind::gvk(kind.api_group(), self.version(kind).await?, kind.name());
+        let resource = ApiResource::from_gvk_with_plural(&gvk, kind.plural());
+        let objects: kube::Api<DynamicObject> = match namespace {
+            "" => kube::Api::all_with(self.client.clone(), &resource),
+            namespace => kube::Api::namespaced_with(self.client.clone(), namespace, &resource),
+        };
+        let read = move |object: DynamicObject| decode(kind, json!(object));
+        Ok(watcher(objects, watcher::Config::default()).default_backoff().map(move |event| {
+            Ok(match event.map_err(watch_error)? {
+                Event::Init => Event::Init,
+                Event::InitDone => Event::InitDone,
+                Event::InitApply(object) => Event::InitApply(read(object)?),
+                Event::Apply(object) => Event::Apply(read(object)?),
+                Event::Delete(object) => Event::Delete(read(object)?),
+            })
+        }))
     }
 
     /// Whether a namespace exists and is not being deleted; `None` if that cannot be found out.
@@ -176,11 +215,6 @@ impl Api {
         self.json(self.resource_of(key).await?.write(method, target, &query, body.to_string())).await
     }
 
-    async fn items(&self, resource: Resource<'_>, params: ListParams) -> Result<Vec<Value>, Error> {
-        let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
-        Ok(take_items(&mut list))
-    }
-
     /// Runs a request within the time limit. Every failure that may pass by itself becomes [`Error::Unavailable`].
     async fn json(&self, request: impl Future<Output = Result<String, Error>>) -> Result<Value, Error> {
         let unavailable = |cause| Error::Unavailable(format!("no answer from the server at {}: {cause}", self.server));
@@ -199,6 +233,16 @@ fn next_page(list: &Value) -> Option<String> {
 
 fn typed<T: DeserializeOwned>(json: Value) -> Result<T, Error> {
     serde_json::from_value(json).map_err(|error| Error::Refused(format!("the server's reply cannot be read: {error}")))
+}
+
+fn watch_error(error: watcher::Error) -> Error {
+    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchError(status) => Error::of(status.code, *status, None),
+        error => Error::unavailable(error),
+    }
 }
 
 fn take_items(list: &mut Value) -> Vec<Value> {
@@ -223,6 +267,11 @@ pub fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
 }
 
 impl Object {
+    pub fn labels(&self) -> Labels {
+        let labels = self.json.pointer("/metadata/labels").and_then(Value::as_object).into_iter().flatten();
+        labels.filter_map(|(key, value)| Some((key.as_str().into(), value.as_str()?.into()))).collect()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.json.pointer("/metadata/annotations")?.get(key)?.as_str()
     }
@@ -236,10 +285,10 @@ fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
     }
     let record = Record::decode(kind, &readable.to_string());
     let record = record.map_err(|error| Error::Refused(format!("the server's {kind} cannot be read: {error}")))?;
-    if let Some(Value::Object(metadata)) = json.get_mut("metadata") {
-        metadata.remove("managedFields");
-    }
-    Ok(Object { json, record })
+    let managers = json.get_mut("metadata").and_then(|it| it.as_object_mut()?.remove("managedFields"));
+    let managers = managers.iter().filter_map(Value::as_array).flatten();
+    let written = managers.filter_map(|manager| text(manager, "/time")?.parse().ok()).max();
+    Ok(Object { json, record, written })
 }
 
 #[cfg(test)]

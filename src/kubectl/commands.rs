@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use super::connection::Connection;
-use super::{create, doctor, export, list, restore, rollback, schedule, status, verify, why};
+use super::{create, delete, doctor, export, list, restore, rollback, schedule, status, verify, version, why};
 
 /// List, explain, restore, roll back, export and verify volume snapshots
 #[derive(Parser)]
@@ -18,9 +18,11 @@ pub struct Plugin {
 
 #[derive(Subcommand)]
 pub enum Command {
-    #[command(visible_alias = "ls")]
+    #[command(visible_aliases = ["get", "ls"])]
     List(list::List),
     Why(why::Why),
+    Describe(why::Describe),
+    Delete(delete::Delete),
     Restore(restore::Restore),
     Rollback(rollback::Rollback),
     Export(export::Export),
@@ -33,6 +35,7 @@ pub enum Command {
     Create(create::Single),
     CreateGroup(create::Group),
     CreateSchedule(schedule::Create),
+    Version(version::Version),
 }
 
 impl Command {
@@ -40,6 +43,8 @@ impl Command {
         match self {
             Command::List(command) => command.run(connection).await,
             Command::Why(command) => command.run(connection).await,
+            Command::Describe(command) => command.run(connection).await,
+            Command::Delete(command) => command.run(connection).await,
             Command::Restore(command) => command.run(connection).await,
             Command::Rollback(command) => command.run(connection).await,
             Command::Export(command) => command.run(connection).await,
@@ -51,6 +56,7 @@ impl Command {
             Command::Create(command) => command.run(connection).await,
             Command::CreateGroup(command) => command.run(connection).await,
             Command::CreateSchedule(command) => command.run(connection).await,
+            Command::Version(command) => command.run(),
         }
     }
 }

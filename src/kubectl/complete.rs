@@ -45,10 +45,12 @@ pub async fn run(mut words: Vec<OsString>) -> Result<()> {
 /// The names of the objects that fit after `words`.
 async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
     // With nothing required, the words parse unless they end in a flag that waits for its value.
-    let optional = |command: clap::Command| command.mut_args(|argument| argument.required(false));
+    let optional = |command: clap::Command| {
+        command.mut_args(|argument| argument.required(false).required_unless_present(clap::builder::Resettable::Reset))
+    };
     let sourceless = |command: clap::Command| command.mut_group("source", |group| group.required(false));
     let lenient = Plugin::command().mut_subcommands(optional);
-    let lenient = ["create", "create-group", "create-schedule"]
+    let lenient = ["create", "create-group", "create-schedule", "delete", "verify"]
         .iter()
         .fold(lenient, |it, name| it.mut_subcommand(name, sourceless));
     let (matches, flag) = match lenient.clone().try_get_matches_from(words) {
@@ -65,9 +67,8 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
         (Some("--class"), _) => vec![Kind::Class(family)],
         (Some("--from-content"), _) => vec![Kind::Content(family)],
         (Some("--storage-class"), _) => vec![Kind::StorageClass],
-        (None, "why" | "export" | "restore" | "rollback" | "verify") if !arguments.contains_id("name") => {
-            Family::ALL.map(Kind::Snapshot).into()
-        }
+        (None, "list" | "why" | "describe" | "delete" | "verify" | "export") => target::SNAPSHOTS.into(),
+        (None, "restore" | "rollback") if !arguments.contains_id("name") => target::SNAPSHOTS.into(),
         (None, "run" | "retention") if !arguments.contains_id("name") => target::SCHEDULES.into(),
         _ => return None,
     };
@@ -75,7 +76,9 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
     let mut names = Vec::new();
     for kind in kinds {
         let objects = api.list(kind, &api.namespace).await.unwrap_or_default();
-        names.extend(objects.iter().map(|object| object.record.key().name.to_string()));
+        names.extend(objects.iter().map(|object| {
+            if flag.is_none() { target::spelling(object.record.key()) } else { object.record.key().name.to_string() }
+        }));
     }
     Some(names)
 }

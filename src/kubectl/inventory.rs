@@ -14,6 +14,8 @@ use crate::diagnose::{PartialStore, Visibility, kind_of};
 
 /// After this many objects of one kind, as for a large group, one list is cheaper than going on.
 const MAX_GETS: usize = 8;
+/// A rule may look for one object after another, as for a group's PVs. The last scan of a kind therefore keeps all of it.
+const MAX_SCANS: usize = 4;
 
 pub struct Inventory<'a> {
     api: &'a Api,
@@ -25,12 +27,14 @@ pub struct Inventory<'a> {
     lists: BTreeMap<Kind, bool>,
     /// Whether each object that was asked for by name could be read, or shown to be absent.
     gets: BTreeMap<Key, bool>,
+    /// What a scan has kept every answer to, although it has not kept the whole kind.
+    scanned_for: BTreeSet<IndexKey>,
 }
 
 impl<'a> Inventory<'a> {
     pub fn new(api: &'a Api, namespace: Str) -> Inventory<'a> {
-        let (objects, lists, gets) = Default::default();
-        Inventory { api, namespace, objects, index: Index::default(), lists, gets }
+        let (objects, lists, gets, scanned_for) = Default::default();
+        Inventory { api, namespace, objects, index: Index::default(), lists, gets, scanned_for }
     }
 
     /// The first version that was read is kept, so that one command sees one version of it.
@@ -67,6 +71,33 @@ impl<'a> Inventory<'a> {
         }
     }
 
+    /// Like [`Inventory::answer`], for a question about many objects. It scans each kind for what was looked for, so the
+    /// requests depend on the size of the cluster, and the memory on the size of the answer.
+    pub async fn answer_in_bulk<T>(&mut self, question: impl Fn(&Visibility) -> T) -> Result<(T, BTreeSet<Kind>)> {
+        let mut scans: BTreeMap<Kind, usize> = BTreeMap::new();
+        loop {
+            let visibility = Visibility::new(self, Utc::now());
+            let answer = question(&visibility);
+            let unseen = visibility.into_unseen();
+            let kinds: BTreeSet<Kind> = unseen.iter().map(kind_of).collect();
+            let unlisted: Vec<Kind> = kinds.iter().copied().filter(|kind| !self.lists.contains_key(kind)).collect();
+            if unlisted.is_empty() {
+                return Ok((answer, kinds));
+            }
+            for kind in unlisted {
+                let keeps_all = *scans.entry(kind).and_modify(|count| *count += 1).or_insert(1) >= MAX_SCANS;
+                let is_wanted = |Object { record, .. }: &Object| {
+                    let mut index_keys =
+                        record.index_keys().into_iter().chain([IndexKey::Object(record.key().clone())]);
+                    keeps_all || index_keys.any(|index_key| unseen.contains(&index_key))
+                };
+                if self.scan(kind, is_wanted).await?.is_ok() {
+                    self.scanned_for.extend(unseen.iter().filter(|it| kind_of(it) == kind).cloned());
+                }
+            }
+        }
+    }
+
     /// Lists a kind, once. One that the cluster does not have has no objects.
     pub async fn list(&mut self, kind: Kind) -> Result<()> {
         if self.lists.contains_key(&kind) {
@@ -83,22 +114,21 @@ impl<'a> Inventory<'a> {
     }
 
     /// Lists a kind page by page, and shows each object to `keep`. Of those that it keeps, only the records are stored.
-    /// A kind that fits into one page is stored whatever `keep` says. Returns whether the user may list the kind.
-    pub async fn scan(&mut self, kind: Kind, mut keep: impl FnMut(&Object) -> bool) -> Result<bool> {
+    /// A kind that fits into one page is stored whatever `keep` says. The inner error says why there is no list.
+    pub async fn scan(&mut self, kind: Kind, mut keep: impl FnMut(&Object) -> bool) -> Result<Result<(), Error>> {
         let (mut from, mut is_whole) = (None, true);
         loop {
             let is_first = from.is_none();
             let page = match self.api.page(kind, &self.namespace, "", from).await {
-                Err(Error::NotServed(_)) if is_first => break,
-                Err(Error::Forbidden(_)) if is_first => {
-                    self.lists.insert(kind, false);
-                    return Ok(false);
+                Err(refusal @ (Error::NotServed(_) | Error::Forbidden(_))) if is_first => {
+                    self.lists.insert(kind, matches!(refusal, Error::NotServed(_)));
+                    return Ok(Err(refusal));
                 }
                 page => page?,
             };
             for object in page.objects {
                 if keep(&object) || (is_first && page.next.is_none()) {
-                    self.add(Object { json: Value::Null, record: object.record });
+                    self.add(Object { json: Value::Null, ..object });
                 } else {
                     is_whole = false;
                 }
@@ -111,7 +141,7 @@ impl<'a> Inventory<'a> {
         if is_whole {
             self.lists.insert(kind, true);
         }
-        Ok(true)
+        Ok(Ok(()))
     }
 
     /// `None` for a list that was refused.
@@ -159,7 +189,7 @@ impl Store for Inventory<'_> {
 
 impl PartialStore for Inventory<'_> {
     fn covers(&self, index_key: &IndexKey) -> bool {
-        let is_listed = self.lists.get(&kind_of(index_key)) == Some(&true);
+        let is_listed = self.lists.get(&kind_of(index_key)) == Some(&true) || self.scanned_for.contains(index_key);
         let IndexKey::Object(key) = index_key else { return is_listed };
         let in_scope = !key.kind.is_namespaced() || self.namespace.is_empty() || self.namespace == key.namespace;
         self.objects.contains_key(key) || self.gets.get(key) == Some(&true) || (is_listed && in_scope)

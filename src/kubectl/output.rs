@@ -1,6 +1,7 @@
 //! `-o`, tables and ages, as kubectl prints them.
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::terminal;
@@ -24,7 +25,7 @@ pub struct Output {
 
 impl Format {
     /// Prints `document`, which is about the objects `keys`.
-    pub fn print<'a>(self, document: &Value, keys: impl IntoIterator<Item = &'a Key>) -> Result<()> {
+    pub fn print<'a>(self, document: &impl Serialize, keys: impl IntoIterator<Item = &'a Key>) -> Result<()> {
         match self {
             Format::Json => terminal::print(serde_json::to_string_pretty(document)?)?,
             Format::Yaml => terminal::print(serde_saphyr::to_string(document)?.trim_end_matches('\n'))?,
@@ -32,11 +33,26 @@ impl Format {
         }
         Ok(())
     }
+
+    /// Prints one of a stream of documents.
+    pub fn print_one_of_many(self, document: &impl Serialize, key: &Key) -> Result<()> {
+        if self == Format::Yaml {
+            terminal::print("---")?;
+        }
+        self.print(document, [key])
+    }
 }
 
 /// Several objects as one document.
 pub fn list(items: Vec<Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// The manifest of the object `key`. An empty namespace is left out, and so is each field of `spec` that is null.
+pub fn manifest(key: &Key, version: &str, spec: Value) -> Value {
+    let metadata = json!({"name": key.name, "namespace": Some(&key.namespace).filter(|it| !it.is_empty())});
+    let api_version = key.kind.api_version(version);
+    without_nulls(json!({"apiVersion": api_version, "kind": key.kind.name(), "metadata": metadata, "spec": spec}))
 }
 
 /// `value` without the fields that are null, for a manifest that a user may save.

@@ -17,6 +17,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The pause doubles only after this many polls, so that a quick snapshot is seen quickly.
 const POLLS_PER_PAUSE: u32 = 3;
 
+/// Clones share the spinner and the time limit. The spinner is cleared when the last one is dropped.
+#[derive(Clone)]
 pub struct Progress {
     /// Draws only on a terminal.
     spinner: ProgressBar,
@@ -65,13 +67,26 @@ impl Progress {
         self.spinner.suspend(print)
     }
 
+    pub fn is_over(&self) -> bool {
+        self.elapsed() > self.limit
+    }
+
+    /// Sleeps until the next poll is due. False if the time was already up.
+    pub async fn pause(&mut self) -> bool {
+        let Some(left) = self.limit.checked_sub(self.elapsed()) else { return false };
+        self.polls = self.polls.saturating_add(1);
+        let pause = backoff::delay(FIRST_PAUSE, self.longest_pause, self.polls.div_ceil(POLLS_PER_PAUSE));
+        tokio::time::sleep(pause.min(left)).await;
+        true
+    }
+
     /// The object after a pause, or `None` once the time is up.
     pub async fn next(&mut self, api: &Api, of: &Meta) -> Result<Option<Object>> {
         loop {
-            let Some(left) = self.limit.checked_sub(self.elapsed()) else { return Ok(None) };
-            self.polls = self.polls.saturating_add(1);
-            let pause = backoff::delay(FIRST_PAUSE, self.longest_pause, self.polls.div_ceil(POLLS_PER_PAUSE));
-            tokio::time::sleep(pause.min(left)).await;
+            let left = self.limit.saturating_sub(self.elapsed());
+            if !self.pause().await {
+                return Ok(None);
+            }
             // The last request may run a moment past the limit, or it could never succeed.
             let Ok(reply) = tokio::time::timeout(left.max(LONGEST_PAUSE), api.get(&of.key)).await else { continue };
             match reply {
@@ -89,11 +104,5 @@ impl Progress {
 
     pub fn timed_out(&self) -> String {
         format!("timed out after {}", kube::core::Duration::from(self.limit))
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.spinner.finish_and_clear();
     }
 }

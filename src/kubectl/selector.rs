@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use crate::api::names;
+use crate::api::selector::Selector;
 
 const FORMS: &str = "write KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY notin (A,B), KEY or !KEY";
 
@@ -32,6 +33,11 @@ pub fn parse(text: &str) -> Result<LabelSelector, String> {
         });
     }
     Ok(selector)
+}
+
+/// For a selector that the plugin applies itself.
+pub fn parse_for_matching(text: &str) -> Result<Selector, String> {
+    Selector::from_labels(parse(text)?).map_err(|error| error.to_string())
 }
 
 fn requirement(term: &str) -> Option<(&str, &str, Vec<&str>)> {
@@ -74,7 +80,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::selector::Selector;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]

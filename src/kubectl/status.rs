@@ -1,10 +1,10 @@
 //! `kubectl volumesnapshot status`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use chrono::Utc;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
+use super::api::Error;
 use super::columns::Columns;
 use super::connection::Connection;
 use super::inventory::Inventory;
@@ -25,8 +25,8 @@ pub struct Status {
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Show only the PVCs with these labels
-    #[arg(short = 'l', long, value_parser = selector::parse)]
-    selector: Option<LabelSelector>,
+    #[arg(short = 'l', long, value_parser = selector::parse_for_matching)]
+    selector: Option<Selector>,
     /// Leave out the line of headings
     #[arg(long)]
     no_headers: bool,
@@ -40,16 +40,17 @@ impl Status {
         let namespace = if self.all_namespaces { Str::default() } else { api.namespace.clone() };
         let mut inventory = Inventory::new(&api, namespace.clone());
         for kind in [Kind::Pvc, Kind::Snapshot(Family::Single)] {
-            ensure!(inventory.scan(kind, |_| true).await?, "listing {} is forbidden to you", kind.plural());
+            inventory.scan(kind, |_| true).await??;
         }
-        inventory.scan(Kind::Snapshot(Family::Group), |_| true).await?;
+        // A group only adds its schedule's label to its members.
+        _ = inventory.scan(Kind::Snapshot(Family::Group), |_| true).await?;
         let unseen = read_schedules(&mut inventory, &namespace).await?;
         for kind in &unseen {
             terminal::warn(format_args!("you may not read {}, so they go by the snapshots' labels", kind.plural()));
         }
 
-        let selector = Selector::from_labels(self.selector.clone().unwrap_or_default())?;
-        let pvcs = inventory.all::<Pvc>().into_iter().filter(|pvc| selector.matches(&pvc.labels)).collect();
+        let is_selected = |pvc: &&Pvc| self.selector.as_ref().is_none_or(|selector| selector.matches(&pvc.labels));
+        let pvcs = inventory.all::<Pvc>().into_iter().filter(is_selected).collect();
         let objects = Objects { pvcs, snapshots: inventory.all(), schedules: inventory.all(), unseen };
         let now = Utc::now();
         let (rows, _) = Visibility::new(&inventory, now).ask(|view| protection(view, &objects, now));
@@ -71,14 +72,14 @@ async fn read_schedules(inventory: &mut Inventory<'_>, namespace: &Str) -> Resul
     let (namespaced, cluster) = (Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster));
     let mut unseen = Vec::new();
     for kind in [namespaced, cluster] {
-        if !inventory.scan(kind, |_| true).await? {
+        if let Err(Error::Forbidden(_)) = inventory.scan(kind, |_| true).await? {
             unseen.push(kind);
         }
     }
     if inventory.all::<Schedule>().iter().any(|it| it.scope == Scope::Cluster) {
         let own = Key::global(Kind::Namespace, namespace.clone());
         let sees_namespaces = if namespace.is_empty() {
-            inventory.scan(Kind::Namespace, |_| true).await?
+            inventory.scan(Kind::Namespace, |_| true).await?.is_ok()
         } else {
             inventory.fetch(&IndexKey::Object(own.clone())).await?;
             inventory.object(&own).is_some()

@@ -3,12 +3,16 @@
 use anyhow::{Result, bail};
 
 use super::api::{Api, Error, Object};
-use super::spelling;
+use super::{spelling, terminal};
 use crate::api::{Family, Key, Kind, Record, Scope, Snapshot, Str};
 
 pub const SNAPSHOTS: [Kind; 2] = [Kind::Snapshot(Family::Single), Kind::Snapshot(Family::Group)];
 pub const SCHEDULES: [Kind; 2] = [Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster)];
 const CONTENTS: [Kind; 2] = [Kind::Content(Family::Single), Kind::Content(Family::Group)];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotFound(pub String);
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -54,8 +58,10 @@ impl Target {
             first.get_or_insert((key, error));
         }
         match first {
-            Some((key, Error::NotFound(_))) if forbidden.is_empty() => bail!("{key} not found"),
-            Some((key, Error::NotFound(_))) => bail!("{key} not found, and you may not read {}", forbidden.join(", ")),
+            Some((key, Error::NotFound(_))) if forbidden.is_empty() => bail!(NotFound(format!("{key} not found"))),
+            Some((key, Error::NotFound(_))) => {
+                bail!(NotFound(format!("{key} not found, and you may not read {}", forbidden.join(", "))))
+            }
             Some((_, error)) => Err(error.into()),
             None => bail!("{} not found", self.name),
         }
@@ -73,6 +79,13 @@ pub fn snapshot(object: &Object) -> Result<&Snapshot> {
         Record::Snapshot(snapshot) => Ok(snapshot),
         Record::Unreadable(it) => bail!("{} cannot be decoded: {}", it.meta.key, it.reason),
         other => bail!("{} is neither a snapshot nor a group", other.key()),
+    }
+}
+
+/// A cluster without the group CRDs has no groups, which is not worth a warning.
+pub fn warn_of_unlisted_groups(refusal: &Error) {
+    if let Error::Forbidden(_) = refusal {
+        terminal::warn("you may not list volumegroupsnapshots, so groups are left out");
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::{StyledObject, style};
 
 pub use crate::api::text::clean;
+
+static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
 
 /// The first `most` characters.
 pub fn shorten(text: &str, most: usize) -> String {
@@ -36,9 +39,17 @@ pub fn state(state: &str) -> StyledObject<&str> {
 /// Writes text that is already clean to standard output. A reader that has gone, such as `head`, is no failure.
 pub fn print(text: impl Display) -> io::Result<()> {
     match writeln!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            READER_HAS_GONE.store(true, Ordering::Relaxed);
+            Ok(())
+        }
         written => written,
     }
+}
+
+/// Whether standard output has been closed, so that a command without an end should stop.
+pub fn reader_has_gone() -> bool {
+    READER_HAS_GONE.load(Ordering::Relaxed)
 }
 
 pub fn note(text: impl Display) {

@@ -1,40 +1,49 @@
 //! `kubectl volumesnapshot verify`: asks for a restore drill in one annotation, and reads its result from another.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow, bail, ensure};
+use futures::{StreamExt, stream};
+use serde_json::json;
 
 use super::api::{Api, Error};
 use super::connection::Connection;
-use super::flags::{DryRun, Writing};
+use super::failures::Failures;
+use super::flags::{self, DryRun, Writing};
 use super::inventory::Inventory;
 use super::output::{self, Output};
 use super::progress::Progress;
-use super::target::{self, Target};
-use super::{restore, terminal, why};
+use super::selection::Selection;
+use super::{restore, target, terminal, why};
 use crate::api::drill::{DrillResult, Phase};
-use crate::api::{Family, Snapshot, Str, keys};
+use crate::api::{Family, Key, Snapshot, Str, keys};
+use crate::plan::{State, state_of};
 
 /// A controller that offers drills acknowledges a request with its next write.
 const ACKNOWLEDGEMENT: Duration = Duration::from_secs(10);
 /// How often taking a request back may lose against another writer.
 const WITHDRAWALS: usize = 5;
 
-/// Have the storage prove that it can restore a snapshot, or each member of a group
+/// Have the storage prove that it can restore snapshots, or each member of a group
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "The driver makes a scratch volume from the snapshot, confirms it and deletes it. No data is read.
-This needs `snapwarden standalone --restore-drills` beside the driver. The exit status is 0 only if the drill passes,
-and not if it is skipped.
+This needs `snapwarden standalone --restore-drills` beside the driver. The exit status is 0 only if every drill
+passes, and not if one is skipped.
 
-Example:
-  kubectl volumesnapshot verify monday --timeout 10m"
+Examples:
+  kubectl volumesnapshot verify monday --timeout 10m
+  kubectl volumesnapshot verify -l snapwarden.io/schedule=nightly --timeout 1h"
 )]
+#[command(mut_args(flags::switch))]
 pub struct Verify {
-    /// A snapshot or a group; vs/NAME and vgs/NAME say which
-    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse)]
-    target: Target,
+    #[command(flatten)]
+    selection: Selection,
+    /// How many drills are requested at once; the controller has a limit of its own
+    #[arg(long, value_name = "N", default_value = "8", overrides_with = "concurrency")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
+    concurrency: u8,
     #[command(flatten)]
     writing: Writing,
     #[command(flatten)]
@@ -43,55 +52,94 @@ pub struct Verify {
 
 impl Verify {
     pub async fn run(self, connection: &Connection) -> Result<()> {
-        let api = connection.open().await?;
-        let object = self.target.find(&api).await?;
-        let subject = target::snapshot(&object)?;
-        let snapshots = match subject.family {
-            Family::Single => vec![subject.clone()],
-            Family::Group => restore::members(&mut Inventory::new(&api, api.namespace.clone()), subject).await?,
-        };
-        let (dry_run, mut progress) = (self.writing.dry_run, Progress::start(self.writing.timeout));
-        let (mut items, mut failures) = (Vec::new(), Vec::new());
-        for snapshot in &snapshots {
+        let (api, mut failures) = (connection.open().await?, Failures::default());
+        let (snapshots, has_group) = self.select(&api, &mut failures).await?;
+        let is_one = self.selection.targets.len() == 1 && !has_group;
+        let progress = Progress::start(self.writing.timeout);
+        let drill = async |snapshot| (snapshot, self.drill(&api, connection, snapshot, progress.clone()).await);
+        let mut drills = stream::iter(snapshots.values()).map(drill).buffer_unordered(self.concurrency.into());
+        let mut items = BTreeMap::new();
+        while let Some((snapshot, outcome)) = drills.next().await {
             let key = &snapshot.meta.key;
-            ensure!(!snapshot.meta.is_terminating(), "{key} is being deleted");
-            let token: Str = format!("verify-{:016x}", fastrand::u64(..)).into();
-            if dry_run != DryRun::Client {
-                let request = json!({"metadata": {"uid": snapshot.meta.uid, "annotations": {keys::DRILL: token}}});
-                api.patch(key, &request, dry_run == DryRun::Server).await?;
-            }
-            let result = match dry_run {
-                DryRun::None => Some(follow(&api, connection, snapshot, &token, &mut progress).await?),
-                DryRun::Client | DryRun::Server => None,
-            };
-            let news = match &result {
-                Some(DrillResult { phase: Phase::Failed, message, .. }) => {
-                    failures.push(format!("{key} failed its restore drill: {}", terminal::shorten(message, 2000)));
+            let Some(result) = failures.check(outcome) else { continue };
+            let message = result.as_ref().map(|it| terminal::shorten(&it.message, 2000)).unwrap_or_default();
+            let news = match result.as_ref().map(|it| it.phase) {
+                Some(Phase::Failed) => {
+                    failures.add(anyhow!("{key} failed its restore drill: {message}"));
                     terminal::state("failed").to_string()
                 }
-                Some(DrillResult { phase: Phase::Skipped, message, .. }) => {
-                    failures
-                        .push(format!("the restore drill of {key} was skipped: {}", terminal::shorten(message, 2000)));
+                Some(Phase::Skipped) => {
+                    failures.add(anyhow!("the restore drill of {key} was skipped: {message}"));
                     terminal::state("skipped").to_string()
                 }
-                Some(result) => format!("{}: {}", terminal::state("passed"), terminal::clean(&result.message)),
-                None => format!("drill requested{}", dry_run.suffix()),
+                Some(_) => format!("{}: {}", terminal::state("passed"), terminal::clean(message)),
+                None => format!("drill requested{}", self.writing.dry_run.suffix()),
             };
             if self.output.format.is_none() {
                 progress.aside(|| terminal::print(format_args!("{} {news}", output::name(key))))?;
             }
-            items.push(json!({"kind": key.kind.name(), "namespace": key.namespace, "name": key.name, "drill": result}));
+            let item = json!({"kind": key.kind.name(), "namespace": key.namespace, "name": key.name, "drill": result});
+            items.insert(key, item);
         }
+        drop(drills);
         drop(progress);
-        if let Some(format) = self.output.format {
-            let document: Value = match subject.family {
-                Family::Single => items.pop().unwrap_or_default(),
-                Family::Group => json!({"items": items}),
-            };
-            format.print(&document, snapshots.iter().map(|snapshot| &snapshot.meta.key))?;
+        let list = || json!({"items": Vec::from_iter(items.values())});
+        let document = if is_one { items.values().next().cloned() } else { Some(list()) };
+        self.output.format.zip(document).map_or(Ok(()), |(format, it)| format.print(&it, items.keys().copied()))?;
+        failures.into_result()
+    }
+
+    /// The snapshots to drill, each once, and whether a group was among the objects.
+    async fn select(&self, api: &Api, failures: &mut Failures) -> Result<(BTreeMap<Key, Snapshot>, bool)> {
+        let mut objects = Vec::new();
+        // An unready snapshot would hold up the command until its timeout, and only one that is named may do that.
+        for object in self.selection.unnamed(api).await? {
+            match state_of(&object.record) {
+                State::Ready => objects.push(object),
+                state => terminal::warn(format_args!(
+                    "{} is left out: its state is {}",
+                    object.record.key(),
+                    <&str>::from(state)
+                )),
+            }
         }
-        ensure!(failures.is_empty(), failures.join("; "));
-        Ok(())
+        ensure!(!objects.is_empty() || !self.selection.targets.is_empty(), "no ready snapshot is selected");
+        for target in &self.selection.targets {
+            objects.extend(failures.check(target.find(api).await));
+        }
+        let (mut inventory, mut snapshots) = (Inventory::new(api, api.namespace.clone()), Vec::new());
+        let mut has_group = false;
+        for object in &objects {
+            let Some(subject) = failures.check(target::snapshot(object)) else { continue };
+            has_group |= subject.family == Family::Group;
+            snapshots.extend(match subject.family {
+                Family::Single => vec![subject.clone()],
+                Family::Group => failures.check(restore::members(&mut inventory, subject).await).unwrap_or_default(),
+            });
+        }
+        Ok((snapshots.into_iter().map(|it| (it.meta.key.clone(), it)).collect(), has_group))
+    }
+
+    /// A dry run has no result.
+    async fn drill(
+        &self,
+        api: &Api,
+        connection: &Connection,
+        snapshot: &Snapshot,
+        mut progress: Progress,
+    ) -> Result<Option<DrillResult>> {
+        let (key, dry_run) = (&snapshot.meta.key, self.writing.dry_run);
+        ensure!(!snapshot.meta.is_terminating(), "{key} is being deleted");
+        ensure!(!progress.is_over(), "{} before a drill of {key} was requested", progress.timed_out());
+        let token: Str = format!("verify-{:016x}", fastrand::u64(..)).into();
+        if dry_run != DryRun::Client {
+            let request = json!({"metadata": {"uid": snapshot.meta.uid, "annotations": {keys::DRILL: token}}});
+            api.patch(key, &request, dry_run == DryRun::Server).await?;
+        }
+        match dry_run {
+            DryRun::None => follow(api, connection, snapshot, &token, &mut progress).await.map(Some),
+            DryRun::Client | DryRun::Server => Ok(None),
+        }
     }
 }
 
@@ -121,7 +169,9 @@ async fn follow(
                 let when = if snapshot.is_ready() { "is under way" } else { "starts once the snapshot is ready" };
                 progress.say(format!("the drill of {} {when}", key.name));
             }
-            None if acknowledged => ensure!(snapshot.drill_request.is_some(), "someone has taken the request back"),
+            None if acknowledged => {
+                ensure!(snapshot.drill_request.is_some(), "someone has taken back the request for {key}")
+            }
             None if progress.elapsed().saturating_sub(asked) < ACKNOWLEDGEMENT => {}
             None => ensure!(!withdraw(api, before, token).await?, no_offer(before)),
         }

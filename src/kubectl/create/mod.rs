@@ -2,26 +2,29 @@
 
 mod from_handle;
 mod hooks;
+mod naming;
 mod quiesce;
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::ArgGroup;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
 use self::from_handle::FromHandle;
+use self::naming::{Name, Naming};
 use self::quiesce::Quiesce;
-use super::api::{Api, Error, Object};
+use super::api::{Api, Object};
 use super::connection::Connection;
 use super::flags::{self, DryRun, Writing};
 use super::import::StoredSnapshot;
+use super::metadata::Metadata;
 use super::output::{self, Output};
 use super::progress::Progress;
 use super::signals::Signals;
-use super::{selector, target, terminal, why};
-use crate::api::record::snapshot::Source;
+use super::{selector, target, terminal, typos, why};
+use crate::api::selector::Selector;
 use crate::api::{Family, Key, Kind, Snapshot, Str};
 use crate::diagnose::{Diagnosis, error};
 use crate::plan::WaitName;
@@ -32,6 +35,7 @@ use crate::plan::WaitName;
 #[command(after_help = "Examples:
   kubectl create volumesnapshot monday --pvc data --wait
   kubectl create volumesnapshot monday --pvc data --before ./freeze.sh --after ./thaw.sh --timeout 30s
+  kubectl create volumesnapshot --generate-name upgrade- --pvc data --labels purpose=upgrade
   kubectl create volumesnapshot old --from-content imported-7
   kubectl create volumesnapshot old --from-handle snap-0a1b2c --driver ebs.csi.aws.com --wait
   kubectl create volumesnapshot monday --pvc data --class gold --dry-run=client -o yaml")]
@@ -67,15 +71,16 @@ pub struct Group {
 
 #[derive(Debug, clap::Args)]
 struct Common {
-    /// The name to give it
-    #[arg(id = "new_name", value_name = "NAME", value_parser = flags::name)]
-    name: Str,
+    #[command(flatten)]
+    naming: Naming,
     /// The snapshot class [default: the default class of the volume's driver]
     #[arg(long, value_parser = flags::class)]
     class: Option<Str>,
     /// Wait until it is ready to use, and show each stage and error
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    metadata: Metadata,
     #[command(flatten)]
     quiesce: Quiesce,
     #[command(flatten)]
@@ -84,47 +89,62 @@ struct Common {
     output: Output,
 }
 
+enum Source {
+    Pvc(Str),
+    Selector(LabelSelector),
+    Content(Str),
+}
+
 impl Single {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         if let Some(stored) = self.from_handle.stored() {
             return self.common.import(connection, &self.from_handle, stored).await;
         }
-        let source = match self.from_content {
-            Some(content) => json!({"volumeSnapshotContentName": content}),
-            None => json!({"persistentVolumeClaimName": self.pvc}),
-        };
+        let source =
+            self.from_content.map(Source::Content).or(self.pvc.map(Source::Pvc)).context("no source is given")?;
         self.common.run(connection, Family::Single, source).await
     }
 }
 
 impl Group {
     pub async fn run(self, connection: &Connection) -> Result<()> {
-        let source = match self.from_content {
-            Some(content) => json!({"volumeGroupSnapshotContentName": content}),
-            None => json!({"selector": self.selector}),
-        };
+        let source = self
+            .from_content
+            .map(Source::Content)
+            .or(self.selector.map(Source::Selector))
+            .context("no source is given")?;
         self.common.run(connection, Family::Group, source).await
     }
 }
 
 impl Common {
-    async fn run(self, connection: &Connection, family: Family, source: Value) -> Result<()> {
+    async fn run(self, connection: &Connection, family: Family, source: Source) -> Result<()> {
         let dry_run = self.writing.dry_run;
+        let Name { name, prefix } =
+            self.naming.choose(if let Source::Pvc(pvc) = &source { Some(pvc) } else { None })?;
         if dry_run == DryRun::Client {
-            let key = Key::snapshot(family, connection.namespace.clone().unwrap_or_default(), self.name.clone());
+            let key = Key::snapshot(family, connection.namespace.clone().unwrap_or_default(), name);
+            let mut manifest = self.manifest(&key, family, "v1", &source);
+            // A manifest that is saved should give a new name each time that it is used.
+            if let Some(prefix) = prefix {
+                (manifest["metadata"]["name"], manifest["metadata"]["generateName"]) = (Value::Null, json!(prefix));
+            }
             self.announce(&key, "created")?;
-            return self.show(&key, &self.manifest(&key, family, "v1", source));
+            return self.show(&key, &output::without_nulls(manifest));
         }
         let api = connection.open().await?;
-        let key = Key::snapshot(family, api.namespace.clone(), self.name.clone());
-        let manifest = self.manifest(&key, family, api.version(key.kind).await?, source);
+        let key = Key::snapshot(family, api.namespace.clone(), name);
+        let mut manifest = self.manifest(&key, family, api.version(key.kind).await?, &source);
+        if let Some(prefix) = prefix {
+            manifest["metadata"]["generateName"] = json!(prefix);
+        }
+        self.warn_of_typos(&api, family, &source).await;
         let object = if self.quiesce.is_wanted() && dry_run == DryRun::None {
             let mut signals = Signals::listen()?;
             let object = self.quiesce.run(&api, (&key, manifest), self.writing.timeout, &mut signals).await?;
             signals.unless_interrupted(self.finish(&api, connection, object)).await?
         } else {
             let object = api.create(&key, &manifest, dry_run == DryRun::Server).await?;
-            warn_of_typos(&api, target::snapshot(&object)?).await;
             self.finish(&api, connection, object).await?
         };
         self.show(&key, &object.json)
@@ -136,9 +156,10 @@ impl Common {
         let (api, dry_run) = (connection.open().await?, self.writing.dry_run);
         let (stored, class) =
             if dry_run == DryRun::Client { (stored, None) } else { from_handle::complete(&api, stored).await? };
-        let key = Key::snapshot(Family::Single, api.namespace.clone(), self.name.clone());
+        let key = Key::snapshot(Family::Single, api.namespace.clone(), self.naming.choose(None)?.name);
         let import = flags.import(key, stored, self.class.clone().or(class));
         let [(content_key, mut content), (key, mut snapshot)] = import.manifests("v1");
+        self.metadata.apply(&mut snapshot);
         if dry_run == DryRun::Client {
             [content_key, key].into_iter().try_for_each(|key| self.announce(key, "created"))?;
         } else {
@@ -164,16 +185,33 @@ impl Common {
         Ok(object)
     }
 
-    fn manifest(&self, key: &Key, family: Family, version: &str, source: Value) -> Value {
-        let namespace = Some(&key.namespace).filter(|namespace| !namespace.is_empty());
-        let metadata = [("name", Some(&key.name)), ("namespace", namespace)];
-        let spec = [("source", Some(source)), (family.names().class_field, self.class.as_ref().map(|it| json!(it)))];
-        json!({
-            "apiVersion": key.kind.api_version(version),
-            "kind": key.kind.name(),
-            "metadata": Value::from_iter(metadata.into_iter().filter_map(|(field, it)| Some((field, &**it?)))),
-            "spec": Value::from_iter(spec.into_iter().filter_map(|(field, value)| Some((field, value?)))),
-        })
+    fn manifest(&self, key: &Key, family: Family, version: &str, source: &Source) -> Value {
+        let source = match (source, family) {
+            (Source::Pvc(name), _) => json!({"persistentVolumeClaimName": name}),
+            (Source::Selector(selector), _) => json!({"selector": selector}),
+            (Source::Content(name), Family::Single) => json!({"volumeSnapshotContentName": name}),
+            (Source::Content(name), Family::Group) => json!({"volumeGroupSnapshotContentName": name}),
+        };
+        let mut manifest =
+            output::manifest(key, version, json!({"source": source, family.names().class_field: self.class}));
+        self.metadata.apply(&mut manifest);
+        manifest
+    }
+
+    async fn warn_of_typos(&self, api: &Api, family: Family, source: &Source) {
+        let source = match source {
+            Source::Pvc(name) => Some(Key::claim(api.namespace.clone(), name.clone())),
+            Source::Content(name) => Some(Key::content(family, name.clone())),
+            Source::Selector(labels) => {
+                if let Ok(selector) = Selector::from_labels(labels.clone()) {
+                    typos::warn_if_no_pvc_matches(api, &selector).await;
+                }
+                None
+            }
+        };
+        for key in source.into_iter().chain(self.class.clone().map(|name| Key::class(family, name))) {
+            typos::warn_if_missing(api, &key, "the snapshot waits for it").await;
+        }
     }
 
     fn announce(&self, key: &Key, news: &str) -> Result<()> {
@@ -185,19 +223,6 @@ impl Common {
 
     fn show(&self, key: &Key, object: &Value) -> Result<()> {
         self.output.format.map_or(Ok(()), |format| format.print(object, [key]))
-    }
-}
-
-/// A snapshot may be created before its PVC or class, so a missing one is only a warning. Usually it is a typo.
-async fn warn_of_typos(api: &Api, snapshot: &Snapshot) {
-    let source = match &snapshot.source {
-        Source::Pvc(key) | Source::Import(key) => Some(key.clone()),
-        Source::Selector(_) => None,
-    };
-    for key in source.into_iter().chain(snapshot.class.clone().map(|name| Key::class(snapshot.family, name))) {
-        if let Err(Error::NotFound(_)) = api.get(&key).await {
-            terminal::warn(format_args!("{key} does not exist; the snapshot waits for it"));
-        }
     }
 }
 

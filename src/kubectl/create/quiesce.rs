@@ -133,7 +133,7 @@ async fn delete_uncut(api: &Api, key: &Key, request_id: &str, created: Option<Re
             None => &api.get(key).await?,
         };
         match created.is_some() || object.annotation(keys::REQUEST_ID) == Some(request_id) {
-            true => api.delete(object.record.meta()).await,
+            true => api.delete(object.record.meta(), false).await,
             false => Err(Error::Conflict(format!("{key} is someone else's"))),
         }
     };

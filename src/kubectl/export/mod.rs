@@ -13,7 +13,7 @@ use super::inventory::Inventory;
 use super::output::{self, Format, Output};
 use super::target::{self, Target};
 use super::{flags, selector, terminal};
-use crate::api::selector::{Labels, Selector};
+use crate::api::selector::Selector;
 use crate::api::{Family, Key, Kind, Snapshot, Str};
 
 /// Print YAML that imports snapshots and groups into another cluster on the same storage
@@ -25,9 +25,9 @@ Examples:
   kubectl volumesnapshot export -A > snapshots.yaml
   kubectl volumesnapshot export monday | kubectl --context new apply -f -")]
 pub struct Export {
-    /// A snapshot, or a group with its members [default: all in the namespace]
+    /// Snapshots, or groups with their members [default: all in the namespace]
     #[arg(id = "name", value_name = "NAME", value_parser = Target::parse, conflicts_with = "selector")]
-    target: Option<Target>,
+    targets: Vec<Target>,
     /// Export only those with these labels
     #[arg(short = 'l', long, value_parser = selector::parse)]
     selector: Option<LabelSelector>,
@@ -40,19 +40,19 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self, connection: &Connection) -> Result<()> {
-        ensure!(self.target.is_none() || !self.all_namespaces, "a name needs a namespace: give -n in place of -A");
+        ensure!(self.targets.is_empty() || !self.all_namespaces, "a name needs a namespace: give -n in place of -A");
         let api = connection.open().await?;
         let namespace = if self.all_namespaces { Str::default() } else { api.namespace.clone() };
         let mut inventory = Inventory::new(&api, namespace.clone());
-        let selected = match &self.target {
-            Some(target) => {
-                let object = target.find(&api).await?;
-                let snapshot = target::snapshot(&object)?.clone();
-                inventory.add(object);
-                vec![snapshot]
-            }
-            None => self.select(&api, &namespace, &mut inventory).await?,
-        };
+        let mut selected = Vec::new();
+        if self.targets.is_empty() {
+            selected = self.select(&api, &namespace, &mut inventory).await?;
+        }
+        for target in &self.targets {
+            let object = target.find(&api).await?;
+            selected.push(target::snapshot(&object)?.clone());
+            inventory.add(object);
+        }
         let (snapshots, unseen) = inventory.answer(|visibility| plan::with_members(visibility, &selected)).await?;
         ensure!(unseen.is_empty(), "you may not list volumesnapshots, so the members of a group cannot be found");
         let (plans, unseen) = inventory
@@ -65,7 +65,7 @@ impl Export {
 
         let mut exports = Vec::new();
         for (snapshot, plan) in snapshots.iter().zip(plans) {
-            let is_named = self.target.is_some() && selected.iter().any(|it| it.meta.key == snapshot.meta.key);
+            let is_named = !self.targets.is_empty() && selected.iter().any(|it| it.meta.key == snapshot.meta.key);
             match plan {
                 Ok(export) => exports.push(with_metadata(&inventory, export)),
                 Err(reason) if is_named => bail!(reason),
@@ -89,7 +89,7 @@ impl Export {
                 Err(Error::NotServed(_)) if kind.family() == Some(Family::Group) => Vec::new(),
                 listed => listed?,
             };
-            for object in objects.iter().filter(|it| selector.matches(&Labels::from_iter(entries(it, "labels")))) {
+            for object in objects.iter().filter(|it| selector.matches(&it.labels())) {
                 match target::snapshot(object) {
                     Ok(snapshot) => selected.push(snapshot.clone()),
                     Err(reason) => terminal::warn(format_args!("{reason}, so it is left out")),

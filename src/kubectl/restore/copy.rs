@@ -59,7 +59,7 @@ pub async fn delete(api: &Api, copy: &Import) -> Result<()> {
     let is_safe = |object: &Object| Content::of(&object.record).is_some_and(|content| plan::is_copy(content, copy));
     ensure!(content.iter().all(is_safe), "{} has been changed, so it is not deleted", copy.content);
     for object in find(api, &copy.snapshot).await?.iter().chain(&content) {
-        match api.delete(object.record.meta()).await {
+        match api.delete(object.record.meta(), false).await {
             Ok(()) | Err(Error::NotFound(_)) => {}
             Err(error) => bail!("cannot delete {}: {error}", object.record.key()),
         }

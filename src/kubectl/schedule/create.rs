@@ -13,6 +13,7 @@ use crate::api::{Key, Kind, Scope, Str};
 use crate::kubectl::api::Api;
 use crate::kubectl::connection::Connection;
 use crate::kubectl::flags::{self, DryRun, Writing};
+use crate::kubectl::metadata::Metadata;
 use crate::kubectl::output::{self, Output};
 use crate::kubectl::{selector, terminal, typos};
 use crate::plan::schedule::ValidSpec;
@@ -67,6 +68,8 @@ pub struct Create {
     suspend: bool,
     #[command(flatten)]
     keep: Keep,
+    #[command(flatten)]
+    metadata: Metadata,
     #[command(flatten)]
     writing: Writing,
     #[command(flatten)]
@@ -127,14 +130,11 @@ impl Create {
     }
 
     fn manifest(&self, key: &Key, spec: &Spec) -> Value {
-        let mut manifest = json!({
-            "apiVersion": key.kind.api_version("v1"),
-            "kind": key.kind.name(),
-            "metadata": {"name": key.name, "namespace": Some(&key.namespace).filter(|it| !it.is_empty())},
-            "spec": spec,
-        });
-        manifest["spec"]["namespaceSelector"] = json!(self.namespace_selector);
-        output::without_nulls(manifest)
+        let mut spec = json!(spec);
+        spec["namespaceSelector"] = json!(self.namespace_selector);
+        let mut manifest = output::manifest(key, "v1", spec);
+        self.metadata.apply(&mut manifest);
+        manifest
     }
 }
 

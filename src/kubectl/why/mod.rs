@@ -1,7 +1,9 @@
-//! `kubectl volumesnapshot why`.
+//! `kubectl volumesnapshot why`, and `describe`, which adds the events.
 
+mod events;
 mod report;
 mod schedule;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -10,20 +12,19 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use self::report::Report;
+use self::events::Events;
 pub use self::report::{Fix, Waiting};
 use self::schedule::ScheduleReport;
-use super::api::{Api, Object, raised_at, text};
+use super::api::{Api, Object};
 use super::connection::Connection;
+use super::failures::Failures;
 use super::inventory::Inventory;
-use super::output::Output;
+use super::output::{self, Output};
 use super::target::{self, Target};
-use super::terminal;
-use crate::api::record::Variant;
-use crate::api::{Content, Key, Kind, Record, Snapshot, Store, Time};
-use crate::diagnose::Visibility;
-use crate::diagnose::{Diagnosis, Related, chain, earlier_snapshot, explain, remedy};
-use crate::plan::WaitName;
+use super::{selection, selector, terminal};
+use crate::api::selector::Selector;
+use crate::api::{Key, Record};
+use crate::diagnose::{Diagnosis, explain};
 
 /// The objects do not say when the last wait ended, so a controller gets this long to act before it is called absent.
 const RECHECK_DELAY: Duration = Duration::from_secs(2);
@@ -34,11 +35,52 @@ const RECHECK_DELAY: Duration = Duration::from_secs(2);
   kubectl volumesnapshot why monday
   kubectl volumesnapshot why vgs/nightly -o json")]
 pub struct Why {
-    /// A snapshot, a group or a schedule; vs/, vgs/ and snapsched/ say which, and vsc/ and vgsc/ name a content
-    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse_any)]
-    target: Target,
+    /// Snapshots, groups or schedules; vs/, vgs/ and snapsched/ say which, and vsc/ and vgsc/ name a content
+    #[arg(id = "name", value_name = "NAME", required = true, value_parser = Target::parse_any)]
+    targets: Vec<Target>,
     #[command(flatten)]
     output: Output,
+}
+
+/// Show what `why` shows, and the events
+#[derive(Debug, clap::Args)]
+pub struct Describe {
+    /// Anything that `why` takes [default: all snapshots and groups in the namespace]
+    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse_any)]
+    targets: Vec<Target>,
+    /// Describe the snapshots and groups with these labels
+    #[arg(short = 'l', long, value_parser = selector::parse_for_matching, conflicts_with = "name")]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Why {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let asking = Asking { api: &connection.open().await?, connection, with_events: false };
+        asking.print(&self.targets, self.targets.len() == 1, &self.output).await
+    }
+}
+
+impl Describe {
+    pub async fn run(mut self, connection: &Connection) -> Result<()> {
+        let (api, is_one) = (&connection.open().await?, self.targets.len() == 1);
+        if self.targets.is_empty() {
+            let objects = selection::matching(api, self.selector.as_ref()).await?;
+            let keys = objects.iter().map(|object| object.record.key());
+            self.targets = keys.map(|key| Target { kind: Some(key.kind), name: key.name.clone() }).collect();
+        }
+        if self.targets.is_empty() {
+            output::note_none_found("snapshots", &api.namespace);
+        }
+        Asking { api, connection, with_events: true }.print(&self.targets, is_one, &self.output).await
+    }
+}
+
+struct Asking<'a> {
+    api: &'a Api,
+    connection: &'a Connection,
+    with_events: bool,
 }
 
 struct Answer {
@@ -48,85 +90,44 @@ struct Answer {
     finds_no_controller: bool,
 }
 
-impl Why {
-    pub async fn run(self, connection: &Connection) -> Result<()> {
-        let api = connection.open().await?;
-        let mut answer = self.answer(&api, connection).await?;
-        if answer.finds_no_controller {
-            tokio::time::sleep(RECHECK_DELAY).await;
-            answer = self.answer(&api, connection).await?;
+impl Asking<'_> {
+    /// The document is the answer itself if `is_one`, and otherwise has the answers under `items`.
+    async fn print(&self, targets: &[Target], is_one: bool, output: &Output) -> Result<()> {
+        let (mut failures, mut keys, mut documents) = (Failures::default(), Vec::new(), Vec::new());
+        let mut has_waited = false;
+        for target in targets {
+            let mut answer = self.answer(target).await;
+            if !has_waited && answer.as_ref().is_ok_and(|it| it.finds_no_controller) {
+                tokio::time::sleep(RECHECK_DELAY).await;
+                (answer, has_waited) = (self.answer(target).await, true);
+            }
+            let Some(answer) = failures.check(answer) else { continue };
+            match output.format {
+                Some(_) => documents.push(answer.document),
+                None => terminal::print(format_args!("{}{}", if keys.is_empty() { "" } else { "\n\n" }, answer.text))?,
+            }
+            keys.push(answer.key);
         }
-        match self.output.format {
-            Some(format) => format.print(&answer.document, [&answer.key]),
-            None => Ok(terminal::print(answer.text)?),
-        }
+        let document = if is_one { documents.pop() } else { Some(json!({"items": documents})) };
+        output.format.zip(document).map_or(Ok(()), |(format, document)| format.print(&document, &keys))?;
+        failures.into_result()
     }
 
-    async fn answer(&self, api: &Api, connection: &Connection) -> Result<Answer> {
-        let object = self.target.find_among(api, &[target::SNAPSHOTS, target::SCHEDULES].concat()).await?;
-        let (text, document, finds_no_controller) = if let Record::Schedule(schedule) = &object.record {
-            let report = ScheduleReport::of(api, connection, schedule).await?;
+    async fn answer(&self, target: &Target) -> Result<Answer> {
+        let object = target.find_among(self.api, &[target::SNAPSHOTS, target::SCHEDULES].concat()).await?;
+        let (mut text, mut document, finds_no_controller) = if let Record::Schedule(schedule) = &object.record {
+            let report = ScheduleReport::of(self.api, self.connection, schedule).await?;
             (report.to_string(), json!(report), report.finds_no_operator())
         } else {
-            let report = Why::investigate(api, connection, &object).await?;
+            let report = snapshot::investigate(self.api, self.connection, &object).await?;
             (report.to_string(), json!(report), matches!(report.diagnosis, Diagnosis::NoController(_)))
         };
+        if self.with_events {
+            let events = Events::of(self.api, &object.record).await;
+            text = format!("{text}\n\n{events}");
+            document["events"] = json!(events);
+        }
         Ok(Answer { key: object.record.key().clone(), text, document, finds_no_controller })
-    }
-
-    async fn investigate(api: &Api, connection: &Connection, object: &Object) -> Result<Report> {
-        let subject = &object.record;
-        let event = api.last_event(subject).await;
-        let event = event.as_ref().and_then(|event| text(event, "/message"));
-        let mut inventory = Inventory::new(api, api.namespace.clone());
-        inventory.add(object.clone());
-        let question = |visibility: &Visibility| (explain(visibility, subject, event), chain(visibility, subject));
-        let ((mut diagnosis, links), unseen) = inventory.answer(question).await?;
-
-        let of_chain = || links.iter().filter_map(|link| inventory.get(&link.key));
-        let content = of_chain().chain([subject]).find_map(Content::of);
-        if let (Some(_), Some(content)) = (diagnosis.wait_name(), content.and_then(|it| inventory.object(&it.meta.key)))
-            && let Some(event) = event_since_last_write(api, content).await
-        {
-            diagnosis = diagnosis.unless_refused(&event);
-        }
-        let driver = of_chain().find_map(driver_of);
-        let mut related = Related { chain: &links, classes: inventory.all(), driver, content, ..Related::default() };
-        if let (Some(WaitName::SecretUnreadable), Some(secret)) = (diagnosis.wait_name(), related.secret(subject)) {
-            related.is_secret_namespace_active = api.is_namespace_active(&secret.namespace).await;
-        }
-        let mut remedy = remedy(subject, &diagnosis, &related);
-        for command in remedy.iter_mut().flat_map(|remedy| &mut remedy.commands) {
-            command.words.extend(connection.flags());
-            if let Some(version) = command.input.as_mut().and_then(|class| class.get_mut("apiVersion")) {
-                let kind = subject.key().kind;
-                *version = kind.api_version(api.version(kind).await?).into();
-            }
-        }
-        let mut note = None;
-        if let Some(snapshot) = Snapshot::of(subject) {
-            inventory.list(Kind::Content(snapshot.family)).await?;
-            note = earlier_snapshot(snapshot, &inventory.all());
-        }
-        note.iter_mut().flat_map(|note| &mut note.commands).for_each(|it| it.words.extend(connection.flags()));
-        Ok(Report::new(subject, diagnosis, links, remedy, &unseen).with_note(note))
-    }
-}
-
-/// The message of the latest event about `object`, unless the object has changed since.
-async fn event_since_last_write(api: &Api, object: &Object) -> Option<String> {
-    let event = api.last_event(&object.record).await?;
-    let managers = object.json.pointer("/metadata/managedFields").and_then(Value::as_array);
-    let written =
-        managers.into_iter().flatten().filter_map(|manager| text(manager, "/time")?.parse::<Time>().ok()).max();
-    text(&event, "/message").filter(|_| raised_at(&event) >= written).map(String::from)
-}
-
-fn driver_of(record: &Record) -> Option<&str> {
-    match record {
-        Record::Pv(volume) => Some(&volume.csi.as_ref()?.driver),
-        Record::Content(content) => Some(&content.driver),
-        _ => None,
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Report {
     unseen: Vec<&'static str>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Waiting {
     pub reason: &'static str,
     pub message: String,

@@ -3,7 +3,9 @@
 mod clone;
 mod conventions;
 mod create;
+mod delete;
 mod doctor;
+mod habits;
 mod hooks;
 mod list;
 mod recover;

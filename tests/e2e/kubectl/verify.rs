@@ -37,3 +37,25 @@ fn a_request_that_nobody_acknowledges_is_taken_back() {
         assert!(world.get(Kind::Snapshot, "snap")["metadata"]["annotations"]["snapwarden.io/drill"].is_null());
     }
 }
+
+#[test]
+fn many_are_verified_side_by_side_and_one_failure_stops_no_other() {
+    let world = with_snapshot(&["--restore-drills"]);
+    run(&world, "create volumesnapshot second --pvc data --labels set=1 --wait").success();
+    run(&world, "create volumegroupsnapshot nightly -l app=db --labels set=1 --wait").success();
+    world.snapshot("typo", "dta", None);
+    world.driver.inject(Method::CreateVolume, Fault::stall());
+    let mut command = world.cluster.kubectl_command(&world.kubeconfig());
+    command.args(["volumesnapshot", "verify", "--all"]);
+    let program = world.run(command);
+    world.driver.called(Method::CreateVolume, 2);
+    world.driver.heal(Method::CreateVolume);
+    assert!(program.exited().success(), "{}", program.log());
+    says(&program.log(), &["typo is left out"]);
+    assert_eq!((program.log().matches(" passed").count(), world.driver.count(Method::CreateVolume)), (3, 3));
+
+    world.driver.inject(Method::CreateVolume, Fault::fail(Code::NotFound, "bits have rotted"));
+    let output = run(&world, "volumesnapshot verify -l set=1 --concurrency 1");
+    assert_eq!(output.failure().matches("failed its restore drill").count(), 2);
+    says(&run(&world, "volumesnapshot verify -l set=2").failure(), &["no ready snapshot"]);
+}
