@@ -5,7 +5,6 @@
 
 mod index;
 pub(crate) mod outages;
-mod selection;
 pub(crate) mod split;
 pub(crate) mod watch;
 pub(crate) mod whole;
@@ -105,6 +104,11 @@ impl Cache {
     /// Whether no kind is halfway through a listing.
     pub fn is_synced(&self) -> bool {
         self.tables.values().all(|table| table.phase != Phase::Listing)
+    }
+
+    /// The keys of all records, in order.
+    pub fn keys(&self) -> BTreeSet<Key> {
+        self.records.keys().cloned().collect()
     }
 
     /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.

@@ -8,7 +8,6 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::selection::Watch;
 use crate::api::Kind;
 
 /// Failures that end sooner than this are not reported.
@@ -20,10 +19,7 @@ pub struct Outages {
     gauge: Gauge,
 }
 
-#[derive(Clone)]
-pub(super) struct Outage {
-    pub watch: Watch,
-    pub version: &'static str,
+struct Outage {
     since: Instant,
     /// From the first failure to the latest, so that a slow list that succeeds does not count.
     length: Duration,
@@ -48,14 +44,15 @@ impl Outages {
         _ = self.kinds.subscribe().wait_for(|kinds| kinds.values().any(is_long)).await;
     }
 
-    pub(super) fn any(&self) -> Option<Outage> {
-        self.kinds.borrow().values().next().cloned()
+    /// Returns once no kind is failing.
+    pub async fn are_over(&self) {
+        _ = self.kinds.subscribe().wait_for(BTreeMap::is_empty).await;
     }
 
-    pub(super) fn failed(&self, watch: &Watch, version: &'static str, reason: String) {
+    pub(super) fn failed(&self, kind: Kind, reason: String) {
         self.change(|kinds| {
-            let since = kinds.get(&watch.kind).map_or_else(Instant::now, |outage| outage.since);
-            kinds.insert(watch.kind, Outage { watch: watch.clone(), version, since, length: since.elapsed(), reason });
+            let since = kinds.get(&kind).map_or_else(Instant::now, |outage| outage.since);
+            kinds.insert(kind, Outage { since, length: since.elapsed(), reason });
         });
     }
 

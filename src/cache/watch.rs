@@ -16,7 +16,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::WatchEvent;
 use super::outages::Outages;
-pub use super::selection::Watch;
 use super::split::Objects;
 use crate::api::Kind;
 use crate::backoff;
@@ -34,6 +33,25 @@ const WATCH_SECONDS: u32 = 290;
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// How many bytes of objects may wait for the cache. Past that, the watches are held back.
 const BACKLOG_BYTES: u32 = 1 << 20;
+
+/// One kind to watch, with optional selectors.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub kind: Kind,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+/// Where the API server reads a list from.
+#[derive(Clone, Copy)]
+enum ListFrom {
+    /// Its watch cache, in one response. That is several times as fast, and may be as stale as a watch that lags. Only
+    /// a process's first try is made this way: a later list must not undo what the process has seen since, and a list
+    /// that is too large for one response can still be had in pages.
+    WatchCache,
+    /// etcd, in pages.
+    Etcd,
+}
 
 #[derive(Debug)]
 pub struct Report {
@@ -81,12 +99,12 @@ impl Watcher {
 
     /// Watches a kind that the process cannot work without.
     pub async fn required(self, watch: Watch) {
-        self.follow(&watch, "v1", false).await;
+        self.follow(&watch, "v1", ListFrom::WatchCache, false).await;
     }
 
     /// Watches kinds that are only useful together, for as long as the cluster serves them all and RBAC allows it.
     pub async fn optional(self, feature: &'static str, watches: Vec<Watch>) {
-        let mut is_off = false;
+        let (mut is_off, mut from) = (false, ListFrom::WatchCache);
         loop {
             let error = match served_version(&self.client, &watches).await {
                 Err(error) => error,
@@ -100,11 +118,12 @@ impl Watcher {
                         self.report(watch, version, WatchEvent::ListBegins).await;
                     }
                     let (error, ..) =
-                        select_all(watches.iter().map(|watch| Box::pin(self.follow(watch, version, true)))).await;
+                        select_all(watches.iter().map(|watch| Box::pin(self.follow(watch, version, from, true)))).await;
                     is_off &= began.elapsed() < HEALTHY_AFTER;
                     error
                 }
             };
+            from = ListFrom::Etcd;
             if !std::mem::replace(&mut is_off, true) {
                 tracing::warn!(reason = error.to_string(), "{feature} are off until they can be read");
             }
@@ -117,10 +136,11 @@ impl Watcher {
     }
 
     /// Lists and watches, with back-off after each error. Only an optional kind is ever given up.
-    async fn follow(&self, watch: &Watch, version: &'static str, is_optional: bool) -> Error {
+    async fn follow(&self, watch: &Watch, version: &'static str, mut from: ListFrom, is_optional: bool) -> Error {
         let (mut position, mut failures, mut last_failure) = (None, 0_u32, Instant::now());
         loop {
-            let Err(error) = self.list_and_watch(watch, version, &mut position).await;
+            let Err(error) = self.list_and_watch(watch, version, from, &mut position).await;
+            from = ListFrom::Etcd;
             // Work pauses during a listing, so a failing list of an optional kind must not be retried here.
             let has_failed_to_list = position.is_none() && !matches!(error, Error::TooManyRequests(_));
             if is_optional && (has_failed_to_list || matches!(error, Error::Forbidden(_) | Error::NotServed(_))) {
@@ -130,7 +150,7 @@ impl Watcher {
                 tracing::debug!(kind = %watch.kind, "listing again");
             } else {
                 tracing::warn!(kind = %watch.kind, %error, "cannot watch; trying again");
-                self.outages.failed(watch, version, error.to_string());
+                self.outages.failed(watch.kind, error.to_string());
             }
             failures = if last_failure.elapsed() < HEALTHY_AFTER { failures.saturating_add(1) } else { 1 };
             last_failure = Instant::now();
@@ -143,11 +163,12 @@ impl Watcher {
         &self,
         watch: &Watch,
         version: &'static str,
+        from: ListFrom,
         position: &mut Option<String>,
     ) -> Result<Infallible, Error> {
         let position = match position {
             Some(position) => position,
-            None => position.insert(self.list(watch, version).await?),
+            None => position.insert(self.list(watch, version, from).await?),
         };
         loop {
             // A proxy that ends every watch at once must not make us spin.
@@ -158,17 +179,20 @@ impl Watcher {
     }
 
     /// Gives the resourceVersion of the list.
-    async fn list(&self, watch: &Watch, version: &'static str) -> Result<String, Error> {
+    async fn list(&self, watch: &Watch, version: &'static str, from: ListFrom) -> Result<String, Error> {
         self.report(watch, version, WatchEvent::ListBegins).await;
-        let mut token = None;
+        let mut params = match from {
+            ListFrom::WatchCache => ListParams::default().match_any(),
+            ListFrom::Etcd => ListParams::default().limit(PAGE_SIZE),
+        };
         loop {
-            let mut items = Objects::of_list(page(&self.client, watch, version, PAGE_SIZE, token).await?);
+            let mut items = Objects::of_list(page(&self.client, watch, version, params.clone()).await?);
             while let Some(item) = items.next().await.map_err(Error::unavailable)? {
                 self.report(watch, version, WatchEvent::Listed(item.into())).await;
             }
             let Head { metadata } = serde_json::from_slice(items.envelope()).map_err(malformed)?;
-            token = metadata.r#continue.filter(|token| !token.is_empty());
-            if token.is_none() {
+            params.continue_token = metadata.r#continue.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
                 self.report(watch, version, WatchEvent::ListEnds).await;
                 self.outages.end(watch.kind);
                 return Ok(metadata.resource_version);
@@ -214,19 +238,6 @@ impl Watcher {
     }
 }
 
-/// For a process whose watches have stopped: returns once every kind that was failing can be listed or is gone.
-pub async fn recovery(client: &Client, outages: &Outages) {
-    while let Some(outage) = outages.any() {
-        match page(client, &outage.watch, outage.version, 1, None).await {
-            Err(error) if !matches!(error, Error::NotServed(_)) => {
-                outages.failed(&outage.watch, outage.version, error.to_string());
-                sleep(PROBE_PERIOD).await;
-            }
-            _ => outages.end(outage.watch.kind),
-        }
-    }
-}
-
 /// The first version in which every kind can be listed, or else why the preferred one cannot.
 async fn served_version(client: &Client, watches: &[Watch]) -> Result<&'static str, Error> {
     let mut found = probe(client, watches, "v1").await;
@@ -242,7 +253,7 @@ async fn probe(client: &Client, watches: &[Watch], version: &'static str) -> Res
     for watch in watches {
         // The API server answers 429 while it fills the cache of a kind that nobody has asked for yet.
         let mut tries = 1..10;
-        while let Err(error) = page(client, watch, version, 1, None).await {
+        while let Err(error) = page(client, watch, version, ListParams::default().limit(1)).await {
             if !matches!(error, Error::TooManyRequests(_)) || tries.next().is_none() {
                 return Err(error);
             }
@@ -253,15 +264,9 @@ async fn probe(client: &Client, watches: &[Watch], version: &'static str) -> Res
 }
 
 /// Asks for one page of the objects of `watch`, in all namespaces.
-async fn page(
-    client: &Client,
-    watch: &Watch,
-    version: &str,
-    limit: u32,
-    continue_token: Option<String>,
-) -> Result<Body, Error> {
+async fn page(client: &Client, watch: &Watch, version: &str, params: ListParams) -> Result<Body, Error> {
     let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
-    let params = ListParams { label_selector, field_selector, continue_token, ..ListParams::default() }.limit(limit);
+    let params = ListParams { label_selector, field_selector, ..params };
     Resource::of(client, watch.kind, version, "").list(&params).await
 }
 

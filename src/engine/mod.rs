@@ -14,6 +14,7 @@ mod queue;
 mod requests;
 mod runner;
 mod schedule_metrics;
+mod standby;
 mod watches;
 
 pub use config::Config;
@@ -22,3 +23,4 @@ pub use machine::Machine;
 pub use metrics::Metrics;
 pub(crate) use requests::read_secret;
 pub(crate) use runner::{Parts, run};
+pub(crate) use standby::Standby;

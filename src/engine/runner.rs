@@ -7,23 +7,22 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::events::{Delivery, Outbox};
-use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, requests, watches};
+use super::standby::{REPORTS, Standby};
+use super::{ApiError, Config, Effect, Machine, Metrics, RequestId, requests};
 use crate::api::call::{Outcome, Secrets};
 use crate::cache::outages::Outages;
-use crate::cache::watch::{Report, Watcher};
+use crate::cache::watch::Report;
 use crate::csi::Driver;
 
 /// How long work that has begun may go on after the signal to stop.
 const GRACE: Duration = Duration::from_secs(5);
 /// How often the gauges are brought up to date while anything changes.
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
-/// How many watch events may wait for the machine. A full channel holds the watches back.
-const REPORTS: usize = 256;
 
 #[derive(Clone)]
 pub struct Parts {
@@ -35,6 +34,13 @@ pub struct Parts {
     pub synced: watch::Sender<bool>,
     pub outages: Outages,
     pub stop: CancellationToken,
+}
+
+impl Parts {
+    /// Starts the watches.
+    pub fn stand_by(&self) -> Standby {
+        Standby::start(self.client.clone(), self.config.borrow().clone(), self.metrics.clone(), self.outages.clone())
+    }
 }
 
 enum Finished {
@@ -56,15 +62,15 @@ struct Runner {
 }
 
 /// Runs until `stop`, and then for as long as it takes to record what is in flight, within a grace period.
-pub async fn run(Parts { client, driver, mut config, metrics, synced, outages, stop }: Parts) {
+pub async fn run(Parts { client, driver, mut config, metrics, synced, stop, .. }: Parts, standby: Standby) {
     let first = config.borrow_and_update().clone();
-    let (sender, mut reports) = mpsc::channel(REPORTS);
-    let (kinds, mut watches) = watches::start(&Watcher::new(client.clone(), sender, outages), &first);
+    let Standby { mut machine, mut reports, mut watches } = standby;
+    machine.set_config(first.clone());
+    machine.take_over();
     // Without a driver, this is a channel that never changes.
     let (_unused, never) = watch::channel(false);
     let mut connected = driver.as_ref().map_or(never, Driver::connected);
 
-    let machine = Machine::new(first.clone(), kinds, metrics.clone());
     let (outbox, running, started) = (Outbox::default(), FuturesUnordered::new(), Instant::now());
     let mut runner = Runner { machine, client, driver, config: first, metrics, outbox, running, started };
     runner.set_driver(*connected.borrow_and_update());

@@ -19,8 +19,9 @@ use super::logging::Verbosity;
 use super::reload::Reloader;
 use super::{client, crds, http, metrics};
 use crate::api::lease;
+use crate::cache::outages::Outages;
 use crate::plan::Role;
-use crate::{cache, csi, engine};
+use crate::{csi, engine};
 
 pub async fn run(
     mut options: Options,
@@ -77,7 +78,7 @@ pub async fn run(
     };
     match election {
         Some((options, metrics)) => work_as_leader(parts, &health, incompatible_driver, options, metrics).await,
-        None => work(parts, &health, incompatible_driver).await,
+        None => work(parts.stand_by(), parts, &health, incompatible_driver).await,
     }
 }
 
@@ -103,11 +104,11 @@ async fn work_as_leader(
             if health.outages.reason().is_some() {
                 sleep(limit).await;
             }
-            cache::watch::recovery(&parts.client, &health.outages).await;
-            candidate.acquire(connected.clone()).await
+            candidate.acquire(|| can_work(connected.clone(), &health.outages)).await
         };
+        let mut standby = parts.stand_by();
         let mut leader = tokio::select! {
-            leader = election => leader,
+            leader = standby.until(election) => leader,
             exit = &mut fatal => return Err(exit),
             () = parts.stop.cancelled() => return Ok(()),
         };
@@ -128,7 +129,7 @@ async fn work_as_leader(
         let outcome = tokio::select! {
             biased;
             exit = leader.keep_renewing(&health.renewal_overdue) => return Err(exit),
-            outcome = work(term, health, fatal) => outcome,
+            outcome = work(standby, term, health, fatal) => outcome,
         };
         let is_orderly_exit = outcome.is_ok() && parts.stop.is_cancelled();
         candidate = leader.step_down(!is_orderly_exit).await;
@@ -136,6 +137,14 @@ async fn work_as_leader(
         if outcome.is_err() || is_orderly_exit {
             return outcome;
         }
+    }
+}
+
+/// Returns once every list and watch works and the driver, if this role has one, is connected.
+async fn can_work(connected: Option<watch::Receiver<bool>>, outages: &Outages) {
+    outages.are_over().await;
+    if let Some(mut connected) = connected {
+        _ = connected.wait_for(|connected| *connected).await;
     }
 }
 
@@ -152,9 +161,14 @@ async fn driver_disconnected_for(connected: Option<watch::Receiver<bool>>, limit
 }
 
 /// Runs the engine until a stop is asked for or `fatal` completes, and lets it finish what is in flight.
-async fn work(parts: engine::Parts, health: &Health, fatal: impl Future<Output = Exit>) -> Result<(), Exit> {
+async fn work(
+    standby: engine::Standby,
+    parts: engine::Parts,
+    health: &Health,
+    fatal: impl Future<Output = Exit>,
+) -> Result<(), Exit> {
     let stop = parts.stop.clone();
-    let mut engine = Box::pin(engine::run(parts));
+    let mut engine = Box::pin(engine::run(parts, standby));
     health.phase.send_replace(Phase::Working);
     let outcome = tokio::select! {
         biased;

@@ -76,6 +76,9 @@ pub enum Move {
     Crash(u8),
     /// Like `Crash`, but the process comes back with another name prefix, and with drills turned on or off.
     Reconfigure(u8),
+    /// A process dies, and a standby takes over whose list of this kind lacks the latest few changes. Its watch delivers
+    /// them after five seconds. A first list from the API server's watch cache can be stale in the same way.
+    TakeOver(u8, Kind, u8),
     /// A second replica of a process starts, or dies if there is one.
     ToggleReplica(u8),
     /// A watch delivers nothing for five seconds.

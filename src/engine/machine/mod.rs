@@ -23,7 +23,7 @@ pub use self::state::Machine;
 use self::task::{Timer, Work};
 use crate::api::call::DriverInfo;
 use crate::api::{Family, IndexKey, Key, Kind, Store, Str, Time};
-use crate::cache::{Cause, WatchEvent};
+use crate::cache::{Cause, Change, WatchEvent};
 use crate::engine::metrics::Counts;
 use crate::engine::queue::Priority;
 use crate::engine::{Config, Effect};
@@ -53,11 +53,8 @@ impl Machine {
     }
 
     pub fn observe(&mut self, kind: Kind, version: &'static str, watch_event: WatchEvent) {
-        if kind.family() == Some(Family::Group) {
-            self.group_version = version;
-        }
         let was_watched = self.cache.is_watched(kind);
-        for change in self.cache.observe(kind, watch_event) {
+        for change in self.observe_as_standby(kind, version, watch_event) {
             let priority = if change.cause == Cause::Listing { Priority::Background } else { Priority::New };
             self.absorb(change, priority);
         }
@@ -66,6 +63,21 @@ impl Machine {
                 self.discard_plan(&reader);
                 self.wake(&reader, Priority::New);
             }
+        }
+    }
+
+    /// Updates the cache and queues nothing. [`Machine::take_over`] must follow before the first poll.
+    pub fn observe_as_standby(&mut self, kind: Kind, version: &'static str, watch_event: WatchEvent) -> Vec<Change> {
+        if kind.family() == Some(Family::Group) {
+            self.group_version = version;
+        }
+        self.cache.observe(kind, watch_event)
+    }
+
+    /// Queues every object in the cache, as if it had just been listed.
+    pub fn take_over(&mut self) {
+        for key in self.cache.keys() {
+            self.absorb(Change { key, index_keys: Vec::new(), cause: Cause::Listing }, Priority::Background);
         }
     }
 

@@ -77,13 +77,11 @@ impl Candidate {
         Candidate { handle, options, metrics }
     }
 
-    /// Waits until we lead. No attempt is made while `is_eligible` is false.
-    pub async fn acquire(self, mut is_eligible: Option<watch::Receiver<bool>>) -> Leader {
+    /// Waits until we lead. Each attempt first waits for `eligible`.
+    pub async fn acquire<F: Future<Output = ()>>(self, eligible: impl Fn() -> F) -> Leader {
         let (mut observer, mut reported) = (Observer::default(), String::new());
         loop {
-            if let Some(is_eligible) = &mut is_eligible {
-                let _ = is_eligible.wait_for(|is_eligible| *is_eligible).await;
-            }
+            eligible().await;
             let sent = Instant::now();
             let reason = match timeout(self.options.renew / 2, self.try_acquire(&mut observer)).await {
                 Ok(Ok(lease)) => {

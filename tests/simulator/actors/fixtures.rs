@@ -72,7 +72,7 @@ impl World<'_> {
             }
         }
         self.layout.disks.clone().iter().for_each(|disk| self.add_claim(disk));
-        self.api.changes.clear();
+        self.published.append(&mut self.api.changes);
     }
 
     pub fn add_missing_node(&mut self, name: &str) {

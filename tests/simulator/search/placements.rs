@@ -49,18 +49,17 @@ impl Lifecycle {
 
     /// Tries each fault at each step and, if `in_pairs`, each second fault after it. Gives the number of runs.
     pub fn explore(&self, in_pairs: bool) -> usize {
-        let codes: Vec<Code> = if in_pairs { TYPICAL_CODES.into() } else { codes().collect() };
         let runs = AtomicUsize::new(0);
         let attempt = |prefix: &Prefix| {
             runs.fetch_add(1, Ordering::Relaxed);
             run_and_shrink(&self.complete(prefix))
         };
         in_parallel(1, |_| attempt(&self.start));
-        let firsts = self.extensions(&self.start, &codes);
+        let firsts = self.extensions(&self.start, in_pairs);
         in_parallel(firsts.len() as u64, |number| {
             let first = &firsts[number as usize];
             attempt(first)?;
-            if in_pairs { self.extensions(first, &codes).iter().try_for_each(attempt) } else { Ok(()) }
+            if in_pairs { self.extensions(first, in_pairs).iter().try_for_each(attempt) } else { Ok(()) }
         });
         runs.into_inner()
     }
@@ -75,7 +74,7 @@ impl Lifecycle {
     }
 
     /// `prefix` with one more fault, at each step that follows it.
-    fn extensions(&self, prefix: &Prefix, codes: &[Code]) -> Vec<Prefix> {
+    fn extensions(&self, prefix: &Prefix, in_pairs: bool) -> Vec<Prefix> {
         let (case, mut trace, mut found) = (self.complete(prefix), Trace(None), Vec::new());
         let mut walk = || -> CheckResult {
             let (mut world, mut here) = (World::new(&case, &mut trace)?, prefix.clone());
@@ -85,7 +84,7 @@ impl Lifecycle {
                 let broken_watches = self.broken_watches(&world);
                 found.extend(broken_watches.into_iter().map(|fault| self.extended(&here, &[fault])));
                 world.catch_up()?;
-                let faults = self.faults(&world, &here, codes);
+                let faults = self.faults(&world, &here, in_pairs);
                 found.extend(faults.into_iter().map(|fault| self.extended(&here, &[Move::CatchUp, fault])));
                 if world.step()? {
                     here.moves.push(Move::Run(1));
@@ -116,7 +115,8 @@ impl Lifecycle {
     }
 
     /// The faults that can happen at this step. An early deletion counts as one, and so does a late request or call.
-    fn faults(&self, world: &World, here: &Prefix, codes: &[Code]) -> Vec<Move> {
+    fn faults(&self, world: &World, here: &Prefix, in_pairs: bool) -> Vec<Move> {
+        let codes: Vec<Code> = if in_pairs { TYPICAL_CODES.into() } else { codes().collect() };
         let mut faults = Vec::new();
         let next = world.in_flight.front();
         match next.map(|message| &message.payload).filter(|_| !world.is_fault_waiting()) {
@@ -133,7 +133,12 @@ impl Lifecycle {
         }
         // A process that is not served next is in the same state when its turn comes, so it is crashed only then.
         let indices = world.processes.iter().zip(0..).filter(|(it, _)| next.is_none_or(|next| next.sender == it.id));
-        faults.extend(indices.flat_map(|(_, index)| [Move::Crash(index), Move::ToggleReplica(index)]));
+        for (_, index) in indices {
+            faults.extend([Move::Crash(index), Move::ToggleReplica(index)]);
+            let kinds = [Kind::Snapshot(self.family), Kind::Content(self.family), Kind::Pvc];
+            let stale_lists = kinds.into_iter().flat_map(|kind| [1, 2, 4].map(|n| Move::TakeOver(index, kind, n)));
+            faults.extend(stale_lists.filter(|_| !in_pairs));
+        }
         faults.extend((0..world.late.len() as u8).map(Move::ApplyLate));
         faults.extend((!here.is_deleted).then(|| self.deletion()));
         let lacks_finalizer =

@@ -31,7 +31,7 @@ const SETUPS: [(Setup, u8); 16] = [
     (Setup::RetainingStorageClass, 5),
 ];
 
-const FAULTS: [MoveGenerator; 17] = [
+const FAULTS: [MoveGenerator; 18] = [
     |rng| Move::FailRequest(rng.choice([RequestFault::Request, RequestFault::LateRequest]).unwrap()),
     |_| Move::FailRequest(RequestFault::Reply),
     |_| Move::FailRequest(RequestFault::SlowReply),
@@ -40,6 +40,7 @@ const FAULTS: [MoveGenerator; 17] = [
     |rng| Move::FailCall(rng.choice([CallFault::BrokenConnection, CallFault::Timeout]).unwrap()),
     |rng| Move::Crash(rng.u8(..4)),
     |rng| Move::Reconfigure(rng.u8(..4)),
+    |rng| Move::TakeOver(rng.u8(..4), kind(rng), rng.u8(1..8)),
     |rng| Move::ToggleReplica(rng.u8(..4)),
     |rng| Move::Stall(rng.u8(..4), kind(rng)),
     |rng| Move::Stall(rng.u8(..4), Kind::Content(family(rng))),

@@ -26,10 +26,15 @@ impl World<'_> {
             Move::ApplyLate(number) => {
                 return pick(0..self.late.len(), number).map_or(Ok(()), |late| self.apply_late(late));
             }
-            Move::Crash(number) | Move::Reconfigure(number) => {
+            Move::Crash(number) | Move::Reconfigure(number) | Move::TakeOver(number, ..) => {
                 let ready = self.api.contents().filter(|content| content.is_ready());
                 self.history.ready_at_crash.extend(ready.map(|content| content.uid().to_owned()));
                 self.restart(index(number), matches!(fault, Move::Reconfigure(_)));
+                if let Move::TakeOver(_, kind, missed) = fault {
+                    let changes = self.published.iter().filter(|change| change.object.key.kind == kind);
+                    self.processes[index(number)].take_over(kind, changes.collect(), missed.into(), self.clock + STALL);
+                    return self.poll(index(number));
+                }
             }
             Move::ToggleReplica(number) => self.toggle_replica(index(number)),
             Move::Stall(number, kind) => {

@@ -13,7 +13,7 @@ use snapwarden::plan::Role;
 pub use self::process::{Event, Process};
 pub use self::serve::{Message, Payload, as_reply};
 use crate::check::{CheckResult, History, ensure};
-use crate::model::api::Api;
+use crate::model::api::{Api, Change};
 use crate::model::driver::{Driver, Snapshot};
 use crate::model::layout::{Backend, Layout};
 use crate::model::object::Object;
@@ -51,6 +51,8 @@ pub struct World<'c> {
     pub uptime: Duration,
     /// When a process last asked for a write, or for a call that changes something.
     last_mutation: Duration,
+    /// Every change so far, from which a stale list is built.
+    pub published: Vec<Change>,
     busy_steps: usize,
     request_faults: VecDeque<RequestFault>,
     call_faults: VecDeque<CallFault>,
@@ -78,6 +80,7 @@ impl<'c> World<'c> {
             clock: Duration::ZERO,
             uptime: Duration::ZERO,
             last_mutation: Duration::ZERO,
+            published: Vec::new(),
             busy_steps: 0,
             request_faults: VecDeque::new(),
             call_faults: VecDeque::new(),
@@ -169,9 +172,9 @@ impl<'c> World<'c> {
             self.check_change(&change)?;
             let watches = self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind));
             for watch in watches.filter(|watch| watch.selects(&change.object)) {
-                let event = if change.is_deletion { Event::Deleted } else { Event::Applied };
-                watch.events.push_back(event(change.object.clone()));
+                watch.events.push_back(Event::of(&change));
             }
+            self.published.push(change);
         }
         self.pass_milestones();
         self.check_storage()

@@ -13,7 +13,7 @@ use snapwarden::engine::{Config, Machine, Metrics};
 use snapwarden::plan::{Drills, Placement, Role};
 
 use super::SETTLE_TIMEOUT;
-use crate::model::api::Api;
+use crate::model::api::{Api, Change};
 use crate::model::layout::Backend;
 use crate::model::object::Object;
 use crate::model::rbac;
@@ -124,7 +124,34 @@ impl Process {
         self.watches.iter_mut().find(|watch| watch.kind == kind)
     }
 
+    /// Fills the cache of a new process as a standby does, and takes over. `changes` are all that `kind` has had, and the
+    /// last `missed` of them arrive only at `stalled_until`.
+    pub fn take_over(&mut self, kind: Kind, changes: Vec<&Change>, missed: usize, stalled_until: Duration) {
+        let (listed, missed) = changes.split_at(changes.len().saturating_sub(missed));
+        for index in 0..self.watches.len() {
+            let watch = &mut self.watches[index];
+            let mut list = std::mem::take(&mut watch.events);
+            if watch.kind == kind {
+                let latest: BTreeMap<_, _> = listed.iter().map(|change| (&change.object.key, change)).collect();
+                list = watch.list_of(latest.values().filter(|change| !change.is_deletion).map(|change| &change.object));
+                watch.events = missed.iter().filter(|it| watch.selects(&it.object)).map(|it| Event::of(it)).collect();
+                watch.stalled_until = stalled_until;
+            }
+            let kind = watch.kind;
+            for event in list {
+                let watch_event = self.receive(kind, event);
+                self.machine.observe_as_standby(kind, "v1", watch_event);
+            }
+        }
+        self.machine.take_over();
+    }
+
     pub fn observe(&mut self, kind: Kind, event: Event) {
+        let watch_event = self.receive(kind, event);
+        self.machine.observe(kind, "v1", watch_event);
+    }
+
+    fn receive(&mut self, kind: Kind, event: Event) -> WatchEvent {
         match (&event, kind) {
             (Event::ListBegins, _) => self.seen.retain(|key, _| key.kind != kind),
             (Event::Listed(object) | Event::Applied(object), Kind::Pvc | Kind::Content(_)) => {
@@ -132,14 +159,20 @@ impl Process {
             }
             _ => {}
         }
-        let watch_event = match event {
+        match event {
             Event::ListBegins => WatchEvent::ListBegins,
             Event::Listed(object) => WatchEvent::Listed(object.text.clone()),
             Event::ListEnds => WatchEvent::ListEnds,
             Event::Applied(object) => WatchEvent::Applied(object.text.clone()),
             Event::Deleted(object) => WatchEvent::Deleted(object.text.clone()),
-        };
-        self.machine.observe(kind, "v1", watch_event);
+        }
+    }
+}
+
+impl Event {
+    pub fn of(change: &Change) -> Event {
+        let event = if change.is_deletion { Event::Deleted } else { Event::Applied };
+        event(change.object.clone())
     }
 }
 
@@ -159,7 +192,11 @@ impl Watch {
 
     /// Drops what it has not delivered, and starts again with a list.
     pub fn list(&mut self, api: &Api) {
-        let items = api.all(self.kind).filter(|object| self.selects(object)).cloned().map(Event::Listed);
-        self.events = [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds]).collect();
+        self.events = self.list_of(api.all(self.kind));
+    }
+
+    fn list_of<'a>(&self, objects: impl Iterator<Item = &'a Rc<Object>>) -> VecDeque<Event> {
+        let items = objects.filter(|object| self.selects(object)).cloned().map(Event::Listed);
+        [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds]).collect()
     }
 }
