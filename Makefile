@@ -32,11 +32,11 @@ demo playground:
 	@$(TARGET)/debug/testbed $@
 
 bench: control-plane ## Measure speed and cost; UPSTREAM_BIN=FOLDER adds external-snapshotter
-	$(CARGO) build --workspace --release
+	$(CARGO) build --workspace --release --bin snapwarden --bin testbed
 	$(TARGET)/release/testbed bench $(ARGS)
 
 bench-schedule: control-plane ## Measure what a schedule of 300 and of 3,000 PVCs costs the operator
-	$(CARGO) build --workspace --release
+	$(CARGO) build --workspace --release --bin snapwarden --bin testbed
 	$(TARGET)/release/testbed bench-schedule $(ARGS)
 
 placements: ## Run the simulator on every placement of two faults

@@ -20,6 +20,7 @@ const START_LIMIT: Duration = Duration::from_secs(180);
 pub(super) struct ControlPlane {
     pub api_server: Program,
     pub etcd: Program,
+    pub etcd_url: String,
     pub kubeconfig: PathBuf,
     pub token: String,
     pub server: Server,
@@ -60,7 +61,7 @@ impl ControlPlane {
         server.write_kubeconfig(&kubeconfig, token, "default");
         let api = Api::connect(&kubeconfig);
         started(&api_server, || is_ready(&api))?;
-        Ok((Self { api_server, etcd, kubeconfig, token: token.into(), server }, api))
+        Ok((Self { api_server, etcd, etcd_url, kubeconfig, token: token.into(), server }, api))
     }
 
     pub fn save(&self, folder: &Path, to: &Path) {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod crds;
+mod etcd;
 mod kubectl;
 mod launch;
 mod roles;

@@ -104,6 +104,10 @@ impl Shared {
         work: fn(&mut State, &Q) -> Result<R>,
     ) -> Result<R> {
         let (fault, healings) = self.admit(&request)?;
+        let latency = self.state().settings.latency;
+        if !latency.is_zero() {
+            tokio::time::sleep(latency).await;
+        }
         let suffer = async |after_work| match fault.as_ref().filter(|fault| fault.after_work == after_work) {
             Some(Fault { status: Some(status), .. }) => Err(status.clone()),
             Some(Fault { status: None, .. }) => {

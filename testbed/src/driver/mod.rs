@@ -11,6 +11,7 @@ mod volumes;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 
@@ -44,6 +45,8 @@ pub struct Settings {
     pub single_node_multi_writer: bool,
     /// New snapshots and groups stay unready until [`Driver::finish`].
     pub slow: bool,
+    /// How long each call takes, as with a cloud's API.
+    pub latency: Duration,
     /// CreateVolume refuses a name without `pvc-<hex>`, as vSphere does.
     pub needs_pvc_names: bool,
     pub validation: Validation,
@@ -61,6 +64,7 @@ impl Default for Settings {
             topology: false,
             single_node_multi_writer: false,
             slow: false,
+            latency: Duration::ZERO,
             needs_pvc_names: false,
             validation: Validation::Faithful,
         }

@@ -32,12 +32,14 @@ pub fn build(contender: Contender, role: Role, options: &Options) -> Result<Comm
     Ok(command)
 }
 
+pub fn snapwarden(options: &Options) -> PathBuf {
+    options.snapwarden.clone().unwrap_or_else(|| built().join("snapwarden"))
+}
+
 fn binary(contender: Contender, role: Role, options: &Options) -> Result<PathBuf> {
     Ok(match contender {
         Contender::Floor => std::env::current_exe()?,
-        Contender::Standalone | Contender::Split => {
-            options.snapwarden.clone().unwrap_or_else(|| built().join("snapwarden"))
-        }
+        Contender::Standalone | Contender::Split => snapwarden(options),
         Contender::UpstreamTuned | Contender::Upstream => {
             let folder = options.upstream_bin.as_ref().context("upstream needs --upstream-bin or UPSTREAM_BIN")?;
             folder.join(if role == Role::Sidecar { "csi-snapshotter" } else { "snapshot-controller" })

@@ -1,7 +1,6 @@
 //! A fresh control plane, a driver and one contender, with the user's actions that are the same for all.
 
 use std::path::Path;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::MultiProgress;
 use serde_json::Value;
-use testbed::{Client, Cluster, Driver, Kind, Program, Role};
+use testbed::{Client, Cluster, Driver, Kind, Program, Role, User, until_within};
 use tokio::runtime::Runtime;
 
 use super::contender::Contender;
@@ -44,7 +43,9 @@ pub enum Audit {
 
 pub struct Environment<'a> {
     config: TrialConfig<'a>,
-    commands: Vec<Command>,
+    accounts: Vec<(Role, User)>,
+    /// How often the contender has been replaced. It keeps the names of snapshots apart.
+    turn: usize,
     pub programs: Vec<Program>,
     pub observer: Observer,
     client: Client,
@@ -61,31 +62,86 @@ impl<'a> Environment<'a> {
         let driver = Driver::in_memory(DRIVER, cluster.folder());
         config.seeds.one_request_per_pvc().for_each(|request| driver.add_volume(&pv_name(&request.pvc)));
 
-        let mut commands = Vec::new();
-        for &role in config.contender.roles() {
+        let account = |role: Role| {
             let user = cluster.service_account("default", role.name());
             cluster.grant(&user, &role.rules());
-            let mut command = command::build(config.contender, role, config.options)?;
-            command.arg(format!("--kubeconfig={}", user.kubeconfig.display()));
-            command.args((role != Role::Controller).then(|| format!("--csi-address={}", driver.socket().display())));
-            commands.push(command);
+            (role, user)
+        };
+        let accounts = [Role::Standalone, Role::Controller, Role::Sidecar].map(account).into();
+        // Until its watch cache of a kind is full, the API server refuses such a list.
+        for kind in [Kind::Snapshot, Kind::Content] {
+            let path = format!("{}?resourceVersion=0&fieldSelector=metadata.name=none", kind.collection(""));
+            let limit = Duration::from_secs(config.options.deadline as u64);
+            until_within(limit, "the watch cache is full", || cluster.api.request("GET", &path, Value::Null).is_ok());
         }
 
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let client = runtime.block_on(Client::connect(cluster.kubeconfig()))?;
         let observer = runtime.block_on(Observer::start(&client))?;
-        Ok(Self { config: *config, commands, programs: Vec::new(), observer, client, runtime, driver, cluster })
+        Ok(Self {
+            config: *config,
+            accounts,
+            turn: 0,
+            programs: Vec::new(),
+            observer,
+            client,
+            runtime,
+            driver,
+            cluster,
+        })
+    }
+
+    /// Kills the processes that run, and makes `contender` the one to start next.
+    pub fn replace_contender(&mut self, contender: Contender) {
+        self.programs.drain(..).for_each(|program| program.kill());
+        (self.config.contender, self.turn) = (contender, self.turn + 1);
+    }
+
+    pub fn spawn_contender(&mut self, flags: &[&str]) -> Result<()> {
+        let TrialConfig { contender, options, .. } = self.config;
+        for (role, user) in self.accounts.iter().filter(|(role, _)| contender.roles().contains(role)) {
+            let mut command = command::build(contender, *role, options)?;
+            command.args(flags).arg(format!("--kubeconfig={}", user.kubeconfig.display()));
+            let socket = self.driver.socket().display();
+            command.args((*role != Role::Controller).then(|| format!("--csi-address={socket}")));
+            let log = self.cluster.folder().join(format!("{}-{}.log", role.name(), self.turn));
+            self.programs.push(Program::start(command, &log));
+        }
+        Ok(())
     }
 
     /// Starts the contender and asks for a snapshot at once. Returns how long it took to be ready.
-    pub fn start_contender(&mut self) -> Result<Duration> {
+    pub fn start_contender(&mut self, flags: &[&str]) -> Result<Duration> {
         let started = Instant::now();
-        for (number, command) in self.commands.drain(..).enumerate() {
-            self.programs.push(Program::start(command, &self.cluster.folder().join(format!("contender-{number}.log"))));
-        }
-        let ready = self.take_snapshot(SnapshotRequest::other("first"))?.1;
+        self.spawn_contender(flags)?;
+        let ready = self.take_snapshot(self.first_request())?.1;
         self.wait_until_idle()?;
         Ok(ready - started)
+    }
+
+    /// Waits until processes that do not have their Lease have done all that they do without it.
+    pub fn wait_until_standby(&self) -> Result<()> {
+        let message = if self.config.contender.is_upstream() { "acquire leader lease" } else { "caches are filled" };
+        for program in &self.programs {
+            until_within(self.deadline(), "the standby has started", || program.log().contains(message));
+        }
+        self.wait_until_idle()
+    }
+
+    /// The snapshot that shows that this turn's contender has started.
+    pub fn first_request(&self) -> SnapshotRequest {
+        SnapshotRequest::other(&format!("first-{}", self.turn))
+    }
+
+    /// Up to `count` snapshots, each of its own PVC.
+    pub fn numbered_requests(&self, name: &str, count: usize) -> Vec<SnapshotRequest> {
+        let (prefix, pvcs) = (format!("{name}-{}", self.turn), self.config.seeds.pvcs);
+        (0..count.min(pvcs)).map(|number| SnapshotRequest::busy(&prefix, number, pvcs)).collect()
+    }
+
+    /// Waits until this many snapshots are ready, whatever their names, and returns when the last one was.
+    pub fn wait_for_ready(&self, count: usize) -> Instant {
+        until_within(self.deadline(), "the members are ready", || self.observer.observations().nth_ready(count))
     }
 
     /// Takes one snapshot. Returns when it was asked for and when it was ready.
@@ -121,20 +177,12 @@ impl<'a> Environment<'a> {
         Ok(gone - requested_at)
     }
 
-    /// Returns how long it takes to list all snapshots, contents, PVCs and PVs, with the four kinds in parallel.
-    pub fn list(&self, query: &str) -> Result<Duration> {
-        let pages = async |kind: Kind| {
-            let mut token = String::new();
-            loop {
-                let path = format!("{}?{query}&continue={token}", kind.collection(""));
-                token = self.client.request::<PartialObject>("GET", &path, &Value::Null).await?.metadata.r#continue;
-                if token.is_empty() {
-                    return Ok(());
-                }
-            }
-        };
+    /// Returns how long the watch cache takes to list all snapshots, contents, PVCs and PVs, in parallel.
+    pub fn list(&self) -> Result<Duration> {
+        let list =
+            async |kind: Kind| Ok(self.client.read(&format!("{}?resourceVersion=0", kind.collection(""))).await?);
         let started = Instant::now();
-        self.with_deadline(try_join_all([Kind::Snapshot, Kind::Content, Kind::Claim, Kind::Volume].map(pages)))?;
+        self.with_deadline(try_join_all([Kind::Snapshot, Kind::Content, Kind::Claim, Kind::Volume].map(list)))?;
         Ok(started.elapsed())
     }
 

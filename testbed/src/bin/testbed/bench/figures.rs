@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::contender::Contender;
 use super::measure::Measure;
+use super::objects::GROUP_SIZE;
 use super::options::Options;
+use super::seed::LARGE_SCALE;
 
 /// The table's rows follow the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -14,17 +16,21 @@ use super::options::Options;
 pub enum Figure {
     Creates,
     Deletes,
+    SlowCreates,
     Latency,
+    Group,
     Requests,
     Refused,
     Cpu,
     ControlPlaneCpu,
     IdleMemory,
     PeakMemory,
-    RestartWrites,
+    LargePeakMemory,
     Restart,
-    PagedList,
+    LargeRestart,
+    RestartWrites,
     CachedList,
+    Takeover,
     CpuWhenSmall,
     CpuWhenLarge,
     Ahead,
@@ -32,21 +38,25 @@ pub enum Figure {
 
 impl Figure {
     pub fn title(self, options: &Options) -> String {
-        let (many, few) = (options.finished, options.finished / 10);
+        let (many, few) = (options.finished * LARGE_SCALE, options.finished);
         match self {
             Self::Creates => "Creates per second".into(),
             Self::Deletes => "Deletes per second".into(),
+            Self::SlowCreates => "Creates per second, driver takes 2 s a call".into(),
+            Self::Group => format!("A group of {}, request to all members ready (s)", GROUP_SIZE.min(options.burst)),
             Self::Latency => "One snapshot, request to ready (ms)".into(),
             Self::Requests => "API requests per create and delete".into(),
             Self::Refused => "Of those, refused".into(),
             Self::Cpu => "CPU per create and delete (ms)".into(),
             Self::ControlPlaneCpu => "CPU of kube-apiserver and etcd for the same (ms)".into(),
             Self::IdleMemory => "Memory, idle (MiB)".into(),
-            Self::PeakMemory => format!("Peak memory, {many} snapshots (MiB)"),
-            Self::RestartWrites => "Restart on those: writes for them".into(),
-            Self::Restart => "Restart until a new one is ready (s)".into(),
-            Self::PagedList => "Listing them in pages of 500 (s)".into(),
-            Self::CachedList => "Listing them whole, from the watch cache (s)".into(),
+            Self::PeakMemory => format!("Peak memory, {few} snapshots (MiB)"),
+            Self::LargePeakMemory => format!("Peak memory, {many} snapshots (MiB)"),
+            Self::Restart => format!("Restart among {few}, until a new one is ready (s)"),
+            Self::LargeRestart => format!("Restart among {many}, until a new one is ready (s)"),
+            Self::RestartWrites => "Writes to finished snapshots at a restart".into(),
+            Self::CachedList => format!("Listing {few} from the watch cache, undecoded (s)"),
+            Self::Takeover => format!("Takeover among {few}, until a new one is ready (s)"),
             Self::CpuWhenSmall => format!("CPU per create among {few} (ms)"),
             Self::CpuWhenLarge => format!("CPU per create among {many} (ms)"),
             Self::Ahead => "Share of a burst ready before another namespace's one (%)".into(),

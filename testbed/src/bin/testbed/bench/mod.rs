@@ -1,4 +1,4 @@
-//! The benchmark. A trial runs one contender on a fresh control plane, and each figure is the median over the runs.
+//! The benchmark. A trial runs one contender on a real control plane, and each figure is the median over the runs.
 
 mod chart;
 mod command;
@@ -13,6 +13,7 @@ mod observer;
 mod options;
 mod progress;
 mod report;
+mod scale;
 pub mod schedule;
 mod seed;
 mod trials;
@@ -26,11 +27,11 @@ use indicatif::MultiProgress;
 
 use self::contender::Contender;
 use self::environment::TrialConfig;
-use self::figures::Results;
+use self::figures::{Figures, Results};
 use self::measure::Measure;
 pub use self::options::Options;
 use self::progress::bar;
-use self::seed::Seeds;
+use self::seed::{LARGE_SCALE, Seeds};
 
 /// Each control plane takes some 400 MiB, and a little CPU even when idle.
 const PARALLEL_RATE_LIMITED_TRIALS: usize = 6;
@@ -51,12 +52,22 @@ pub fn run(options: &Options) -> Result<()> {
     let earlier = earlier.map(|json| serde_json::from_slice(&json)).transpose()?;
 
     let bars = MultiProgress::new();
-    let finished = measures.contains(&Measure::Scale).then_some(options.finished);
-    let seeds = Seeds::prepare(&folder.join("seeds"), options.burst, finished, &bars)?;
-    let progress = bars.add(bar("trials", options.runs * contenders.len() * measures.len()));
+    let seeds = Seeds::prepare(&folder.join("seeds"), options.burst, options.finished, &bars)?;
+    for (measure, seed, factor) in [(Measure::Scale, &seeds.small, 1), (Measure::LargeScale, &seeds.large, LARGE_SCALE)]
+    {
+        if measures.contains(&measure) {
+            seeds.add_finished(seed, options.finished * factor, &command::snapwarden(options))?;
+        }
+    }
+    // Contenders take turns, so that a drift in the machine's speed hits all of them alike.
+    let turns = |measure: Measure| {
+        let round = Vec::from_iter(contenders.iter().copied().filter(|&each| measure.applies_to(each)));
+        round.repeat(measure.runs(options.runs))
+    };
+    let progress = bars.add(bar("trials", measures.iter().map(|&measure| turns(measure).len()).sum()));
     let results = Mutex::new(Results::default());
-    let trial = |measure: Measure, contender: Contender| {
-        let outcome = trials::run(measure, &TrialConfig { options, seeds: &seeds, contender, bars: &bars });
+    let config = |contender: Contender| TrialConfig { options, seeds: &seeds, contender, bars: &bars };
+    let record = |measure: Measure, contender: Contender, outcome: Result<Figures>| {
         let line = results.lock().unwrap().add(contender, measure, outcome);
         bars.suspend(|| eprintln!("[{:>4} s] {line}", progress.elapsed().as_secs()));
         progress.inc(1);
@@ -64,19 +75,19 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut rate_limited = Vec::new();
     for &measure in &measures {
-        // Contenders take turns, so that a drift in the machine's speed hits all of them alike.
-        for &contender in contenders.iter().cycle().take(options.runs * contenders.len()) {
+        let mut shared = None;
+        for contender in turns(measure) {
             if measure.is_rate_limited(contender) {
                 rate_limited.push((measure, contender));
             } else {
-                trial(measure, contender);
+                record(measure, contender, trials::run(measure, &config(contender), &mut shared));
             }
         }
     }
     for together in rate_limited.chunks(PARALLEL_RATE_LIMITED_TRIALS) {
         thread::scope(|scope| {
             for &(measure, contender) in together {
-                scope.spawn(move || trial(measure, contender));
+                scope.spawn(move || record(measure, contender, trials::run(measure, &config(contender), &mut None)));
             }
         });
     }

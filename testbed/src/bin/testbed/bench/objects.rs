@@ -11,6 +11,8 @@ pub const CLASS: &str = "bench";
 pub const BUSY_NAMESPACE: &str = "busy";
 /// The namespace of a second tenant, which has one PVC.
 pub const OTHER_NAMESPACE: &str = "other";
+/// So many PVCs share a value of the label `app`.
+pub const GROUP_SIZE: usize = 100;
 pub const SIZE: i64 = 1 << 30;
 
 pub const SOURCE_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection";
@@ -118,7 +120,6 @@ pub struct Metadata {
     pub deletion_timestamp: Option<IgnoredAny>,
     pub finalizers: Vec<String>,
     pub annotations: std::collections::HashMap<String, IgnoredAny>,
-    pub r#continue: String,
 }
 
 impl Metadata {

@@ -38,6 +38,13 @@ impl Observations {
         self.snapshots.get(&request.name)?.ready
     }
 
+    /// Returns when `count` snapshots were first ready together.
+    pub fn nth_ready(&self, count: usize) -> Option<Instant> {
+        let mut times: Vec<_> = self.snapshots.values().filter_map(|milestones| milestones.ready).collect();
+        times.sort();
+        times.get(count.checked_sub(1)?).copied()
+    }
+
     /// Returns when the last write of the create was seen. That includes the removal of the PVC's finalizer.
     pub fn created(&self, request: &SnapshotRequest, requested_at: Instant) -> Option<Instant> {
         let (milestones, pvc) = (self.snapshots.get(&request.name)?, self.pvcs.get(&request.pvc)?);

@@ -16,22 +16,25 @@ pub struct Options {
     #[arg(long, value_delimiter = ',')]
     pub measures: Vec<Measure>,
     /// Runs of which the median is taken
-    #[arg(long, default_value_t = 3, value_parser = count())]
+    #[arg(long, default_value_t = 5, value_parser = count())]
     pub runs: usize,
     /// Snapshots in a burst, each of its own PVC
     #[arg(long, default_value_t = 500, value_parser = count())]
     pub burst: usize,
     /// The same for upstream with its default rate limit
-    #[arg(long, default_value_t = 100, value_parser = count())]
+    #[arg(long, default_value_t = 40, value_parser = count())]
     pub throttled_burst: usize,
+    /// The same for the slow driver
+    #[arg(long, default_value_t = 200, value_parser = count())]
+    pub slow_burst: usize,
     /// Snapshots taken one by one on a quiet cluster
     #[arg(long, default_value_t = 21, value_parser = count())]
     pub singles: usize,
-    /// Finished snapshots in the large cluster; the small one has a tenth
+    /// Finished snapshots in the small cluster; the large one has five times as many
     #[arg(long, default_value_t = 10_000, value_parser = count())]
     pub finished: usize,
     /// Snapshots in the bursts that compare the small cluster with the large one
-    #[arg(long, default_value_t = 200, value_parser = count())]
+    #[arg(long, default_value_t = 100, value_parser = count())]
     pub growth_burst: usize,
     /// Snapshots on which the floor works at once
     #[arg(long, default_value_t = 64, value_parser = count())]

@@ -8,11 +8,8 @@ use anyhow::Result;
 use serde_json::json;
 use testbed::{Output, tool};
 
-use super::command::TUNING;
-use super::environment::USER_CONCURRENCY;
 use super::figures::{Results, round};
 use super::options::Options;
-use super::trials::AUDITED_SNAPSHOTS;
 use super::{chart, goals, usage};
 
 pub fn write(folder: &Path, options: &Options, results: &Results) -> Result<()> {
@@ -20,10 +17,13 @@ pub fn write(folder: &Path, options: &Options, results: &Results) -> Result<()> 
     let tables = tables(options, results);
     let json = json!({"machine": machine, "options": options, "runs": results.runs, "failures": results.failures});
     fs::create_dir_all(folder)?;
-    fs::write(folder.join("results.md"), format!("{tables}\n## Method\n\n{machine}\n\n{}", method(options)))?;
+    fs::write(folder.join("results.md"), format!("{tables}\n{machine}\n"))?;
     fs::write(folder.join("results.json"), format!("{json:#}\n"))?;
     fs::write(folder.join("chart.svg"), chart::draw(options, results))?;
-    println!("\n{tables}\n{machine}\nThe method, each run's values and a chart are in {}", folder.display());
+    println!(
+        "\n{tables}\n{machine}\nEach run's values and a chart are in {}. The method is in docs/performance.md",
+        folder.display()
+    );
     Ok(())
 }
 
@@ -39,7 +39,7 @@ fn tables(options: &Options, results: &Results) -> String {
 
     let goals = goals::rows(results);
     if !goals.is_empty() {
-        parts.push(table(&["Goal", "Bound for standalone", "standalone", "Met", "split"], goals));
+        parts.push(table(&["Goal", "Bound for standalone, split", "standalone", "split"], goals));
     }
     parts.extend(results.failures.iter().map(|failure| format!("**{failure}**\n")));
     parts.join("\n")
@@ -82,33 +82,5 @@ fn machine() -> String {
         version("kube-apiserver"),
         version("etcd"),
         if cfg!(debug_assertions) { "debug" } else { "release" },
-    )
-}
-
-fn method(options: &Options) -> String {
-    let Options { burst, throttled_burst, singles, finished, growth_burst, floor_concurrency, .. } = options;
-    let [throttled_burst, growth_burst, counted] =
-        [throttled_burst, growth_burst, &AUDITED_SNAPSHOTS].map(|n| n.min(burst));
-    let (tuning, few) = (TUNING.join(" "), finished / 10);
-    format!(
-        "\
-- Every trial has a fresh etcd and kube-apiserver on the same machine, a driver that answers at once, and {burst} bound
-  PVCs. Their data is written once through the API and copied for each trial. Contenders take turns.
-- The **floor** watches snapshots and makes the 11 writes and 2 CSI calls that the protocol needs, for
-  {floor_concurrency} snapshots at a time, with no checks and no events. **Tuned** upstream has `{tuning}`.
-- All times come from one set of watches. CPU and resident memory come from /proc, summed over a contender's processes.
-- **Burst**: {burst} snapshots of as many PVCs are asked for, {USER_CONCURRENCY} requests at a time, and then one in
-  another namespace. A create ends with its last write: the snapshot has its finalizers, the content has lost its
-  `being-created` annotation, and the PVC has lost its finalizer. A delete ends when the snapshot and its content are
-  gone. Default upstream gets {throttled_burst} snapshots. It mostly waits on its own rate
-  limit, so its bursts and request counts run at the end, at the same time as each other.
-- **One snapshot** is the median of {singles}, taken one by one (default upstream: 3, with pauses for its rate limit).
-- **Requests** are read from the audit log in a trial of their own, over {counted} snapshots, without events, watches
-  and Leases.
-- **Restart**: the contender starts on {finished} finished snapshots in one namespace, which hold only the fields that
-  every implementation writes, and a new one is asked for at once. Listing covers snapshots, contents, PVCs and
-  PVs, side by side, on the same control plane just before.
-- **CPU per create** is that of {growth_burst} more snapshots in that namespace, among {few} and among {finished}.
-"
     )
 }

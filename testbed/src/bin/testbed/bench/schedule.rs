@@ -46,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
 type Figures = Vec<(&'static str, Option<f64>)>;
 
 fn trial(pvcs: usize, pause: Duration) -> Result<Figures> {
-    let seeds = Seeds::prepare(&built().with_file_name("bench").join("seeds"), pvcs, None, &MultiProgress::new())?;
+    let seeds = Seeds::prepare(&built().with_file_name("bench").join("seeds"), pvcs, 0, &MultiProgress::new())?;
     let saved = Some(seeds.pvcs_only.clone());
     let cluster = Cluster::start(testbed::Options { saved, realistic: true, ..Default::default() });
     cluster.install_crds(Crds::Operator);

@@ -1,20 +1,22 @@
-//! The data from which every trial's control plane starts. It is written once through the API, and then copied.
+//! The data from which every trial's control plane starts. It is written once, and then copied.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, iter};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::MultiProgress;
-use serde_json::json;
-use testbed::{Client, Cluster, Crds, Kind, merged};
+use serde_json::{Value, json};
+use testbed::{Client, Cluster, Crds, Driver, Kind, Program};
 
 use super::objects::*;
 use super::progress::bar;
 
 const CONCURRENCY: usize = 32;
+/// How many times as many finished snapshots the large seed has as the small one.
+pub const LARGE_SCALE: usize = 5;
 
 /// Folders of etcd data.
 pub struct Seeds {
@@ -28,23 +30,40 @@ pub struct Seeds {
 
 impl Seeds {
     /// Reuses the seeds that an earlier benchmark left in `cache`, if they were made from the same inputs.
-    /// `small` and `large` are written only if `finished` gives the number of snapshots in the large one.
-    pub fn prepare(cache: &Path, pvcs: usize, finished: Option<usize>, bars: &MultiProgress) -> Result<Self> {
-        let many = finished.unwrap_or(0);
+    /// `small` and `large` are written only by [`Seeds::add_finished`].
+    pub fn prepare(cache: &Path, pvcs: usize, finished: usize, bars: &MultiProgress) -> Result<Self> {
         let mut inputs = DefaultHasher::new();
         (Crds::All.read(), testbed::tool("etcd"), testbed::tool("kube-apiserver")).hash(&mut inputs);
         (include_str!("seed.rs"), include_str!("objects.rs")).hash(&mut inputs);
         let folder = |snapshots: usize| cache.join(format!("{pvcs}-{snapshots}-{:016x}", inputs.finish()));
-        let seeds = Self { pvcs, pvcs_only: folder(0), small: folder(many / 10), large: folder(many) };
-
-        let finished =
-            |numbers: Range<usize>| numbers.map(|number| SnapshotRequest::busy("finished", number, pvcs)).collect();
-        write_seed(None, &seeds.pvcs_only, seeds.one_request_per_pvc().collect(), create_bound_pvc, bars)?;
-        if many > 0 {
-            write_seed(Some(&seeds.pvcs_only), &seeds.small, finished(0..many / 10), create_finished_snapshot, bars)?;
-            write_seed(Some(&seeds.small), &seeds.large, finished(many / 10..many), create_finished_snapshot, bars)?;
-        }
+        let seeds = Self { pvcs, pvcs_only: folder(0), small: folder(finished), large: folder(finished * LARGE_SCALE) };
+        write_seed(None, &seeds.pvcs_only, |cluster| {
+            create_pvcs(cluster, seeds.one_request_per_pvc().collect(), bars)
+        })?;
         Ok(seeds)
+    }
+
+    /// Writes the seed `to`, with `count` copies of a snapshot that the binary `snapwarden` has taken.
+    pub fn add_finished(&self, to: &Path, count: usize, snapwarden: &Path) -> Result<()> {
+        write_seed(Some(&self.pvcs_only), to, |cluster| {
+            let model = SnapshotRequest::busy("model", 0, self.pvcs);
+            let (texts, uid) = take_model(cluster, &model, snapwarden);
+            let copies = (0..count).flat_map(|number| {
+                let copy = SnapshotRequest::busy("finished", number, self.pvcs);
+                let copy_uid = format!("{number:08x}{}", &uid[8..]);
+                texts.clone().map(|(kind, text)| {
+                    let text = text.replace(&uid, &copy_uid).replace(&model.name, &copy.name);
+                    let mut object: Value = serde_json::from_str(&text.replace(&model.pvc, &copy.pvc)).expect("JSON");
+                    object["metadata"]["resourceVersion"].take();
+                    if kind == Kind::Content {
+                        object["metadata"]["uid"] = format!("{number:08x}-0000-4000-8000-000000000000").into();
+                        object["status"]["snapshotHandle"] = format!("snap-{number:017x}").into();
+                    }
+                    (kind, object)
+                })
+            });
+            cluster.store(copies)
+        })
     }
 
     pub fn one_request_per_pvc(&self) -> impl Iterator<Item = SnapshotRequest> {
@@ -54,30 +73,13 @@ impl Seeds {
     }
 }
 
-fn write_seed(
-    from: Option<&Path>,
-    to: &Path,
-    requests: Vec<SnapshotRequest>,
-    write: impl AsyncFn(&Client, &SnapshotRequest) -> Result<()>,
-    bars: &MultiProgress,
-) -> Result<()> {
+fn write_seed(from: Option<&Path>, to: &Path, fill: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
     if to.exists() {
         return Ok(());
     }
-    bars.suspend(|| eprintln!("Seeding {}", to.display()));
-    let progress = bars.add(bar("seeding", requests.len()));
+    eprintln!("Seeding {}", to.display());
     let cluster = Cluster::start(testbed::Options { audit: false, saved: from.map(Into::into), ..Default::default() });
-    if from.is_none() {
-        cluster.api.create(Kind::Namespace, BUSY_NAMESPACE, json!({}));
-        cluster.api.create(Kind::Namespace, OTHER_NAMESPACE, json!({}));
-        cluster.api.create(Kind::Class, CLASS, json!({"driver": DRIVER, "deletionPolicy": "Delete"}));
-    }
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let client = Client::connect(cluster.kubeconfig()).await?;
-        let writes = stream::iter(&requests).map(|request| write(&client, request)).buffer_unordered(CONCURRENCY);
-        writes.inspect_ok(|()| progress.inc(1)).try_collect::<()>().await
-    })?;
-    progress.finish_and_clear();
+    fill(&cluster)?;
 
     // An interrupted copy must not be taken for a seed.
     let partial = to.with_extension("partial");
@@ -86,11 +88,46 @@ fn write_seed(
     Ok(fs::rename(partial, to)?)
 }
 
-async fn create_bound_pvc(client: &Client, request: &SnapshotRequest) -> Result<()> {
+/// Has snapwarden take and delete one snapshot. Returns the finished snapshot and content as JSON, and the snapshot's uid.
+fn take_model(cluster: &Cluster, model: &SnapshotRequest, snapwarden: &Path) -> ([(Kind, String); 2], String) {
+    let driver = Driver::in_memory(DRIVER, cluster.folder());
+    driver.add_volume(&pv_name(&model.pvc));
+    let mut command = Command::new(snapwarden);
+    command.args(["standalone", "--kubeconfig"]).arg(cluster.kubeconfig()).arg("--csi-address").arg(driver.socket());
+    let _program = Program::start(command, &cluster.folder().join("snapwarden.log"));
+
+    let api = cluster.api.within(model.namespace);
+    api.create(Kind::Snapshot, &model.name, model.snapshot());
+    let snapshot = api.ready(Kind::Snapshot, &model.name);
+    let uid = snapshot["metadata"]["uid"].as_str().expect("a uid").to_owned();
+    let is_finished = |content: &Value| content["metadata"]["annotations"][BEING_CREATED].is_null();
+    let content = api.wait(Kind::Content, &format!("snapcontent-{uid}"), "is finished", is_finished);
+    api.wait(Kind::Claim, &model.pvc, "has no finalizer", |pvc| pvc["metadata"]["finalizers"].is_null());
+    api.delete(Kind::Snapshot, &model.name);
+    api.gone(Kind::Snapshot, &model.name);
+    ([(Kind::Snapshot, snapshot.to_string()), (Kind::Content, content.to_string())], uid)
+}
+
+fn create_pvcs(cluster: &Cluster, requests: Vec<SnapshotRequest>, bars: &MultiProgress) -> Result<()> {
+    cluster.api.create(Kind::Namespace, BUSY_NAMESPACE, json!({}));
+    cluster.api.create(Kind::Namespace, OTHER_NAMESPACE, json!({}));
+    cluster.api.create(Kind::Class, CLASS, json!({"driver": DRIVER, "deletionPolicy": "Delete"}));
+    let progress = bars.add(bar("seeding", requests.len()));
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let client = Client::connect(cluster.kubeconfig()).await?;
+        let writes = requests.iter().enumerate().map(|(number, request)| create_bound_pvc(&client, request, number));
+        stream::iter(writes).buffer_unordered(CONCURRENCY).inspect_ok(|()| progress.inc(1)).try_collect::<()>().await
+    })?;
+    progress.finish_and_clear();
+    Ok(())
+}
+
+async fn create_bound_pvc(client: &Client, request: &SnapshotRequest, number: usize) -> Result<()> {
     let SnapshotRequest { namespace, pvc: name, .. } = request;
     let (modes, size, pv_name) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}), pv_name(name));
     let spec = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": pv_name});
-    let pvc = object(Kind::Claim, name, json!({"spec": spec}));
+    let labels = json!({"app": format!("app-{}", number / GROUP_SIZE)});
+    let pvc = object(Kind::Claim, name, json!({"metadata": {"labels": labels}, "spec": spec}));
     let pvc: PartialObject = client.request("POST", &Kind::Claim.collection(namespace), &pvc).await?;
     let spec = json!({
         "accessModes": modes,
@@ -101,16 +138,4 @@ async fn create_bound_pvc(client: &Client, request: &SnapshotRequest) -> Result<
     send(client, "POST", &Kind::Volume.collection(""), &object(Kind::Volume, &pv_name, json!({"spec": spec}))).await?;
     let status = json!({"status": {"phase": "Bound", "accessModes": modes, "capacity": size}});
     Ok(send(client, "PATCH", &format!("{}/status", Kind::Claim.path(namespace, name)), &status).await?)
-}
-
-/// Writes only the fields that every implementation writes, and no annotations.
-async fn create_finished_snapshot(client: &Client, request: &SnapshotRequest) -> Result<()> {
-    let snapshot = merged(request.snapshot(), json!({"metadata": {"finalizers": [SOURCE_FINALIZER, BOUND_FINALIZER]}}));
-    let PartialObject { metadata, .. } =
-        client.request("POST", &Kind::Snapshot.collection(request.namespace), &snapshot).await?;
-    send(client, "POST", &Kind::Content.collection(""), &content(&metadata, &request.pvc)).await?;
-    let status = format!("{}/status", Kind::Content.path("", &metadata.content_name()));
-    send(client, "PATCH", &status, &content_status(&request.name)).await?;
-    let status = format!("{}/status", Kind::Snapshot.path(request.namespace, &request.name));
-    Ok(send(client, "PATCH", &status, &snapshot_status(&metadata.content_name())).await?)
 }
