@@ -20,7 +20,7 @@ fn it_says_what_becomes_of_the_data_and_that_is_what_happens() {
     says(&output.stdout, &["snap loses its data", "kept leaves its data on the storage", "/snap deleted"]);
     says(&output.failure(), &["absent not found"]);
     assert!(!world.exists(Kind::Snapshot, "snap") && !world.exists(Kind::Snapshot, "kept"));
-    assert_eq!(Vec::from_iter(world.driver.snapshots().into_iter().map(|it| it.id)), [handle]);
+    assert_eq!(Vec::from_iter(world.driver.snapshots().into_iter().map(|it| it.snapshot_id)), [handle]);
     run(&world, "volumesnapshot delete snap --ignore-not-found").success();
     for flags in ["", " --all=false", " --selector=", " typo --all"] {
         run(&world, &format!("volumesnapshot delete{flags}")).failure();

@@ -9,6 +9,9 @@ use super::{populate, read, run, run_as, says, write};
 /// These change nothing, so `view` is enough.
 const READS: &[&str] = &[
     "volumesnapshot list",
+    "volumesnapshot get snap -o wide",
+    "volumesnapshot version",
+    "volumesnapshot describe snap",
     "volumesnapshot why snap",
     "volumesnapshot why vgs/both",
     "volumesnapshot why snapsched/yearly",
@@ -29,6 +32,7 @@ const WRITES: &[&str] = &[
     "volumesnapshot restore monday --to copy --wait",
     "volumesnapshot restore both --group --to all --wait",
     "volumesnapshot rollback monday --to copy --yes --wait",
+    "volumesnapshot delete frozen",
 ];
 /// These need contents, which are an administrator's.
 const REFUSED: &[&str] = &[

@@ -1,7 +1,7 @@
 //! Several replicas, one Lease.
 
 use serde_json::{Value, json};
-use testbed::{Kind, Method, Program, Role, World, stays, until};
+use testbed::{Kind, Method, Program, Request, Role, World, stays, until};
 
 use super::{ANY_PORT, SNAPWARDEN, answers, ask_for_snapshot, take_snapshot};
 
@@ -57,6 +57,22 @@ fn a_standby_is_ready_and_takes_over_from_a_leader_that_crashes() {
         (&lease["spec"]["leaseTransitions"], &lease["metadata"]["labels"]["team"]),
         (&json!(1), &json!("storage"))
     );
+}
+
+#[test]
+fn a_standby_writes_nothing_and_takes_over_without_listing_again() {
+    let world = World::new();
+    let name = lease_name(&world);
+    world.create(Kind::Lease, &name, json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}}));
+    let program = standby(&world, &[]);
+    program.logs("the standby's caches are filled");
+    ask_for_snapshot(&world, "waiting");
+    stays("the standby writes nothing", || !world.requests().iter().any(Request::is_write));
+
+    world.forget_requests();
+    world.patch(Kind::Lease, &name, json!({"spec": {"holderIdentity": ""}}));
+    world.ready(Kind::Snapshot, "waiting");
+    assert_eq!(Vec::from_iter(world.requests().into_iter().filter(|request| request.verb == "list")), []);
 }
 
 #[test]
