@@ -130,11 +130,14 @@ fn only_transient_errors_are_retried_and_only_a_few_times() {
     let (world, _) = ready();
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::ResourceExhausted, "full").times(2));
     assert_eq!(drill(&world, "1")["phase"], "Passed");
+    only_the_source_is_left(&world);
 
     world.driver.forget_calls();
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::DataLoss, "snapshot is corrupt").times(1));
     assert_failed(&drill(&world, "2"), "snapshot is corrupt");
-    assert_eq!(world.driver.count(Method::CreateVolume), 1);
+    // The call is repeated once, after the drill has failed, to find and delete a volume that it may have left.
+    until("the clean-up deletes a volume", || world.driver.count(Method::DeleteVolume) == 1);
+    assert_eq!(world.driver.count(Method::CreateVolume), 2);
 
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::Unavailable, "reply lost").after_work());
     assert_failed(&drill(&world, "3"), "reply lost");

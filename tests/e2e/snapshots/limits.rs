@@ -55,9 +55,11 @@ fn another_snapshots_id_is_never_recorded() {
         &format!("belongs to VolumeSnapshotContent {}", world.content_name(Kind::Snapshot, "first")),
     );
 
-    world.driver.heal(Method::CreateSnapshot);
+    // The driver is not healed in between, since a retry at that moment would succeed.
     world.claim("data-2");
-    tamper(&world, |snapshot| snapshot.source_volume_id = "vol-data-2".into());
+    tamper(&world, |snapshot| {
+        (snapshot.snapshot_id, snapshot.source_volume_id) = ("unknown".into(), "vol-data-2".into())
+    });
     world.error(Kind::Snapshot, "second", "of another volume, vol-data-2");
 
     world.driver.heal(Method::CreateSnapshot);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, iter};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::MultiProgress;
 use serde_json::{Value, json};
@@ -74,6 +74,10 @@ impl Seeds {
 }
 
 fn write_seed(from: Option<&Path>, to: &Path, fill: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
+    // Benchmarks that run side by side, as those of the tests do, share their seeds.
+    fs::create_dir_all(to.parent().context("a folder for the seeds")?)?;
+    let lock = fs::File::create(to.with_extension("lock"))?;
+    lock.lock()?;
     if to.exists() {
         return Ok(());
     }
