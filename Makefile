@@ -20,7 +20,7 @@ test: tools ## Run every test
 	$(CARGO) test --workspace
 	$(SIMULATE) two_faults any_one_disturbance
 
-upgrade-test: tools ## Upgrade from the first release and roll back to it, with work in flight
+upgrade-test: tools ## Upgrade from the first release and downgrade to it, with work in flight
 	$(CARGO) test --workspace --test e2e --no-run
 	release=$${RELEASE_BIN:-$$(scripts/build-first-release)} && \
 	  RELEASE_BIN=$$release $(CARGO) test --workspace --test e2e -- --ignored upgrade::
