@@ -4,6 +4,7 @@
 //! two sources race, so neither may replace an object with an older version or bring back a deleted one.
 
 mod index;
+mod interner;
 pub(crate) mod outages;
 pub(crate) mod split;
 pub(crate) mod watch;
@@ -15,6 +16,7 @@ pub use index::Index;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use self::interner::Interner;
 use crate::api::record::{DecodeError, Variant};
 use crate::api::{IndexKey, Key, Kind, Meta, Record, Snapshot, Store, Str};
 
@@ -25,6 +27,7 @@ const MAX_DELETED_UNPROTECTED: usize = 1024;
 pub struct Cache {
     records: HashMap<Key, Entry>,
     index: Index,
+    interner: Interner,
     tables: BTreeMap<Kind, Table>,
     /// Whether PVCs of ordinary size are also kept whole, to be updated without losing a field that we do not know.
     whole_claims: bool,
@@ -95,6 +98,7 @@ impl Cache {
         Cache {
             records: HashMap::new(),
             index: Index::default(),
+            interner: Interner::default(),
             tables,
             whole_claims,
             deleted_unprotected: VecDeque::new(),
@@ -114,6 +118,11 @@ impl Cache {
     /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
     pub fn epoch(&self, kind: Kind) -> Option<Epoch> {
         self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
+    }
+
+    /// Whether the watch of `kind` has shown this resourceVersion or a later one.
+    pub fn watch_has_reached(&self, kind: Kind, version: u64) -> bool {
+        self.tables.get(&kind).is_some_and(|table| table.watch_version >= version)
     }
 
     pub fn observe(&mut self, kind: Kind, watch_event: WatchEvent) -> Vec<Change> {
@@ -227,7 +236,8 @@ impl Cache {
         if is_deleted || is_old { None } else { self.put(record, Cause::Update) }
     }
 
-    fn put(&mut self, record: Record, cause: Cause) -> Option<Change> {
+    fn put(&mut self, mut record: Record, cause: Cause) -> Option<Change> {
+        self.interner.intern_record(&mut record);
         let (key, version) = (record.key().clone(), record.meta().version);
         let (epoch, after) = (self.tables.get(&key.kind)?.epoch, record.index_keys());
         let before = self.records.insert(key.clone(), Entry { record, epoch }).map(|entry| entry.record);

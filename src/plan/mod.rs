@@ -47,7 +47,7 @@ pub fn next(view: &View, subject: &Record) -> Step {
     match decide(view, subject) {
         Step::Wait(wait) => match (report::show(view, subject, &wait), view.deadline()) {
             (Some(write), _) => write.into(),
-            (None, Some(time)) => Step::WaitUntil(time, Some(wait)),
+            (None, Some(time)) => Step::WaitUntil(time, Some(Box::new(wait))),
             (None, None) => Step::Wait(wait),
         },
         Step::Done => view.deadline().map_or(Step::Done, |time| Step::WaitUntil(time, None)),

@@ -34,7 +34,7 @@ impl Machine {
     pub(super) fn collect(&mut self, request_id: RequestId) -> Option<InFlight> {
         let in_flight = self.in_flight.remove(&request_id)?;
         self.requests = self.requests.saturating_sub(1);
-        self.latency = (self.latency + self.clock.saturating_sub(in_flight.sent)) / 2;
+        self.delays.request_took(self.clock.saturating_sub(in_flight.sent));
         Some(in_flight)
     }
 
@@ -58,6 +58,9 @@ impl Machine {
         let is_understood = version.is_some() || self.cache.get(key).is_none_or(|held| Some(&held.meta().uid) != uid);
         if let Some(change) = change {
             self.absorb(change, Priority::Begun);
+        }
+        if let (Kind::Content(_), Some(version)) = (key.kind, version) {
+            self.delays.content_written(key.kind, version, &self.cache, self.clock);
         }
         if let Some(work) = version.and_then(|_| self.tasks.work(key)) {
             work.memo.confirmed = version;

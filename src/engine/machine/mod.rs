@@ -4,6 +4,7 @@
 mod api_replies;
 mod changes;
 mod csi_replies;
+mod delays;
 mod drills;
 mod in_flight;
 mod independent;
@@ -31,6 +32,8 @@ use crate::plan::{Memo, SecretState, Settling};
 
 /// How many objects are planned before the caller can handle I/O again.
 const PLANS_PER_POLL: usize = 256;
+/// How often a wait that a lagging watch explains is looked at again.
+const LAG_RECHECK: Duration = Duration::from_millis(100);
 
 impl Machine {
     pub fn set_time(&mut self, since_start: Duration, now: Time) {
@@ -58,6 +61,7 @@ impl Machine {
             let priority = if change.cause == Cause::Listing { Priority::Background } else { Priority::New };
             self.absorb(change, priority);
         }
+        self.delays.watch_advanced(&self.cache, self.clock);
         if was_watched != self.cache.is_watched(kind) {
             for reader in self.readers.keys(&IndexKey::Watched(kind)).cloned().collect::<Vec<_>>() {
                 self.discard_plan(&reader);
@@ -168,7 +172,15 @@ impl Machine {
         match timer {
             Timer::ApiRetry | Timer::Deadline | Timer::CoolDown => {}
             Timer::CallRetry => work.memo.backing_off = None,
-            Timer::GracePeriod => work.memo.overdue = work.waiting.as_ref().map(|waiting| waiting.wait.clone()),
+            Timer::GracePeriod => {
+                let waiting = work.waiting.as_ref();
+                let on_sidecar = waiting.filter(|it| it.wait.is_for_sidecar() && !self.config.settings.role.calls());
+                let due = on_sidecar.map(|it| it.grace_ends.saturating_add(self.delays.of_watches(self.clock)));
+                if due.is_some_and(|due| due > self.clock) {
+                    return self.set_timer(key, Timer::GracePeriod, LAG_RECHECK);
+                }
+                work.memo.overdue = waiting.map(|waiting| waiting.wait.clone());
+            }
             Timer::SecretRetry => {
                 for state in work.memo.secrets.values_mut() {
                     if let SecretState::Failed { due, .. } = state {

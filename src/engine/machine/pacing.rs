@@ -14,7 +14,7 @@ use crate::api::{Family, IndexKey, Key, Kind, Store};
 use crate::plan::{MAX_REQUESTS, Step};
 
 /// The most requests that one object has in flight. For the next batch it queues again.
-pub(super) const BATCH: usize = 8;
+pub(super) const BATCH: usize = 16;
 /// A plan with more lookups than this is followed by a pause, which grows with the number of lookups.
 const CHEAP_LOOKUPS: usize = 64;
 const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);

@@ -30,7 +30,7 @@ impl Machine {
         let since = work.waiting.as_ref().filter(|waiting| waiting.wait.name() == wait.name()).map(|it| it.since);
         let is_due =
             is_new || since.is_none() || (work.api_failures > 0 && work.api_failures % API_FAILURES_PER_EVENT == 0);
-        work.waiting = Some(Waiting { wait, since: since.unwrap_or(now), is_reported: true });
+        work.waiting = Some(Waiting::reported(wait, since.unwrap_or(now)));
         self.effects.extend(event.filter(|_| is_due).map(Effect::Event));
         if is_new {
             let readers: Vec<_> =
@@ -56,7 +56,7 @@ impl Machine {
         let Some(work) = self.work_of(in_flight) else { return };
         let lasts = work.api_failures >= SILENT_API_FAILURES || matches!(error, ApiError::Refused(_));
         if lasts && work.waiting.as_ref().is_none_or(|waiting| waiting.wait.name() != wait.name()) {
-            work.waiting = Some(Waiting { wait, since: now, is_reported: true });
+            work.waiting = Some(Waiting::reported(wait, now));
             self.effects.extend(event.map(Effect::Event));
         }
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::delays::Delays;
 use super::in_flight::InFlight;
 use super::task::{Tasks, Timer};
 use crate::api::call::DriverInfo;
@@ -37,9 +38,9 @@ pub struct Machine {
     pub(super) in_flight: BTreeMap<RequestId, InFlight>,
     /// The contents for which the driver has returned a handle that may not be in their status yet.
     pub(super) newly_created: Vec<Key>,
-    /// API requests in flight, and how long they have lately taken.
+    /// API requests in flight.
     pub(super) requests: usize,
-    pub(super) latency: Duration,
+    pub(super) delays: Delays,
     pub(super) last_id: u64,
     pub(super) is_winding_down: bool,
 
@@ -79,7 +80,7 @@ impl Machine {
             in_flight: BTreeMap::new(),
             newly_created: Vec::new(),
             requests: 0,
-            latency: Duration::ZERO,
+            delays: Delays::default(),
             last_id: 0,
             is_winding_down: false,
             effects: Vec::new(),

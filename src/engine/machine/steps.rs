@@ -14,9 +14,6 @@ use crate::engine::{Effect, Request};
 use crate::plan;
 use crate::plan::{Action, CallRequest, Shown, ShownError, Step, Wait, Write};
 
-/// A busy API server makes every wait longer, so each grace period grows by this many of its round trips.
-const ROUND_TRIPS_OF_GRACE: u32 = 6;
-const LONGEST_GRACE: Duration = Duration::from_secs(5);
 /// Timers run on the monotonic clock, so this bounds how late a jump of the wall clock is noticed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
@@ -69,7 +66,7 @@ impl Machine {
             }
             Step::Call(order) => self.call(key, *order),
             Step::Wait(wait) => self.wait(key, wait),
-            Step::WaitUntil(time, wait) => self.wait_until(key, time, wait),
+            Step::WaitUntil(time, wait) => self.wait_until(key, time, wait.map(|wait| *wait)),
             Step::Done => self.finish(key),
         }
         self.queue_drill(key, is_queued_drill);
@@ -158,8 +155,9 @@ impl Machine {
                     Some(_) => self.now,
                     None => plan::unfinished_since(subject).unwrap_or(self.now),
                 };
-                let grace_period = wait.grace_period() + LONGEST_GRACE.min(self.latency * ROUND_TRIPS_OF_GRACE);
-                *earlier = Some(Waiting { wait, since, is_reported: false });
+                let grace_period = wait.grace_period() + self.delays.of_requests();
+                let grace_ends = self.clock.saturating_add(grace_period);
+                *earlier = Some(Waiting { wait, since, grace_ends, is_reported: false });
                 work.memo.overdue = None;
                 self.set_timer(key, Timer::GracePeriod, grace_period);
             }

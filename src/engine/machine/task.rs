@@ -73,7 +73,16 @@ pub(super) struct Running {
 pub(super) struct Waiting {
     pub wait: Wait,
     pub since: Time,
+    /// When it is shown, unless a lagging watch explains it.
+    pub grace_ends: Duration,
     pub is_reported: bool,
+}
+
+impl Waiting {
+    /// A wait that is shown at once, with no grace period.
+    pub fn reported(wait: Wait, since: Time) -> Waiting {
+        Waiting { wait, since, grace_ends: Duration::ZERO, is_reported: true }
+    }
 }
 
 impl Waiting {
@@ -145,6 +154,11 @@ impl Memos for Tasks {
     }
 }
 
+/// A PV is planned only to end the swap of a rollback that is gone.
+pub(super) fn is_rollback_work(subject: &Key) -> bool {
+    matches!(subject.kind, Kind::Rollback | Kind::Pv)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -165,9 +179,4 @@ mod tests {
             assert_eq!(after_each_failure, expected);
         }
     }
-}
-
-/// A PV is planned only to end the swap of a rollback that is gone.
-pub(super) fn is_rollback_work(subject: &Key) -> bool {
-    matches!(subject.kind, Kind::Rollback | Kind::Pv)
 }

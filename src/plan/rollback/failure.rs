@@ -62,7 +62,7 @@ pub enum Failure {
 /// Why the rules for a rollback that can still be undone go no further.
 pub(super) enum Stop {
     Step(Step),
-    Fail(Failure),
+    Fail(Box<Failure>),
 }
 
 /// Like [`Flow`](crate::plan::types::Flow), for a rule that can also fail the rollback.
@@ -70,7 +70,7 @@ pub(super) type Checked<T = ()> = Result<T, Stop>;
 
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Stop {
-        Stop::Fail(failure)
+        Stop::Fail(Box::new(failure))
     }
 }
 

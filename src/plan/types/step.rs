@@ -25,7 +25,7 @@ pub enum Step {
     Wait(Wait),
     /// Like `Wait`, or like `Done` if there is no wait, but the plan may differ from this time on. Rules do not return
     /// this step: they ask `View::is_before`, and [`crate::plan::next`] adds the earliest time that they asked about.
-    WaitUntil(Time, Option<Wait>),
+    WaitUntil(Time, Option<Box<Wait>>),
     Done,
 }
 

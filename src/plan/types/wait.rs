@@ -198,6 +198,11 @@ impl Wait {
             _ => Duration::from_secs(1),
         }
     }
+
+    /// Whether this is one of the waits that the sidecar ends in moments, if all goes well.
+    pub fn is_for_sidecar(&self) -> bool {
+        matches!(self, Wait::Sidecar { .. } | Wait::Cut { .. })
+    }
 }
 
 impl WaitName {
