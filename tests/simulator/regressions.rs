@@ -47,10 +47,7 @@ fn the_finalizer_of_a_pvc_does_not_flap_while_the_secret_and_the_driver_are_both
 #[test]
 fn a_secret_that_goes_missing_again_replaces_the_error_of_the_call_between() {
     let secret = User(ToggleSecret);
-    let (missing, back) = (
-        [User(TakeSnapshot(3)), secret, Run(3), Stall(0, Kind::Content(Single)), Run(4)],
-        [secret, FailCall(BrokenConnection), Run(3)],
-    );
+    let (missing, back) = ([User(TakeSnapshot(3)), secret, Run(12)], [secret, FailCall(BrokenConnection), Run(5)]);
     holds(&[Split, Secrets], &[&missing[..], &back, &[secret, Run(3)]].concat(), &[NO_SECRET, BROKEN_CALL, NO_SECRET]);
 }
 
