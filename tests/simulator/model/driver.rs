@@ -144,7 +144,9 @@ impl Driver {
         let is_create = matches!(call, Call::CreateSnapshot { .. } | Call::CreateVolume { .. });
         let deletes_volume = matches!(call, Call::DeleteVolume { .. });
         let name = self.name_in(call).unwrap_or_default().to_owned();
-        if let Some(code) = is_create.then(|| self.next_failure(&name)).flatten() {
+        // A driver that fails every create of this name still cannot answer over a connection that has failed.
+        let can_answer = !matches!(fault, Some(CallFault::Timeout | CallFault::BrokenConnection));
+        if let Some(code) = (is_create && can_answer).then(|| self.next_failure(&name)).flatten() {
             return self.perform(number, call).and(refuse(code));
         }
         match fault {
