@@ -37,6 +37,8 @@ pub enum Failure {
     Changed(Key),
     #[error("{claim} is being rolled back by {other}")]
     Busy { claim: Key, other: Key },
+    #[error("{0} is the temporary PVC of another rollback, which will delete it")]
+    Temporary(Key),
     /// The text names the pods, and says how to stop them.
     #[error("{0}")]
     InUse(String),

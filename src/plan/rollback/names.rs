@@ -3,18 +3,25 @@
 use sha2::{Digest, Sha256};
 
 use crate::api::swap::RollbackRef;
-use crate::api::{Key, Pvc, Str};
+use crate::api::{Key, Pvc, Str, keys};
 use crate::plan::types::{Flow, Step, View};
 
 const MAX_NAME: usize = 253;
 
 /// The PVC that the snapshot of `claim` is restored to.
 pub(super) fn temporary(rollback: &RollbackRef, claim: &str) -> Key {
-    rollback.pvc(&suffixed(claim, &temporary_suffix(rollback)))
+    rollback.pvc(&suffixed(claim, &temporary_suffix(&rollback.uid)))
 }
 
-pub(super) fn temporary_suffix(rollback: &RollbackRef) -> String {
-    format!("-rollback-{}", short_hash(&rollback.uid))
+/// Whether `pvc` is the temporary PVC of the rollback that its label names. Tenants can put the label on any PVC.
+pub(super) fn is_temporary(pvc: &Pvc) -> bool {
+    pvc.labels
+        .iter()
+        .any(|(label, uid)| **label == *keys::ROLLBACK && pvc.meta.key.name.ends_with(&temporary_suffix(uid)))
+}
+
+fn temporary_suffix(uid: &str) -> String {
+    format!("-rollback-{}", short_hash(uid))
 }
 
 /// The names for the PVC that keeps the old volume of `claim`, such as `data-before-20260101-0930`, best first.

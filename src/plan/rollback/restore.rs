@@ -90,7 +90,6 @@ pub(super) fn delete_temporary(view: &View, rollback: &Rollback) -> Flow {
     let (namespace, value) = (rollback.meta.key.namespace.clone(), rollback.meta.uid.clone());
     let labelled: Vec<&Pvc> =
         view.find(IndexKey::Labelled { kind: Kind::Pvc, namespace, label: keys::ROLLBACK.into(), value });
-    let suffix = names::temporary_suffix(&rollback.reference());
-    let ours = labelled.into_iter().filter(|pvc| pvc.meta.key.name.ends_with(&suffix) && !pvc.meta.is_terminating());
+    let ours = labelled.into_iter().filter(|pvc| names::is_temporary(pvc) && !pvc.meta.is_terminating());
     first(ours.map(|pvc| delete(&pvc.meta, "delete the temporary PVC")))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::failure::{Checked, Failure};
+use super::names;
 use super::together::all_checked;
 use crate::api::record::rollback::Source;
 use crate::api::record::{Rollback, Variant, content, snapshot};
@@ -50,7 +51,7 @@ pub(super) fn of<'a>(view: &View<'a>, rollback: &Rollback) -> Checked<Vec<Target
         }
         Source::Pvc { from, to } if from == to => return Err(Failure::Twice(to.clone()).into()),
         Source::Pvc { from, to } => {
-            let pvc = existing(view, from)?;
+            let pvc = lasting(view, existing(view, from)?)?;
             let Some(pv) = volume_of(view, rollback, pvc)? else {
                 return fail_on(view, from, Failure::Unbound(from.clone()));
             };
@@ -78,7 +79,7 @@ pub fn pvc_of(snapshot: &Snapshot) -> Result<Key, Failure> {
 }
 
 fn target<'a>(view: &View<'a>, rollback: &Rollback, key: Key, origin: Origin<'a>) -> Checked<Target<'a>> {
-    let current = view.get::<Pvc>(&key);
+    let current = view.get::<Pvc>(&key).map(|pvc| lasting(view, pvc)).transpose()?;
     let volume = current.map(|pvc| volume_of(view, rollback, pvc)).transpose()?.flatten();
     match (origin, current) {
         (Origin::Pvc(from), Some(to)) if from.pvc.volume_mode != to.volume_mode => {
@@ -150,6 +151,12 @@ fn usable<'a>(view: &View, snapshot: &'a Snapshot) -> Checked<&'a Snapshot> {
         _ if !snapshot.is_ready() => fail_on(view, key, Failure::NotReady(key.clone())),
         _ => Ok(snapshot),
     }
+}
+
+/// Refuses another rollback's temporary PVC, which is deleted with whatever volume it has by then.
+fn lasting<'a>(view: &View, pvc: &'a Pvc) -> Checked<&'a Pvc> {
+    let key = &pvc.meta.key;
+    if names::is_temporary(pvc) { fail_on(view, key, Failure::Temporary(key.clone())) } else { Ok(pvc) }
 }
 
 fn existing<'a, T: Variant>(view: &View<'a>, key: &Key) -> Checked<&'a T> {

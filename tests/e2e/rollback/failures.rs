@@ -46,6 +46,24 @@ fn a_pod_that_starts_during_the_restore_fails_the_rollback_for_good() {
 }
 
 #[test]
+fn the_temporary_pvc_of_another_rollback_is_neither_used_nor_replaced() {
+    let team = Team::new().damaged(json!({}));
+    team.stop_provisioner();
+    team.roll_back("undo", json!({}));
+    team.shows("undo", "waiting for the provisioner");
+    let mut names = team.own(Kind::Claim).into_iter().map(|pvc| text(&pvc["metadata"]["name"]).to_owned());
+    let temporary = names.find(|name| name.starts_with("data-rollback-")).unwrap();
+
+    team.create(Kind::Rollback, "from", json!({"spec": {"fromClaim": temporary, "claimName": "other"}}));
+    team.roll_back("to", json!({"claimName": temporary}));
+    for name in ["from", "to"] {
+        says(&failure(&team, name), &[&temporary, "is the temporary PVC of another rollback", "Nothing was changed"]);
+    }
+    team.start_provisioner();
+    team.ended("undo", "Succeeded");
+}
+
+#[test]
 fn a_full_quota_a_timeout_and_a_failed_restore_change_nothing() {
     let team = Team::new().damaged(json!({}));
     let before = team.get(Kind::Claim, "data");
