@@ -21,6 +21,11 @@ pub struct Settling {
 impl Settling {
     /// Takes in the outcome of a call. `clock` never goes back.
     pub fn count(&mut self, call: &Call, outcome: &Outcome, clock: Duration) {
+        // The search for a snapshot that has replaced the deleted one begins only now, so it gets the whole time.
+        if matches!((call, outcome), (Call::DeleteSnapshot(_), Ok(_))) {
+            *self = Settling::default();
+            return;
+        }
         let is_answer = !matches!(outcome, Err(failure) if !failure.answered);
         let earlier = std::mem::replace(&mut self.last_answer, is_answer.then_some(clock)).filter(|_| is_answer);
         self.elapsed += earlier.map_or(Duration::ZERO, |earlier| clock.saturating_sub(earlier));
