@@ -163,6 +163,8 @@ pub enum IndexKey {
     PendingGroups(Str),
     /// The unready contents whose source is the volume with this handle.
     BeingCreated(Str),
+    /// The same contents, by the namespace of their snapshot.
+    BeingCreatedIn(Str),
     /// The Pending PVCs that restore from this snapshot.
     Restores(Key),
     /// The snapshots that the group with this uid owns. Anyone can write any uid into an owner reference, so only

@@ -93,7 +93,7 @@ pub fn kind_of(index_key: &IndexKey) -> Kind {
         IndexKey::DefaultClasses(family, _) => Kind::Class(*family),
         IndexKey::PendingSnapshots(_) | IndexKey::Members { .. } => Kind::Snapshot(Family::Single),
         IndexKey::PendingGroups(_) => Kind::Snapshot(Family::Group),
-        IndexKey::BeingCreated(_) | IndexKey::Drills => Kind::Content(Family::Single),
+        IndexKey::BeingCreated(_) | IndexKey::BeingCreatedIn(_) | IndexKey::Drills => Kind::Content(Family::Single),
         IndexKey::Scheduled(_) => Kind::Snapshot(Family::Single),
         IndexKey::Watched(kind) => *kind,
         IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),

@@ -5,18 +5,23 @@
 
 use super::resolve::sources::Bound;
 use super::resolve::{binding, ownership, sources};
-use super::types::{Flow, MemoUpdate, Patch, View, Write, first};
+use super::types::{Flow, MemoUpdate, Patch, View, Wait, Write, first};
 use crate::api::{Content, IndexKey, Pvc, Snapshot, keys};
 
 pub(super) fn plan(view: &View, claim: &Pvc) -> Flow {
     if !claim.has_our_finalizer() || !view.at.settings.role.binds() {
         return Ok(());
     }
-    if let Ok(bound) = Bound::of_claim(view, claim)
-        && (!ownership::owns_volume(view, bound)
-            || has_unready_snapshot(view, bound)
-            || has_pending_snapshot(view, claim))
-    {
+    let is_needed = match Bound::of_claim(view, claim) {
+        Ok(bound) => {
+            !ownership::owns_volume(view, bound)
+                || has_unready_snapshot(view, bound)
+                || has_pending_snapshot(view, claim)
+        }
+        Err(Wait::VolumeMissing { .. }) => may_have_unready_snapshot(view, claim),
+        Err(_) => false,
+    };
+    if is_needed {
         return Ok(());
     }
     first(write(claim, Patch::of(&claim.meta).remove_finalizer(keys::CLAIM_FINALIZER), "remove the PVC's finalizer"))
@@ -54,6 +59,12 @@ fn has_unready_snapshot(view: &View, Bound { claim, csi, .. }: Bound) -> bool {
     view.any(IndexKey::BeingCreated(csi.handle.clone()), |content: &Content| {
         content.driver == csi.driver && content.snapshot.namespace == claim.meta.key.namespace
     })
+}
+
+/// The rule for a bound PVC whose PV is not in the cache, which may be stale. Only the PV says which contents are of this
+/// PVC, so any unready one of its namespace counts. If the PV is really gone, Kubernetes soon marks the PVC as `Lost`.
+fn may_have_unready_snapshot(view: &View, claim: &Pvc) -> bool {
+    view.any(IndexKey::BeingCreatedIn(claim.meta.key.namespace.clone()), |_: &Content| true)
 }
 
 /// Whether some snapshot of `claim` is about to get a content: it has none yet, and nothing stands in its way.

@@ -206,3 +206,24 @@ fn a_deletion_that_raced_the_first_finalizer_leaves_nothing_after_a_crash() {
     let moves = [&[User(TakeSnapshot(0))][..], &raced_deletion(Single), &[Run(4), Crash(0)]].concat();
     holds(&[], &moves, &[is_orphan, is_forgotten, ALL_IS_GONE]);
 }
+
+#[test]
+fn a_deletion_that_has_waited_for_a_restore_still_finds_the_replacement_of_its_snapshot() {
+    let is_replaced: Milestone =
+        |world| world.has(CONTENT, Object::is_being_deleted) && world.shows(CONTENT, "but this one is");
+    let discard = [User(TakeSnapshot(12)), Run(4), FailCall(Discard), Serve(3), Run(6)];
+    holds(&[SlowDriver], &[&discard[..], &[User(Delete(0)), User(Restore(12))]].concat(), &[is_replaced]);
+}
+
+#[test]
+fn a_pvc_keeps_its_finalizer_when_another_drivers_process_starts_from_a_list_without_its_pv() {
+    let is_stale: Milestone = |world| world.is_behind(Kind::Pv) && world.has(CONTENT, |it| !it.is_ready());
+    let moves = [User(TakeSnapshot(2)), Run(5), FailCall(Forever(Code::Internal)), Run(6), TakeOver(1, Kind::Pv, 7)];
+    holds(&[SlowDriver, TwoDrivers], &moves, &[is_stale]);
+}
+
+#[test]
+fn a_call_that_times_out_gets_no_answer_from_a_driver_that_fails_every_create() {
+    let moves = [User(TakeSnapshot(13)), FailCall(Forever(Code::NotFound)), Run(6), FailCall(Timeout), Settle];
+    holds(&[], &moves, &[|world| world.shows(CONTENT, "NotFound"), BROKEN_CALL]);
+}

@@ -194,7 +194,8 @@ impl Content {
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
         let mut index_keys: Vec<IndexKey> = match &self.source {
             Source::Volumes(volumes) if self.needs_its_volumes() => {
-                volumes.iter().cloned().map(IndexKey::BeingCreated).collect()
+                let namespace = IndexKey::BeingCreatedIn(self.snapshot.namespace.clone());
+                volumes.iter().cloned().map(IndexKey::BeingCreated).chain([namespace]).collect()
             }
             Source::Import { members, .. } => members.iter().cloned().map(IndexKey::ImportedMember).collect(),
             _ => Vec::new(),
