@@ -58,7 +58,12 @@ impl World<'_> {
                 self.check_call(index, call)
             }
             Effect::Event(event) => {
-                ensure!(!is_private(&event.message), "polite", "an event says {:?}", event.message);
+                ensure!(
+                    !is_private(&event.message, &event.about.namespace),
+                    "polite",
+                    "an event says {:?}",
+                    event.message
+                );
                 self.history.warnings.extend(event.warning.then(|| event.message.clone()));
                 Ok(())
             }
@@ -81,11 +86,15 @@ impl World<'_> {
 
     fn check_status(&self, Change { before, object, .. }: &Change) -> CheckResult {
         let (key, error) = (&object.key, object.error().unwrap_or_default());
-        ensure!(!error.contains(API_ERROR_TEXT) && !is_private(error), "truthful status", "{key} says {error:?}");
+        ensure!(
+            !error.contains(API_ERROR_TEXT) && !is_private(error, &key.namespace),
+            "truthful status",
+            "{key} says {error:?}"
+        );
         if !matches!(key.kind, Kind::Snapshot(_)) {
             return Ok(());
         }
-        ensure!(!is_private(&object.text), "polite", "{key}, which tenants can read, holds a secret");
+        ensure!(!is_private(&object.text, &key.namespace), "polite", "{key}, which tenants can read, holds a secret");
         if object.is_ready() && !before.as_ref().is_some_and(|before| before.is_ready()) {
             let cut = self.api.content_of(object).and_then(|content| self.stored_for(content));
             let is_unready = cut.is_some_and(|it| !it.was_ready);
@@ -95,8 +104,10 @@ impl World<'_> {
     }
 }
 
-fn is_private(text: &str) -> bool {
-    text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION) || text.contains(FOREIGN_CLAIM)
+/// Whether `text` holds something that the tenant of `namespace` may not read. A tenant may read its own PVC's name.
+fn is_private(text: &str, namespace: &str) -> bool {
+    let of_others = text.replace(&format!(" {namespace}/{FOREIGN_CLAIM}"), "");
+    text.contains(SECRET_VALUE) || text.contains(MOUNT_OPTION) || of_others.contains(FOREIGN_CLAIM)
 }
 
 /// The fields of `object` that belong to others.
