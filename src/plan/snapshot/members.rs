@@ -93,7 +93,9 @@ pub fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Content) -> F
         return Ok(None);
     }
     let contents = view.find::<Content>(IndexKey::SnapshotHandle(Family::Group, handle.clone())).into_iter();
+    // A group that was created here has all of its members. An import of one is a copy, which must outlive the group.
     let group = contents
+        .filter(|group| group.is_import())
         .filter(|group| group.driver == content.driver && group.snapshot.namespace == snapshot.meta.key.namespace)
         .find_map(|of_group| view.get::<Snapshot>(&of_group.snapshot).filter(|group| of_group.is_for(group)));
     let owners = snapshot.owner_references.as_ref().and_then(|json| serde_json::from_str::<Vec<Value>>(json).ok());

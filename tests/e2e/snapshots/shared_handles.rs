@@ -68,10 +68,11 @@ fn a_group_stays_on_the_storage_while_a_copy_of_a_member_is_in_use() {
     world.ready(Kind::Group, "group");
     let content = world.content_name(Kind::Group, "group");
     world.import_with("copy", &world.driver.snapshots()[0].snapshot_id, json!({"spec": {"deletionPolicy": "Retain"}}));
-    world.ready(Kind::Snapshot, "copy");
+    assert!(world.ready(Kind::Snapshot, "copy")["metadata"]["ownerReferences"].is_null(), "the copy is no member");
 
     world.delete(Kind::Group, "group");
     world.gone(Kind::Group, "group");
+    assert!(world.get(Kind::Snapshot, "copy")["metadata"]["deletionTimestamp"].is_null());
     assert_eq!(world.driver.groups().len(), 1);
     world.delete(Kind::Snapshot, "copy");
     world.gone(Kind::GroupContent, &content);
