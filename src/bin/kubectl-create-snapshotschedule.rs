@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    snapwarden::kubectl::create_snapshotschedule()
+    snapwarden::launch(env!("CARGO_BIN_NAME"))
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    snapwarden::kubectl::volumesnapshot()
+    snapwarden_kubectl::main()
 }

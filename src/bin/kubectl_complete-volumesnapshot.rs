@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    snapwarden::kubectl::complete_volumesnapshot()
+    snapwarden::launch(env!("CARGO_BIN_NAME"))
 }

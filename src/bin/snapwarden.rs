@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    snapwarden::main()
+    snapwarden_server::main()
 }

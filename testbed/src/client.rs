@@ -4,7 +4,8 @@ use std::fmt;
 
 use futures::stream::BoxStream;
 use futures::{AsyncBufReadExt, StreamExt};
-use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{self};
 use hyper_util::rt::TokioExecutor;
 use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};

@@ -15,7 +15,7 @@ pub enum Kind {
     Pod,
     StatefulSet,
     ResourceQuota,
-    Claim,
+    Pvc,
     Volume,
     StorageClass,
     Secret,
@@ -51,7 +51,7 @@ impl Kind {
             Self::Pod => ("v1", "Pod"),
             Self::StatefulSet => ("apps/v1", "StatefulSet"),
             Self::ResourceQuota => ("v1", "ResourceQuota"),
-            Self::Claim => ("v1", "PersistentVolumeClaim"),
+            Self::Pvc => ("v1", "PersistentVolumeClaim"),
             Self::Volume => ("v1", "PersistentVolume"),
             Self::StorageClass => ("storage.k8s.io/v1", "StorageClass"),
             Self::Secret => ("v1", "Secret"),
@@ -70,10 +70,8 @@ impl Kind {
 
     pub fn is_namespaced(self) -> bool {
         use Kind::*;
-        matches!(
-            self,
-            Snapshot | Group | Schedule | Claim | Secret | Event | Lease | ServiceAccount | Role | RoleBinding
-        ) || matches!(self, Rollback | Pod | StatefulSet | ResourceQuota)
+        matches!(self, Snapshot | Group | Schedule | Pvc | Secret | Event | Lease | ServiceAccount | Role | RoleBinding)
+            || matches!(self, Rollback | Pod | StatefulSet | ResourceQuota)
     }
 
     /// The path of the collection. An empty namespace stands for all of them.

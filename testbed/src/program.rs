@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::net::TcpStream;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};

@@ -43,10 +43,10 @@ impl Provisioner {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                for claim in &list(&api, Kind::Claim) {
-                    let api = api.within(text(&claim["metadata"]["namespace"]));
-                    if let Err(refusal) = provision(&api, &driver, claim, binder) {
-                        report(&api, claim, &refusal);
+                for pvc in &list(&api, Kind::Pvc) {
+                    let api = api.within(text(&pvc["metadata"]["namespace"]));
+                    if let Err(refusal) = provision(&api, &driver, pvc, binder) {
+                        report(&api, pvc, &refusal);
                     }
                 }
                 if binder == Binder::Real {
@@ -66,12 +66,12 @@ impl Drop for Provisioner {
 }
 
 /// Every step can be repeated, so whatever fails is simply tried again in the next round.
-fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Result<()> {
-    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+fn provision(api: &Api, driver: &Driver, pvc: &Value, binder: Binder) -> Result<()> {
+    let (metadata, spec) = (&pvc["metadata"], &pvc["spec"]);
     let volume_name = format!("pvc-{}", text(&metadata["uid"]));
     let unbound = spec["volumeName"].as_str().is_none_or(|name| name == volume_name);
     let class = text(&spec["storageClassName"]);
-    if claim["status"]["phase"] != "Pending" || !unbound || class.is_empty() || is_terminating(claim) {
+    if pvc["status"]["phase"] != "Pending" || !unbound || class.is_empty() || is_terminating(pvc) {
         return Ok(());
     }
     if binder == Binder::Real && metadata["annotations"][PROVISIONER] != driver.name() {
@@ -90,12 +90,12 @@ fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Resul
         source if source["kind"] == "VolumeSnapshot" => Some(get(api, Kind::Snapshot, text(&source["name"]))?),
         source => bail!("cannot provision from a {}", source["kind"]),
     };
-    let handle = source.as_ref().map(|snapshot| restorable(api, driver, snapshot, claim)).transpose()?;
+    let handle = source.as_ref().map(|snapshot| restorable(api, driver, snapshot, pvc)).transpose()?;
     source.iter().try_for_each(|snapshot| set_finalizer(api, snapshot, true))?;
     let volume = driver.provision(&CreateVolumeRequest {
         name: volume_name.clone(),
         capacity_range: Some(CapacityRange { required_bytes: bytes(size)?, limit_bytes: 0 }),
-        volume_capabilities: vec![capability(claim)],
+        volume_capabilities: vec![capability(pvc)],
         volume_content_source: handle
             .map(|snapshot_id| VolumeContentSource { snapshot: Some(SnapshotSource { snapshot_id }) }),
         ..Default::default()
@@ -105,7 +105,7 @@ fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Resul
     let volume = volume.map_err(|it| anyhow!("rpc error: code = {:?} desc = {}", it.code(), it.message()))?;
     let fields = json!({"metadata": {"annotations": {PROVISIONED_BY: driver.name()}}, "spec": {
         "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
-        "nodeAffinity": affinity(api, &class, claim)?,
+        "nodeAffinity": affinity(api, &class, pvc)?,
         "accessModes": spec["accessModes"],
         "volumeMode": spec["volumeMode"],
         "capacity": {"storage": size},
@@ -128,17 +128,17 @@ fn provision(api: &Api, driver: &Driver, claim: &Value, binder: Binder) -> Resul
     }
     let name = text(&metadata["name"]);
     api.try_patch(Kind::Volume, &format!("{volume_name}/status"), json!({"status": {"phase": "Bound"}}))?;
-    api.try_patch(Kind::Claim, name, json!({"spec": {"volumeName": volume_name}}))?;
+    api.try_patch(Kind::Pvc, name, json!({"spec": {"volumeName": volume_name}}))?;
     let status = json!({"phase": "Bound", "accessModes": spec["accessModes"], "capacity": {"storage": size}});
-    api.try_patch(Kind::Claim, &format!("{name}/status"), json!({"status": status}))?;
+    api.try_patch(Kind::Pvc, &format!("{name}/status"), json!({"status": status}))?;
     Ok(())
 }
 
-fn affinity(api: &Api, class: &Value, claim: &Value) -> Result<Value> {
+fn affinity(api: &Api, class: &Value, pvc: &Value) -> Result<Value> {
     if class["parameters"][ZONAL].is_null() {
         return Ok(Value::Null);
     }
-    let node = match claim["metadata"]["annotations"][SELECTED_NODE].as_str() {
+    let node = match pvc["metadata"]["annotations"][SELECTED_NODE].as_str() {
         Some(name) => get(api, Kind::Node, name)?,
         None => list(api, Kind::Node).into_iter().next().context("there is no node")?,
     };
@@ -146,7 +146,7 @@ fn affinity(api: &Api, class: &Value, claim: &Value) -> Result<Value> {
     Ok(json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}}))
 }
 
-/// Like external-provisioner, it goes by the phase and the policy alone, and does not look at the claim.
+/// Like external-provisioner, it goes by the phase and the policy alone, and does not look at the PVC.
 fn reclaim(api: &Api, driver: &Driver, volume: &Value) {
     if volume["metadata"]["annotations"][PROVISIONED_BY] == driver.name()
         && volume["status"]["phase"] == "Released"
@@ -158,7 +158,7 @@ fn reclaim(api: &Api, driver: &Driver, volume: &Value) {
 }
 
 /// external-provisioner's conditions for a restore. Returns the snapshot's handle.
-fn restorable(api: &Api, driver: &Driver, snapshot: &Value, claim: &Value) -> Result<String> {
+fn restorable(api: &Api, driver: &Driver, snapshot: &Value, pvc: &Value) -> Result<String> {
     let status = &snapshot["status"];
     ensure!(status["readyToUse"] == true, "the snapshot is not ready");
     ensure!(!is_terminating(snapshot) || has_finalizer(snapshot), "the snapshot is being deleted");
@@ -166,14 +166,14 @@ fn restorable(api: &Api, driver: &Driver, snapshot: &Value, claim: &Value) -> Re
     ensure!(content["spec"]["volumeSnapshotRef"]["uid"] == snapshot["metadata"]["uid"], "the content is another's");
     ensure!(content["spec"]["driver"] == driver.name(), "the snapshot belongs to another driver");
 
-    let (size, least) = (&claim["spec"]["resources"]["requests"]["storage"], &status["restoreSize"]);
+    let (size, least) = (&pvc["spec"]["resources"]["requests"]["storage"], &status["restoreSize"]);
     ensure!(
         least.is_null() || bytes(size)? >= bytes(least)?,
         "the claim asks for {size}, and the snapshot has {least}"
     );
     let mode = &content["spec"]["sourceVolumeMode"];
     let may_change = content["metadata"]["annotations"][ALLOW_MODE_CHANGE] == "true";
-    ensure!(mode.is_null() || *mode == claim["spec"]["volumeMode"] || may_change, "the snapshot's mode is {mode}");
+    ensure!(mode.is_null() || *mode == pvc["spec"]["volumeMode"] || may_change, "the snapshot's mode is {mode}");
     Ok(content["status"]["snapshotHandle"].as_str().context("the content has no handle")?.to_owned())
 }
 
@@ -188,11 +188,11 @@ fn set_finalizer(api: &Api, snapshot: &Value, is_present: bool) -> Result<(), Ap
 }
 
 /// The first refusal becomes an event on the PVC. Its fixed name makes the API server drop the repeats.
-fn report(api: &Api, claim: &Value, refusal: &anyhow::Error) {
+fn report(api: &Api, pvc: &Value, refusal: &anyhow::Error) {
     if refusal.is::<ApiError>() {
         return;
     }
-    let metadata = &claim["metadata"];
+    let metadata = &pvc["metadata"];
     let event = json!({
         "type": "Warning",
         "reason": "ProvisioningFailed",
@@ -226,8 +226,8 @@ fn has_finalizer(snapshot: &Value) -> bool {
 }
 
 /// A directory serves every access mode alike.
-fn capability(claim: &Value) -> VolumeCapability {
-    let access_type = match text(&claim["spec"]["volumeMode"]) {
+fn capability(pvc: &Value) -> VolumeCapability {
+    let access_type = match text(&pvc["spec"]["volumeMode"]) {
         "Block" => AccessType::Block(BlockVolume {}),
         _ => AccessType::Mount(MountVolume::default()),
     };

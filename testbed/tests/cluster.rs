@@ -9,11 +9,11 @@ use testbed::{Crds, Kind, Options, Role, World, stays, until};
 #[test]
 fn a_user_has_only_the_rights_granted_and_every_request_is_logged() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let api = world.user(&Role::Controller.rules()).api();
 
-    assert!(api.exists(Kind::Claim, "data"));
-    assert_eq!(api.try_patch(Kind::Claim, "data", json!({})).unwrap_err().code, 403);
+    assert!(api.exists(Kind::Pvc, "data"));
+    assert_eq!(api.try_patch(Kind::Pvc, "data", json!({})).unwrap_err().code, 403);
 
     let requests = until("both are logged", || Some(world.requests()).filter(|requests| requests.len() == 2));
     let mut seen: Vec<_> = requests.iter().map(|request| (request.action(), request.code)).collect();
@@ -92,13 +92,13 @@ fn a_pvc_is_restored_from_a_snapshot_unless_it_is_too_small() {
         let source = json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "old"});
         let resources = json!({"requests": {"storage": size}});
         let spec = json!({"storageClassName": class, "dataSource": source, "resources": resources});
-        world.pending_claim(name, json!({"spec": spec}));
+        world.pending_pvc(name, json!({"spec": spec}));
     }
 
     let volume = world.driver.volume_folder(&world.volume_handle("restored"));
     assert_eq!(fs::read_to_string(volume.join("file")).unwrap(), "old bytes");
     assert!(world.finalizers(Kind::Snapshot, "old").is_empty());
-    let refusal = world.event(Kind::Claim, "small", "ProvisioningFailed");
+    let refusal = world.event(Kind::Pvc, "small", "ProvisioningFailed");
     assert_eq!(refusal["message"], r#"the claim asks for "1G", and the snapshot has "1Gi""#);
 }
 
@@ -107,11 +107,11 @@ fn a_pvc_that_waits_for_a_consumer_is_provisioned_once_it_has_a_node() {
     let world = World::new();
     world.start_provisioner();
     let class = world.storage_class("late", json!({"volumeBindingMode": "WaitForFirstConsumer"}));
-    let versions = world.record(Kind::Claim);
-    world.pending_claim("data", json!({"spec": {"storageClassName": class}}));
+    let versions = world.record(Kind::Pvc);
+    world.pending_pvc("data", json!({"spec": {"storageClassName": class}}));
     stays("no volume is made", || world.driver.volumes().is_empty());
 
-    world.patch(Kind::Claim, "data", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}}));
-    until("the claim is bound", || versions.versions().iter().any(|claim| claim["status"]["phase"] == "Bound"));
+    world.patch(Kind::Pvc, "data", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}}));
+    until("the claim is bound", || versions.versions().iter().any(|pvc| pvc["status"]["phase"] == "Bound"));
     assert_eq!(world.driver.volumes().len(), 1);
 }

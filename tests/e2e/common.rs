@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::{Kind, Program, Role, World};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_snapwarden");
-pub const CLAIM_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+pub const PVC_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 pub const CONTENT_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
 
 /// Starts a program that retries quickly, and waits until its caches are synced.
@@ -18,14 +18,14 @@ pub fn start(world: &World, role: Role, flags: &[&str]) -> Program {
 /// A world with `standalone` running, the PVC `data`, and the class whose name is returned.
 pub fn running(flags: &[&str]) -> (World, String) {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let class = world.class("gold");
     start(&world, Role::Standalone, flags);
     (world, class)
 }
 
-pub fn has_pvc_finalizer(world: &World, claim: &str) -> bool {
-    world.finalizers(Kind::Claim, claim).iter().any(|finalizer| finalizer == CLAIM_FINALIZER)
+pub fn has_pvc_finalizer(world: &World, pvc: &str) -> bool {
+    world.finalizers(Kind::Pvc, pvc).iter().any(|finalizer| finalizer == PVC_FINALIZER)
 }
 
 pub fn annotate(world: &World, kind: Kind, name: &str, key: &str, value: &str) -> Value {

@@ -6,10 +6,10 @@
 use serde_json::{Value, json};
 use testbed::{ApiError, Kind, World, merged};
 
-use self::Verdict::*;
+use self::Admission::*;
 
 #[derive(Clone, Copy)]
-enum Verdict {
+enum Admission {
     Accepted,
     /// With the field that the refusal names.
     Refused(&'static str),
@@ -20,9 +20,9 @@ enum Verdict {
 struct Table {
     kind: Kind,
     usual: Value,
-    creates: Vec<(Value, Verdict)>,
+    creates: Vec<(Value, Admission)>,
     /// The object before, and the change to it.
-    updates: Vec<(Value, Value, Verdict)>,
+    updates: Vec<(Value, Value, Admission)>,
 }
 
 impl Table {
@@ -55,7 +55,7 @@ impl Table {
     }
 }
 
-impl Verdict {
+impl Admission {
     fn check(self, version: &str, reply: Result<Value, ApiError>, case: &str) {
         let field = match self {
             Accepted => None,

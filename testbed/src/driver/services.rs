@@ -67,7 +67,8 @@ impl State {
     }
 
     fn services(&mut self, _: &GetPluginCapabilitiesRequest) -> Result<GetPluginCapabilitiesResponse> {
-        use plugin_capability::{Service, service::Type};
+        use plugin_capability::Service;
+        use plugin_capability::service::Type;
         let offered = switched_on([
             (Type::ControllerService, true),
             (Type::VolumeAccessibilityConstraints, self.settings.topology),
@@ -78,7 +79,8 @@ impl State {
     }
 
     fn capabilities(&mut self, _: &ControllerGetCapabilitiesRequest) -> Result<ControllerGetCapabilitiesResponse> {
-        use controller_service_capability::{Rpc, rpc::Type};
+        use controller_service_capability::Rpc;
+        use controller_service_capability::rpc::Type;
         let offered = switched_on([
             (Type::CreateDeleteVolume, self.settings.volumes),
             (Type::CreateDeleteSnapshot, self.settings.snapshots),
@@ -93,7 +95,8 @@ impl State {
         &mut self,
         _: &GroupControllerGetCapabilitiesRequest,
     ) -> Result<GroupControllerGetCapabilitiesResponse> {
-        use group_controller_service_capability::{Rpc, rpc::Type};
+        use group_controller_service_capability::Rpc;
+        use group_controller_service_capability::rpc::Type;
         offered(self.settings.groups)?;
         let rpc = Some(Rpc { r#type: Type::CreateDeleteGetVolumeGroupSnapshot.into() });
         Ok(GroupControllerGetCapabilitiesResponse { capabilities: vec![GroupControllerServiceCapability { rpc }] })

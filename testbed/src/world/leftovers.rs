@@ -43,9 +43,9 @@ impl World {
 
     fn leftovers(&self) -> Vec<String> {
         let mut left: Vec<_> = self.driver.snapshots().into_iter().map(|stored| stored.snapshot_id).collect();
-        for kind in SNAPSHOT_KINDS.into_iter().chain([Kind::Claim]) {
+        for kind in SNAPSHOT_KINDS.into_iter().chain([Kind::Pvc]) {
             let objects = self.own(kind).into_iter();
-            let objects = objects.filter(|object| kind != Kind::Claim || has_our_finalizer(object));
+            let objects = objects.filter(|object| kind != Kind::Pvc || has_our_finalizer(object));
             left.extend(objects.map(|object| format!("{kind:?} {}", text(&object["metadata"]["name"]))));
         }
         left
@@ -61,7 +61,7 @@ impl World {
 
     /// Later worlds' programs must find nothing of this one to work on.
     pub(super) fn clear(&self) {
-        let others = [Kind::Claim, Kind::Class, Kind::GroupClass, Kind::StorageClass];
+        let others = [Kind::Pvc, Kind::Class, Kind::GroupClass, Kind::StorageClass];
         for kind in [Kind::Schedule, Kind::ClusterSchedule].into_iter().chain(SNAPSHOT_KINDS).chain(others) {
             for object in self.own(kind) {
                 let name = text(&object["metadata"]["name"]);
@@ -73,6 +73,6 @@ impl World {
 }
 
 /// Beside kube-controller-manager, every PVC has Kubernetes' own finalizer.
-fn has_our_finalizer(claim: &Value) -> bool {
-    claim["metadata"]["finalizers"].as_array().into_iter().flatten().any(|it| it != "kubernetes.io/pvc-protection")
+fn has_our_finalizer(pvc: &Value) -> bool {
+    pvc["metadata"]["finalizers"].as_array().into_iter().flatten().any(|it| it != "kubernetes.io/pvc-protection")
 }

@@ -71,45 +71,45 @@ impl World {
 /// Objects in the world's namespace. They keep the names given, and these methods return the new object.
 impl World {
     /// A PVC of 1Gi, bound to the PersistentVolume `scoped(name)`, whose volume on the storage is `vol-NAME`.
-    pub fn claim(&self, name: &str) -> Value {
-        self.claim_with(name, json!({}), json!({}))
+    pub fn pvc(&self, name: &str) -> Value {
+        self.pvc_with(name, json!({}), json!({}))
     }
 
     /// The PersistentVolume takes its size, class and modes from the PVC.
-    pub fn claim_with(&self, name: &str, claim: Value, volume: Value) -> Value {
+    pub fn pvc_with(&self, name: &str, pvc: Value, volume: Value) -> Value {
         let (volume_name, handle) = (self.scoped(name), format!("vol-{name}"));
         self.driver.add_volume(&handle);
-        let claim = self.pending_claim(name, merged(json!({"spec": {"volumeName": volume_name}}), claim));
-        let spec = &claim["spec"];
+        let pvc = self.pending_pvc(name, merged(json!({"spec": {"volumeName": volume_name}}), pvc));
+        let spec = &pvc["spec"];
         let usual = json!({"spec": {
             "accessModes": spec["accessModes"],
             "volumeMode": spec["volumeMode"],
             "storageClassName": spec["storageClassName"],
             "capacity": spec["resources"]["requests"],
-            "claimRef": {"namespace": self.namespace(), "name": name, "uid": claim["metadata"]["uid"]},
+            "claimRef": {"namespace": self.namespace(), "name": name, "uid": pvc["metadata"]["uid"]},
             "csi": {"driver": self.driver.name(), "volumeHandle": handle},
         }});
         self.create(Kind::Volume, &volume_name, merged(usual, volume));
         let status =
             json!({"phase": "Bound", "accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]});
-        self.patch_status(Kind::Claim, name, status)
+        self.patch_status(Kind::Pvc, name, status)
     }
 
     /// A bound PVC with the label `app`, which [`World::group`] selects by.
-    pub fn app_claim(&self, name: &str, app: &str) -> Value {
-        self.claim_with(name, json!({"metadata": {"labels": {"app": app}}}), json!({}))
+    pub fn app_pvc(&self, name: &str, app: &str) -> Value {
+        self.pvc_with(name, json!({"metadata": {"labels": {"app": app}}}), json!({}))
     }
 
     /// A PVC of 1Gi with no volume.
-    pub fn pending_claim(&self, name: &str, fields: Value) -> Value {
+    pub fn pending_pvc(&self, name: &str, fields: Value) -> Value {
         let usual = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
-        self.create(Kind::Claim, name, merged(usual, fields))
+        self.create(Kind::Pvc, name, merged(usual, fields))
     }
 
     /// A PVC that restores from the snapshot, and stays Pending because it has no class.
-    pub fn restoring_claim(&self, name: &str, snapshot: &str) -> Value {
+    pub fn restoring_pvc(&self, name: &str, snapshot: &str) -> Value {
         let source = json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": snapshot});
-        self.pending_claim(name, json!({"spec": {"dataSource": source}}))
+        self.pending_pvc(name, json!({"spec": {"dataSource": source}}))
     }
 
     pub fn secret(&self, name: &str, data: &[(&str, &str)]) -> Value {
@@ -117,8 +117,8 @@ impl World {
         self.create(Kind::Secret, name, json!({"data": data.iter().map(entry).collect::<Map<_, _>>()}))
     }
 
-    pub fn snapshot(&self, name: &str, claim: &str, class: Option<&str>) -> Value {
-        let spec = json!({"source": {"persistentVolumeClaimName": claim}, "volumeSnapshotClassName": class});
+    pub fn snapshot(&self, name: &str, pvc: &str, class: Option<&str>) -> Value {
+        let spec = json!({"source": {"persistentVolumeClaimName": pvc}, "volumeSnapshotClassName": class});
         self.create(Kind::Snapshot, name, json!({"spec": spec}))
     }
 
@@ -148,8 +148,8 @@ impl World {
 
     /// Waits until a PVC is bound, and returns the id of its volume on the storage.
     #[track_caller]
-    pub fn volume_handle(&self, claim: &str) -> String {
-        let claim = self.wait(Kind::Claim, claim, "is bound", |claim| claim["status"]["phase"] == "Bound");
-        text(&self.get(Kind::Volume, text(&claim["spec"]["volumeName"]))["spec"]["csi"]["volumeHandle"]).to_owned()
+    pub fn volume_handle(&self, pvc: &str) -> String {
+        let pvc = self.wait(Kind::Pvc, pvc, "is bound", |pvc| pvc["status"]["phase"] == "Bound");
+        text(&self.get(Kind::Volume, text(&pvc["spec"]["volumeName"]))["spec"]["csi"]["volumeHandle"]).to_owned()
     }
 }

@@ -32,7 +32,7 @@ fn cluster_with(options: Options) -> World {
     world.create(Kind::StorageClass, "disk", json!({"provisioner": world.driver.name()}));
     for pvc in ["data", "wal"] {
         let metadata = json!({"labels": {"app": "database"}});
-        world.pending_claim(pvc, json!({"metadata": metadata, "spec": {"storageClassName": "disk"}}));
+        world.pending_pvc(pvc, json!({"metadata": metadata, "spec": {"storageClassName": "disk"}}));
         world.volume_handle(pvc);
     }
     world
@@ -156,7 +156,7 @@ fn troubleshooting() {
     guide.run_up_to("delete volumesnapshot monday");
     world.driver.heal(Method::CreateSnapshot);
     world.ready(Kind::Snapshot, "tuesday");
-    world.restoring_claim("data-copy", "monday");
+    world.restoring_pvc("data-copy", "monday");
     // The PVC and the deletion arrive on separate watches. This error shows that the controller has seen the PVC.
     world.snapshot("probe", "data-copy", None);
     world.error(Kind::Snapshot, "probe", "Pending");

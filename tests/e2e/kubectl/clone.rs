@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use testbed::{Api, Kind, Method, World, stays};
 
-use super::{TENANT, apply, db_claim, document, run, run_as, says, with_binder, with_snapshot, write};
+use super::{TENANT, apply, db_pvc, document, run, run_as, says, with_binder, with_snapshot, write};
 use crate::common::text;
 
 /// A second namespace.
@@ -14,8 +14,8 @@ fn staging(world: &World) -> Api {
     world.within(&world.scoped("staging"))
 }
 
-fn read(world: &World, staging: &Api, claim: &str) -> String {
-    let volume = world.get(Kind::Volume, text(&staging.get(Kind::Claim, claim)["spec"]["volumeName"]));
+fn read(world: &World, staging: &Api, pvc: &str) -> String {
+    let volume = world.get(Kind::Volume, text(&staging.get(Kind::Pvc, pvc)["spec"]["volumeName"]));
     fs::read_to_string(world.driver.volume_folder(text(&volume["spec"]["csi"]["volumeHandle"])).join("file")).unwrap()
 }
 
@@ -28,8 +28,8 @@ fn copies(world: &World) -> Vec<Value> {
 fn a_clone_has_the_bytes_and_leaves_only_the_pvc_behind() {
     let world = with_binder();
     let staging = staging(&world);
-    db_claim(&world, "wal");
-    ["data", "wal"].iter().for_each(|claim| write(&world, claim, claim));
+    db_pvc(&world, "wal");
+    ["data", "wal"].iter().for_each(|pvc| write(&world, pvc, pvc));
     run(&world, "create volumesnapshot monday --pvc data --wait").success();
     run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();
     let stored = world.driver.snapshots();
@@ -40,7 +40,7 @@ fn a_clone_has_the_bytes_and_leaves_only_the_pvc_behind() {
     assert_eq!(read(&world, &staging, "copy"), "data");
     restore("nightly --group").success();
     assert_eq!([read(&world, &staging, "data"), read(&world, &staging, "wal")], ["data", "wal"]);
-    assert_eq!(staging.get(Kind::Claim, "wal")["metadata"]["labels"]["app"], "db");
+    assert_eq!(staging.get(Kind::Pvc, "wal")["metadata"]["labels"]["app"], "db");
     says(&restore("nightly --group").success(), &["data unchanged", "wal unchanged"]);
 
     assert_eq!((copies(&world), staging.list(Kind::Snapshot)), (vec![], vec![]));
@@ -72,7 +72,7 @@ fn the_copy_has_the_originals_secret_mode_and_node_and_keeps_the_data_until_the_
     run(&world, "delete volumesnapshot monday").success();
     stays("the copy keeps the data", || world.driver.count(Method::DeleteSnapshot) == 0);
     world.start_provisioner();
-    staging.wait(Kind::Claim, "data", "is bound", |claim| claim["status"]["phase"] == "Bound");
+    staging.wait(Kind::Pvc, "data", "is bound", |pvc| pvc["status"]["phase"] == "Bound");
     assert_eq!(read(&world, &staging, "data"), "old");
     run(&world, command).success();
     world.driver.called(Method::DeleteSnapshot, 1);
@@ -108,7 +108,7 @@ fn a_clone_that_cannot_work_makes_nothing() {
     let planned = document(run(&world, &format!("{line} --dry-run=server -o json")));
     let kinds: Vec<_> = planned["items"].as_array().unwrap().iter().map(|item| text(&item["kind"])).collect();
     assert_eq!(kinds, ["VolumeSnapshotContent", "VolumeSnapshot", "PersistentVolumeClaim"]);
-    assert_eq!([copies(&world), staging.list(Kind::Snapshot), staging.list(Kind::Claim)].concat(), [Value::Null; 0]);
+    assert_eq!([copies(&world), staging.list(Kind::Snapshot), staging.list(Kind::Pvc)].concat(), [Value::Null; 0]);
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn the_copy_stays_until_a_pod_has_made_the_pvc_bind() {
 
     // This is what the scheduler does for the first pod.
     let selected = json!({"annotations": {"volume.kubernetes.io/selected-node": "node-1"}});
-    staging.patch(Kind::Claim, "data", json!({"metadata": selected}));
+    staging.patch(Kind::Pvc, "data", json!({"metadata": selected}));
     run(&world, &line).success();
     assert_eq!((read(&world, &staging, "data"), copies(&world).len()), ("old".into(), 0));
 }
@@ -136,8 +136,8 @@ fn the_copy_stays_until_a_pod_has_made_the_pvc_bind() {
 fn a_group_whose_clone_was_interrupted_is_finished_by_the_same_command() {
     let world = with_binder();
     let staging = staging(&world);
-    db_claim(&world, "wal");
-    ["data", "wal"].iter().for_each(|claim| write(&world, claim, claim));
+    db_pvc(&world, "wal");
+    ["data", "wal"].iter().for_each(|pvc| write(&world, pvc, pvc));
     run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();
     let line = format!("volumesnapshot restore nightly --group --to-namespace {}", staging.namespace());
 

@@ -91,7 +91,7 @@ fn a_closed_pipe_is_no_failure() {
 fn kubectl_completes_commands_flags_and_names() {
     let world = World::new();
     world.snapshot("monday", "data", None);
-    world.claim("data");
+    world.pvc("data");
     for (typed, offered) in [
         ("res", "restore"),
         ("why ", "monday"),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::json;
 use testbed::{Cluster, Code, Crds, Fault, Kind, Method, Options, World};
 
-use super::{TENANT, db_claim, document, run, run_as, says, start, with_snapshot};
+use super::{TENANT, db_pvc, document, run, run_as, says, start, with_snapshot};
 
 #[test]
 fn a_tenant_waits_through_each_stage() {
@@ -51,8 +51,8 @@ fn an_import_becomes_ready() {
 #[test]
 fn a_group_takes_what_its_selector_matches() {
     let world = with_snapshot(&[]);
-    db_claim(&world, "wal");
-    world.app_claim("pages", "web");
+    db_pvc(&world, "wal");
+    world.app_pvc("pages", "web");
     world.kubectl(&["create", "volumegroupsnapshot", "nightly", "-l", "app notin (web),app,!tmp", "--wait"]).success();
     assert_eq!(world.driver.groups()[0].snapshots.len(), 2);
 }
@@ -89,7 +89,7 @@ fn groups_may_be_absent_or_served_only_as_v1beta2() {
         versions[0]["storage"] = json!(true);
     }
     cluster.install(&crds);
-    world.app_claim("data", "db");
+    world.app_pvc("data", "db");
     start(&world, &[]);
     let group = testbed::until("discovery has groups", || {
         Some(run(&world, "create volumegroupsnapshot g -l app=db -o json")).filter(|it| it.code == Some(0))

@@ -1,7 +1,7 @@
 use serde_json::json;
 use testbed::{Code, Fault, Kind, Method, until};
 
-use super::{TENANT, db_claim, document, run, run_as, says, with_snapshot};
+use super::{TENANT, db_pvc, document, run, run_as, says, with_snapshot};
 
 #[test]
 fn it_says_what_becomes_of_the_data_and_that_is_what_happens() {
@@ -49,7 +49,7 @@ fn it_shows_what_the_deletion_waits_for() {
 #[test]
 fn a_group_is_deleted_only_whole_and_only_when_it_is_named_as_one() {
     let world = with_snapshot(&[]);
-    db_claim(&world, "wal");
+    db_pvc(&world, "wal");
     run(&world, "create volumegroupsnapshot nightly -l app=db --labels set=1 --wait").success();
     let members = || run(&world, "volumesnapshot list --pvc wal -o name").success();
     let member = until("the member exists", || Some(members()).filter(|it| !it.is_empty()));

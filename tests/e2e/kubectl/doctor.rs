@@ -35,7 +35,7 @@ fn following_the_fixes_makes_a_cluster_healthy() {
     apply_fix(&world, &bare, "CRDsMissing");
     world.cluster.install_crds(Crds::All);
 
-    world.claim("data");
+    world.pvc("data");
     world.create(Kind::StorageClass, "not-csi", json!({"provisioner": "example.com/local-path"}));
     world.snapshot("monday", "data", None);
     start(&world, &["--leader-election"]);

@@ -76,7 +76,7 @@ fn create_takes_labels_annotations_and_a_prefix() {
 #[test]
 fn create_suggests_the_name_that_was_meant() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let class = world.class("gold");
     let output = run(&world, &format!("create volumesnapshot a --pvc dta --class {class}x"));
     says(&output.stderr, &["dta does not exist", "Did you mean data?", &format!("Did you mean {class}?")]);

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use testbed::{Code, Fault, Kind, Method, Output, Program, World, until};
 
-use super::{TENANT, db_claim, document, says, with_snapshot};
+use super::{TENANT, db_pvc, document, says, with_snapshot};
 
 const FREEZE: &str = "echo freeze >>hooks";
 const THAW: &str = "echo thaw >>hooks";
@@ -51,7 +51,7 @@ fn no_late_cut_is_kept(world: &World) {
 #[test]
 fn the_thaw_follows_the_cut_and_does_not_wait_for_readiness() {
     let world = with_snapshot(&[]);
-    db_claim(&world, "wal");
+    db_pvc(&world, "wal");
     world.driver.set(|driver| driver.slow = true);
     for (kind, line) in [(Kind::Snapshot, SINGLE), (Kind::Group, "volumegroupsnapshot db -l app=db")] {
         let resource = line.split(' ').next().unwrap();

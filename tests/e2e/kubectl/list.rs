@@ -31,7 +31,7 @@ fn requests_do_not_grow_with_the_snapshots() {
     let mut counts = Vec::new();
     for names in [0..1, 1..20] {
         for name in names.clone().map(|number| format!("n{number}")) {
-            world.claim(&name);
+            world.pvc(&name);
             world.snapshot(&name, &name, Some(&class));
         }
         let output = run_as(&world, &user, "volumesnapshot list -o json");
@@ -104,7 +104,7 @@ fn a_watch_prints_each_change_and_needs_the_permission() {
         })
     };
     program.logs("ClaimMissing");
-    world.claim("late");
+    world.pvc("late");
     shows("first", "ready");
     world.snapshot("other", "data", None);
     world.snapshot("second", "late", None);
@@ -122,7 +122,7 @@ fn waits_are_found_across_pages() {
     let class = world.class("gold");
     // One more than a page holds, of the snapshots and of the PVCs that explain them.
     for number in 0..=500 {
-        world.pending_claim(&format!("c{number:03}"), json!({}));
+        world.pending_pvc(&format!("c{number:03}"), json!({}));
         world.snapshot(&format!("s{number:03}"), &format!("c{:03}", number + 1), Some(&class));
     }
     let listed = document(run(&world, "volumesnapshot list -o json"));

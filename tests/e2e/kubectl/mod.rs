@@ -53,40 +53,40 @@ fn populate(world: World, flags: &[&str]) -> World {
     world.default_class(Kind::Class, "gold");
     world.default_class(Kind::GroupClass, "gold");
     world.storage_class("disk", json!({"mountOptions": ["noatime", "password=hunter2"]}));
-    db_claim(&world, "data");
+    db_pvc(&world, "data");
     world.snapshot("snap", "data", None);
     world.ready(Kind::Snapshot, "snap");
     world
 }
 
-fn db_claim(world: &World, name: &str) {
-    let claim = json!({
+fn db_pvc(world: &World, name: &str) {
+    let pvc = json!({
         "metadata": {"labels": {"app": "db"}},
         "spec": {"storageClassName": world.scoped("disk"), "accessModes": ["ReadWriteMany"]},
     });
     if world.cluster.controller_manager().is_some() {
-        world.pending_claim(name, claim);
+        world.pending_pvc(name, pvc);
         world.volume_handle(name);
     } else {
-        world.claim_with(name, claim, json!({"spec": {"mountOptions": ["noatime", "password=hunter2"]}}));
+        world.pvc_with(name, pvc, json!({"spec": {"mountOptions": ["noatime", "password=hunter2"]}}));
     }
 }
 
-fn remove_claim(world: &World, name: &str) {
-    world.patch(Kind::Claim, name, json!({"metadata": {"finalizers": null}}));
-    world.delete(Kind::Claim, name);
-    world.gone(Kind::Claim, name);
+fn remove_pvc(world: &World, name: &str) {
+    world.patch(Kind::Pvc, name, json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Pvc, name);
+    world.gone(Kind::Pvc, name);
 }
 
 /// Puts `text` into the volume of a bound PVC.
-fn write(world: &World, claim: &str, text: &str) {
-    fs::write(world.driver.volume_folder(&world.volume_handle(claim)).join("file"), text).unwrap();
+fn write(world: &World, pvc: &str, text: &str) {
+    fs::write(world.driver.volume_folder(&world.volume_handle(pvc)).join("file"), text).unwrap();
 }
 
 /// What [`write`] has put into the volume of a PVC, once that is bound.
 #[track_caller]
-fn read(world: &World, claim: &str) -> String {
-    fs::read_to_string(world.driver.volume_folder(&world.volume_handle(claim)).join("file")).unwrap()
+fn read(world: &World, pvc: &str) -> String {
+    fs::read_to_string(world.driver.volume_folder(&world.volume_handle(pvc)).join("file")).unwrap()
 }
 
 #[track_caller]

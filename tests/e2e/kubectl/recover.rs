@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testbed::{Crds, Fault, Kind, Method, Role, World, stays, until};
 
 use super::{
-    TENANT, apply, db_claim, document, read, remove_claim, run, run_as, says, start, with_binder, with_snapshot, write,
+    TENANT, apply, db_pvc, document, read, remove_pvc, run, run_as, says, start, with_binder, with_snapshot, write,
 };
 use crate::common::{BINARY, text};
 
@@ -17,8 +17,8 @@ fn members(world: &World, group: &str) -> Vec<Value> {
 #[test]
 fn an_export_brings_snapshots_and_groups_back_in_a_new_cluster() {
     let old = with_binder();
-    db_claim(&old, "wal");
-    ["data", "wal"].iter().for_each(|claim| write(&old, claim, claim));
+    db_pvc(&old, "wal");
+    ["data", "wal"].iter().for_each(|pvc| write(&old, pvc, pvc));
     run(&old, "create volumegroupsnapshot nightly -l app=db --wait").success();
     write(&old, "data", "later");
     run(&old, "create volumesnapshot monday --pvc data --wait").success();
@@ -54,14 +54,14 @@ fn an_export_brings_snapshots_and_groups_back_in_a_new_cluster() {
     assert_eq!(document(run_as(&new, &tenant, "volumesnapshot list -l y=on -o json"))["items"][0]["claim"], "data");
     run_as(&new, &tenant, "volumesnapshot restore nightly --group --wait").success();
     run_as(&new, &tenant, "volumesnapshot restore monday --to copy --wait").success();
-    assert_eq!(["data", "wal", "copy"].map(|claim| read(&new, claim)), ["data", "wal", "later"]);
-    assert_eq!(new.get(Kind::Claim, "wal")["metadata"]["labels"]["app"], "db");
+    assert_eq!(["data", "wal", "copy"].map(|pvc| read(&new, pvc)), ["data", "wal", "later"]);
+    assert_eq!(new.get(Kind::Pvc, "wal")["metadata"]["labels"]["app"], "db");
 
     new.cluster.install_crds(Crds::Operator);
     new.start(BINARY, Role::Operator, &[]);
-    ["data", "wal"].iter().for_each(|claim| write(&new, claim, "damaged"));
+    ["data", "wal"].iter().for_each(|pvc| write(&new, pvc, "damaged"));
     run(&new, "volumesnapshot rollback nightly --group --yes --wait").success();
-    assert_eq!(["data", "wal"].map(|claim| read(&new, claim)), ["data", "wal"]);
+    assert_eq!(["data", "wal"].map(|pvc| read(&new, pvc)), ["data", "wal"]);
     run(&new, "volumesnapshot rollback monday --yes --wait").success();
     assert_eq!(read(&new, "data"), "later");
 
@@ -76,7 +76,7 @@ fn an_export_brings_snapshots_and_groups_back_in_a_new_cluster() {
 #[test]
 fn an_imported_group_turns_ready_only_after_the_imports_of_its_members_have_joined() {
     let world = with_snapshot(&[]);
-    db_claim(&world, "wal");
+    db_pvc(&world, "wal");
     let class = world.class_with(Kind::GroupClass, "kept", json!({"deletionPolicy": "Retain"}));
     run(&world, &format!("create volumegroupsnapshot nightly -l app=db --class {class} --wait")).success();
     let (yaml, original) =
@@ -210,7 +210,7 @@ fn why_says_when_applied_yaml_has_taken_a_new_snapshot() {
     // The import takes the source record from the retained content, so the restore needs no flag.
     let command = text(&note()["commands"][0]).replace("kubectl ", "").replace("NAME", "first") + " --wait";
     run(&world, &command).success();
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
     run(&world, "volumesnapshot restore first --wait").success();
     assert_eq!(read(&world, "data"), "old");
 }

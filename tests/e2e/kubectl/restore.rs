@@ -2,9 +2,7 @@ use serde_json::json;
 use testbed::csi::CreateSnapshotResponse;
 use testbed::{Kind, Method};
 
-use super::{
-    TENANT, apply, db_claim, document, read, remove_claim, run, run_as, says, with_binder, with_snapshot, write,
-};
+use super::{TENANT, apply, db_pvc, document, read, remove_pvc, run, run_as, says, with_binder, with_snapshot, write};
 
 #[test]
 fn a_tenant_gets_the_old_bytes_back_after_the_pvc_is_gone() {
@@ -12,19 +10,19 @@ fn a_tenant_gets_the_old_bytes_back_after_the_pvc_is_gone() {
     world.start_provisioner();
     write(&world, "data", "old");
     run(&world, "create volumesnapshot monday --pvc data --wait").success();
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
 
     let (tenant, line) = (world.tenant(TENANT), "volumesnapshot restore monday --to copy --wait");
     let output = run_as(&world, &tenant, line);
     says(&output.stderr, &["you may not read", "storageclasses"]);
     says(&output.success(), &["persistentvolumeclaim/copy created", "is bound"]);
-    let claim = world.get(Kind::Claim, "copy");
-    assert_eq!(claim["spec"]["accessModes"], json!(["ReadWriteMany"]));
+    let pvc = world.get(Kind::Pvc, "copy");
+    assert_eq!(pvc["spec"]["accessModes"], json!(["ReadWriteMany"]));
     assert_eq!(read(&world, "copy"), "old");
 
     says(&run_as(&world, &tenant, line).success(), &["unchanged"]);
     says(&run(&world, "volumesnapshot restore monday --to copy --size 2Gi").stderr, &["bound to 1Gi", "2Gi"]);
-    assert_eq!(world.get(Kind::Claim, "copy"), claim);
+    assert_eq!(world.get(Kind::Pvc, "copy"), pvc);
 }
 
 #[test]
@@ -51,7 +49,7 @@ fn sizes_are_exact_and_checked() {
     says(&restore("500m").failure(), &["ambiguous"]);
     says(&restore("-5Gi").failure(), &["is not a size"]);
     says(&restore("1e9").failure(), &["1000000000", "1Gi", "1073741824"]);
-    assert!(!world.exists(Kind::Claim, "copy"));
+    assert!(!world.exists(Kind::Pvc, "copy"));
 }
 
 #[test]
@@ -81,7 +79,7 @@ fn the_class_and_the_volume_mode_are_checked() {
 fn waiting_does_not_hang_on_a_pvc_that_needs_a_pod() {
     let world = with_snapshot(&[]);
     let lazy = world.storage_class("lazy", json!({"volumeBindingMode": "WaitForFirstConsumer"}));
-    let line = |claim| format!("volumesnapshot restore snap --to {claim} --storage-class {lazy} --wait --timeout 1m");
+    let line = |pvc| format!("volumesnapshot restore snap --to {pvc} --storage-class {lazy} --wait --timeout 1m");
     for output in [run(&world, &line("a")), run(&world, &line("a")), run_as(&world, &world.tenant(TENANT), &line("b"))]
     {
         says(&output.stderr, &["stays Pending until a pod uses it"]);
@@ -100,7 +98,7 @@ fn without_a_source_record_the_live_pvc_counts_and_then_the_flags() {
     says(&output.stderr, &["no source record", "as it is now"]);
     assert_eq!(document(output)["spec"]["storageClassName"], world.scoped("disk"));
 
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
     says(&run(&world, "volumesnapshot restore snap --to b").failure(), &["--storage-class"]);
     let line = format!("volumesnapshot restore snap --to b --storage-class {} -o json", world.scoped("disk"));
     assert_eq!(document(run(&world, &line))["spec"]["resources"]["requests"]["storage"], "1Gi");
@@ -110,35 +108,35 @@ fn without_a_source_record_the_live_pvc_counts_and_then_the_flags() {
 fn a_group_is_restored_whole_or_not_at_all() {
     let world = with_snapshot(&[]);
     world.start_provisioner();
-    db_claim(&world, "wal");
+    db_pvc(&world, "wal");
     run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();
     says(&run(&world, "volumesnapshot restore nightly --to copy").failure(), &["--group"]);
 
-    world.claim("taken-wal");
+    world.pvc("taken-wal");
     says(&run(&world, "volumesnapshot restore nightly --group --to taken").failure(), &["taken-wal", "other contents"]);
-    assert!(!world.exists(Kind::Claim, "taken-data"));
+    assert!(!world.exists(Kind::Pvc, "taken-data"));
 
     let line = "volumesnapshot restore --group nightly --to copy --wait -o name";
     let names = run_as(&world, &world.tenant(TENANT), line).success();
     assert_eq!(names, "persistentvolumeclaim/copy-data\npersistentvolumeclaim/copy-wal\n");
-    assert_eq!(world.get(Kind::Claim, "copy-wal")["status"]["phase"], "Bound");
+    assert_eq!(world.get(Kind::Pvc, "copy-wal")["status"]["phase"], "Bound");
     assert_eq!(run(&world, line).success(), names);
 }
 
 #[test]
 fn without_to_a_pvc_gets_its_name_labels_and_annotations_back() {
     let world = with_binder();
-    db_claim(&world, "wal");
-    world.patch(Kind::Claim, "data", json!({"metadata": {"annotations": {"example.com/owner": "shop"}}}));
+    db_pvc(&world, "wal");
+    world.patch(Kind::Pvc, "data", json!({"metadata": {"annotations": {"example.com/owner": "shop"}}}));
     world.patch(
-        Kind::Claim,
+        Kind::Pvc,
         "wal",
         json!({"metadata": {"annotations": {"small": "kept", "large": "x".repeat(100_000)}}}),
     );
-    ["data", "wal"].iter().for_each(|claim| write(&world, claim, claim));
+    ["data", "wal"].iter().for_each(|pvc| write(&world, pvc, pvc));
     run(&world, "create volumesnapshot monday --pvc data --wait").success();
     run(&world, "create volumegroupsnapshot nightly -l app=db --wait").success();
-    let (tenant, metadata) = (world.tenant(TENANT), |claim| world.get(Kind::Claim, claim)["metadata"].take());
+    let (tenant, metadata) = (world.tenant(TENANT), |pvc| world.get(Kind::Pvc, pvc)["metadata"].take());
 
     run_as(&world, &tenant, "volumesnapshot restore monday --to plain").success();
     assert_eq!(
@@ -149,7 +147,7 @@ fn without_to_a_pvc_gets_its_name_labels_and_annotations_back() {
     assert_eq!(metadata("labelled")["labels"], json!({"app": "db"}));
     says(&run(&world, "volumesnapshot restore monday").failure(), &["other contents", "rollback"]);
 
-    ["data", "wal"].iter().for_each(|claim| remove_claim(&world, claim));
+    ["data", "wal"].iter().for_each(|pvc| remove_pvc(&world, pvc));
     let planned = document(run(&world, "volumesnapshot restore monday --dry-run -o json"));
     let annotations = Vec::from_iter(planned["metadata"]["annotations"].as_object().unwrap().keys());
     assert_eq!(annotations, ["example.com/owner", "snapwarden.io/restored-from"]);
@@ -157,7 +155,7 @@ fn without_to_a_pvc_gets_its_name_labels_and_annotations_back() {
     assert_eq!((read(&world, "data"), &metadata("data")["labels"]), ("data".into(), &json!({"app": "db"})));
     assert_eq!(metadata("data")["annotations"]["example.com/owner"], "shop");
 
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
     says(&run_as(&world, &tenant, "volumesnapshot restore nightly --group --wait").stderr, &["too large"]);
     assert_eq!([read(&world, "data"), read(&world, "wal")], ["data", "wal"]);
     assert_eq!([&metadata("wal")["labels"]["app"], &metadata("wal")["annotations"]["small"]], ["db", "kept"]);
@@ -170,7 +168,7 @@ fn a_restored_pvc_is_as_large_as_its_snapshot_although_the_source_asked_for_less
     world.driver.tamper(|reply: &mut CreateSnapshotResponse| reply.snapshot.as_mut().unwrap().size_bytes = 2 << 30);
     run(&world, "create volumesnapshot monday --pvc data --wait").success();
     world.driver.heal(Method::CreateSnapshot);
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
     let restored = document(run(&world, "volumesnapshot restore monday --wait -o json"));
     assert_eq!((&restored["status"]["capacity"]["storage"], read(&world, "data")), (&json!("2Gi"), "old".into()));
 }
@@ -189,7 +187,7 @@ fn the_original_manifest_can_be_applied_to_a_pvc_that_was_restored_under_its_nam
     apply(&world, &manifest.to_string());
     write(&world, "shop", "old");
     run(&world, "create volumesnapshot monday --pvc shop --wait").success();
-    remove_claim(&world, "shop");
+    remove_pvc(&world, "shop");
     run(&world, "volumesnapshot restore monday --wait").success();
     apply(&world, &manifest.to_string());
     assert_eq!(read(&world, "shop"), "old");
@@ -203,12 +201,12 @@ fn the_released_pv_of_the_source_is_neither_bound_again_nor_touched() {
     run(&world, "create volumesnapshot monday --pvc data --wait").success();
     write(&world, "data", "damaged");
     let (pv, folder) = (
-        world.get(Kind::Claim, "data")["spec"]["volumeName"].take(),
+        world.get(Kind::Pvc, "data")["spec"]["volumeName"].take(),
         world.driver.volume_folder(&world.volume_handle("data")),
     );
     let pv = pv.as_str().unwrap();
     world.patch(Kind::Volume, pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
     let released = world.wait(Kind::Volume, pv, "is released", |it| it["status"]["phase"] == "Released");
 
     run(&world, "volumesnapshot restore monday --wait").success();
@@ -221,10 +219,10 @@ fn the_released_pv_of_the_source_is_neither_bound_again_nor_touched() {
 fn a_restore_of_a_snapshot_that_the_storage_has_lost_fails_and_gives_no_empty_volume() {
     let world = with_binder();
     world.driver.lose_snapshot(&world.snapshot_handle("snap"));
-    remove_claim(&world, "data");
+    remove_pvc(&world, "data");
     run(&world, "volumesnapshot restore snap").success();
-    let uid = world.get(Kind::Claim, "data")["metadata"]["uid"].take();
+    let uid = world.get(Kind::Pvc, "data")["metadata"]["uid"].take();
     world.wait(Kind::Event, uid.as_str().unwrap(), "reports the failure", |_| true);
     says(&run(&world, "volumesnapshot restore snap --wait --timeout 1s").failure(), &["still Pending"]);
-    assert!(world.get(Kind::Claim, "data")["spec"]["volumeName"].is_null());
+    assert!(world.get(Kind::Pvc, "data")["spec"]["volumeName"].is_null());
 }

@@ -16,7 +16,7 @@ fn world() -> World {
     world.cluster.install_crds(Crds::Operator);
     world.default_class(Kind::Class, "gold");
     world.default_class(Kind::GroupClass, "gold");
-    ["data", "wal"].iter().for_each(|name| _ = world.app_claim(name, "db"));
+    ["data", "wal"].iter().for_each(|name| _ = world.app_pvc(name, "db"));
     start(&world, &["--max-create-attempts=2"]);
     world
 }
@@ -87,7 +87,7 @@ fn create_checks_the_spec_and_shows_the_next_runs() {
 fn run_waits_for_every_bound_pvc_and_fails_if_one_gets_no_snapshot() {
     let world = world();
     let tenant = tenant(&world);
-    world.pending_claim("spare", json!({"metadata": {"labels": {"app": "db"}}}));
+    world.pending_pvc("spare", json!({"metadata": {"labels": {"app": "db"}}}));
     run(&world, &format!("create snapshotschedule nightly {SELDOM} -l app=db --suspend")).success();
     run(&world, "volumesnapshot run nightly --dry-run=server").success();
     assert!(world.get(Kind::Schedule, "nightly")["metadata"]["annotations"].is_null());

@@ -35,7 +35,7 @@ fn apply_fix(world: &World, name: &str) {
 fn the_suggested_commands_end_the_wait() {
     let world = World::new();
     start(&world, &["--max-create-attempts=1"]);
-    world.claim("data");
+    world.pvc("data");
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::InvalidArgument, "no").times(1));
     world.snapshot("snap", "data", None);
     for reason in ["NoDefaultClass", "GaveUp"] {
@@ -80,12 +80,12 @@ fn what_only_the_controller_knows_comes_through_the_status() {
 #[test]
 fn each_obstacle_to_a_deletion_is_named_in_turn() {
     let world = with_snapshot(&[]);
-    world.restoring_claim("copy", "snap");
+    world.restoring_pvc("copy", "snap");
     world.driver.inject(Method::DeleteSnapshot, Fault::fail(Code::Internal, "locked by a clone"));
     world.delete(Kind::Snapshot, "snap");
     says(&both_hear(&world, "snap", "Restore")["fix"].to_string(), &["persistentvolumeclaim/copy"]);
-    world.patch(Kind::Claim, "copy", json!({"metadata": {"finalizers": null}}));
-    world.delete(Kind::Claim, "copy");
+    world.patch(Kind::Pvc, "copy", json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Pvc, "copy");
     says(&both_hear(&world, "snap", "Failed").to_string(), &["locked by a clone", "snapwarden.io/abandon=true"]);
 }
 
@@ -128,7 +128,7 @@ fn groups_members_and_contents_are_explained_too() {
 #[test]
 fn a_write_that_nobody_makes_points_at_the_controller() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     world.snapshot("snap", "data", Some(&world.class("gold")));
     both_hear(&world, "snap", "Controller");
     both_hear(&world, "snap", "NoController");
@@ -137,7 +137,7 @@ fn a_write_that_nobody_makes_points_at_the_controller() {
 #[test]
 fn another_controllers_error_is_passed_on() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.patch_status(Kind::Snapshot, "snap", json!({"error": {"message": "it \u{1b}[31mbroke"}}));
     for output in
@@ -150,11 +150,11 @@ fn another_controllers_error_is_passed_on() {
 #[test]
 fn the_chain_has_the_pv_that_the_snapshot_was_taken_of() {
     let world = with_snapshot(&[]);
-    world.patch(Kind::Claim, "data", json!({"metadata": {"finalizers": null}}));
-    world.delete(Kind::Claim, "data");
-    world.gone(Kind::Claim, "data");
-    world.pending_claim("data", json!({"spec": {"volumeName": "replacement"}}));
-    world.patch_status(Kind::Claim, "data", json!({"phase": "Bound"}));
+    world.patch(Kind::Pvc, "data", json!({"metadata": {"finalizers": null}}));
+    world.delete(Kind::Pvc, "data");
+    world.gone(Kind::Pvc, "data");
+    world.pending_pvc("data", json!({"spec": {"volumeName": "replacement"}}));
+    world.patch_status(Kind::Pvc, "data", json!({"phase": "Bound"}));
     let volumes = || {
         let report = document(run(&world, "volumesnapshot why snap -o json"));
         let volumes = report["chain"].as_array().unwrap().iter().filter(|link| link["kind"] == "PersistentVolume");
@@ -200,7 +200,7 @@ fn a_secret_in_a_terminating_namespace_is_replaced_by_one_elsewhere() {
 #[test]
 fn a_group_that_has_lost_a_member_is_incomplete() {
     let world = with_snapshot(&[]);
-    super::db_claim(&world, "wal");
+    super::db_pvc(&world, "wal");
     world.group("nightly", "db", None);
     world.ready(Kind::Group, "nightly");
     let report = document(run(&world, "volumesnapshot why nightly -o json"));

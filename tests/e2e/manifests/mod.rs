@@ -185,8 +185,8 @@ fn assert_snapshots_work_with_no_request_refused(world: &World) {
     let class = world.default_class(Kind::Class, "class");
     world.patch(Kind::Class, &class, json!({"parameters": parameters}));
     world.default_class(Kind::GroupClass, "class");
-    world.app_claim("data", "database");
-    world.app_claim("log", "database");
+    world.app_pvc("data", "database");
+    world.app_pvc("log", "database");
 
     for (file, kind, name) in
         [("snapshot.yaml", Kind::Snapshot, "before-upgrade"), ("group-snapshot.yaml", Kind::Group, "database")]
@@ -205,7 +205,7 @@ fn assert_snapshots_work_with_no_request_refused(world: &World) {
 /// Runs the example schedule twice, so that it prunes too.
 fn assert_schedules_work_with_no_request_refused(world: &World) {
     world.default_class(Kind::Class, "scheduled");
-    world.app_claim("data", "database");
+    world.app_pvc("data", "database");
     crate::common::start(world, testbed::Role::Standalone, &[]);
     world.kubectl(&["apply", "-f", &manifest("examples/schedule.yaml")]).success();
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"retention": {"last": 1, "daily": 0, "weekly": 0}}}));

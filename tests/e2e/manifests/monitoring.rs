@@ -59,7 +59,7 @@ fn every_series_and_label_that_the_alerts_and_the_dashboard_use_is_served() {
     });
     world.default_class(Kind::Class, "class");
     world.snapshot("stuck", "missing", None);
-    world.claim("data");
+    world.pvc("data");
     world.snapshot("drilled", "data", None);
     world.driver.inject(Method::CreateVolume, Fault::fail(Code::InvalidArgument, "cannot restore"));
     annotate(&world, Kind::Snapshot, "drilled", "snapwarden.io/drill", "1");

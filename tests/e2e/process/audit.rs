@@ -37,7 +37,7 @@ fn it_finds_snapshots_without_a_content_and_contents_without_a_snapshot() {
     let (world, _) = running(&[]);
     let class = world.class_with(Kind::Class, "kept", json!({"deletionPolicy": "Retain"}));
     let [_, lost, leaked] = ["sound", "lost", "leaked"].map(|name| take(&world, name, &class));
-    world.app_claim("wal", "db");
+    world.app_pvc("wal", "db");
     world.group("group", "db", Some(&world.group_class("gold")));
     world.ready(Kind::Group, "group");
     let (foreign, content) = (world.driver.add_snapshot("foreign"), world.content_name(Kind::Snapshot, "leaked"));

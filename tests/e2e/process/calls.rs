@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use snapwarden::api::Family;
-use snapwarden::api::call::{Call, Certainty, Failure, Outcome, Reply, Secrets, SnapshotIds};
-use snapwarden::csi;
+use snapwarden_csi as csi;
+use snapwarden_model::Family;
+use snapwarden_model::call::{Call, Certainty, Failure, Outcome, Reply, Secrets, SnapshotIds};
 use tempfile::TempDir;
 use testbed::csi::{CreateSnapshotResponse, ListSnapshotsRequest, ListSnapshotsResponse};
 use testbed::{Code, Driver, Fault, Method, PATIENCE, stays, until};

@@ -145,7 +145,7 @@ fn a_leader_whose_driver_stays_down_releases_the_lease_and_may_lead_again() {
 
     second.kill();
     world.driver.restart();
-    world.claim("later");
+    world.pvc("later");
     world.snapshot("later", "later", Some(&world.class("later")));
     world.ready(Kind::Snapshot, "later");
 }

@@ -9,14 +9,14 @@ use crate::common::{has_pvc_finalizer, start};
 fn the_controller_updates_a_large_pvc_without_losing_its_annotations() {
     let world = World::alone();
     let note = "x".repeat(250 << 10);
-    world.claim_with("data", json!({"metadata": {"labels": {"app": "db"}, "annotations": {"note": note}}}), json!({}));
+    world.pvc_with("data", json!({"metadata": {"labels": {"app": "db"}, "annotations": {"note": note}}}), json!({}));
     start(&world, Role::Controller, &[]);
     world.group("group", "db", Some(&world.group_class("gold")));
     until("the PVC has our finalizer", || has_pvc_finalizer(&world, "data"));
     start(&world, Role::Sidecar, &[]);
     world.ready(Kind::Group, "group");
     until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
-    assert!(world.get(Kind::Claim, "data")["metadata"]["annotations"]["note"] == note);
+    assert!(world.get(Kind::Pvc, "data")["metadata"]["annotations"]["note"] == note);
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn memory_does_not_follow_the_annotations_of_pvcs() {
     let idle = roles.map(peak_mib);
     let fields = json!({"metadata": {"annotations": {"note": "x".repeat(250 << 10)}}});
     for number in 0..100 {
-        world.pending_claim(&format!("data-{number}"), fields.clone());
+        world.pending_pvc(&format!("data-{number}"), fields.clone());
     }
     for (role, idle) in roles.into_iter().zip(idle) {
         let peak = peak_mib(role);

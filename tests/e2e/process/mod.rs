@@ -21,7 +21,7 @@ pub const ANY_PORT: &str = "--http-endpoint=127.0.0.1:0";
 
 /// Asks for a snapshot of a new PVC, both with this name.
 fn ask_for_snapshot(world: &World, name: &str) {
-    world.claim(name);
+    world.pvc(name);
     world.snapshot(name, name, Some(&world.class(name)));
 }
 

@@ -58,7 +58,7 @@ fn a_content_gets_its_node_label_once_a_node_fits() {
     let world = World::alone();
     let node = world.scoped("node");
     let term = json!({"matchExpressions": [{"key": "disk", "operator": "In", "values": [node]}]});
-    world.claim_with("data", json!({}), json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}));
+    world.pvc_with("data", json!({}), json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}));
     start(&world, Role::Controller, &["--enable-distributed-snapshotting"]);
     let mut sidecar = world.command(SNAPWARDEN, Role::Sidecar, &["--node-deployment"]);
     sidecar.env("NODE_NAME", &node);

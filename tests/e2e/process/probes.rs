@@ -56,7 +56,7 @@ fn the_most_verbose_log_is_one_json_object_a_line_and_holds_no_secret() {
     });
     let class = world.class_with(Kind::Class, "secret", json!({"parameters": parameters}));
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Internal, "hunter2\nforged\u{1b}[2J").times(1));
-    world.claim("data");
+    world.pvc("data");
     world.snapshot("logged", "data", Some(&class));
     world.ready(Kind::Snapshot, "logged");
     program.kill();

@@ -17,7 +17,7 @@ fn run(team: &Team, user: &User, line: &str) -> Output {
 #[test]
 fn a_tenant_rolls_back_and_undoes_it_with_the_printed_command() {
     let team = Team::new().damaged(json!({}));
-    let (tenant, before) = (team.tenant(TENANT), team.get(Kind::Claim, "data"));
+    let (tenant, before) = (team.tenant(TENANT), team.get(Kind::Pvc, "data"));
 
     team.pod("db", "data", json!({}));
     let refused = run(&team, &tenant, "volumesnapshot rollback monday --yes");
@@ -42,7 +42,7 @@ fn a_tenant_rolls_back_and_undoes_it_with_the_printed_command() {
     let previous = team.succeeded(name);
     says(&printed, &[&format!("kubectl delete pvc {previous} ")]);
     assert_eq!([team.read("data"), team.read(&previous)], [DAMAGED, MONDAY]);
-    assert_eq!(team.get(Kind::Claim, "data")["spec"], before["spec"]);
+    assert_eq!(team.get(Kind::Pvc, "data")["spec"], before["spec"]);
     assert_eq!(team.pvc_names(), ["data", &previous]);
 
     team.driver.lose_snapshot(&team.snapshot_handle("monday"));
@@ -54,7 +54,7 @@ fn a_tenant_rolls_back_and_undoes_it_with_the_printed_command() {
 #[test]
 fn an_operator_without_the_rights_for_rollbacks_runs_and_changes_nothing() {
     let team = Team::new().damaged(json!({}));
-    let before = team.get(Kind::Claim, "data");
+    let before = team.get(Kind::Pvc, "data");
     team.operator.kill();
     let start_without = |resources: &str| {
         let rules: Vec<Rule> = Role::Operator.rules().into_iter().filter(|rule| rule.1 != resources).collect();

@@ -12,7 +12,7 @@ fn a_pod_that_uses_the_pvc_is_named_with_the_command_that_stops_it() {
     let team = Team::new();
     team.stateful_set(json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}));
     team.damage("data-db-0");
-    let before = team.get(Kind::Claim, "data-db-0");
+    let before = team.get(Kind::Pvc, "data-db-0");
     team.pod("backup", "data-db-0", json!({}));
     team.patch_status(Kind::Pod, "backup", json!({"phase": "Succeeded"}));
     let owner =
@@ -31,7 +31,7 @@ fn a_pod_that_uses_the_pvc_is_named_with_the_command_that_stops_it() {
 #[test]
 fn a_pod_that_starts_during_the_restore_fails_the_rollback_for_good() {
     let team = Team::new().damaged(json!({}));
-    let before = team.get(Kind::Claim, "data");
+    let before = team.get(Kind::Pvc, "data");
     team.stop_provisioner();
     team.roll_back("undo", json!({}));
     team.shows("undo", "waiting for the provisioner");
@@ -51,7 +51,7 @@ fn the_temporary_pvc_of_another_rollback_is_neither_used_nor_replaced() {
     team.stop_provisioner();
     team.roll_back("undo", json!({}));
     team.shows("undo", "waiting for the provisioner");
-    let mut names = team.own(Kind::Claim).into_iter().map(|pvc| text(&pvc["metadata"]["name"]).to_owned());
+    let mut names = team.own(Kind::Pvc).into_iter().map(|pvc| text(&pvc["metadata"]["name"]).to_owned());
     let temporary = names.find(|name| name.starts_with("data-rollback-")).unwrap();
 
     team.create(Kind::Rollback, "from", json!({"spec": {"fromClaim": temporary, "claimName": "other"}}));
@@ -66,7 +66,7 @@ fn the_temporary_pvc_of_another_rollback_is_neither_used_nor_replaced() {
 #[test]
 fn a_full_quota_a_timeout_and_a_failed_restore_change_nothing() {
     let team = Team::new().damaged(json!({}));
-    let before = team.get(Kind::Claim, "data");
+    let before = team.get(Kind::Pvc, "data");
     team.create(Kind::ResourceQuota, "disks", json!({"spec": {"hard": {"requests.storage": "1536Mi"}}}));
     team.wait(Kind::ResourceQuota, "disks", "is counted", |it| it["status"]["used"]["requests.storage"] == "1Gi");
     team.roll_back("full", json!({}));
@@ -90,7 +90,7 @@ fn a_full_quota_a_timeout_and_a_failed_restore_change_nothing() {
 #[test]
 fn a_class_that_would_restore_over_the_old_volume_is_refused() {
     let team = Team::with_class(json!({"parameters": {"subDir": "shared"}})).damaged(json!({}));
-    let before = team.get(Kind::Claim, "data");
+    let before = team.get(Kind::Pvc, "data");
     team.roll_back("undo", json!({}));
     says(&failure(&team, "undo"), &["subDir"]);
     team.is_as(&before);
@@ -99,7 +99,7 @@ fn a_class_that_would_restore_over_the_old_volume_is_refused() {
 #[test]
 fn a_rollback_that_is_deleted_before_the_old_pvc_puts_everything_back() {
     let team = Team::new().damaged(json!({}));
-    let before = team.get(Kind::Claim, "data");
+    let before = team.get(Kind::Pvc, "data");
     let manager = team.cluster.controller_manager().unwrap();
     for strips_finalizer in [false, true] {
         // With the binder stopped, the rollback gets as far as its last write before the deletion of the PVC.
@@ -109,7 +109,7 @@ fn a_rollback_that_is_deleted_before_the_old_pvc_puts_everything_back() {
         team.operator.signal("STOP");
         team.start_provisioner();
         until("the snapshot is restored", || {
-            team.list(Kind::Claim).iter().filter(|it| it["status"]["phase"] == "Bound").count() == 2
+            team.list(Kind::Pvc).iter().filter(|it| it["status"]["phase"] == "Bound").count() == 2
         });
         manager.signal("STOP");
         team.operator.signal("CONT");
@@ -132,11 +132,11 @@ fn a_rollback_that_is_deleted_before_the_old_pvc_puts_everything_back() {
 #[test]
 fn a_pvc_that_names_another_namespaces_pv_does_not_get_it() {
     let team = Team::new().damaged(json!({}));
-    let before = team.get(Kind::Claim, "data");
+    let before = team.get(Kind::Pvc, "data");
     let other = World::on(team.cluster.clone());
     let metadata = json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
     let spec = json!({"volumeName": before["spec"]["volumeName"], "storageClassName": team.scoped("disk")});
-    other.pending_claim("copy", json!({"metadata": metadata, "spec": spec}));
+    other.pending_pvc("copy", json!({"metadata": metadata, "spec": spec}));
     other.create(Kind::Rollback, "undo", json!({"spec": {"fromClaim": "copy", "claimName": "data"}}));
     let ended = other.wait(Kind::Rollback, "undo", "has failed", |it| it["status"]["phase"] == "Failed");
     says(text(&ended["status"]["message"]), &["is not bound to a volume"]);

@@ -4,13 +4,13 @@ use super::*;
 
 /// Runs a rollback until the old PVC is gone, and leaves the operator dead.
 fn open_gap(team: &Team, pvc: &str) {
-    let finalizers = |list: Value| team.patch(Kind::Claim, pvc, json!({"metadata": {"finalizers": list}}));
+    let finalizers = |list: Value| team.patch(Kind::Pvc, pvc, json!({"metadata": {"finalizers": list}}));
     finalizers(json!(["example.com/hold"]));
     team.roll_back("undo", json!({}));
     team.shows("undo", "example.com/hold");
     team.operator.kill();
     finalizers(Value::Null);
-    team.gone(Kind::Claim, pvc);
+    team.gone(Kind::Pvc, pvc);
 }
 
 #[test]
@@ -18,7 +18,7 @@ fn a_pvc_that_a_stateful_set_makes_in_the_gap_gets_the_restored_volume() {
     let team = Team::new();
     team.stateful_set(json!({}));
     team.damage("data-db-0");
-    team.patch(Kind::Claim, "data-db-0", json!({"metadata": {"labels": {"tier": "gold"}}}));
+    team.patch(Kind::Pvc, "data-db-0", json!({"metadata": {"labels": {"tier": "gold"}}}));
     team.scale(0);
     team.gone(Kind::Pod, "db-0");
     open_gap(&team, "data-db-0");
@@ -28,7 +28,7 @@ fn a_pvc_that_a_stateful_set_makes_in_the_gap_gets_the_restored_volume() {
     team.operator.restart();
     let previous = team.succeeded("undo");
     assert_eq!([team.read("data-db-0"), team.read(&previous)], [MONDAY, DAMAGED]);
-    assert_eq!(team.get(Kind::Claim, "data-db-0")["metadata"]["labels"], json!({"app": "db", "tier": "gold"}));
+    assert_eq!(team.get(Kind::Pvc, "data-db-0")["metadata"]["labels"], json!({"app": "db", "tier": "gold"}));
     assert_eq!(team.driver.volumes().len(), 2);
 }
 

@@ -59,12 +59,12 @@ impl Team {
         self.write(pvc, MONDAY);
         self.snapshot("monday", pvc, None);
         self.ready(Kind::Snapshot, "monday");
-        self.wait(Kind::Claim, pvc, "is free", |it| it["metadata"]["finalizers"][1].is_null());
+        self.wait(Kind::Pvc, pvc, "is free", |it| it["metadata"]["finalizers"][1].is_null());
         self.write(pvc, DAMAGED);
     }
 
     fn pvc(&self, name: &str, fields: Value) -> Value {
-        self.pending_claim(name, merged(json!({"spec": {"storageClassName": self.scoped("disk")}}), fields))
+        self.pending_pvc(name, merged(json!({"spec": {"storageClassName": self.scoped("disk")}}), fields))
     }
 
     fn write(&self, pvc: &str, content: &str) {
@@ -77,7 +77,7 @@ impl Team {
     }
 
     fn pv(&self, pvc: &str) -> Value {
-        self.get(Kind::Volume, text(&self.get(Kind::Claim, pvc)["spec"]["volumeName"]))
+        self.get(Kind::Volume, text(&self.get(Kind::Pvc, pvc)["spec"]["volumeName"]))
     }
 
     fn pod(&self, name: &str, pvc: &str, fields: Value) {
@@ -89,7 +89,7 @@ impl Team {
     /// The StatefulSet `db`, whose first PVC is `data-db-0`. No scheduler runs, so its pods go as soon as they are deleted.
     fn stateful_set(&self, fields: Value) {
         let labels = json!({"app": "db"});
-        let claim = json!({
+        let pvc = json!({
             "storageClassName": self.scoped("disk"),
             "accessModes": ["ReadWriteOnce"],
             "resources": {"requests": {"storage": "1Gi"}},
@@ -97,7 +97,7 @@ impl Team {
         let spec = json!({
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "db", "image": "db"}]}},
-            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": pvc}],
         });
         self.create(Kind::StatefulSet, "db", json!({"spec": merged(spec, fields)}));
         self.wait(Kind::Pod, "db-0", "exists", |_| true);
@@ -136,7 +136,7 @@ impl Team {
     }
 
     fn pvc_names(&self) -> Vec<String> {
-        self.list(Kind::Claim).iter().map(|pvc| text(&pvc["metadata"]["name"]).to_owned()).collect()
+        self.list(Kind::Pvc).iter().map(|pvc| text(&pvc["metadata"]["name"]).to_owned()).collect()
     }
 
     /// Checks that `before` is the only PVC, with its damaged data, and that the storage has no other volume.
@@ -146,7 +146,7 @@ impl Team {
         until("the temporary PVC and volume are gone", || {
             self.pvc_names() == [name] && self.driver.volumes().len() == 1
         });
-        let now = self.get(Kind::Claim, name);
+        let now = self.get(Kind::Pvc, name);
         for path in ["/metadata/uid", "/metadata/annotations", "/metadata/deletionTimestamp", "/spec", "/status/phase"]
         {
             assert_eq!(now.pointer(path), before.pointer(path), "{path}");
@@ -168,7 +168,7 @@ impl Deref for Team {
 impl Drop for Team {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for mut object in [Kind::Rollback, Kind::Claim, Kind::Volume].into_iter().flat_map(|it| self.own(it)) {
+            for mut object in [Kind::Rollback, Kind::Pvc, Kind::Volume].into_iter().flat_map(|it| self.own(it)) {
                 object["metadata"]["managedFields"].take();
                 eprintln!("{object}");
             }

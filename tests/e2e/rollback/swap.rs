@@ -12,7 +12,7 @@ fn the_pvc_gets_the_snapshots_data_and_stays_what_it_was_and_the_old_volume_is_k
         "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": "owner", "uid": owner}],
     });
     let team = team.damaged(json!({"metadata": metadata, "spec": {"accessModes": ["ReadWriteMany"]}}));
-    let (old, old_volume) = (team.get(Kind::Claim, "data"), team.volume_handle("data"));
+    let (old, old_volume) = (team.get(Kind::Pvc, "data"), team.volume_handle("data"));
 
     team.roll_back("undo", json!({}));
     let previous = team.succeeded("undo");
@@ -21,11 +21,11 @@ fn the_pvc_gets_the_snapshots_data_and_stays_what_it_was_and_the_old_volume_is_k
     assert!(previous.starts_with("data-before-20"), "{previous}");
 
     // With no `dataSource` added, the PVC does not differ from its manifest in Git.
-    let new = team.get(Kind::Claim, "data");
+    let new = team.get(Kind::Pvc, "data");
     assert_eq!(merged(new["spec"].clone(), json!({"volumeName": old["spec"]["volumeName"]})), old["spec"]);
     for field in ["labels", "ownerReferences"] {
         assert_eq!(new["metadata"][field], metadata[field]);
-        assert!(team.get(Kind::Claim, &previous)["metadata"][field].is_null());
+        assert!(team.get(Kind::Pvc, &previous)["metadata"][field].is_null());
     }
     let annotations = merged(new["metadata"]["annotations"].clone(), json!({"pv.kubernetes.io/bind-completed": null}));
     assert!(annotations == metadata["annotations"], "{:.500}", annotations.to_string());
@@ -50,7 +50,7 @@ fn the_size_is_the_larger_of_the_request_and_the_restore_size() {
         team.write(name, DAMAGED);
         team.roll_back(name, json!({"claimName": name}));
         team.succeeded(name);
-        assert_eq!(team.get(Kind::Claim, name)["spec"]["resources"]["requests"]["storage"], expected);
+        assert_eq!(team.get(Kind::Pvc, name)["spec"]["resources"]["requests"]["storage"], expected);
         assert_eq!(team.read(name), MONDAY);
     }
 }
@@ -63,7 +63,7 @@ fn the_new_volume_is_in_the_old_ones_zone_and_inherits_retain() {
         let old = team.pv("data");
         let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
         team.patch(Kind::Volume, text(&old["metadata"]["name"]), retain);
-        team.patch(Kind::Claim, "data", json!({"metadata": {"annotations": {SELECTED_NODE: "scaled-away"}}}));
+        team.patch(Kind::Pvc, "data", json!({"metadata": {"annotations": {SELECTED_NODE: "scaled-away"}}}));
 
         team.roll_back("undo", json!({}));
         let previous = team.succeeded("undo");
@@ -79,13 +79,13 @@ fn a_pvc_that_is_gone_is_made_again_in_its_zone_even_while_a_pod_waits_for_it() 
     let metadata = json!({"labels": {"app": "db"}, "annotations": {"team": "shop", SELECTED_NODE: "b-2"}});
     let team = team.damaged(json!({"metadata": metadata}));
     let old = team.pv("data");
-    team.delete(Kind::Claim, "data");
+    team.delete(Kind::Pvc, "data");
     team.gone(Kind::Volume, text(&old["metadata"]["name"]));
     team.pod("waiting", "data", json!({}));
 
     team.roll_back("undo", json!({}));
     assert_eq!(team.ended("undo", "Succeeded")["claims"], json!([{"name": "data"}]));
-    let new = &team.get(Kind::Claim, "data")["metadata"];
+    let new = &team.get(Kind::Pvc, "data")["metadata"];
     assert_eq!([&new["labels"]["app"], &new["annotations"]["team"]], ["db", "shop"]);
     assert_eq!(team.pv("data")["spec"]["nodeAffinity"], old["spec"]["nodeAffinity"]);
     assert_eq!((&*team.read("data"), team.pvc_names()), (MONDAY, vec!["data".to_owned()]));
@@ -118,8 +118,8 @@ fn no_pvc_of_a_group_is_touched_until_all_are_restored() {
 
     team.roll_back("whole", of("nightly"));
     let status = team.ended("whole", "Succeeded");
-    for (claim, name) in [(&status["claims"][0], "data"), (&status["claims"][1], "wal")] {
-        assert_eq!([team.read(name), team.read(text(&claim["previous"]))], [name, DAMAGED]);
+    for (pvc, name) in [(&status["claims"][0], "data"), (&status["claims"][1], "wal")] {
+        assert_eq!([team.read(name), team.read(text(&pvc["previous"]))], [name, DAMAGED]);
     }
 }
 

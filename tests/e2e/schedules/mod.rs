@@ -20,7 +20,7 @@ fn world_with(claims: &[&str]) -> World {
     let world = World::alone();
     world.cluster.install_crds(Crds::Operator);
     world.default_class(Kind::Class, "default");
-    claims.iter().for_each(|claim| _ = world.app_claim(claim, "db"));
+    claims.iter().for_each(|pvc| _ = world.app_pvc(pvc, "db"));
     start(&world, Role::Standalone, &[]);
     world
 }
@@ -62,8 +62,8 @@ fn names(world: &World) -> Vec<String> {
 }
 
 /// A ready snapshot from before the schedule `nightly`, which is handed over to it.
-fn hand_over(world: &World, name: &str, claim: &str, day: &str) {
-    world.snapshot(name, claim, None);
+fn hand_over(world: &World, name: &str, pvc: &str, day: &str) {
+    world.snapshot(name, pvc, None);
     world.ready(Kind::Snapshot, name);
     let metadata = json!({"labels": {LABEL: "nightly"}, "annotations": {SCHEDULED_FOR: format!("{day}T12:00:00Z")}});
     world.patch(Kind::Snapshot, name, json!({"metadata": metadata}));
@@ -71,10 +71,10 @@ fn hand_over(world: &World, name: &str, claim: &str, day: &str) {
 
 /// Waits until the schedule `nightly` lists the PVC with this reason, and returns the message.
 #[track_caller]
-fn behind(world: &World, claim: &str, reason: &str) -> String {
-    until(&format!("{claim} is listed as {reason}"), || {
+fn behind(world: &World, pvc: &str, reason: &str) -> String {
+    until(&format!("{pvc} is listed as {reason}"), || {
         let schedule = world.get(Kind::Schedule, "nightly");
         let mut listed = schedule["status"]["behind"].as_array()?.iter();
-        listed.find(|it| it["claim"] == claim && it["reason"] == reason).map(|it| text(&it["message"]).to_owned())
+        listed.find(|it| it["claim"] == pvc && it["reason"] == reason).map(|it| text(&it["message"]).to_owned())
     })
 }

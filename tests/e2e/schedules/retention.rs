@@ -103,11 +103,11 @@ fn pinned_and_future_snapshots_use_up_no_place_and_other_words_for_a_rule_delete
 #[test]
 fn the_snapshots_of_a_deleted_pvc_stay_until_after_claim_gone() {
     let world = world_with(&["gone", "there"]);
-    for claim in ["gone", "there"] {
-        hand_over(&world, claim, claim, "2001-01-01");
+    for pvc in ["gone", "there"] {
+        hand_over(&world, pvc, pvc, "2001-01-01");
     }
-    world.delete(Kind::Claim, "gone");
-    world.gone(Kind::Claim, "gone");
+    world.delete(Kind::Pvc, "gone");
+    world.gone(Kind::Pvc, "gone");
     world.create(Kind::Schedule, "nightly", schedule(json!({"retention": {"last": 1}})));
     operator(&world);
     world.wait(Kind::Schedule, "nightly", "is seen", |it| it["status"].is_object());
@@ -124,10 +124,10 @@ fn a_pvc_that_comes_back_empty_does_not_push_out_all_of_its_old_data() {
     let first = operator(&world);
     let old = run_to_success(&world, "nightly", "1");
     first.kill();
-    world.delete(Kind::Claim, "data");
-    world.gone(Kind::Claim, "data");
+    world.delete(Kind::Pvc, "data");
+    world.gone(Kind::Pvc, "data");
     world.delete(Kind::Volume, &world.scoped("data"));
-    world.app_claim("data", "db");
+    world.app_pvc("data", "db");
     operator(&world);
     run_to_success(&world, "nightly", "2");
     let new = run_to_success(&world, "nightly", "3");
@@ -140,11 +140,11 @@ fn a_snapshot_stays_while_a_pvc_is_restored_from_it() {
     for day in 1..=3 {
         hand_over(&world, &format!("day-{day}"), "data", &format!("2001-01-0{day}"));
     }
-    world.restoring_claim("copy", "day-1");
+    world.restoring_pvc("copy", "day-1");
     world.create(Kind::Schedule, "nightly", schedule(json!({"retention": {"last": 1}})));
     operator(&world);
     world.gone(Kind::Snapshot, "day-2");
     assert_eq!(names(&world), ["day-1", "day-3"]);
-    world.delete(Kind::Claim, "copy");
+    world.delete(Kind::Pvc, "copy");
     world.gone(Kind::Snapshot, "day-1");
 }

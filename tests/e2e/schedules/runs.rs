@@ -41,7 +41,7 @@ fn a_schedule_runs_by_the_clock_and_shows_how_it_is_doing() {
 fn snapshots_inherit_no_label_and_outlive_their_schedule() {
     let world = world_with(&[]);
     let tracked = json!({"labels": {"app": "db", "app.kubernetes.io/instance": "shop"}, "annotations": {"a": "b"}});
-    world.claim_with("data", json!({"metadata": tracked}), json!({}));
+    world.pvc_with("data", json!({"metadata": tracked}), json!({}));
     let class = world.class("gold");
     let template = json!({"className": class, "labels": {"tier": "1"}, "annotations": {"note": "n"}});
     world.create(
@@ -81,12 +81,8 @@ fn long_names_that_differ_only_at_their_ends_are_kept_apart() {
 fn pvcs_that_cannot_have_snapshots_are_listed_and_stop_no_other() {
     let world = world_with(&["data", "broken"]);
     let labelled = json!({"metadata": {"labels": {"app": "db"}}});
-    world.pending_claim("unbound", labelled.clone());
-    world.claim_with(
-        "nfs",
-        labelled,
-        json!({"spec": {"csi": null, "nfs": {"server": "nfs.example.com", "path": "/"}}}),
-    );
+    world.pending_pvc("unbound", labelled.clone());
+    world.pvc_with("nfs", labelled, json!({"spec": {"csi": null, "nfs": {"server": "nfs.example.com", "path": "/"}}}));
     world
         .driver
         .inject(Method::CreateSnapshot, Fault::fail(Code::InvalidArgument, "bad disk").mentioning("vol-broken"));
@@ -184,7 +180,7 @@ fn a_cluster_schedule_serves_the_selected_namespaces() {
     let world = world_with(&["data"]);
     let other = World::on(world.cluster.clone());
     other.default_class(Kind::Class, "default");
-    other.app_claim("data", "db");
+    other.app_pvc("data", "db");
     let (name, labels) = (world.scoped("nightly"), json!({"backup": world.namespace()}));
     world.patch(Kind::Namespace, world.namespace(), json!({"metadata": {"labels": labels}}));
     world.create(Kind::ClusterSchedule, &name, schedule(json!({"namespaceSelector": {"matchLabels": labels}})));

@@ -52,7 +52,7 @@ fn take_and_delete(world: &World, class: Option<&str>, create: &[&str], delete: 
 #[test]
 fn standalone_creates_in_seven_writes_and_deletes_in_four() {
     let world = World::alone();
-    world.claim("data");
+    world.pvc("data");
     world.default_class(Kind::Class, "gold");
     start(&world, Role::Standalone, &[]);
     take_and_delete(&world, None, &CREATE, &DELETE);
@@ -61,7 +61,7 @@ fn standalone_creates_in_seven_writes_and_deletes_in_four() {
 #[test]
 fn a_secret_adds_one_read_for_each_call() {
     let world = World::alone();
-    world.claim("data");
+    world.pvc("data");
     world.secret("login", &[("password", "tr0ub4dor")]);
     let parameters = json!({
         "csi.storage.k8s.io/snapshotter-secret-name": "login",
@@ -75,7 +75,7 @@ fn a_secret_adds_one_read_for_each_call() {
 #[test]
 fn the_split_creates_in_eight_requests_and_deletes_in_five() {
     let world = World::alone();
-    world.claim("data");
+    world.pvc("data");
     let class = world.class("gold");
     start(&world, Role::Controller, &[]);
     start(&world, Role::Sidecar, &[]);
@@ -87,7 +87,7 @@ fn the_split_creates_in_eight_requests_and_deletes_in_five() {
 #[test]
 fn finished_objects_cost_nothing_at_start_up_or_at_a_resync() {
     let world = World::alone();
-    world.app_claim("data", "db");
+    world.app_pvc("data", "db");
     let (class, group_class) = (world.class("gold"), world.group_class("gold"));
     let first = start(&world, Role::Standalone, &[]);
     world.snapshot("snap", "data", Some(&class));

@@ -50,7 +50,7 @@ fn only_a_pvc_that_waits_for_a_consumer_says_so() {
     let (world, class) = running(&[]);
     for (name, mode) in [("lazy", "WaitForFirstConsumer"), ("eager", "Immediate")] {
         let storage_class = world.storage_class(name, json!({"volumeBindingMode": mode}));
-        world.pending_claim(name, json!({"spec": {"storageClassName": storage_class}}));
+        world.pending_pvc(name, json!({"spec": {"storageClassName": storage_class}}));
         world.snapshot(name, name, Some(&class));
     }
     world.error(Kind::Snapshot, "lazy", "waits for its first consumer");
@@ -60,7 +60,7 @@ fn only_a_pvc_that_waits_for_a_consumer_says_so() {
 #[test]
 fn an_unknown_outcome_is_replayed_unchanged_after_a_crash_with_other_flags_and_no_class() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let class = world.class_with(Kind::Class, "gold", json!({"parameters": {"tier": "cold"}}));
     world.driver.inject(Method::CreateSnapshot, Fault::stall().after_work());
     let first = start(&world, Role::Standalone, &["--snapshot-name-prefix=before"]);
@@ -127,10 +127,10 @@ fn a_snapshot_that_has_lost_its_content_is_never_created_again() {
 #[test]
 fn calls_on_one_volume_take_turns() {
     let (world, class) = running(&[]);
-    world.claim("other");
+    world.pvc("other");
     world.driver.inject(Method::CreateSnapshot, Fault::stall().mentioning("vol-data"));
-    for (name, claim) in [("first", "data"), ("second", "data"), ("third", "other")] {
-        world.snapshot(name, claim, Some(&class));
+    for (name, pvc) in [("first", "data"), ("second", "data"), ("third", "other")] {
+        world.snapshot(name, pvc, Some(&class));
     }
     world.ready(Kind::Snapshot, "third");
     world.content_name(Kind::Snapshot, "second");
@@ -144,9 +144,9 @@ fn calls_on_one_volume_take_turns() {
 fn the_split_controller_keeps_all_of_a_pvc_that_it_updates() {
     let world = World::alone();
     let theirs = json!({"metadata": {"finalizers": ["example.com/hold"], "annotations": {"example.com/note": "kept"}}});
-    world.claim_with("data", theirs, json!({}));
+    world.pvc_with("data", theirs, json!({}));
     let without_version =
-        || testbed::merged(world.get(Kind::Claim, "data"), json!({"metadata": {"resourceVersion": null}}));
+        || testbed::merged(world.get(Kind::Pvc, "data"), json!({"metadata": {"resourceVersion": null}}));
     let before = without_version();
     start(&world, Role::Controller, &[]);
     start(&world, Role::Sidecar, &[]);
@@ -159,7 +159,7 @@ fn the_split_controller_keeps_all_of_a_pvc_that_it_updates() {
 #[test]
 fn a_write_that_the_api_server_refuses_is_an_event_and_never_an_error() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let rules = Role::Standalone.rules().into_iter();
     let (on_status, others): (Vec<_>, Vec<_>) =
         rules.partition(|rule| format!("{rule:?}").contains("volumesnapshotcontents/status"));
@@ -189,8 +189,8 @@ fn a_write_that_keeps_failing_on_a_dead_admission_webhook_is_an_event() {
         "sideEffects": "None",
     });
     world.request("POST", hooks, json!({"metadata": {"name": name}, "webhooks": [hook]})).unwrap();
-    let claim = Kind::Claim.path(world.namespace(), "data");
-    until("the webhook is in force", || world.request("PATCH", &claim, json!({})).is_err());
+    let pvc = Kind::Pvc.path(world.namespace(), "data");
+    until("the webhook is in force", || world.request("PATCH", &pvc, json!({})).is_err());
 
     world.snapshot("snap", "data", Some(&class));
     let event = world.event(Kind::Snapshot, "snap", "ErrorPVCFinalizer");

@@ -16,7 +16,7 @@ fn ready() -> (World, String) {
 #[test]
 fn deletion_names_the_restore_that_it_waits_for() {
     let (world, _) = ready();
-    world.restoring_claim("copy", "snap");
+    world.restoring_pvc("copy", "snap");
     // The PVC and the deletion arrive on separate watches. A snapshot of the PVC shows that it has been seen.
     world.snapshot("probe", "copy", Some(&world.scoped("gold")));
     world.error(Kind::Snapshot, "probe", "is not bound");
@@ -26,7 +26,7 @@ fn deletion_names_the_restore_that_it_waits_for() {
     let event = world.event(Kind::Snapshot, "snap", "SnapshotDeletePending");
     assert!(text(&event["message"]).ends_with(&format!("{}/copy", world.namespace())));
     assert_eq!(world.driver.snapshots().len(), 1);
-    world.delete(Kind::Claim, "copy");
+    world.delete(Kind::Pvc, "copy");
     world.nothing_left();
 }
 
@@ -118,7 +118,7 @@ fn abandoning_does_not_wait_for_a_call_that_hangs() {
 #[test]
 fn an_unready_content_of_ours_goes_by_its_policy_if_its_snapshot_went_while_nothing_ran() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     world.driver.set(|settings| settings.slow = true);
     let program = crate::common::start(&world, testbed::Role::Standalone, &[]);
     world.snapshot("snap", "data", Some(&world.class("gold")));

@@ -34,7 +34,7 @@ fn ready_with(fields: Value, flags: &[&str]) -> (World, Program) {
     let zone =
         json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}]});
     let volume = json!({"spec": {"csi": {"fsType": "xfs"}, "mountOptions": ["password=hunter22"], "nodeAffinity": {"required": zone}}});
-    world.claim_with("data", json!({"spec": {"storageClassName": class}}), volume);
+    world.pvc_with("data", json!({"spec": {"storageClassName": class}}), volume);
     let program = start(&world, Role::Standalone, &[&["--restore-drills", "--v=5"], flags].concat());
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.ready(Kind::Snapshot, "snap");
@@ -202,7 +202,7 @@ fn a_result_that_is_copied_to_another_snapshot_is_not_believed() {
 #[test]
 fn the_members_of_a_group_are_drilled_also_if_their_pvcs_have_no_class() {
     let (world, _) = ready();
-    world.app_claim("static", "db");
+    world.app_pvc("static", "db");
     let class = world.class_with(Kind::GroupClass, "drilled", json!({"metadata": {"annotations": {DRILL: "true"}}}));
     world.group("group", "db", Some(&class));
     world.ready(Kind::Group, "group");

@@ -6,8 +6,8 @@ use testbed::{Crds, Fault, Kind, Method, Options, Role, World, stays, until};
 use crate::common::{has_pvc_finalizer, start, text};
 
 fn database(world: &World) -> String {
-    world.app_claim("data", "db");
-    world.app_claim("wal", "db");
+    world.app_pvc("data", "db");
+    world.app_pvc("wal", "db");
     world.group_class("gold")
 }
 

@@ -56,7 +56,7 @@ fn another_snapshots_id_is_never_recorded() {
     );
 
     // The driver is not healed in between, since a retry at that moment would succeed.
-    world.claim("data-2");
+    world.pvc("data-2");
     tamper(&world, |snapshot| {
         (snapshot.snapshot_id, snapshot.source_volume_id) = ("unknown".into(), "vol-data-2".into())
     });
@@ -72,7 +72,7 @@ fn another_snapshots_id_is_never_recorded() {
 #[test]
 fn of_two_snapshots_that_get_one_id_at_once_only_one_is_recorded() {
     let (world, class) = running(&[]);
-    world.claim("wal");
+    world.pvc("wal");
     tamper(&world, |snapshot| snapshot.snapshot_id = "same".into());
 
     let names = ["data", "wal"];
@@ -88,7 +88,7 @@ fn a_group_is_not_ready_while_the_driver_describes_it_badly() {
     let (world, class) = running(&[]);
     world.snapshot("single", "data", Some(&class));
     let taken = world.snapshot_handle("single");
-    ["heap", "wal"].iter().for_each(|claim| _ = world.app_claim(claim, "db"));
+    ["heap", "wal"].iter().for_each(|pvc| _ = world.app_pvc(pvc, "db"));
 
     // Each fault comes on top of the last, so that no reply in between is sound.
     tamper_with_members(&world, move |members| members[0].snapshot_id.clone_from(&taken));
@@ -145,7 +145,7 @@ fn parameters_too_large_to_record_are_refused_before_anything_is_made() {
 #[test]
 fn a_group_of_two_hundred_pvcs_is_created_and_deleted() {
     let (world, patience) = (World::alone(), Duration::from_secs(300));
-    (0..200).for_each(|number| _ = world.app_claim(&format!("shard-{number}"), "db"));
+    (0..200).for_each(|number| _ = world.app_pvc(&format!("shard-{number}"), "db"));
     start(&world, Role::Standalone, &[]);
     world.group("group", "db", Some(&world.group_class("gold")));
     until_within(patience, "the group is ready", || world.get(Kind::Group, "group")["status"]["readyToUse"] == true);

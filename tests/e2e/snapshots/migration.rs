@@ -17,18 +17,18 @@ fn world_of(driver: &str) -> World {
     world
 }
 
-fn migrated_claim(world: &World, name: &str, class: Option<&str>, mut source: Value) {
-    let claim = json!({"metadata": {"labels": {"app": "db"}}, "spec": {"storageClassName": class}});
+fn migrated_pvc(world: &World, name: &str, class: Option<&str>, mut source: Value) {
+    let pvc = json!({"metadata": {"labels": {"app": "db"}}, "spec": {"storageClassName": class}});
     source["csi"] = Value::Null;
     let metadata = json!({"annotations": {"pv.kubernetes.io/migrated-to": world.driver.name()}});
-    world.claim_with(name, claim, json!({"metadata": metadata, "spec": source}));
+    world.pvc_with(name, pvc, json!({"metadata": metadata, "spec": source}));
 }
 
 #[test]
 fn migrated_volumes_are_snapshotted_alone_and_in_a_group_with_csi_volumes() {
     let world = world_of("ebs.csi.aws.com");
-    migrated_claim(&world, "data", None, json!({"awsElasticBlockStore": {"volumeID": "aws://us-west-2a/vol-data"}}));
-    world.app_claim("wal", "db");
+    migrated_pvc(&world, "data", None, json!({"awsElasticBlockStore": {"volumeID": "aws://us-west-2a/vol-data"}}));
+    world.app_pvc("wal", "db");
     start(&world, Role::Standalone, &[]);
 
     world.driver.set(|driver| driver.slow = true);
@@ -67,7 +67,7 @@ fn a_handle_that_cannot_be_worked_out_is_an_error_until_the_pv_is_corrected() {
             json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zones}}}),
         )
     };
-    migrated_claim(&world, "data", None, json!({"gcePersistentDisk": {"pdName": "data"}}));
+    migrated_pvc(&world, "data", None, json!({"gcePersistentDisk": {"pdName": "data"}}));
     zones("us-east1-a__us-west1-a");
     start(&world, Role::Standalone, &[]);
     world.snapshot("snap", "data", Some(&world.class("gold")));
@@ -85,7 +85,7 @@ fn a_restore_and_a_drill_need_a_class_of_the_csi_driver() {
     let world = world_of("cinder.csi.openstack.org");
     let old = world.storage_class("old", json!({"provisioner": "kubernetes.io/cinder"}));
     let new = world.storage_class("new", json!({}));
-    migrated_claim(&world, "data", Some(&old), json!({"cinder": {"volumeID": "vol-data"}}));
+    migrated_pvc(&world, "data", Some(&old), json!({"cinder": {"volumeID": "vol-data"}}));
     start(&world, Role::Standalone, &["--restore-drills"]);
     world.snapshot("snap", "data", Some(&world.class("gold")));
     world.ready(Kind::Snapshot, "snap");

@@ -90,7 +90,7 @@ fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
         (Role::Controller, "CREATE", "volumesnapshotcontents", "object.spec.volumeSnapshotRef.namespace"),
     ] {
         let world = World::alone();
-        world.claim("data");
+        world.pvc("data");
         world.snapshot("snap", "data", Some(&world.class("gold")));
         let name = world.scoped("probe");
         let condition = format!("{subject} == '{}'", world.namespace());
@@ -116,8 +116,8 @@ fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
         why_says(&world, "frozen today");
         answers(&program, "/metrics", 200, COUNTED);
         until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
-        let unprotected = world.get(Kind::Claim, "data");
-        stays("the PVC is left alone", || world.get(Kind::Claim, "data") == unprotected);
+        let unprotected = world.get(Kind::Pvc, "data");
+        stays("the PVC is left alone", || world.get(Kind::Pvc, "data") == unprotected);
         assert!(world.get(Kind::Snapshot, "snap")["status"]["error"].is_null());
 
         world.driver.set(|driver| driver.slow = true);
@@ -132,7 +132,7 @@ fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
 #[test]
 fn a_refused_write_to_the_content_is_a_wait_too() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let mut rules = Role::Standalone.rules();
     rules.retain(|rule| !format!("{rule:?}").contains("volumesnapshotcontents/status"));
     let kubeconfig = format!("--kubeconfig={}", world.user(&rules).kubeconfig.display());
@@ -145,10 +145,10 @@ fn a_refused_write_to_the_content_is_a_wait_too() {
 #[test]
 fn a_group_that_cannot_add_one_pvc_finalizer_removes_the_others() {
     let world = World::new();
-    ["data", "wal"].iter().for_each(|claim| _ = world.app_claim(claim, "db"));
+    ["data", "wal"].iter().for_each(|pvc| _ = world.app_pvc(pvc, "db"));
     let condition = format!("object.metadata.namespace == '{}' && object.metadata.name == 'wal'", world.namespace());
     let binding = deny(&world, "UPDATE", ("", "persistentvolumeclaims"), &condition);
-    until("the policy is in force", || world.try_patch(Kind::Claim, "wal", json!({})).is_err());
+    until("the policy is in force", || world.try_patch(Kind::Pvc, "wal", json!({})).is_err());
     start(&world, Role::Standalone, &[]);
     world.group("snap", "db", Some(&world.group_class("gold")));
     why_says(&world, "frozen today");

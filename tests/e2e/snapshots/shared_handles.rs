@@ -51,7 +51,7 @@ fn a_content_waits_for_its_retained_copies_and_its_snapshot_does_not() {
 #[test]
 fn contents_that_are_deleted_together_leak_nothing() {
     let world = World::new();
-    world.claim("data");
+    world.pvc("data");
     let program = start(&world, Role::Standalone, &[]);
     with_copies(&world, &world.class("gold"), &[("one", "Delete"), ("two", "Delete")]);
     program.kill();
@@ -63,7 +63,7 @@ fn contents_that_are_deleted_together_leak_nothing() {
 #[test]
 fn a_group_stays_on_the_storage_while_a_copy_of_a_member_is_in_use() {
     let (world, _) = running(&[]);
-    world.app_claim("wal", "db");
+    world.app_pvc("wal", "db");
     world.group("group", "db", Some(&world.group_class("groups")));
     world.ready(Kind::Group, "group");
     let content = world.content_name(Kind::Group, "group");

@@ -19,7 +19,7 @@ use crate::common::text;
 
 /// Each kind comes after those whose uids its names and specs contain.
 const KINDS: [Kind; 7] =
-    [Kind::StorageClass, Kind::Claim, Kind::Volume, Kind::Group, Kind::GroupContent, Kind::Snapshot, Kind::Content];
+    [Kind::StorageClass, Kind::Pvc, Kind::Volume, Kind::Group, Kind::GroupContent, Kind::Snapshot, Kind::Content];
 
 fn path(name: &str) -> PathBuf {
     repository().join(format!("tests/e2e/upgrade/fixtures/{name}.json"))

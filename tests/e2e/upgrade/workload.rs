@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use testbed::{Fault, Kind, Method, Program, Role, World, until};
 
-use crate::common::{CLAIM_FINALIZER, annotate, text};
+use crate::common::{PVC_FINALIZER, annotate, text};
 
 /// A workload has a snapshot and a group that are named after each of these states, and a pair named `deleting`.
 const KEPT: [&str; 3] = ["ready", "hung", "unready"];
@@ -137,7 +137,7 @@ impl<'a> Workload<'a> {
             let handles = contents.iter().map(|it| it["status"]["snapshotHandle"].as_str().unwrap_or("").to_owned());
             stored == kept && handles.collect::<BTreeSet<_>>() == kept
         });
-        until("no PVC has the finalizer", || !json!(world.list(Kind::Claim)).to_string().contains(CLAIM_FINALIZER));
+        until("no PVC has the finalizer", || !json!(world.list(Kind::Pvc)).to_string().contains(PVC_FINALIZER));
         assert_eq!(finished(), before, "finished objects stay as they are");
 
         if self.has_drills {
@@ -162,7 +162,7 @@ impl<'a> Workload<'a> {
             world.kubectl(&["volumesnapshot", "restore", snapshot, "--to", &copy]).success();
             let file = world.driver.volume_folder(&world.volume_handle(&copy)).join(FILE);
             assert_eq!(fs::read_to_string(file).unwrap(), format!("vol-{pvc}"));
-            assert_eq!(world.get(Kind::Claim, &copy)["spec"]["accessModes"], json!(["ReadWriteMany"]));
+            assert_eq!(world.get(Kind::Pvc, &copy)["spec"]["accessModes"], json!(["ReadWriteMany"]));
         }
     }
 
@@ -190,7 +190,7 @@ impl<'a> Workload<'a> {
         for pvc in &pvcs {
             let labels = json!({"app": (kind == Kind::Group).then_some(&name)});
             let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteMany"]});
-            world.claim_with(pvc, json!({"metadata": {"labels": labels}, "spec": spec}), json!({}));
+            world.pvc_with(pvc, json!({"metadata": {"labels": labels}, "spec": spec}), json!({}));
             fill_volume(world, &format!("vol-{pvc}"));
         }
         match kind {

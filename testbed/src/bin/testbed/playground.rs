@@ -31,7 +31,7 @@ impl Playground {
         world.start_provisioner();
         let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
         world.create(Kind::StorageClass, "standard", json!({"metadata": default, "provisioner": world.driver.name()}));
-        world.pending_claim(PVC, json!({"spec": {"storageClassName": "standard"}}));
+        world.pending_pvc(PVC, json!({"spec": {"storageClassName": "standard"}}));
         Ok(Self { world, snapwarden, endpoints })
     }
 

@@ -23,7 +23,7 @@ fn an_odd_validation_is_a_remark() {
     assert_ended(&drill(&world, "refused"), "Passed", "no such call");
 
     world.driver.set(|settings| settings.validation = Validation::OnlySingleNodeWriter);
-    world.claim_with("shared", json!({"spec": {"accessModes": ["ReadWriteMany"]}}), json!({}));
+    world.pvc_with("shared", json!({"spec": {"accessModes": ["ReadWriteMany"]}}), json!({}));
     world.snapshot("shared", "shared", Some(&world.scoped("gold")));
     annotate(&world, Kind::Snapshot, "shared", DRILL, "now");
     assert_ended(&result(&world, "shared", "now"), "Passed", "did not confirm it");

@@ -182,7 +182,7 @@ impl<'a> Environment<'a> {
         let list =
             async |kind: Kind| Ok(self.client.read(&format!("{}?resourceVersion=0", kind.collection(""))).await?);
         let started = Instant::now();
-        self.with_deadline(try_join_all([Kind::Snapshot, Kind::Content, Kind::Claim, Kind::Volume].map(list)))?;
+        self.with_deadline(try_join_all([Kind::Snapshot, Kind::Content, Kind::Pvc, Kind::Volume].map(list)))?;
         Ok(started.elapsed())
     }
 

@@ -75,7 +75,7 @@ impl Floor {
 
     async fn create(&self, metadata: &Metadata, pvc_name: &str) -> Result<()> {
         let (snapshot, content_path) = paths(metadata);
-        let pvc = Kind::Claim.path(&metadata.namespace, pvc_name);
+        let pvc = Kind::Pvc.path(&metadata.namespace, pvc_name);
         try_join!(
             self.patch(snapshot.clone(), finalizers(&[SOURCE_FINALIZER, BOUND_FINALIZER])),
             self.patch(pvc.clone(), finalizers(&[PVC_FINALIZER])),

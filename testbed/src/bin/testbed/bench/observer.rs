@@ -95,7 +95,7 @@ pub struct Observer(Arc<Mutex<Observations>>);
 impl Observer {
     pub async fn start(client: &Client) -> Result<Self> {
         let seen = Arc::<Mutex<Observations>>::default();
-        for kind in [Kind::Snapshot, Kind::Content, Kind::Claim] {
+        for kind in [Kind::Snapshot, Kind::Content, Kind::Pvc] {
             let list: PartialObject =
                 client.request("GET", &format!("{}?limit=1", kind.collection("")), &Value::Null).await?;
             let (client, seen) = (client.clone(), seen.clone());
@@ -133,11 +133,11 @@ mod tests {
         let metadata = json!({"name": "snap", "finalizers": [SOURCE_FINALIZER, BOUND_FINALIZER]});
         let writes = [
             (Kind::Snapshot, json!({"metadata": metadata, "status": {"readyToUse": true}})),
-            (Kind::Claim, pvc(&[])),
+            (Kind::Pvc, pvc(&[])),
             (Kind::Content, content(json!({BEING_CREATED: "yes"}))),
             (Kind::Content, content(json!({}))),
-            (Kind::Claim, pvc(&[PVC_FINALIZER])),
-            (Kind::Claim, pvc(&[])),
+            (Kind::Pvc, pvc(&[PVC_FINALIZER])),
+            (Kind::Pvc, pvc(&[])),
         ];
 
         let at = |second| start + Duration::from_secs(second);

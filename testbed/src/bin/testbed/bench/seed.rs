@@ -106,7 +106,7 @@ fn take_model(cluster: &Cluster, model: &SnapshotRequest, snapwarden: &Path) -> 
     let uid = snapshot["metadata"]["uid"].as_str().expect("a uid").to_owned();
     let is_finished = |content: &Value| content["metadata"]["annotations"][BEING_CREATED].is_null();
     let content = api.wait(Kind::Content, &format!("snapcontent-{uid}"), "is finished", is_finished);
-    api.wait(Kind::Claim, &model.pvc, "has no finalizer", |pvc| pvc["metadata"]["finalizers"].is_null());
+    api.wait(Kind::Pvc, &model.pvc, "has no finalizer", |pvc| pvc["metadata"]["finalizers"].is_null());
     api.delete(Kind::Snapshot, &model.name);
     api.gone(Kind::Snapshot, &model.name);
     ([(Kind::Snapshot, snapshot.to_string()), (Kind::Content, content.to_string())], uid)
@@ -131,8 +131,8 @@ async fn create_bound_pvc(client: &Client, request: &SnapshotRequest, number: us
     let (modes, size, pv_name) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}), pv_name(name));
     let spec = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": pv_name});
     let labels = json!({"app": format!("app-{}", number / GROUP_SIZE)});
-    let pvc = object(Kind::Claim, name, json!({"metadata": {"labels": labels}, "spec": spec}));
-    let pvc: PartialObject = client.request("POST", &Kind::Claim.collection(namespace), &pvc).await?;
+    let pvc = object(Kind::Pvc, name, json!({"metadata": {"labels": labels}, "spec": spec}));
+    let pvc: PartialObject = client.request("POST", &Kind::Pvc.collection(namespace), &pvc).await?;
     let spec = json!({
         "accessModes": modes,
         "capacity": size,
@@ -141,5 +141,5 @@ async fn create_bound_pvc(client: &Client, request: &SnapshotRequest, number: us
     });
     send(client, "POST", &Kind::Volume.collection(""), &object(Kind::Volume, &pv_name, json!({"spec": spec}))).await?;
     let status = json!({"status": {"phase": "Bound", "accessModes": modes, "capacity": size}});
-    Ok(send(client, "PATCH", &format!("{}/status", Kind::Claim.path(namespace, name)), &status).await?)
+    Ok(send(client, "PATCH", &format!("{}/status", Kind::Pvc.path(namespace, name)), &status).await?)
 }

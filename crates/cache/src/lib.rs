@@ -1,0 +1,297 @@
+//! The indexed records of all watched objects. Both the watches and the responses to our own requests update them.
+//!
+//! A response is stored at once, so that the next step neither waits for the watch nor conflicts with the last one. The
+//! two sources race, so neither may replace an object with an older version or bring back a deleted one.
+
+mod index;
+mod interner;
+pub mod pvc_json;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+pub use index::Index;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use snapwarden_model::record::{DecodeError, Variant};
+use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Snapshot, Store, Str};
+
+use self::interner::Interner;
+
+/// How many snapshots that were deleted despite our finalizer are remembered. Each one's content is handled in moments.
+const MAX_DELETED_UNPROTECTED: usize = 1024;
+
+#[derive(Debug)]
+pub struct Cache {
+    records: HashMap<Key, Entry>,
+    index: Index,
+    interner: Interner,
+    tables: BTreeMap<Kind, Table>,
+    /// Whether PVCs of ordinary size are also kept whole, to be updated without losing a field that we do not know.
+    whole_pvcs: bool,
+    /// The uids of those snapshots. The content's memo cannot hold this, because the content may not be cached yet.
+    deleted_unprotected: VecDeque<Str>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    record: Record,
+    epoch: Epoch,
+}
+
+/// Counts the listings of a kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Epoch(u32);
+
+#[derive(Debug, Default)]
+struct Table {
+    phase: Phase,
+    epoch: Epoch,
+    /// The newest version that the watch has shown. It has shown everything older too.
+    watch_version: u64,
+    /// The uid and last known version of objects that a reply has shown gone, until the watch catches up.
+    tombstones: BTreeMap<Key, (Str, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Listing,
+    Live,
+    Off,
+}
+
+/// What a watch reports. Objects are JSON.
+#[derive(Clone, Debug)]
+pub enum WatchEvent {
+    ListBegins,
+    Listed(Box<str>),
+    ListEnds,
+    Applied(Box<str>),
+    Deleted(Box<str>),
+    /// The kind is optional, and the cluster does not have it or does not let us see it.
+    Unavailable,
+}
+
+/// A record that is new, different or gone.
+#[derive(Debug)]
+pub struct Change {
+    pub key: Key,
+    /// The index keys that it matched before or matches now, including its own key.
+    pub index_keys: Vec<IndexKey>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A listing, which does not say when the change happened.
+    Listing,
+    Update,
+    Deletion,
+}
+
+impl Cache {
+    pub fn new(kinds: impl IntoIterator<Item = Kind>, whole_pvcs: bool) -> Cache {
+        let tables = kinds.into_iter().map(|kind| (kind, Table::default())).collect();
+        Cache {
+            records: HashMap::new(),
+            index: Index::default(),
+            interner: Interner::default(),
+            tables,
+            whole_pvcs,
+            deleted_unprotected: VecDeque::new(),
+        }
+    }
+
+    /// Whether no kind is halfway through a listing.
+    pub fn is_synced(&self) -> bool {
+        self.tables.values().all(|table| table.phase != Phase::Listing)
+    }
+
+    /// The keys of all records, in order.
+    pub fn keys(&self) -> BTreeSet<Key> {
+        self.records.keys().cloned().collect()
+    }
+
+    /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
+    pub fn epoch(&self, kind: Kind) -> Option<Epoch> {
+        self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
+    }
+
+    /// Whether the watch of `kind` has shown this resourceVersion or a later one.
+    pub fn watch_has_reached(&self, kind: Kind, version: u64) -> bool {
+        self.tables.get(&kind).is_some_and(|table| table.watch_version >= version)
+    }
+
+    pub fn observe(&mut self, kind: Kind, watch_event: WatchEvent) -> Vec<Change> {
+        let record = match &watch_event {
+            WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => {
+                self.decode(kind, json).inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()
+            }
+            WatchEvent::ListBegins | WatchEvent::ListEnds | WatchEvent::Unavailable => None,
+        };
+        let table = self.tables.entry(kind).or_default();
+        table.watch_version = table.watch_version.max(record.as_ref().map_or(0, |record| record.meta().version));
+        let change = match (watch_event, record) {
+            (WatchEvent::ListBegins, _) => return self.begin(kind, Phase::Listing),
+            (WatchEvent::Unavailable, _) => return self.begin(kind, Phase::Off),
+            (WatchEvent::ListEnds, _) => {
+                table.phase = Phase::Live;
+                return self.remove_unlisted(kind);
+            }
+            (_, None) => None,
+            // A list wins even if it is older than the cache, as it is after etcd has been restored.
+            (WatchEvent::Listed(_), Some(record)) => self.put(record, Cause::Listing),
+            (WatchEvent::Applied(_), Some(record)) => self.put_if_newer(record),
+            (WatchEvent::Deleted(_), Some(record)) => {
+                let Meta { key, uid, .. } = record.meta();
+                if table.tombstones.get(key).is_some_and(|(deleted, _)| deleted == uid) {
+                    table.tombstones.remove(key);
+                }
+                let removal = self.contains(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten();
+                removal.or(self.note_if_unprotected(&record))
+            }
+        };
+        change.into_iter().collect()
+    }
+
+    /// Stores the response to a request on `key`, and returns its resourceVersion. The caller has checked the epoch.
+    pub fn absorb(&mut self, key: &Key, uid: Option<&Str>, json: &str) -> (Option<u64>, Option<Change>) {
+        #[derive(Deserialize)]
+        struct Reply {
+            kind: Str,
+        }
+        let Ok(record) = self.decode(key.kind, json) else {
+            // A delete with no finalizer to wait for is answered with a Status.
+            let is_status = serde_json::from_str::<Reply>(json).is_ok_and(|reply| &*reply.kind == "Status");
+            return (None, uid.filter(|_| is_status).and_then(|uid| self.remove_deleted(key, uid)));
+        };
+        let meta = record.meta();
+        // The write that takes off the last finalizer is answered with the object that it has just deleted.
+        if meta.is_terminating() && meta.finalizers.is_empty() {
+            return (None, self.remove_deleted(key, &meta.uid));
+        }
+        let is_newer = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.watch_version);
+        (Some(meta.version), if is_newer { self.put_if_newer(record) } else { None })
+    }
+
+    /// Takes in a list of some objects of `kind`, unless it is malformed. The caller has checked the epoch.
+    pub fn absorb_list(&mut self, kind: Kind, json: &str) -> Option<Vec<Change>> {
+        let (records, seen) = (self.decode_list(kind, json)?, self.tables.get(&kind)?.watch_version);
+        Some(records.into_iter().filter(|it| it.meta().version > seen).filter_map(|it| self.put_if_newer(it)).collect())
+    }
+
+    /// The items of a list, unless it is malformed.
+    pub fn decode_list(&self, kind: Kind, json: &str) -> Option<Vec<Record>> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+        }
+        let list = serde_json::from_str::<List>(json).ok()?;
+        Some(list.items.iter().filter_map(|item| self.decode(kind, item.get()).ok()).collect())
+    }
+
+    /// Removes the object with this uid, which a response has shown to be gone.
+    pub fn remove_deleted(&mut self, key: &Key, uid: &Str) -> Option<Change> {
+        let version = self.get(key).map(Record::meta).filter(|meta| meta.uid == *uid)?.version;
+        self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), (uid.clone(), version));
+        self.remove(key, Cause::Deletion)
+    }
+
+    fn begin(&mut self, kind: Kind, phase: Phase) -> Vec<Change> {
+        let table = self.tables.entry(kind).or_default();
+        *table = Table { phase, epoch: Epoch(table.epoch.0.wrapping_add(1)), ..Table::default() };
+        if phase == Phase::Off { self.remove_unlisted(kind) } else { Vec::new() }
+    }
+
+    /// Drops what the last listing did not show.
+    fn remove_unlisted(&mut self, kind: Kind) -> Vec<Change> {
+        let epoch = self.tables.get(&kind).map(|table| table.epoch);
+        let stale = self.records.iter().filter(|(key, entry)| key.kind == kind && Some(entry.epoch) != epoch);
+        let stale: BTreeSet<Key> = stale.map(|(key, _)| key.clone()).collect();
+        stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
+    }
+
+    /// Records a snapshot that was deleted despite our finalizer. That is a change even if it has left the cache.
+    fn note_if_unprotected(&mut self, last: &Record) -> Option<Change> {
+        let Meta { key, uid, .. } = &Snapshot::of(last).filter(|snapshot| snapshot.has_slipped_away())?.meta;
+        self.deleted_unprotected.truncate(MAX_DELETED_UNPROTECTED - 1);
+        self.deleted_unprotected.push_front(uid.clone());
+        Some(Change { key: key.clone(), index_keys: vec![IndexKey::Object(key.clone())], cause: Cause::Update })
+    }
+
+    fn contains(&self, key: &Key, uid: &Str) -> bool {
+        self.get(key).is_some_and(|record| record.meta().uid == *uid)
+    }
+
+    /// Stores `record` if it is newer than all that is known of its name.
+    fn put_if_newer(&mut self, record: Record) -> Option<Change> {
+        let meta = record.meta();
+        let tombstone = self.tables.get(&meta.key.kind)?.tombstones.get(&meta.key);
+        let is_deleted = tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version);
+        let is_old = self.get(&meta.key).is_some_and(|held| held.meta().version >= meta.version);
+        if is_deleted || is_old { None } else { self.put(record, Cause::Update) }
+    }
+
+    fn put(&mut self, mut record: Record, cause: Cause) -> Option<Change> {
+        self.interner.intern_record(&mut record);
+        let (key, version) = (record.key().clone(), record.meta().version);
+        let (epoch, after) = (self.tables.get(&key.kind)?.epoch, record.index_keys());
+        let before = self.records.insert(key.clone(), Entry { record, epoch }).map(|entry| entry.record);
+        if before.as_ref().is_some_and(|before| before.meta().version == version) {
+            return None;
+        }
+        Some(self.reindex(key, before.map(|before| before.index_keys()).unwrap_or_default(), after, cause))
+    }
+
+    fn remove(&mut self, key: &Key, cause: Cause) -> Option<Change> {
+        let before = self.records.remove(key)?.record.index_keys();
+        Some(self.reindex(key.clone(), before, Vec::new(), cause))
+    }
+
+    fn reindex(&mut self, key: Key, before: Vec<IndexKey>, after: Vec<IndexKey>, cause: Cause) -> Change {
+        self.index.reindex(&key, &before, &after);
+        let mut index_keys = if before == after { after } else { [before, after].concat() };
+        index_keys.push(IndexKey::Object(key.clone()));
+        Change { key, index_keys, cause }
+    }
+
+    fn decode(&self, kind: Kind, json: &str) -> Result<Record, DecodeError> {
+        let mut record = Record::decode(kind, json)?;
+        if let Record::Pvc(pvc) = &mut record {
+            pvc.whole = self.whole_pvcs.then(|| pvc_json::keep(json)).flatten();
+        }
+        Ok(record)
+    }
+}
+
+impl Store for Cache {
+    fn is_watched(&self, kind: Kind) -> bool {
+        self.tables.get(&kind).is_some_and(|table| table.phase != Phase::Off)
+    }
+
+    fn saw_deleted_unprotected(&self, uid: &Str) -> bool {
+        self.deleted_unprotected.contains(uid)
+    }
+
+    fn get(&self, key: &Key) -> Option<&Record> {
+        self.records.get(key).map(|entry| &entry.record)
+    }
+
+    fn find_first(&self, index_key: &IndexKey, test: &dyn Fn(&Record) -> bool) -> Option<&Record> {
+        match index_key {
+            IndexKey::Object(key) => self.get(key).filter(|record| test(record)),
+            _ => self.index.keys(index_key).filter_map(|key| self.get(key)).find(|record| test(record)),
+        }
+    }
+
+    fn find(&self, index_key: &IndexKey) -> Vec<&Record> {
+        match index_key {
+            IndexKey::Object(key) => self.get(key).into_iter().collect(),
+            _ => self.index.keys(index_key).filter_map(|key| self.get(key)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,300 @@
+//! Lists and watches kinds, retries for ever, and reports what it sees as [`WatchEvent`]s.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::select_all;
+use kube::Client;
+use kube::api::{ListParams, WatchParams};
+use kube::client::Body;
+use kube::core::Status;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use snapwarden_cache::WatchEvent;
+use snapwarden_model::{Kind, backoff};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::json_stream::Objects;
+use super::outages::Outages;
+use crate::rest::{Error, Resource};
+
+/// How often kinds that are unavailable are tried again.
+const PROBE_PERIOD: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The back-off starts again after this long without an error.
+const HEALTHY_AFTER: Duration = Duration::from_secs(60);
+const PAGE_SIZE: u32 = 500;
+/// The API server is asked to end a watch after this many seconds, so a longer silence means a dead connection.
+const WATCH_SECONDS: u32 = 290;
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+/// How many bytes of objects may wait for the cache. Past that, the watches are held back.
+const BACKLOG_BYTES: u32 = 1 << 20;
+
+/// One kind to watch, with optional selectors.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub kind: Kind,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+/// Where the API server reads a list from.
+#[derive(Clone, Copy)]
+enum ListFrom {
+    /// Its watch cache, in one response. That is several times as fast, and may be as stale as a watch that lags. Only
+    /// a process's first try is made this way: a later list must not undo what the process has seen since, and a list
+    /// that is too large for one response can still be had in pages.
+    WatchCache,
+    /// etcd, in pages.
+    Etcd,
+}
+
+#[derive(Debug)]
+pub struct WatchMessage {
+    pub kind: Kind,
+    /// The API version in which the kind is being read.
+    pub version: &'static str,
+    pub watch_event: WatchEvent,
+    /// Counts this report's bytes against the backlog until it is dropped.
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+/// A list or an object, of which only the resourceVersion and the continue token are read.
+#[derive(Deserialize)]
+struct Head {
+    metadata: Position,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    r#continue: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct RawEvent<'a> {
+    r#type: String,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// What all watches of a process share. They run until they are dropped.
+#[derive(Clone)]
+pub struct Watcher {
+    client: Client,
+    reports: mpsc::Sender<WatchMessage>,
+    backlog: Arc<Semaphore>,
+    outages: Outages,
+}
+
+impl Watcher {
+    pub fn new(client: Client, reports: mpsc::Sender<WatchMessage>, outages: Outages) -> Watcher {
+        Watcher { client, reports, backlog: Arc::new(Semaphore::new(BACKLOG_BYTES as usize)), outages }
+    }
+
+    /// Watches a kind that the process cannot work without.
+    pub async fn required(self, watch: Watch) {
+        self.follow(&watch, "v1", ListFrom::WatchCache, false).await;
+    }
+
+    /// Watches kinds that are only useful together, for as long as the cluster serves them all and RBAC allows it.
+    pub async fn optional(self, feature: &'static str, watches: Vec<Watch>) {
+        let (mut is_off, mut from) = (false, ListFrom::WatchCache);
+        loop {
+            let error = match served_version(&self.client, &watches).await {
+                Err(error) => error,
+                Ok(version) => {
+                    if is_off {
+                        tracing::info!(version, "{feature} are available now");
+                    }
+                    let began = Instant::now();
+                    // All begin at once, so that nothing is decided on one kind while another is still empty.
+                    for watch in &watches {
+                        self.report(watch, version, WatchEvent::ListBegins).await;
+                    }
+                    let (error, ..) =
+                        select_all(watches.iter().map(|watch| Box::pin(self.follow(watch, version, from, true)))).await;
+                    is_off &= began.elapsed() < HEALTHY_AFTER;
+                    error
+                }
+            };
+            from = ListFrom::Etcd;
+            if !std::mem::replace(&mut is_off, true) {
+                tracing::warn!(reason = error.to_string(), "{feature} are off until they can be read");
+            }
+            for watch in &watches {
+                self.outages.end(watch.kind);
+                self.report(watch, "v1", WatchEvent::Unavailable).await;
+            }
+            sleep(PROBE_PERIOD).await;
+        }
+    }
+
+    /// Lists and watches, with back-off after each error. Only an optional kind is ever given up.
+    async fn follow(&self, watch: &Watch, version: &'static str, mut from: ListFrom, is_optional: bool) -> Error {
+        let (mut position, mut failures, mut last_failure) = (None, 0_u32, Instant::now());
+        loop {
+            let Err(error) = self.list_and_watch(watch, version, from, &mut position).await;
+            from = ListFrom::Etcd;
+            // Work pauses during a listing, so a failing list of an optional kind must not be retried here.
+            let has_failed_to_list = position.is_none() && !matches!(error, Error::TooManyRequests(_));
+            if is_optional && (has_failed_to_list || matches!(error, Error::Forbidden(_) | Error::NotServed(_))) {
+                return error;
+            }
+            if position.take_if(|_| matches!(error, Error::Expired(_))).is_some() {
+                tracing::debug!(kind = %watch.kind, "listing again");
+            } else {
+                tracing::warn!(kind = %watch.kind, %error, "cannot watch; trying again");
+                self.outages.failed(watch.kind, error.to_string());
+            }
+            failures = if last_failure.elapsed() < HEALTHY_AFTER { failures.saturating_add(1) } else { 1 };
+            last_failure = Instant::now();
+            sleep(backoff::delay(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;
+        }
+    }
+
+    /// `position` is the resourceVersion up to which all has been reported. Without one, the kind is listed first.
+    async fn list_and_watch(
+        &self,
+        watch: &Watch,
+        version: &'static str,
+        from: ListFrom,
+        position: &mut Option<String>,
+    ) -> Result<Infallible, Error> {
+        let position = match position {
+            Some(position) => position,
+            None => position.insert(self.list(watch, version, from).await?),
+        };
+        loop {
+            // A proxy that ends every watch at once must not make us spin.
+            let earliest = sleep(FIRST_PAUSE);
+            self.watch(watch, version, position).await?;
+            earliest.await;
+        }
+    }
+
+    /// Gives the resourceVersion of the list.
+    async fn list(&self, watch: &Watch, version: &'static str, from: ListFrom) -> Result<String, Error> {
+        self.report(watch, version, WatchEvent::ListBegins).await;
+        let mut params = match from {
+            ListFrom::WatchCache => ListParams::default().match_any(),
+            ListFrom::Etcd => ListParams::default().limit(PAGE_SIZE),
+        };
+        loop {
+            let mut items = Objects::of_list(page(&self.client, watch, version, params.clone()).await?);
+            while let Some(item) = items.next().await.map_err(Error::unavailable)? {
+                self.report(watch, version, WatchEvent::Listed(item.into())).await;
+            }
+            let Head { metadata } = serde_json::from_slice(items.envelope()).map_err(malformed)?;
+            params.continue_token = metadata.r#continue.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                self.report(watch, version, WatchEvent::ListEnds).await;
+                self.outages.end(watch.kind);
+                return Ok(metadata.resource_version);
+            }
+        }
+    }
+
+    async fn watch(&self, watch: &Watch, version: &'static str, position: &mut String) -> Result<(), Error> {
+        let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
+        let params = WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
+        let body = Resource::of(&self.client, watch.kind, version, "").watch(&params, position).await?;
+        let mut events = Objects::of_watch(body);
+        self.outages.end(watch.kind);
+        while let Some(event) =
+            timeout(LONGEST_SILENCE, events.next()).await.unwrap_or(Ok(None)).map_err(Error::unavailable)?
+        {
+            let RawEvent { r#type, object } = serde_json::from_str(&event).map_err(malformed)?;
+            match r#type.as_str() {
+                "ADDED" | "MODIFIED" => self.report(watch, version, WatchEvent::Applied(object.get().into())).await,
+                "DELETED" => self.report(watch, version, WatchEvent::Deleted(object.get().into())).await,
+                "ERROR" => {
+                    let status: Status = serde_json::from_str(object.get()).map_err(malformed)?;
+                    return Err(Error::of(status.code, status, None));
+                }
+                _ => {}
+            }
+            if let Ok(Head { metadata }) = serde_json::from_str(object.get()) {
+                *position = metadata.resource_version;
+            }
+        }
+        Ok(())
+    }
+
+    async fn report(&self, watch: &Watch, version: &'static str, watch_event: WatchEvent) {
+        let size = match &watch_event {
+            WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => json.len(),
+            _ => 0,
+        };
+        let share = u32::try_from(size).unwrap_or(u32::MAX).min(BACKLOG_BYTES);
+        let _permit = self.backlog.clone().acquire_many_owned(share).await.ok();
+        // The receiver closes only when the engine stops, which also ends the watches.
+        _ = self.reports.send(WatchMessage { kind: watch.kind, version, watch_event, _permit }).await;
+    }
+}
+
+/// The first version in which every kind can be listed, or else why the preferred one cannot.
+async fn served_version(client: &Client, watches: &[Watch]) -> Result<&'static str, Error> {
+    let mut found = probe(client, watches, "v1").await;
+    for fallback in watches.first().map_or(&[][..], |watch| watch.kind.versions()).iter().skip(1) {
+        if matches!(found, Err(Error::NotServed(_))) {
+            found = probe(client, watches, fallback).await.or(found);
+        }
+    }
+    found
+}
+
+async fn probe(client: &Client, watches: &[Watch], version: &'static str) -> Result<&'static str, Error> {
+    for watch in watches {
+        // The API server answers 429 while it fills the cache of a kind that nobody has asked for yet.
+        let mut tries = 1..10;
+        while let Err(error) = page(client, watch, version, ListParams::default().limit(1)).await {
+            if !matches!(error, Error::TooManyRequests(_)) || tries.next().is_none() {
+                return Err(error);
+            }
+            sleep(FIRST_PAUSE).await;
+        }
+    }
+    Ok(version)
+}
+
+/// Asks for one page of the objects of `watch`, in all namespaces.
+async fn page(client: &Client, watch: &Watch, version: &str, params: ListParams) -> Result<Body, Error> {
+    let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
+    let params = ListParams { label_selector, field_selector, ..params };
+    Resource::of(client, watch.kind, version, "").list(&params).await
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    Error::Unavailable(format!("the response is malformed: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// kube-apiserver reports an expired version inside the watch; a proxy or another server may refuse the request.
+    #[tokio::test]
+    async fn a_410_at_the_start_of_a_watch_or_within_it_lists_again() {
+        for (code, body) in [(410, ""), (200, r#"{"type":"ERROR","object":{"code":410}}"#)] {
+            let answer = move |request: http::Request<Body>| {
+                let is_watch = request.uri().to_string().contains("watch=true");
+                let list = r#"{"metadata":{"resourceVersion":"7"},"items":[]}"#;
+                let (code, body) = if is_watch { (code, body) } else { (200, list) };
+                std::future::ready(http::Response::builder().status(code).body(Body::from(body.as_bytes().to_vec())))
+            };
+            let (sender, mut reports) = mpsc::channel(1);
+            let watcher = Watcher::new(Client::new(tower::service_fn(answer), "default"), sender, Outages::default());
+            let task = tokio::spawn(watcher.required(Watch { kind: Kind::Pvc, labels: None, fields: None }));
+            for expected in ["ListBegins", "ListEnds", "ListBegins", "ListEnds"] {
+                let report = timeout(HEALTHY_AFTER, reports.recv()).await.unwrap().unwrap();
+                assert_eq!(format!("{:?}", report.watch_event), expected);
+            }
+            task.abort();
+        }
+    }
+}

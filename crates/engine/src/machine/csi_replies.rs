@@ -1,0 +1,87 @@
+//! Handles the result of a CSI call or of reading its Secret, and sets the back-off before the next try.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
+use snapwarden_model::{Key, Record, Store};
+use snapwarden_plan::{self as plan, CallResult, Memo, SecretState};
+
+use super::in_flight::Purpose;
+use super::state::Machine;
+use super::task::Timer;
+use crate::{ApiError, RequestId};
+
+/// Missing Secrets are polled at least this often.
+const LONGEST_POLL: Duration = Duration::from_secs(10);
+
+impl Machine {
+    pub fn secret_read(&mut self, request_id: RequestId, result: Result<Secrets, ApiError>) {
+        let Some(in_flight) = self.collect(request_id) else { return };
+        let (first, longest) = (self.config.retry_start, self.config.retry_max.min(LONGEST_POLL));
+        let (Purpose::Secret(secret), Some(work)) = (&in_flight.purpose, self.work_of(&in_flight)) else { return };
+        match result {
+            Ok(data) => {
+                work.memo.secrets.insert(secret.clone(), SecretState::Read);
+                work.secrets.insert(secret.clone(), Arc::new(data));
+            }
+            Err(error @ (ApiError::NotFound | ApiError::Refused(_))) => {
+                let state = SecretState::Failed { reason: error.to_string().into(), due: false };
+                work.memo.secrets.insert(secret.clone(), state);
+                let pause = work.pause("Secret", first, longest);
+                self.set_timer(&in_flight.subject, Timer::SecretRetry, pause);
+            }
+            Err(error) => {
+                self.read_failed(&in_flight, &format!("read {secret}"), &error);
+                return self.finish_request(&in_flight, false);
+            }
+        }
+        self.finish_request(&in_flight, true);
+    }
+
+    pub fn call_returned(&mut self, request_id: RequestId, outcome: Outcome) {
+        let Some(mut in_flight) = self.in_flight.remove(&request_id) else { return };
+        let Purpose::Call { call, slot } = &mut in_flight.purpose else { return };
+        self.free_slot(slot.take());
+        let (call, key) = ((**call).clone(), &in_flight.subject);
+        let outcome = self.validate_reply(key, &call, outcome);
+        let (clock, time, first, longest) = (self.clock, self.now, self.config.retry_start, self.config.retry_max);
+        let Some(work) = self.work_of(&in_flight) else {
+            return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
+        };
+        work.memo.settling.iter_mut().for_each(|settling| settling.count(&call, &outcome, clock));
+        let backoff = match &outcome {
+            Err(failure) => {
+                tracing::warn!(object = %key, code = failure.code, error = failure.message, "{} failed", call.method());
+                Some(work.pause(call.method(), first, longest))
+            }
+            Ok(reply) => {
+                work.pauses.remove(call.method());
+                let is_unready = matches!(reply, Reply::Snapshot(CsiSnapshot { ready: false, .. }));
+                is_unready.then(|| work.pause("readiness", first, longest))
+            }
+        };
+        let pause = backoff.map(|backoff| match self.cache.get(key) {
+            Some(Record::Content(it)) => plan::retry_interval(&self.view(key), it, (&call, &outcome), backoff, longest),
+            _ => backoff,
+        });
+        let Some(work) = self.work_of(&in_flight) else { return };
+        work.memo.backing_off = pause.map(|_| call.clone());
+        work.memo.last_call = Some(CallResult { call, outcome, time, recorded: false });
+        if let Some(pause) = pause {
+            self.metrics.retried(key.kind);
+            self.set_timer(key, Timer::CallRetry, pause);
+        }
+        self.finish_request(&in_flight, true);
+    }
+
+    fn validate_reply(&mut self, key: &Key, call: &Call, outcome: Outcome) -> Outcome {
+        let Some(Record::Content(content)) = self.cache.get(key) else { return outcome };
+        let unrecorded = |key: &Key| self.tasks.memo(key).and_then(Memo::unrecorded_snapshot);
+        self.newly_created.retain(|other| unrecorded(other).is_some());
+        let others: Vec<_> = self.newly_created.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
+        let outcome = plan::validate_reply(&self.view(key), content, call, outcome, &others);
+        self.newly_created.extend((content.status.handle.is_none() && outcome.is_ok()).then(|| key.clone()));
+        outcome
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeps the cost of a large group or schedule linear, and leaves room for others meanwhile.
+//!
+//! One plan of a group looks at every member, so it must not be repeated for each write or for each member's change.
+//! The requests of one plan are sent in batches with no plan in between, and changes that find the group waiting are
+//! taken together.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use snapwarden_model::{Family, IndexKey, Key, Kind, Store};
+use snapwarden_plan::{MAX_REQUESTS, Step};
+
+use super::send::locks;
+use super::state::Machine;
+use super::task::{Timer, Unsent};
+
+/// The most requests that one object has in flight. For the next batch it queues again.
+pub(super) const BATCH: usize = 16;
+/// A plan with more lookups than this is followed by a pause, which grows with the number of lookups.
+const CHEAP_LOOKUPS: usize = 64;
+const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
+
+/// Whether a change to `changed`, read through `index_key`, may alter what a group wants for all of its members.
+/// A schedule has many groups, and checks the preconditions of each write instead.
+pub(super) fn overtakes_plan(reader: &Key, changed: &Key, index_key: &IndexKey) -> bool {
+    let is_group = changed.kind.family() == Some(Family::Group);
+    (is_group && !matches!(reader.kind, Kind::Schedule(_))) || matches!(index_key, IndexKey::Restores(_))
+}
+
+/// Whether `step` has all the independent writes that are due. More fall due one by one, and are better taken together.
+pub(super) fn is_trickle(step: &Step) -> bool {
+    matches!(step, Step::Write(writes) if writes.len() < MAX_REQUESTS && writes.iter().all(|it| it.preconditions.is_some()))
+}
+
+impl Machine {
+    pub(super) fn begin_step(&mut self, key: &Key, requests: VecDeque<Unsent>) {
+        if let Some(work) = self.tasks.work(key) {
+            work.unsent = requests;
+        }
+        self.continue_step(key);
+    }
+
+    /// Sends the next batch, and returns whether there was one. A write whose object has changed since is left to the
+    /// next plan.
+    pub(super) fn continue_step(&mut self, key: &Key) -> bool {
+        let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return false };
+        let (mut unsent, mut sent) = (std::mem::take(&mut work.unsent), 0);
+        while sent < BATCH {
+            match unsent.pop_front() {
+                None => break,
+                Some(Unsent::Barrier) if sent > 0 => break,
+                Some(Unsent::Barrier) => continue,
+                Some(Unsent::Get(other)) => self.send_get(key, other),
+                Some(Unsent::Write(version, write)) => {
+                    let is_locked = locks(&write).any(|index_key| self.writing.contains_key(&index_key));
+                    if is_locked || self.version(&write.key) != version || !self.preconditions_hold(&write) {
+                        continue;
+                    }
+                    self.send_write(key, *write);
+                }
+            }
+            sent += 1;
+        }
+        if let Some(work) = self.tasks.work(key).filter(|_| !unsent.is_empty()) {
+            work.unsent = unsent;
+        }
+        sent > 0
+    }
+
+    /// Starts a pause if the plan that has just been made was costly, and sent nothing or only a trickle.
+    pub(super) fn cool_down(&mut self, key: &Key, lookups: usize, is_trickle: bool) {
+        if lookups <= CHEAP_LOOKUPS {
+            return;
+        }
+        let pause = PAUSE_PER_LOOKUP.saturating_mul(lookups.try_into().unwrap_or(u32::MAX));
+        if let Some(work) = self.tasks.work(key).filter(|work| is_trickle || work.step.is_none()) {
+            work.cools_until = self.clock.saturating_add(pause);
+        }
+    }
+
+    /// Whether `key` is in such a pause. If so, it is woken at the end.
+    pub(super) fn is_cooling_down(&mut self, key: &Key) -> bool {
+        let work = self.tasks.0.get(key).and_then(|task| task.work.as_ref());
+        let left = work.map_or(Duration::ZERO, |work| work.cools_until.saturating_sub(self.clock));
+        if !left.is_zero() {
+            self.set_timer(key, Timer::CoolDown, left);
+        }
+        !left.is_zero()
+    }
+
+    /// Drops what is left of the last plan of `key`: its unsent requests and its pause.
+    pub(super) fn discard_plan(&mut self, key: &Key) {
+        if let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) {
+            (work.unsent, work.cools_until) = (VecDeque::new(), Duration::ZERO);
+        }
+    }
+
+    pub(super) fn version(&self, key: &Key) -> Option<u64> {
+        self.cache.get(key).map(|record| record.meta().version)
+    }
+}

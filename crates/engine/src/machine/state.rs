@@ -1,0 +1,148 @@
+//! The machine's state, and the small changes to it that all of its parts make: queue a task, set a timer, free a slot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use snapwarden_cache::{Cache, Index};
+use snapwarden_model::call::DriverInfo;
+use snapwarden_model::{IndexKey, Key, Kind, Time};
+use snapwarden_plan::{Context, Role, View};
+
+use super::delays::Delays;
+use super::in_flight::InFlight;
+use super::task::{Tasks, Timer};
+use crate::call_slots::{CallSlot, CallSlots};
+use crate::operations::Operations;
+use crate::queue::{Priority, Queue};
+use crate::{Config, Effect, Metrics, RequestId};
+
+pub struct Machine {
+    pub(super) config: Config,
+    pub(super) driver: Option<Arc<DriverInfo>>,
+    pub(super) connected: bool,
+    pub(super) group_version: &'static str,
+    /// The time since the start, by a clock that never goes back, and the time of day.
+    pub(super) clock: Duration,
+    pub(super) now: Time,
+
+    pub(super) cache: Cache,
+    pub(super) tasks: Tasks,
+    /// The tasks to queue when something under an index key changes.
+    pub(super) readers: Index,
+    pub(super) queue: Queue,
+    pub(super) timers: BTreeSet<(Duration, Key, Timer)>,
+    pub(super) call_slots: CallSlots,
+    pub(super) drills: DrillQueue,
+    /// What is being written, and the tasks that wait for that to end.
+    pub(super) writing: BTreeMap<IndexKey, Vec<Key>>,
+    pub(super) in_flight: BTreeMap<RequestId, InFlight>,
+    /// The contents for which the driver has returned a handle that may not be in their status yet.
+    pub(super) newly_created: Vec<Key>,
+    /// API requests in flight.
+    pub(super) requests: usize,
+    pub(super) delays: Delays,
+    pub(super) last_id: u64,
+    pub(super) is_winding_down: bool,
+
+    pub(super) effects: Vec<Effect>,
+    pub(super) operations: Operations,
+    pub(super) metrics: Metrics,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct DrillQueue {
+    pub front: Option<Key>,
+    pub behind: Queue,
+    /// The keys in `behind`.
+    pub members: BTreeSet<Key>,
+    #[cfg(test)]
+    pub plans: usize,
+}
+
+impl Machine {
+    /// Plans nothing until each of `kinds` has been listed or has turned out to be unavailable.
+    pub fn new(config: Config, kinds: impl IntoIterator<Item = Kind>, metrics: Metrics) -> Machine {
+        Machine {
+            cache: Cache::new(kinds, config.settings.role == Role::Controller),
+            config,
+            driver: None,
+            connected: false,
+            group_version: "v1",
+            clock: Duration::ZERO,
+            now: Time::default(),
+            tasks: Tasks::default(),
+            readers: Index::default(),
+            queue: Queue::default(),
+            timers: BTreeSet::new(),
+            call_slots: CallSlots::default(),
+            drills: DrillQueue::default(),
+            writing: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
+            newly_created: Vec::new(),
+            requests: 0,
+            delays: Delays::default(),
+            last_id: 0,
+            is_winding_down: false,
+            effects: Vec::new(),
+            operations: Operations::default(),
+            metrics,
+        }
+    }
+
+    pub(super) fn view(&self, subject: &Key) -> View<'_> {
+        let context = Context {
+            settings: &self.config.settings,
+            driver: self.driver.as_deref(),
+            connected: self.connected,
+            group_version: self.group_version,
+            now: self.now,
+        };
+        View::cached(context, &self.cache, self.tasks.memo(subject)).with_memos(&self.tasks)
+    }
+
+    pub(super) fn wake(&mut self, key: &Key, priority: Priority) {
+        let Some(task) = self.tasks.0.get_mut(key) else { return };
+        if let Some(step) = task.work.as_mut().and_then(|work| work.step.as_mut()) {
+            step.outdated = true;
+            return;
+        }
+        let priority = if priority == Priority::New && task.work.is_some() { Priority::Begun } else { priority };
+        if task.queued.is_none() {
+            self.metrics.queued(key.kind);
+        }
+        if task.queued.is_none_or(|(queued, _)| queued < priority) {
+            task.queued = Some((priority, task.queued.map_or(self.clock, |(_, since)| since)));
+            self.queue.push(key.clone(), &task.lane, priority);
+        }
+    }
+
+    pub(super) fn drop_work(&mut self, key: &Key) {
+        let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.take()) else { return };
+        for (timer, at) in work.timers {
+            self.timers.remove(&(at, key.clone(), timer));
+        }
+        self.free_slot(work.slot);
+    }
+
+    pub(super) fn set_timer(&mut self, key: &Key, timer: Timer, after: Duration) {
+        let at = self.clock.saturating_add(after);
+        let Some(work) = self.tasks.work(key) else { return };
+        if let Some(earlier) = work.timers.insert(timer, at) {
+            self.timers.remove(&(earlier, key.clone(), timer));
+        }
+        self.timers.insert((at, key.clone(), timer));
+    }
+
+    /// Frees `slot`, and gives the free slots to the tasks that wait for one.
+    pub(super) fn free_slot(&mut self, slot: Option<CallSlot>) {
+        slot.into_iter().for_each(|slot| self.call_slots.free_slot(slot));
+        while let Some((key, slot)) = self.call_slots.grant(self.config.max_calls) {
+            match self.tasks.work(&key) {
+                Some(work) if work.slot.is_none() => work.slot = Some(slot),
+                _ => self.call_slots.free_slot(slot),
+            }
+            self.wake(&key, Priority::Begun);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The engine's metrics: upstream's, under upstream's names, and our own gauges. No label holds an object's name.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family as Labelled;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+use snapwarden_model::{Family, Kind};
+use snapwarden_plan::{Event, Role, State, Wait};
+use strum::VariantArray;
+
+use super::schedule_metrics::ScheduleMetrics;
+
+const OPERATION_BUCKETS: [f64; 13] = [0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0];
+const QUEUE_BUCKETS: [f64; 10] = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0];
+
+type MetricLabels<const N: usize> = [(&'static str, &'static str); N];
+type Histograms<L> = Labelled<L, Histogram, fn() -> Histogram>;
+type Seconds = Gauge<f64, AtomicU64>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct OperationLabels {
+    pub driver_name: String,
+    pub operation_name: &'static str,
+    pub operation_status: &'static str,
+    pub snapshot_type: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Metrics {
+    pub(crate) schedules: ScheduleMetrics,
+    operations: Histograms<OperationLabels>,
+    operations_in_flight: Gauge,
+    snapshots: Labelled<MetricLabels<2>, Gauge>,
+    waiting: Labelled<MetricLabels<2>, Gauge>,
+    oldest_wait: Labelled<MetricLabels<2>, Seconds>,
+    orphans: Gauge,
+    drills: Labelled<MetricLabels<1>, Counter>,
+    rollbacks: Labelled<MetricLabels<1>, Counter>,
+    unsettled: Counter,
+    dropped_events: Counter,
+    depth: Labelled<MetricLabels<1>, Gauge>,
+    adds: Labelled<MetricLabels<1>, Counter>,
+    retries: Labelled<MetricLabels<1>, Counter>,
+    unfinished: Labelled<MetricLabels<1>, Seconds>,
+    longest: Labelled<MetricLabels<1>, Seconds>,
+    queue_time: Histograms<MetricLabels<1>>,
+    work_time: Histograms<MetricLabels<1>>,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry, role: Role) -> Metrics {
+        fn add<M: Metric + Clone>(registry: &mut Registry, served: bool, name: &str, help: &str, metric: M) -> M {
+            if served {
+                registry.register(name, help, metric.clone());
+            }
+            metric
+        }
+        let (r, c, s, o) = (registry, role.is_controller(), role.is_sidecar(), role == Role::Operator);
+        let operations = Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
+        let queue_times = || Histograms::new_with_constructor(|| Histogram::new(QUEUE_BUCKETS));
+        let metrics = Metrics {
+            schedules: if o { ScheduleMetrics::register(r) } else { <_>::default() },
+            operations: add(
+                r,
+                c,
+                "snapshot_controller_operation_total_seconds",
+                "How long operations took",
+                operations,
+            ),
+            operations_in_flight: add(
+                r,
+                c,
+                "snapshot_controller_operations_in_flight",
+                "Open operations",
+                <_>::default(),
+            ),
+            snapshots: add(r, c, "snapwarden_snapshots", "Snapshots by state", <_>::default()),
+            waiting: add(r, c || o, "snapwarden_waiting", "Objects by what they wait for", <_>::default()),
+            oldest_wait: add(r, c || o, "snapwarden_oldest_wait_seconds", "Age of the oldest wait", <_>::default()),
+            orphans: add(r, c, "snapwarden_orphaned_contents", "Contents whose snapshot is gone", <_>::default()),
+            drills: add(r, c && s, "snapwarden_restore_drills", "Restore drills by result", <_>::default()),
+            rollbacks: add(r, o, "snapwarden_rollbacks", "Rollbacks by result", <_>::default()),
+            unsettled: add(r, s, "snapwarden_unsettled_deletions", "Deletions that may have left data", <_>::default()),
+            dropped_events: add(r, true, "snapwarden_events_dropped", "Events that were not delivered", <_>::default()),
+            depth: add(r, s, "workqueue_depth", "Contents that are due to be planned", <_>::default()),
+            adds: add(r, s, "workqueue_adds", "Times that a content became due", <_>::default()),
+            retries: add(r, s, "workqueue_retries", "Pauses before another try", <_>::default()),
+            unfinished: add(r, s, "workqueue_unfinished_work_seconds", "Summed age of running steps", <_>::default()),
+            longest: add(r, s, "workqueue_longest_running_processor_seconds", "Age of the oldest step", <_>::default()),
+            queue_time: add(r, s, "workqueue_queue_duration_seconds", "Time from due to planned", queue_times()),
+            work_time: add(r, s, "workqueue_work_duration_seconds", "How long steps took", queue_times()),
+        };
+        // A counter that starts at zero lets `increase()` see its first rise.
+        for result in ["passed", "failed", "skipped"] {
+            metrics.drills.get_or_create(&[("result", result)]).inc_by(0);
+        }
+        for result in ["succeeded", "failed"] {
+            metrics.rollbacks.get_or_create(&[("result", result)]).inc_by(0);
+        }
+        metrics
+    }
+
+    pub fn operation_opened(&self) {
+        self.operations_in_flight.inc();
+    }
+
+    pub fn operation_closed(&self, labels: &OperationLabels, took: Duration) {
+        self.operations_in_flight.dec();
+        self.operations.get_or_create(labels).observe(took.as_secs_f64());
+    }
+
+    pub fn count_event(&self, event: &Event) {
+        self.unsettled.inc_by((event.reason == Event::UNSETTLED).into());
+        let (counters, result) = match event.reason.as_str() {
+            Event::DRILL_PASSED => (&self.drills, "passed"),
+            Event::DRILL_FAILED => (&self.drills, "failed"),
+            Event::DRILL_SKIPPED => (&self.drills, "skipped"),
+            Event::ROLLBACK_SUCCEEDED => (&self.rollbacks, "succeeded"),
+            Event::ROLLBACK_FAILED => (&self.rollbacks, "failed"),
+            _ => return,
+        };
+        counters.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn event_dropped(&self) {
+        self.dropped_events.inc();
+    }
+
+    pub fn queued(&self, kind: Kind) {
+        queue(kind).inspect(|queue| _ = self.adds.get_or_create(queue).inc());
+    }
+
+    pub fn retried(&self, kind: Kind) {
+        queue(kind).inspect(|queue| _ = self.retries.get_or_create(queue).inc());
+    }
+
+    pub fn dequeued(&self, kind: Kind, after: Duration) {
+        queue(kind).inspect(|queue| self.queue_time.get_or_create(queue).observe(after.as_secs_f64()));
+    }
+
+    pub fn worked(&self, kind: Kind, took: Duration) {
+        queue(kind).inspect(|queue| self.work_time.get_or_create(queue).observe(took.as_secs_f64()));
+    }
+
+    /// A replica that has stopped working reports no snapshots, so that a sum over replicas counts each once.
+    pub fn stand_by(&self) {
+        self.publish(&Counts::default());
+        self.operations_in_flight.set(0);
+        self.schedules.clear();
+    }
+
+    pub fn publish(&self, counts: &Counts) {
+        self.orphans.set(counts.orphans);
+        self.waiting.clear();
+        self.oldest_wait.clear();
+        for ((kind, reason), (count, oldest)) in &counts.waits {
+            let labels = [("kind", kind.name()), ("reason", *reason)];
+            self.waiting.get_or_create(&labels).set(*count);
+            self.oldest_wait.get_or_create(&labels).set(oldest.as_seconds_f64());
+        }
+        for family in Family::ALL {
+            let kind = Kind::Snapshot(family);
+            for state in State::VARIANTS {
+                let count = counts.states.get(&(kind, *state)).copied().unwrap_or(0);
+                self.snapshots.get_or_create(&[("kind", kind.name()), ("state", state.into())]).set(count);
+            }
+            let load = counts.loads.get(&Kind::Content(family)).copied().unwrap_or_default();
+            let Some(queue) = queue(Kind::Content(family)) else { continue };
+            self.depth.get_or_create(&queue).set(load.due);
+            self.unfinished.get_or_create(&queue).set(load.running.as_secs_f64());
+            self.longest.get_or_create(&queue).set(load.longest.as_secs_f64());
+            self.adds.get_or_create(&queue).inc_by(0);
+            self.retries.get_or_create(&queue).inc_by(0);
+        }
+    }
+}
+
+/// The label of upstream's work queue for `kind`.
+fn queue(kind: Kind) -> Option<MetricLabels<1>> {
+    match kind {
+        Kind::Content(Family::Single) => Some([("name", "csi-snapshotter-content")]),
+        Kind::Content(Family::Group) => Some([("name", "csi-snapshotter-groupsnapshotcontent")]),
+        _ => None,
+    }
+}
+
+/// A count of all tasks, for the gauges.
+#[derive(Debug, Default)]
+pub struct Counts {
+    states: BTreeMap<(Kind, State), i64>,
+    waits: BTreeMap<(Kind, &'static str), (i64, TimeDelta)>,
+    loads: BTreeMap<Kind, Load>,
+    orphans: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Load {
+    due: i64,
+    running: Duration,
+    longest: Duration,
+}
+
+impl Counts {
+    pub fn count(
+        &mut self,
+        kind: Kind,
+        state: Option<State>,
+        waiting: Option<(&Wait, TimeDelta)>,
+        is_due: bool,
+        running: Option<Duration>,
+    ) {
+        if let Some(state) = state {
+            *self.states.entry((kind, state)).or_default() += 1;
+        }
+        match (kind, waiting) {
+            // The other waits of a content show on its snapshot too. A refusal shows only where it happens.
+            (Kind::Snapshot(_) | Kind::Rollback, Some((wait, age))) | (_, Some((wait @ Wait::Refused { .. }, age))) => {
+                let (count, oldest) = self.waits.entry((kind, wait.name())).or_default();
+                (*count, *oldest) = (*count + 1, age.max(*oldest));
+            }
+            (_, Some((Wait::Orphaned(_), _))) => self.orphans += 1,
+            _ => {}
+        }
+        if is_due || running.is_some() {
+            let (load, running) = (self.loads.entry(kind).or_default(), running.unwrap_or_default());
+            *load = Load {
+                due: load.due + i64::from(is_due),
+                running: load.running + running,
+                longest: load.longest.max(running),
+            };
+        }
+    }
+
+    /// Whether the gauges will read the same until something happens.
+    pub fn is_still(&self) -> bool {
+        self.waits.is_empty() && self.loads.is_empty()
+    }
+}

@@ -1,0 +1,9 @@
+//! The flags, names and selectors that several commands take.
+
+pub mod flags;
+pub mod metadata;
+pub mod selection;
+pub mod selector;
+pub mod spelling;
+pub mod target;
+pub mod typos;

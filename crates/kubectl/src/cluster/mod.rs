@@ -1,0 +1,7 @@
+//! Access to the cluster: the connection, the requests, and the objects that a command has read.
+
+pub mod api;
+pub mod connection;
+pub mod import;
+pub mod inventory;
+pub mod source;

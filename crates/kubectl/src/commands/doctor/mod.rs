@@ -1,0 +1,127 @@
+//! `kubectl volumesnapshot doctor`. It only reads, and `diagnose::doctor` draws the conclusions.
+
+mod read;
+mod report;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use chrono::Utc;
+use serde_json::json;
+use snapwarden_diagnose::doctor::crds::{self, Served};
+use snapwarden_diagnose::doctor::{Finding, Severity, classes, leases, sidecars, waits};
+use snapwarden_diagnose::{Diagnosis, explain};
+use snapwarden_model::record::Variant;
+use snapwarden_model::{Class, Family, Kind, Record, Str};
+
+use self::read::Section;
+use self::report::DoctorReport;
+use crate::cluster::api::{Api, text};
+use crate::cluster::connection::Connection;
+use crate::cluster::inventory::Inventory;
+use crate::output::{self, Format, Output, terminal};
+
+/// Check the cluster's CRDs, leaders, sidecars, classes and oldest waits, and say how to fix what is wrong
+#[derive(Debug, clap::Args)]
+#[command(after_help = "It changes nothing, works with any snapshot controller, and skips what you may not read.
+The exit status is 1 if it finds an error. With -n, it looks for waits only in that namespace.")]
+pub struct Doctor {
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Doctor {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        ensure!(self.output.format != Some(Format::Name), "findings have no names: use -o json or -o yaml");
+        let api = connection.open().await?;
+        let served = read::served(&api).await?;
+        let [mut of_crds, mut of_leases, mut of_pods, mut of_classes, mut of_waits] =
+            ["CRDs", "Leases", "Pods", "Classes", "Waits"].map(|name| Section::new(name, &api));
+        let families: Vec<Family> = [(Family::Single, crds::SNAPSHOTS), (Family::Group, crds::GROUPS)]
+            .into_iter()
+            .filter_map(|(family, set)| set.version(&served).map(|_| family))
+            .collect();
+
+        check_crds(&mut of_crds, &served).await;
+        let drivers = check_classes(&mut of_classes, &families).await;
+        let containers = of_pods.containers().await;
+        of_pods.findings.extend(containers.as_deref().map(sidecars::check).into_iter().flatten());
+        if let Some(all) = of_leases.leases().await {
+            let has_operator_crds = crds::OPERATOR.version(&served).is_some();
+            let (drivers, containers) = (drivers.iter().collect(), containers.as_deref());
+            of_leases
+                .findings
+                .extend(leases::check(&all, &leases::Expected { drivers, has_operator_crds, containers }));
+        }
+        check_waits(&mut of_waits, &api, &families, connection.namespace.is_some()).await;
+
+        let report = DoctorReport::new([of_crds, of_leases, of_pods, of_classes, of_waits], connection);
+        match self.output.format {
+            Some(format) => format.print(&json!(report), [])?,
+            None => terminal::print(&report)?,
+        }
+        ensure!(report.count(Severity::Error) == 0, "the cluster has errors");
+        Ok(())
+    }
+}
+
+async fn check_crds(section: &mut Section<'_>, served: &Served) {
+    section.findings.extend(crds::SETS.iter().map(|set| set.check(served)));
+    let kind = Kind::Content(Family::Group);
+    if served.contains_key(&kind)
+        && let Some(crd) = section.crd(kind).await
+    {
+        section.findings.extend(crds::check_conversion(&crd));
+    }
+}
+
+/// Returns the drivers that have a class.
+async fn check_classes(section: &mut Section<'_>, families: &[Family]) -> BTreeSet<Str> {
+    let (mut records, mut drivers) = (Vec::new(), BTreeSet::new());
+    for &family in families {
+        let is_listed = section.records(Kind::Class(family), "", |record| records.push(record)).await;
+        if is_listed && family == Family::Single {
+            drivers = section.drivers().await;
+        }
+    }
+    let all: Vec<&Class> = records.iter().filter_map(Class::of).collect();
+    section.findings.extend(classes::check_defaults(&all, &drivers));
+    for class in &all {
+        let (secrets, finding) = classes::secrets(class);
+        section.findings.extend(finding);
+        for secret in secrets {
+            let exists = section.secret_exists(&secret).await;
+            section.findings.extend(exists.map(|exists| classes::check_secret(class, &secret, exists)));
+        }
+    }
+    all.iter().map(|class| class.driver.clone()).collect()
+}
+
+/// Covers every namespace, or the user's own if that was asked for or is all that they may list.
+async fn check_waits(section: &mut Section<'_>, api: &Api, families: &[Family], is_namespace_given: bool) {
+    let mut namespace = if is_namespace_given { &*api.namespace } else { "" };
+    let (mut oldest, mut has_listed) = (waits::Oldest::default(), false);
+    for kind in families.iter().copied().map(Kind::Snapshot) {
+        let mut is_listed = section.records(kind, namespace, |record| oldest.add(record)).await;
+        if !is_listed && !has_listed && namespace.is_empty() {
+            namespace = &api.namespace;
+            is_listed = section.records(kind, namespace, |record| oldest.add(record)).await;
+        }
+        has_listed |= is_listed;
+    }
+    for (since, snapshot) in oldest.snapshots() {
+        let (now, explained) = (Utc::now(), explain_wait(api, snapshot).await);
+        section.findings.push(match explained {
+            Ok(diagnosis) => waits::check(snapshot, &diagnosis, now - *since, &output::age(*since, now)),
+            Err(error) => Finding::failed(&format!("explain {}", snapshot.key()), &error.to_string()),
+        });
+    }
+    section.findings.extend(oldest.summary(namespace).filter(|_| has_listed));
+}
+
+async fn explain_wait(api: &Api, snapshot: &Record) -> Result<Diagnosis> {
+    let event = api.last_event(snapshot).await;
+    let event = event.as_ref().and_then(|event| text(event, "/message"));
+    let mut inventory = Inventory::new(api, snapshot.key().namespace.clone());
+    Ok(inventory.answer(|visibility| explain(visibility, snapshot, event)).await?.0)
+}

@@ -1,0 +1,187 @@
+//! What `list` shows of one snapshot.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use snapwarden_diagnose::{Diagnosis, Visibility, explain, incomplete};
+use snapwarden_model::drill::DrillResult;
+use snapwarden_model::record::Variant;
+use snapwarden_model::record::snapshot::Source;
+use snapwarden_model::{Family, Key, Snapshot, Str, Time};
+use snapwarden_plan::{State, state_of};
+
+use super::sort::{SortBy, SortKey};
+use crate::args::target;
+use crate::cluster::api::Object;
+use crate::commands::why::Waiting;
+use crate::output;
+use crate::output::terminal;
+
+/// `why` has the rest.
+const MAX_MESSAGE_CHARS: usize = 160;
+/// References are free text, of any length.
+const MAX_NAME_CHARS: usize = 253;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub is_wide: bool,
+    pub shows_labels: bool,
+}
+
+impl Layout {
+    pub fn headings(self) -> Vec<&'static str> {
+        let usual = ["NAMESPACE", "NAME", "STATE", "CLAIM", "SIZE", "AGE", "GROUP", "LAST DRILL"];
+        self.arrange(usual, ["CLASS", "CONTENT", "SCHEDULE"], "WAITING FOR", "LABELS")
+    }
+
+    fn arrange<T>(self, usual: [T; 8], wide: [T; 3], wait: T, labels: T) -> Vec<T> {
+        let wide = wide.into_iter().filter(|_| self.is_wide);
+        usual.into_iter().chain(wide).chain([wait]).chain(self.shows_labels.then_some(labels)).collect()
+    }
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(skip)]
+    pub key: Key,
+    #[serde(skip)]
+    pub version: u64,
+    #[serde(skip)]
+    pub sort_key: SortKey,
+    kind: &'static str,
+    namespace: Str,
+    name: Str,
+    pub state: &'static str,
+    #[serde(rename = "claim")]
+    pvc: Option<Str>,
+    size: Option<Str>,
+    created: Option<Time>,
+    group: Option<Str>,
+    last_drill: Option<Box<DrillResult>>,
+    class: Option<Str>,
+    content: Option<Str>,
+    schedule: Option<Str>,
+    waiting_for: Option<Box<Waiting>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<BTreeMap<Str, Str>>,
+}
+
+impl Row {
+    /// The row as far as `object` alone tells.
+    pub fn of(object: &Object, layout: Layout) -> Row {
+        let (meta, snapshot) = (object.record.meta(), Snapshot::of(&object.record));
+        Row {
+            key: meta.key.clone(),
+            version: meta.version,
+            sort_key: SortKey::Missing,
+            kind: meta.key.kind.name(),
+            namespace: meta.key.namespace.clone(),
+            name: meta.key.name.clone(),
+            state: state_of(&object.record).into(),
+            pvc: snapshot.and_then(pvc),
+            size: snapshot.and_then(|it| it.status.size.clone()),
+            created: meta.created,
+            group: snapshot.and_then(|it| it.status.group.clone().or(it.group_key().map(|group| group.name))),
+            last_drill: snapshot.and_then(|it| it.drill_result.clone()),
+            class: snapshot.and_then(|it| it.class.clone()),
+            content: snapshot.and_then(|it| it.status.content.clone()),
+            schedule: snapshot.and_then(|it| Some(target::spelling(it.scheduled.as_ref()?.schedules.first()?).into())),
+            waiting_for: None,
+            labels: layout.shows_labels.then(|| object.labels().into_iter().collect()),
+        }
+    }
+
+    /// The last row of a snapshot that is gone.
+    pub fn deleted(self) -> Row {
+        Row { state: "deleted", waiting_for: None, ..self }
+    }
+
+    pub fn cells(&self, layout: Layout, now: Time) -> Vec<Option<String>> {
+        let name = |name: &Option<Str>| name.as_ref().map(|name| terminal::shorten(name, MAX_NAME_CHARS));
+        let wait = |it: &Waiting| format!("{}: {}", it.reason, terminal::shorten(&it.message, MAX_MESSAGE_CHARS));
+        let labels: Vec<String> = self.labels.iter().flatten().map(|(key, value)| format!("{key}={value}")).collect();
+        let usual = [
+            Some(self.namespace.to_string()),
+            Some(target::spelling(&self.key)),
+            Some(self.state.into()),
+            name(&self.pvc),
+            name(&self.size),
+            self.created.map(|created| output::age(created, now)),
+            name(&self.group),
+            self.last_drill.as_ref().map(|drill| output::drill(drill, now)),
+        ];
+        let wide = [&self.class, &self.content, &self.schedule].map(name);
+        layout.arrange(
+            usual,
+            wide,
+            self.waiting_for.as_deref().map(wait),
+            (!labels.is_empty()).then(|| labels.join(",")),
+        )
+    }
+}
+
+/// The PVC that `snapshot` was taken of. An import may have a record of it.
+pub fn pvc(snapshot: &Snapshot) -> Option<Str> {
+    let name = match &snapshot.source {
+        Source::Pvc(pvc) => pvc.name.clone(),
+        Source::Import(_) => snapshot.source_record.as_ref()?.read()?.pvc,
+        Source::Selector(_) => return None,
+    };
+    Some(name).filter(|name| !name.is_empty())
+}
+
+/// Collects rows, and completes those that take other objects: the unready snapshots', and the groups'.
+pub struct Rows<'a> {
+    layout: Layout,
+    sort_by: Option<&'a SortBy>,
+    rows: Vec<Row>,
+    /// The positions of the rows that are not complete.
+    open: Vec<usize>,
+    has_unready: bool,
+}
+
+/// For each row that is not complete, its state and its wait.
+pub struct Diagnoses(Vec<Option<(&'static str, Option<Waiting>)>>);
+
+impl<'a> Rows<'a> {
+    pub fn new(layout: Layout, sort_by: Option<&'a SortBy>) -> Rows<'a> {
+        Rows { layout, sort_by, rows: Vec::new(), open: Vec::new(), has_unready: false }
+    }
+
+    /// Returns whether [`Rows::diagnose`] will need `object`.
+    pub fn add(&mut self, object: &Object) -> bool {
+        let is_unready = state_of(&object.record) != State::Ready;
+        let is_open = is_unready || object.record.key().kind.family() == Some(Family::Group);
+        self.has_unready |= is_unready;
+        self.open.extend(is_open.then_some(self.rows.len()));
+        let sort_key = self.sort_by.map_or(SortKey::Missing, |sort_by| sort_by.key(&object.json));
+        self.rows.push(Row { sort_key, ..Row::of(object, self.layout) });
+        is_open
+    }
+
+    pub fn has_unready(&self) -> bool {
+        self.has_unready
+    }
+
+    pub fn diagnose(&self, visibility: &Visibility) -> Diagnoses {
+        let of = |position: &usize| {
+            let record = visibility.record(&self.rows.get(*position)?.key).found()?;
+            let diagnosis = match Snapshot::of(record).filter(|_| state_of(record) == State::Ready) {
+                Some(ready) => incomplete(visibility, ready).unwrap_or(Diagnosis::Nothing),
+                None => explain(visibility, record, None),
+            };
+            Some((diagnosis.state(record), Waiting::of(&diagnosis)))
+        };
+        Diagnoses(self.open.iter().map(of).collect())
+    }
+
+    pub fn finish(mut self, diagnoses: Diagnoses) -> Vec<Row> {
+        for (position, diagnosis) in self.open.into_iter().zip(diagnoses.0) {
+            if let (Some(row), Some((state, wait))) = (self.rows.get_mut(position), diagnosis) {
+                (row.state, row.waiting_for) = (state, wait.map(Box::new));
+            }
+        }
+        self.rows
+    }
+}

@@ -1,0 +1,119 @@
+//! `kubectl volumesnapshot status`.
+
+use anyhow::Result;
+use chrono::Utc;
+use serde_json::{Value, json};
+use snapwarden_diagnose::Visibility;
+use snapwarden_diagnose::protection::{Objects, Protection, protection};
+use snapwarden_model::selector::Selector;
+use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Schedule, Scope, Str, Time};
+
+use crate::args::{flags, selector, target};
+use crate::cluster::api::Error;
+use crate::cluster::connection::Connection;
+use crate::cluster::inventory::Inventory;
+use crate::output::columns::Columns;
+use crate::output::{self, Output, terminal};
+
+const HEADINGS: [&str; 7] = ["NAMESPACE", "CLAIM", "STATE", "NEWEST SNAPSHOT", "AGE", "SCHEDULE", "LAST DRILL"];
+
+/// Show each PVC with its newest ready snapshot, its schedules and its last drill
+#[derive(Debug, clap::Args)]
+#[command(mut_args(flags::switch))]
+pub struct Status {
+    /// Show the PVCs of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Show only the PVCs with these labels
+    #[arg(short = 'l', long, value_parser = selector::parse_for_matching)]
+    selector: Option<Selector>,
+    /// Leave out the line of headings
+    #[arg(long)]
+    no_headers: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Status {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let api = connection.open().await?;
+        let namespace = if self.all_namespaces { Str::default() } else { api.namespace.clone() };
+        let mut inventory = Inventory::new(&api, namespace.clone());
+        for kind in [Kind::Pvc, Kind::Snapshot(Family::Single)] {
+            inventory.scan(kind, |_| true).await??;
+        }
+        // A group only adds its schedule's label to its members.
+        _ = inventory.scan(Kind::Snapshot(Family::Group), |_| true).await?;
+        let unseen = read_schedules(&mut inventory, &namespace).await?;
+        for kind in &unseen {
+            terminal::warn(format_args!("you may not read {}, so they go by the snapshots' labels", kind.plural()));
+        }
+
+        let is_selected = |pvc: &&Pvc| self.selector.as_ref().is_none_or(|selector| selector.matches(&pvc.labels));
+        let pvcs = inventory.all::<Pvc>().into_iter().filter(is_selected).collect();
+        let objects = Objects { pvcs, snapshots: inventory.all(), schedules: inventory.all(), unseen };
+        let now = Utc::now();
+        let (rows, _) = Visibility::new(&inventory, now).ask(|view| protection(view, &objects, now));
+        if let Some(format) = self.output.format {
+            let items: Vec<Value> = rows.iter().map(item).collect();
+            return format.print(&json!({"items": items}), rows.iter().map(|row| &row.pvc));
+        }
+        if rows.is_empty() {
+            output::note_none_found("PersistentVolumeClaims", &namespace);
+            return Ok(());
+        }
+        let mut columns = Columns::new(HEADINGS, !self.no_headers, self.all_namespaces);
+        Ok(columns.print(rows.iter().map(|row| cells(row, now)))?)
+    }
+}
+
+/// Reads the schedules, and the labels of the namespaces. Returns the kinds of schedule that cannot be judged.
+async fn read_schedules(inventory: &mut Inventory<'_>, namespace: &Str) -> Result<Vec<Kind>> {
+    let (namespaced, cluster) = (Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster));
+    let mut unseen = Vec::new();
+    for kind in [namespaced, cluster] {
+        if let Err(Error::Forbidden(_)) = inventory.scan(kind, |_| true).await? {
+            unseen.push(kind);
+        }
+    }
+    if inventory.all::<Schedule>().iter().any(|it| it.scope == Scope::Cluster) {
+        let own = Key::global(Kind::Namespace, namespace.clone());
+        let sees_namespaces = if namespace.is_empty() {
+            inventory.scan(Kind::Namespace, |_| true).await?.is_ok()
+        } else {
+            inventory.fetch(&IndexKey::Object(own.clone())).await?;
+            inventory.object(&own).is_some()
+        };
+        unseen.extend((!sees_namespaces).then_some(cluster));
+    }
+    Ok(unseen)
+}
+
+fn item(row: &Protection) -> Value {
+    let schedule = |(key, impediment): &(Key, Option<&str>)| json!({"kind": key.kind.name(), "name": key.name, "state": impediment.unwrap_or("active")});
+    json!({
+        "namespace": row.pvc.namespace,
+        "claim": row.pvc.name,
+        "state": <&str>::from(row.state),
+        "newestSnapshot": row.newest.as_ref().map(|(key, time)| json!({"name": key.name, "time": time})),
+        "schedules": Vec::from_iter(row.schedules.iter().map(schedule)),
+        "lastDrill": row.last_drill,
+    })
+}
+
+fn cells(row: &Protection, now: Time) -> [Option<String>; 7] {
+    let schedule = |(key, impediment): &(Key, Option<&str>)| {
+        let impediment = impediment.map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("{}{impediment}", target::spelling(key))
+    };
+    let schedules: Vec<String> = row.schedules.iter().map(schedule).collect();
+    [
+        Some(row.pvc.namespace.to_string()),
+        Some(row.pvc.name.to_string()),
+        Some(<&str>::from(row.state).into()),
+        row.newest.as_ref().map(|(key, _)| key.name.to_string()),
+        row.newest.as_ref().and_then(|(_, time)| Some(output::age((*time)?, now))),
+        (!schedules.is_empty()).then(|| schedules.join(",")),
+        row.last_drill.as_ref().map(|drill| output::drill(drill, now)),
+    ]
+}

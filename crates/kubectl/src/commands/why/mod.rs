@@ -1,0 +1,146 @@
+//! `kubectl volumesnapshot why`, and `describe`, which adds the events.
+
+mod events;
+mod report;
+mod schedule;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use snapwarden_diagnose::{Diagnosis, explain};
+use snapwarden_model::selector::Selector;
+use snapwarden_model::{Key, Record};
+
+use self::events::Events;
+pub use self::report::{Fix, Waiting};
+use self::schedule::ScheduleReport;
+use crate::args::target::{self, Target};
+use crate::args::{selection, selector};
+use crate::cluster::api::{Api, Object};
+use crate::cluster::connection::Connection;
+use crate::cluster::inventory::Inventory;
+use crate::output::failures::Failures;
+use crate::output::{self, Output, terminal};
+
+/// The objects do not say when the last wait ended, so a controller gets this long to act before it is called absent.
+const RECHECK_DELAY: Duration = Duration::from_secs(2);
+
+/// Show what a snapshot, a group or a schedule waits for, and the command that would fix it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  kubectl volumesnapshot why monday
+  kubectl volumesnapshot why vgs/nightly -o json")]
+pub struct Why {
+    /// Snapshots, groups or schedules; vs/, vgs/ and snapsched/ say which, and vsc/ and vgsc/ name a content
+    #[arg(id = "name", value_name = "NAME", required = true, value_parser = Target::parse_any)]
+    targets: Vec<Target>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Show what `why` shows, and the events
+#[derive(Debug, clap::Args)]
+pub struct Describe {
+    /// Anything that `why` takes [default: all snapshots and groups in the namespace]
+    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse_any)]
+    targets: Vec<Target>,
+    /// Describe the snapshots and groups with these labels
+    #[arg(short = 'l', long, value_parser = selector::parse_for_matching, conflicts_with = "name")]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Why {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let asking = Asking { api: &connection.open().await?, connection, with_events: false };
+        asking.print(&self.targets, self.targets.len() == 1, &self.output).await
+    }
+}
+
+impl Describe {
+    pub async fn run(mut self, connection: &Connection) -> Result<()> {
+        let (api, is_one) = (&connection.open().await?, self.targets.len() == 1);
+        if self.targets.is_empty() {
+            let objects = selection::matching(api, self.selector.as_ref()).await?;
+            let keys = objects.iter().map(|object| object.record.key());
+            self.targets = keys.map(|key| Target { kind: Some(key.kind), name: key.name.clone() }).collect();
+        }
+        if self.targets.is_empty() {
+            output::note_none_found("snapshots", &api.namespace);
+        }
+        Asking { api, connection, with_events: true }.print(&self.targets, is_one, &self.output).await
+    }
+}
+
+struct Asking<'a> {
+    api: &'a Api,
+    connection: &'a Connection,
+    with_events: bool,
+}
+
+struct Answer {
+    key: Key,
+    text: String,
+    document: Value,
+    finds_no_controller: bool,
+}
+
+impl Asking<'_> {
+    /// The document is the answer itself if `is_one`, and otherwise has the answers under `items`.
+    async fn print(&self, targets: &[Target], is_one: bool, output: &Output) -> Result<()> {
+        let (mut failures, mut keys, mut documents) = (Failures::default(), Vec::new(), Vec::new());
+        let mut has_waited = false;
+        for target in targets {
+            let mut answer = self.answer(target).await;
+            if !has_waited && answer.as_ref().is_ok_and(|it| it.finds_no_controller) {
+                tokio::time::sleep(RECHECK_DELAY).await;
+                (answer, has_waited) = (self.answer(target).await, true);
+            }
+            let Some(answer) = failures.check(answer) else { continue };
+            match output.format {
+                Some(_) => documents.push(answer.document),
+                None => terminal::print(format_args!("{}{}", if keys.is_empty() { "" } else { "\n\n" }, answer.text))?,
+            }
+            keys.push(answer.key);
+        }
+        let document = if is_one { documents.pop() } else { Some(json!({"items": documents})) };
+        output.format.zip(document).map_or(Ok(()), |(format, document)| format.print(&document, &keys))?;
+        failures.into_result()
+    }
+
+    async fn answer(&self, target: &Target) -> Result<Answer> {
+        let object = target.find_among(self.api, &[target::SNAPSHOTS, target::SCHEDULES].concat()).await?;
+        let (mut text, mut document, finds_no_controller) = if let Record::Schedule(schedule) = &object.record {
+            let report = ScheduleReport::of(self.api, self.connection, schedule).await?;
+            (report.to_string(), json!(report), report.finds_no_operator())
+        } else {
+            let report = snapshot::investigate(self.api, self.connection, &object).await?;
+            (report.to_string(), json!(report), matches!(report.diagnosis, Diagnosis::NoController(_)))
+        };
+        if self.with_events {
+            let events = Events::of(self.api, &object.record).await;
+            text = format!("{text}\n\n{events}");
+            document["events"] = json!(events);
+        }
+        Ok(Answer { key: object.record.key().clone(), text, document, finds_no_controller })
+    }
+}
+
+/// What `object` waits for, to complete another command's error.
+pub async fn in_short(api: &Api, object: &Object) -> Option<String> {
+    let mut inventory = Inventory::new(api, api.namespace.clone());
+    let answer = inventory.answer(|visibility| explain(visibility, &object.record, None));
+    let (diagnosis, _) = tokio::time::timeout(RECHECK_DELAY, answer).await.ok()?.ok()?;
+    Some(terminal::shorten(&Waiting::of(&diagnosis)?.message, 2000))
+}
+
+/// The command that explains `key`.
+pub fn command(connection: &Connection, key: &Key) -> String {
+    let names = ["kubectl", "volumesnapshot", "why", &target::spelling(key), "-n", &key.namespace].map(String::from);
+    terminal::quote(names.into_iter().chain(connection.flags()))
+}

@@ -1,0 +1,97 @@
+//! `-o`, tables and ages, as kubectl prints them.
+
+pub mod columns;
+pub mod failures;
+pub mod progress;
+pub mod terminal;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+use snapwarden_model::drill::DrillResult;
+pub use snapwarden_model::text::table;
+use snapwarden_model::{Key, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Name,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Output {
+    /// Print for a program to read
+    #[arg(short = 'o', long = "output", id = "output", value_name = "FORMAT", overrides_with = "output")]
+    pub format: Option<Format>,
+}
+
+impl Format {
+    /// Prints `document`, which is about the objects `keys`.
+    pub fn print<'a>(self, document: &impl Serialize, keys: impl IntoIterator<Item = &'a Key>) -> Result<()> {
+        match self {
+            Format::Json => terminal::print(serde_json::to_string_pretty(document)?)?,
+            Format::Yaml => terminal::print(serde_saphyr::to_string(document)?.trim_end_matches('\n'))?,
+            Format::Name => keys.into_iter().try_for_each(|key| terminal::print(name(key)))?,
+        }
+        Ok(())
+    }
+
+    /// Prints one of a stream of documents.
+    pub fn print_one_of_many(self, document: &impl Serialize, key: &Key) -> Result<()> {
+        if self == Format::Yaml {
+            terminal::print("---")?;
+        }
+        self.print(document, [key])
+    }
+}
+
+/// Several objects as one document.
+pub fn list(items: Vec<Value>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// The manifest of the object `key`. An empty namespace is left out, and so is each field of `spec` that is null.
+pub fn manifest(key: &Key, version: &str, spec: Value) -> Value {
+    let metadata = json!({"name": key.name, "namespace": Some(&key.namespace).filter(|it| !it.is_empty())});
+    let api_version = key.kind.api_version(version);
+    without_nulls(json!({"apiVersion": api_version, "kind": key.kind.name(), "metadata": metadata, "spec": spec}))
+}
+
+/// `value` without the fields that are null, for a manifest that a user may save.
+pub fn without_nulls(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    fields.into_iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name, without_nulls(it))).collect()
+}
+
+/// An empty namespace stands for all.
+pub fn note_none_found(what: &str, namespace: &str) {
+    let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace} namespace") };
+    terminal::note(format_args!("No {what} found{place}."));
+}
+
+/// `passed 5m ago`.
+pub fn drill(result: &DrillResult, now: Time) -> String {
+    format!("{:?} {} ago", result.phase, age(result.time, now)).to_lowercase()
+}
+
+/// `volumesnapshot.snapshot.storage.k8s.io/NAME`.
+pub fn name(key: &Key) -> String {
+    let (kind, name) = (key.kind.name().to_lowercase(), terminal::clean(&key.name));
+    match key.kind.api_group() {
+        "" => format!("{kind}/{name}"),
+        group => format!("{kind}.{group}/{name}"),
+    }
+}
+
+pub fn age(since: Time, now: Time) -> String {
+    const MINUTE: i64 = 60;
+    const HOUR: i64 = 60 * MINUTE;
+    const DAY: i64 = 24 * HOUR;
+    match (now - since).num_seconds().max(0) {
+        seconds if seconds < 2 * MINUTE => format!("{seconds}s"),
+        seconds if seconds < 3 * HOUR => format!("{}m", seconds / MINUTE),
+        seconds if seconds < 2 * DAY => format!("{}h", seconds / HOUR),
+        seconds => format!("{}d", seconds / DAY),
+    }
+}

@@ -1,0 +1,89 @@
+//! The finalizers, annotations and labels that do not differ by family. Those that do are in [`super::family`].
+
+/// Keeps a VolumeSnapshot until its content is gone, when the policy is `Delete`.
+pub const BOUND_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection";
+/// Keeps a member until its group is gone.
+pub const MEMBER_FINALIZER: &str = "snapshot.storage.kubernetes.io/volumesnapshot-in-group-protection";
+/// Keeps a PVC until its snapshot is ready.
+pub const PVC_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+/// external-provisioner's finalizer on a VolumeSnapshot that it is restoring. We never remove it.
+pub const PROVISIONER_FINALIZER: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
+
+/// Label on a content: the node whose sidecar serves it.
+pub const NODE_LABEL: &str = "snapshot.storage.kubernetes.io/managed-by";
+/// On a member's content: the handle of the group that it was created with.
+pub const MEMBER_OF: &str = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle";
+/// On a content: `true` lets it be restored into another volume mode.
+pub const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
+/// On a PVC: the scheduler has picked a node for its first consumer.
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// On a PVC, under its present and its beta name: the driver whose external-provisioner is to make its volume.
+pub const STORAGE_PROVISIONER: [&str; 2] =
+    ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
+/// On a PV with an in-tree source: the CSI driver that serves it.
+pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+/// On a PV: the binder, and not a provisioner or a user, has chosen its PVC.
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// On an in-tree Azure File PV: the resource group of its storage account.
+pub const AZURE_FILE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
+/// On an in-tree GCE PV: the project that its disk is in, which Kubernetes does not record.
+pub const GCE_PROJECT: &str = "snapwarden.io/gce-project";
+
+/// Class parameters under this prefix are for us, never for the driver.
+pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
+
+/// On a content: the create call as it was sent, so that it can be replayed.
+pub const CREATE_REQUEST: &str = "snapwarden.io/create-request";
+/// On a content that has never been ready: when we made it.
+pub const CREATED_AT: &str = "snapwarden.io/created-at";
+/// On a content: the driver's own spelling of its handle, where that differs from the one in its status.
+pub const DRIVER_HANDLE: &str = "snapwarden.io/driver-handle";
+/// On a content: how many create calls the driver has refused in a row, when there is a limit.
+pub const REFUSALS: &str = "snapwarden.io/refusals";
+/// On a content: the limit of refusals was reached. Holds the last one.
+pub const GAVE_UP: &str = "snapwarden.io/gave-up";
+/// On a snapshot: start again after giving up. Removed once it has been acted on.
+pub const RETRY: &str = "snapwarden.io/retry";
+/// On a terminating content: `true` has its finalizer removed without a call to the driver.
+pub const ABANDON: &str = "snapwarden.io/abandon";
+/// On a snapshot and its content: the source record, which describes the PVC when the snapshot was taken.
+pub const SOURCE: &str = "snapwarden.io/source";
+/// On a snapshot taken with `--before` or `--after`: a random id, by which the plugin finds it after a lost response.
+pub const REQUEST_ID: &str = "snapwarden.io/request-id";
+/// On an imported content: the status of the content that it was copied from.
+pub const ORIGINAL_STATUS: &str = "snapwarden.io/original-status";
+/// Label on the snapshot and the content through which a PVC is cloned: the uid of the original snapshot.
+pub const COPY_OF: &str = "snapwarden.io/copy-of";
+/// On a restored PVC: the uid of its snapshot, since a snapshot's name can be used again for other data.
+pub const RESTORED_FROM: &str = "snapwarden.io/restored-from";
+/// On our trimmed copy of a large PVC, never on the API server's: annotations were left out of it.
+pub const TRUNCATED: &str = "snapwarden.io/truncated";
+/// On a PV that a rollback moves to another PVC: its [swap record](super::swap).
+pub const SWAP: &str = "snapwarden.io/swap";
+/// The uid of a rollback: a label on its temporary PVCs, and an annotation on a PVC that it is about to delete.
+pub const ROLLBACK: &str = "snapwarden.io/rollback";
+/// On a rollback that has replaced its PVCs, so that a copy of it does nothing.
+pub const CARRIED_OUT: &str = "snapwarden.io/carried-out";
+/// Keeps a rollback until its swap is finished or undone.
+pub const ROLLBACK_FINALIZER: &str = "snapwarden.io/rollback-protection";
+/// On a snapshot: any new value asks for a restore drill. On a class: `true` asks for one of each new snapshot.
+pub const DRILL: &str = "snapwarden.io/drill";
+/// On a StorageClass: the name of the StorageClass with which to drill the snapshots of its PVCs.
+pub const DRILL_WITH: &str = "snapwarden.io/drill-with";
+/// On a snapshot: how the last drill went.
+pub const DRILL_RESULT: &str = "snapwarden.io/drill-result";
+/// On a content: the last drill, and the scratch volume that it may have made.
+pub const DRILL_STATE: &str = "snapwarden.io/drill-state";
+
+/// Label on a snapshot: the SnapshotSchedule whose retention covers it.
+pub const SCHEDULE: &str = "snapwarden.io/schedule";
+/// Label on a snapshot: the ClusterSnapshotSchedule whose retention covers it.
+pub const CLUSTER_SCHEDULE: &str = "snapwarden.io/cluster-schedule";
+/// On a snapshot: the time of the run that it belongs to, in RFC 3339.
+pub const SCHEDULED_FOR: &str = "snapwarden.io/scheduled-for";
+/// On a scheduled snapshot: the uid of its PVC, which tells that PVC from a later one of the same name.
+pub const PVC_UID: &str = "snapwarden.io/pvc-uid";
+/// Label or annotation on a snapshot: `true` keeps a schedule from deleting it.
+pub const KEEP: &str = "snapwarden.io/keep";
+/// On a schedule: any new value starts a run.
+pub const RUN: &str = "snapwarden.io/run";

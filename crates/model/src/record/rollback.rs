@@ -1,0 +1,65 @@
+//! A SnapshotRollback.
+
+use super::{DecodeError, Meta, Object, given};
+use crate::swap::RollbackRef;
+use crate::wire::rollback::{Phase, Spec, Status};
+use crate::{Family, IndexKey, Key, Kind, Str, keys};
+
+#[derive(Clone, Debug)]
+pub struct Rollback {
+    pub meta: Meta,
+    pub source: Source,
+    pub timeout: Option<Str>,
+    /// Tenants may be able to write this, so it can make a rollback do less, but never decides where a PV goes.
+    pub status: Status,
+    /// Whether it, or the object that it is a copy of, has been carried out.
+    pub is_carried_out: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// `pvc` is the PVC to roll back, if the user has named one.
+    Snapshot {
+        snapshot: Key,
+        pvc: Option<Key>,
+    },
+    Group(Key),
+    Pvc {
+        from: Key,
+        to: Key,
+    },
+}
+
+impl Rollback {
+    pub fn reference(&self) -> RollbackRef {
+        let Meta { key, uid, created, .. } = &self.meta;
+        let (namespace, name) = (key.namespace.clone(), key.name.clone());
+        RollbackRef { namespace, name, uid: uid.clone(), created: created.unwrap_or_default() }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status.phase, Some(Phase::Succeeded | Phase::Failed))
+    }
+
+    pub(super) fn index_keys(&self) -> Vec<IndexKey> {
+        let claims = self.status.claims.iter().filter(|_| self.status.outcome.is_none() && !self.has_ended());
+        claims.map(|it| IndexKey::RollingBack(Key::pvc(self.meta.key.namespace.clone(), it.name.clone()))).collect()
+    }
+
+    pub(super) fn decode(json: &str) -> Result<Rollback, DecodeError> {
+        let Object::<Spec, Status> { mut metadata, spec, status } = serde_json::from_str(json)?;
+        let meta = metadata.reduce(Kind::Rollback)?;
+        let namespace = || meta.key.namespace.clone();
+        let pvc = given(spec.claim_name).map(|name| Key::pvc(namespace(), name));
+        let source = match (spec.volume_snapshot_name, spec.volume_group_snapshot_name, spec.from_claim, pvc) {
+            (Some(name), None, None, pvc) => {
+                Source::Snapshot { snapshot: Key::snapshot(Family::Single, namespace(), name), pvc }
+            }
+            (None, Some(name), None, None) => Source::Group(Key::snapshot(Family::Group, namespace(), name)),
+            (None, None, Some(name), Some(to)) => Source::Pvc { from: Key::pvc(namespace(), name), to },
+            _ => return Err(DecodeError::Source),
+        };
+        let is_carried_out = metadata.has(keys::CARRIED_OUT);
+        Ok(Rollback { meta, source, timeout: spec.timeout, status: status.unwrap_or_default(), is_carried_out })
+    }
+}

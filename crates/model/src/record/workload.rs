@@ -1,0 +1,149 @@
+//! Pods, StatefulSets and Events. Nothing watches them: a rollback lists them when it needs them.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use super::{DecodeError, Meta, Object, RawMeta};
+use crate::{Kind, Str};
+
+/// The most characters that are kept of an Event's message.
+const MAX_MESSAGE_CHARS: usize = 1024;
+/// The metadata that is read of a pod.
+const METADATA: [&str; 6] = ["namespace", "name", "uid", "resourceVersion", "labels", "ownerReferences"];
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub meta: Meta,
+    /// The names of the PVCs that it uses, those of its ephemeral volumes included.
+    pub claims: Box<[Str]>,
+    /// The kind and name of the workload that controls it. For a Deployment's pod, that is the Deployment.
+    pub workload: Option<(Str, Str)>,
+    pub has_finished: bool,
+}
+
+#[derive(Deserialize)]
+struct PodSpec {
+    volumes: Option<Vec<PodVolume>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodVolume {
+    name: Str,
+    persistent_volume_claim: Option<PvcSource>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PvcSource {
+    claim_name: Str,
+}
+
+#[derive(Deserialize)]
+struct PodStatus {
+    phase: Option<Str>,
+}
+
+impl Pod {
+    /// Drops what its record does not need, which is most of a pod, so that a list of thousands stays small.
+    pub fn trim(json: String) -> String {
+        let Ok(mut pod) = serde_json::from_str::<Map<String, Value>>(&json) else { return json };
+        for (part, kept) in [("metadata", &METADATA[..]), ("spec", &["volumes"]), ("status", &["phase"])] {
+            if let Some(Value::Object(fields)) = pod.get_mut(part) {
+                fields.retain(|field, _| kept.contains(&field.as_str()));
+            }
+        }
+        Value::from(pod).to_string()
+    }
+
+    pub(super) fn decode(json: &str) -> Result<Pod, DecodeError> {
+        let Object::<PodSpec, PodStatus> { mut metadata, spec, status } = serde_json::from_str(json)?;
+        let meta = metadata.reduce(Kind::Pod)?;
+        let claims = spec.volumes.into_iter().flatten().filter_map(|volume| match volume.persistent_volume_claim {
+            Some(source) => Some(source.claim_name),
+            None => volume.ephemeral.map(|_| format!("{}-{}", meta.key.name, volume.name).into()),
+        });
+        Ok(Pod {
+            claims: claims.collect(),
+            workload: workload(&mut metadata),
+            has_finished: matches!(status.and_then(|it| it.phase).as_deref(), Some("Succeeded" | "Failed")),
+            meta,
+        })
+    }
+}
+
+/// A Deployment names each of its ReplicaSets after itself and the label `pod-template-hash`.
+fn workload(pod: &mut RawMeta) -> Option<(Str, Str)> {
+    let owners = pod.owner_references.take()?.into_iter().filter_map(|it| serde_json::from_value(it).ok());
+    let OwnerReference { kind, name, .. } =
+        owners.into_iter().find(|it: &OwnerReference| it.controller == Some(true))?;
+    let hash = pod.label("pod-template-hash").filter(|_| kind == "ReplicaSet");
+    match hash.and_then(|hash| name.strip_suffix(&format!("-{hash}"))) {
+        Some(deployment) => Some(("Deployment".into(), deployment.into())),
+        None => Some((kind.into(), name.into())),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct StatefulSet {
+    pub meta: Meta,
+    /// Whether scaling it down deletes its PVCs.
+    pub deletes_when_scaled: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StatefulSetSpec {
+    persistent_volume_claim_retention_policy: Option<RetentionPolicy>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RetentionPolicy {
+    when_scaled: Option<Str>,
+}
+
+impl StatefulSet {
+    pub(super) fn decode(json: &str) -> Result<StatefulSet, DecodeError> {
+        let Object::<StatefulSetSpec, IgnoredAny> { mut metadata, spec, .. } = serde_json::from_str(json)?;
+        let when_scaled = spec.persistent_volume_claim_retention_policy.and_then(|policy| policy.when_scaled);
+        let deletes_when_scaled = when_scaled.as_deref() == Some("Delete");
+        Ok(StatefulSet { meta: metadata.reduce(Kind::StatefulSet)?, deletes_when_scaled })
+    }
+}
+
+/// A core/v1 Event that someone else has raised.
+#[derive(Clone, Debug)]
+pub struct CoreEvent {
+    pub meta: Meta,
+    /// The uid of the object that it is about.
+    pub about: Option<Str>,
+    pub reason: Str,
+    pub message: Str,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawEvent {
+    metadata: RawMeta,
+    involved_object: InvolvedObject,
+    reason: Option<Str>,
+    message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct InvolvedObject {
+    uid: Option<Str>,
+}
+
+impl CoreEvent {
+    pub(super) fn decode(json: &str) -> Result<CoreEvent, DecodeError> {
+        let RawEvent { mut metadata, involved_object, reason, message } = serde_json::from_str(json)?;
+        let message: String = message.unwrap_or_default().chars().take(MAX_MESSAGE_CHARS).collect();
+        let (meta, reason) = (metadata.reduce(Kind::Event)?, reason.unwrap_or_default());
+        Ok(CoreEvent { meta, about: involved_object.uid, reason, message: message.into() })
+    }
+}

@@ -1,0 +1,99 @@
+//! SnapshotRollback. The doc comments become the descriptions in the CRD.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Str;
+
+const NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
+
+/// Puts a snapshot's data under the name of a PersistentVolumeClaim, and keeps the old volume under another name.
+#[derive(JsonSchema)]
+pub struct SnapshotRollback {
+    /// What to roll back. It cannot be changed.
+    pub spec: Spec,
+    /// How far the rollback has come.
+    pub status: Option<Status>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules()))]
+pub struct Spec {
+    /// The VolumeSnapshot whose data the PersistentVolumeClaim gets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern(NAME))]
+    pub volume_snapshot_name: Option<Str>,
+    /// A VolumeGroupSnapshot. The PersistentVolumeClaim of each member gets that member's data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern(NAME))]
+    pub volume_group_snapshot_name: Option<Str>,
+    /// A PersistentVolumeClaim whose volume moves to claimName. This undoes an earlier rollback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern(NAME))]
+    pub from_claim: Option<Str>,
+    /// The PersistentVolumeClaim to roll back. The default is the one that the snapshot was taken of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern(NAME))]
+    pub claim_name: Option<Str>,
+    /// How long after its creation the rollback fails, unless it has begun to replace a PersistentVolumeClaim.
+    /// A duration such as 90s or 2h30m. The default is 1h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(DURATION))]
+    pub timeout: Option<Str>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// Running, Succeeded or Failed.
+    #[schemars(with = "Option<String>")]
+    pub phase: Option<Phase>,
+    /// What the rollback waits for, or how it has ended.
+    pub message: Option<Str>,
+    /// The phase that the rollback will have once the operator has tidied up.
+    #[schemars(with = "Option<String>")]
+    pub outcome: Option<Phase>,
+    /// The PersistentVolumeClaims that are rolled back.
+    #[serde(default)]
+    #[serde(rename = "claims")]
+    pub claims: Vec<ClaimStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Phase {
+    Succeeded,
+    Failed,
+    /// Any other text counts as this, so that no edit of the status makes a rollback unreadable.
+    #[serde(other)]
+    Running,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct ClaimStatus {
+    /// The name of the PersistentVolumeClaim.
+    pub name: Str,
+    /// The PersistentVolumeClaim that has the volume which this one had before, if it had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Str>,
+    /// Only if another volume has taken the name: the PersistentVolumeClaim that has the restored volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Str>,
+}
+
+fn rules() -> Value {
+    json!([
+        {"rule": "self == oldSelf", "message": "spec is immutable"},
+        {
+            "rule": "[has(self.volumeSnapshotName), has(self.volumeGroupSnapshotName), has(self.fromClaim)].exists_one(it, it)",
+            "message": "exactly one of volumeSnapshotName, volumeGroupSnapshotName and fromClaim must be set",
+        },
+        {"rule": "!has(self.fromClaim) || has(self.claimName)", "message": "fromClaim needs claimName"},
+        {
+            "rule": "!has(self.volumeGroupSnapshotName) || !has(self.claimName)",
+            "message": "a group takes no claimName: each member goes to the claim that it was taken of",
+        },
+    ])
+}

@@ -1,0 +1,68 @@
+//! Keeps a restored volume in the zone, or on the node, of the volume that it replaces.
+//!
+//! external-provisioner prefers the topology of the node in a PVC's `selected-node` annotation, whatever the binding
+//! mode. With `WaitForFirstConsumer` it does nothing until there is one.
+
+use snapwarden_model::selector::{Requirement, Selector, Test};
+use snapwarden_model::{Kind, Node, Parameters, Pv, StorageClass, Str, keys};
+
+use super::failure::{Checked, RollbackFailure};
+use super::targets::{Origin, Target, content_of};
+use crate::types::{Flow, Selection, View};
+
+/// The node to restore for, if the restore needs one.
+pub(super) fn select_node(view: &View, target: &Target, class: &StorageClass) -> Checked<Option<Str>> {
+    let affinity = affinity(view, target)?;
+    if affinity.is_empty() && !class.waits_for_consumer {
+        return Ok(None);
+    }
+    let current = target.current.map(|pvc| view.whole_pvc(pvc)).transpose()?;
+    let earlier = current.and_then(|pvc| pvc["metadata"]["annotations"][keys::SELECTED_NODE].as_str()).map(Str::from);
+    let nodes = nodes(view, &affinity)?;
+    let mut names = nodes.iter().map(|node| node.meta.key.name.clone());
+    let node = names.clone().find(|name| Some(name) == earlier.as_ref()).or_else(|| names.next());
+    match node {
+        None if class.waits_for_consumer => {
+            Ok(Some(earlier.ok_or_else(|| RollbackFailure::NoNode(target.key.clone()))?))
+        }
+        node => Ok(node),
+    }
+}
+
+/// A driver may overrule the preference, and then a pod could not reach this volume together with its others.
+pub(super) fn ensure_same_place(view: &View, target: &Target, restored: &Pv) -> Checked {
+    let Some(old) = target.volume.filter(|old| !old.affinity.is_empty()) else { return Ok(()) };
+    if restored.affinity.is_empty() || restored.affinity.iter().any(|term| old.affinity.contains(term)) {
+        return Ok(());
+    }
+    let reaches_it = |node: &&Node| restored.affinity.iter().any(|term| term.matches(&node.labels));
+    match nodes(view, &old.affinity)?.iter().any(reaches_it) {
+        true => Ok(()),
+        false => Err(RollbackFailure::Elsewhere(target.key.clone()).into()),
+    }
+}
+
+/// That of the old PV or, if it is gone, the topology that the snapshot's content records.
+fn affinity(view: &View, target: &Target) -> Flow<Vec<Selector>> {
+    let snapshot = match (target.volume, target.origin) {
+        (Some(pv), _) => return Ok(pv.affinity.to_vec()),
+        (None, Origin::Pvc(_)) => return Ok(Vec::new()),
+        (None, Origin::Snapshot(snapshot)) => snapshot,
+    };
+    let volume = content_of(view, snapshot)?.and_then(|content| content.source_record.as_ref()?.read()?.volume);
+    let exactly =
+        |(label, value): (String, String)| Requirement { label: label.into(), test: Test::In(vec![value.into()]) };
+    let term = |segments: Parameters| Selector(segments.into_iter().map(exactly).collect());
+    Ok(volume.into_iter().flat_map(|volume| volume.topology).map(term).collect())
+}
+
+/// The nodes that match any term of `affinity`, or all nodes if it has none.
+fn nodes<'a>(view: &View<'a>, affinity: &[Selector]) -> Flow<Vec<&'a Node>> {
+    let anywhere = [Selector::default()];
+    let mut matching = Vec::new();
+    for term in if affinity.is_empty() { &anywhere } else { affinity } {
+        let listed: Vec<&Node> = view.list(Selection { labels: term.query(), ..Selection::all(Kind::Node, "") })?;
+        matching.extend(listed.into_iter().filter(|node| term.matches(&node.labels)));
+    }
+    Ok(matching)
+}

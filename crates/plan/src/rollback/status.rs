@@ -1,0 +1,86 @@
+//! What a SnapshotRollback shows.
+//!
+//! The outcome is recorded before the swap records are removed, since nothing else would say after a crash that the
+//! rollback is over. The phase follows once all is tidied up, so a user who sees it can rely on every PV and PVC.
+
+use serde_json::json;
+use snapwarden_model::record::Rollback;
+use snapwarden_model::wire::rollback::{ClaimStatus, Phase};
+use snapwarden_model::{Str, keys};
+
+use super::failure::RollbackFailure;
+use super::targets::Target;
+use crate::types::{Event, Flow, Patch, Step, View, first, some_of};
+
+/// How the message of a rollback that has failed with every PVC as it was ends.
+const UNCHANGED: &str = "Nothing was changed";
+
+/// Adds the finalizer, and lists the PVCs, so that other rollbacks leave them alone.
+pub(super) fn admit(rollback: &Rollback, targets: &[Target]) -> Flow {
+    first(Patch::of(&rollback.meta).add_finalizer(keys::ROLLBACK_FINALIZER).to("add the finalizer"))?;
+    if !rollback.status.claims.is_empty() {
+        return Ok(());
+    }
+    let claims: Vec<_> = targets.iter().map(|target| json!({"name": target.key.name})).collect();
+    let patch = Patch::of(&rollback.meta).status("phase", json!(Phase::Running)).status("claims", claims);
+    first(patch.to("start the rollback"))
+}
+
+pub(super) fn record_failure(rollback: &Rollback, failure: &RollbackFailure) -> Flow {
+    let patch = Patch::of(&rollback.meta).status("message", format!("{failure}. {UNCHANGED}"));
+    first(patch.status("outcome", json!(Phase::Failed)).to("record the failure"))
+}
+
+/// A failure that was recorded just as the rollback passed the point of no return is replaced.
+pub(super) fn has_recorded_swap(rollback: &Rollback) -> bool {
+    let status = &rollback.status;
+    status.outcome == Some(Phase::Succeeded) || status.claims.iter().any(|pvc| pvc.restored.is_some())
+}
+
+pub(super) fn record_swap(rollback: &Rollback, claims: &[ClaimStatus]) -> Flow {
+    let describe = |ClaimStatus { name, previous, restored }: &ClaimStatus| match (restored, previous) {
+        (Some(restored), _) => format!(
+            "a PVC with another volume has taken the name {name}, so the restored volume is kept as {restored}: \
+             run `kubectl volumesnapshot rollback -n {} --from-claim {restored} --to {name}`",
+            rollback.meta.key.namespace
+        ),
+        (None, Some(previous)) => format!("{name} is rolled back and its previous volume is kept as {previous}"),
+        (None, None) => format!("{name} is restored"),
+    };
+    let (displaced, done): (Vec<_>, Vec<_>) = claims.iter().partition(|pvc| pvc.restored.is_some());
+    let outcome = if displaced.is_empty() { Phase::Succeeded } else { Phase::Failed };
+    let message = some_of(&displaced.into_iter().chain(done).map(describe).collect::<Vec<_>>());
+    let patch = Patch::of(&rollback.meta).status("claims", json!(claims)).status("message", message);
+    first(patch.status("outcome", json!(outcome)).to("record the swap"))
+}
+
+/// Shows the outcome as the phase, and lets the object go.
+pub(super) fn end(rollback: &Rollback) -> Flow {
+    let Rollback { meta, status, .. } = rollback;
+    if let Some(outcome) = status.outcome.filter(|outcome| status.phase != Some(*outcome)) {
+        let message = status.message.as_deref().unwrap_or_default();
+        let event = match outcome {
+            Phase::Succeeded => Event::normal(meta, Event::ROLLBACK_SUCCEEDED, message),
+            Phase::Running | Phase::Failed => Event::warning(meta, Event::ROLLBACK_FAILED, message),
+        };
+        let write = Patch::of(meta).status("phase", json!(outcome)).to("end the rollback");
+        first(write.map(|write| write.with_events([event])))?;
+    }
+    // A backup tool restores objects without their status, and must not set off the rollback again.
+    let needs_mark = has_recorded_swap(rollback) && !rollback.is_carried_out && !meta.is_terminating();
+    let patch = Patch::of(meta).when(needs_mark, |it| it.annotate(keys::CARRIED_OUT, "true"));
+    first(patch.remove_finalizer(keys::ROLLBACK_FINALIZER).to("remove the finalizer"))
+}
+
+/// Puts a wait that has lasted, or a request that the API server refuses, into the message.
+pub(super) fn show(view: &View, rollback: &Rollback, step: Step) -> Step {
+    let text: Option<Str> = match &step {
+        Step::Wait(wait) if view.is_overdue(wait) => Some(wait.message().into()),
+        Step::Wait(_) => None,
+        _ => view.memo().refusal.clone(),
+    };
+    let is_news = |text: &Str| rollback.status.message.as_ref() != Some(text);
+    let text = text.filter(is_news).filter(|_| rollback.status.outcome.is_none() && !rollback.has_ended());
+    let patch = Patch::of(&rollback.meta).with(text, |it, text| it.status("message", &*text));
+    patch.to("show what the rollback waits for").map_or(step, Step::from)
+}

@@ -1,0 +1,84 @@
+//! When a schedule is due: a CronJob's `schedule` and `timeZone`.
+
+use chrono::TimeDelta;
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::tz::TimeZone;
+use snapwarden_model::Time;
+
+use super::duration::{self, from_zoned, to_zoned};
+
+#[derive(Clone, Debug)]
+pub struct Timetable {
+    times: Times,
+    pub zone: TimeZone,
+}
+
+#[derive(Clone, Debug)]
+enum Times {
+    Cron(Box<Cron>),
+    /// `@every`: each multiple of this many seconds since 1970, so that the runs do not drift.
+    Every(i64),
+}
+
+/// An IANA time zone. The database is compiled in, because the image has no files.
+pub fn time_zone(name: Option<&str>) -> Result<TimeZone, String> {
+    match name.map(str::trim) {
+        None | Some("") => Ok(TimeZone::UTC),
+        Some(name) => (TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()))
+            .ok_or("expected the name of an IANA time zone, such as Europe/Berlin".into()),
+    }
+}
+
+impl Timetable {
+    /// The error says what was expected.
+    pub fn parse(schedule: &str, zone: TimeZone) -> Result<Timetable, String> {
+        let schedule = schedule.trim().to_ascii_lowercase();
+        let times = match schedule.strip_prefix("@every").map(duration::fixed).transpose()? {
+            Some(interval) if interval < TimeDelta::seconds(1) => return Err("expected at least one second".into()),
+            Some(interval) => Times::Every(interval.num_seconds()),
+            None if schedule.contains("tz=") => return Err("the time zone belongs in timeZone".into()),
+            None => Times::Cron(Box::new(cron(&schedule)?)),
+        };
+        let timetable = Timetable { times, zone };
+        timetable.next_after(Time::UNIX_EPOCH).ok_or("no day of the calendar matches it")?;
+        Ok(timetable)
+    }
+
+    /// The runs after `time`, in order.
+    pub fn runs_after(&self, time: Time) -> impl Iterator<Item = Time> {
+        std::iter::successors(self.next_after(time), |time| self.next_after(*time))
+    }
+
+    pub fn next_after(&self, time: Time) -> Option<Time> {
+        match &self.times {
+            Times::Cron(cron) => from_zoned(&cron.find_next_occurrence(&to_zoned(time, &self.zone)?, false).ok()?),
+            Times::Every(seconds) => self.latest(time)?.checked_add_signed(TimeDelta::try_seconds(*seconds)?),
+        }
+    }
+
+    /// The latest run at or before `time`. It searches backwards, so years of missed runs cost nothing.
+    pub fn latest(&self, time: Time) -> Option<Time> {
+        match &self.times {
+            Times::Cron(cron) => from_zoned(&cron.find_previous_occurrence(&to_zoned(time, &self.zone)?, true).ok()?),
+            Times::Every(seconds) => Time::from_timestamp(time.timestamp() - time.timestamp().rem_euclid(*seconds), 0),
+        }
+    }
+}
+
+fn cron(schedule: &str) -> Result<Cron, String> {
+    // A day must match both day fields if one of them is a wildcard, and otherwise either. To a CronJob, `?`, `*/1`
+    // and a list with a wildcard in it are wildcards too.
+    let is_wildcard = |field: &str| field.split(',').any(|item| matches!(item, "*" | "?" | "*/1" | "?/1"));
+    let fields = schedule.split_whitespace().map(|field| if is_wildcard(field) { "*" } else { field });
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        // This allows `5/15`, as a CronJob does.
+        .sloppy_ranges(true)
+        // When daylight saving skips or repeats a time that is spelt out, it runs once.
+        .fixed_time_rule(FixedTimeRule::NoWildcard)
+        .build();
+    let parsed = parser.parse(&Vec::from_iter(fields).join(" "));
+    parsed.map_err(|error| format!("expected five fields such as \"30 2 * * *\", or a macro such as @daily ({error})"))
+}

@@ -1,0 +1,199 @@
+//! A step says what to do next. It is plain data, which the engine carries out.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use snapwarden_model::call::{Call, SecretRef};
+use snapwarden_model::{Family, Key, Kind, Meta, Str, Time};
+
+use super::wait::Wait;
+
+/// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
+/// enough that the largest group needs only a few plans.
+pub const MAX_REQUESTS: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Writes that do not depend on each other.
+    Write(Vec<Write>),
+    /// Read these objects from the API server, because the cache may be too old to act on.
+    Get(Vec<Key>),
+    /// Ask the API server for a list, because the cache may lack some of these objects or does not watch their kind.
+    List(Selection),
+    ReadSecret(SecretRef),
+    Call(Box<CallRequest>),
+    Wait(Wait),
+    /// Like `Wait`, or like `Done` if there is no wait, but the plan may differ from this time on. Rules do not return
+    /// this step: they ask `View::is_before`, and [`crate::next`] adds the earliest time that they asked about.
+    WaitUntil(Time, Option<Box<Wait>>),
+    Done,
+}
+
+/// `Ok` goes on to the next rule; `Err` is the step that comes first.
+pub type Flow<T = ()> = Result<T, Step>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    pub kind: Kind,
+    /// Empty for a kind that has none.
+    pub namespace: Str,
+    /// In the API server's syntax.
+    pub labels: String,
+    /// A field selector, likewise.
+    pub fields: &'static str,
+}
+
+impl Selection {
+    pub fn all(kind: Kind, namespace: &str) -> Selection {
+        Selection { kind, namespace: namespace.into(), labels: String::new(), fields: "" }
+    }
+}
+
+/// A CSI call, with what it needs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallRequest {
+    pub call: Call,
+    pub secret: Option<SecretRef>,
+    /// The volumes on which no other call may run meanwhile. A drill has none.
+    pub volumes: Vec<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub key: Key,
+    /// The uid that the object must have; `None` for a create.
+    pub uid: Option<Str>,
+    pub action: Action,
+    pub body: Value,
+    /// The reason for the write, as a phrase that can follow the word "to" in a message.
+    pub purpose: &'static str,
+    /// The events to raise once the write has succeeded.
+    pub events: Vec<Event>,
+    /// The change to make to the memo once the write has succeeded.
+    pub memo_update: Option<MemoUpdate>,
+    /// Present for an independent write: if it fails, it backs off alone and the rest of its step goes on. These
+    /// objects are read from the API server just before it is sent, and it is dropped if one of them has changed.
+    pub preconditions: Option<Preconditions>,
+}
+
+/// Objects that justify a write, each with the version that the plan saw, or `None` if it saw no such object.
+pub type Preconditions = Arc<[(Key, Option<u64>)]>;
+
+/// All but `Create` carry the uid and resourceVersion that they were planned on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Create,
+    /// A JSON merge patch.
+    Patch,
+    PatchStatus,
+    Replace,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MemoUpdate {
+    /// The content has the `being-created` annotation, so this process may send the create call.
+    MarkedBeingCreated(Attempt),
+    /// The driver's last reply is stored in the API server.
+    ReplyRecorded,
+    /// This error of ours is in the status.
+    ErrorWritten(Str),
+    /// This error has been replaced by what this version of the content says.
+    ErrorReplaced(Str, u64),
+    /// The PVC has its finalizer back, for this resourceVersion of the content.
+    PvcFinalizerAdded(u64),
+    /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
+    DrillStarted,
+    /// A schedule has started a run, so what came of the writes of the last one is of no more use.
+    RunStarted,
+    /// A schedule has written its list of PVCs that are behind, at this time.
+    ListedBehind(Time),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub number: u32,
+    /// Whether every earlier attempt was known to have made nothing.
+    pub alone: bool,
+    pub sent: bool,
+}
+
+impl Attempt {
+    /// The attempt after number `last`.
+    pub(crate) fn after(last: u32, unsettled: bool) -> Attempt {
+        Attempt { number: last.wrapping_add(1), alone: !unsettled, sent: false }
+    }
+}
+
+/// A Kubernetes event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub about: Key,
+    pub uid: Str,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Event {
+    pub const UNSETTLED: &str = "DeletionUnsettled";
+    pub const DRILL_PASSED: &str = "RestoreDrillPassed";
+    pub const DRILL_FAILED: &str = "RestoreDrillFailed";
+    pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
+    pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
+    pub const ROLLBACK_SUCCEEDED: &str = "RollbackSucceeded";
+    pub const ROLLBACK_FAILED: &str = "RollbackFailed";
+
+    /// Whether this event is the last trace of something that may be left on the storage. Such an event is raised when
+    /// its write is sent, because after a lost response or a crash no object is left to raise it again.
+    pub fn names_a_leftover(&self) -> bool {
+        [Event::UNSETTLED, Event::SCRATCH_LEFT].contains(&&*self.reason)
+    }
+
+    /// `reason` is the reason for a VolumeSnapshot. For a group, `Snapshot` in it becomes `GroupSnapshot`, except in
+    /// `SnapshotDeletePending`.
+    pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
+        let reason = match about.key.kind.family() {
+            Some(Family::Group) if reason != "SnapshotDeletePending" => reason.replacen("Snapshot", "GroupSnapshot", 1),
+            _ => reason.into(),
+        };
+        Event { about: about.key.clone(), uid: about.uid.clone(), warning: false, reason, message: message.into() }
+    }
+
+    pub fn warning(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
+        Event { warning: true, ..Event::normal(about, reason, message) }
+    }
+}
+
+impl Write {
+    pub(crate) fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Write {
+        self.events.extend(events);
+        self
+    }
+
+    pub(crate) fn independent(self, preconditions: Preconditions) -> Write {
+        Write { preconditions: Some(preconditions), ..self }
+    }
+
+    pub(crate) fn with_memo_update(self, memo_update: MemoUpdate) -> Write {
+        Write { memo_update: Some(memo_update), ..self }
+    }
+}
+
+/// Makes these writes first, if there are any.
+pub(crate) fn first(writes: impl IntoIterator<Item = Write>) -> Flow {
+    let writes: Vec<Write> = writes.into_iter().take(MAX_REQUESTS).collect();
+    if writes.is_empty() { Ok(()) } else { Err(Step::Write(writes)) }
+}
+
+impl From<Write> for Step {
+    fn from(write: Write) -> Step {
+        Step::Write(vec![write])
+    }
+}
+
+impl From<Wait> for Step {
+    fn from(wait: Wait) -> Step {
+        Step::Wait(wait)
+    }
+}

@@ -1,0 +1,46 @@
+//! The watches and the cache, without any work. A replica keeps them up to date while it waits for the Lease, so that it
+//! need not list anything when it takes over.
+
+use kube::Client;
+use snapwarden_client::outages::Outages;
+use snapwarden_client::watch::{WatchMessage, Watcher};
+use snapwarden_engine::{Config, Machine, Metrics};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::runner::watches;
+
+/// How many watch events may wait for the machine. A full channel holds the watches back.
+pub(super) const REPORTS: usize = 256;
+
+pub struct Standby {
+    pub(super) machine: Machine,
+    pub(super) reports: mpsc::Receiver<WatchMessage>,
+    /// The watches end when this is dropped.
+    pub(super) watches: JoinSet<()>,
+}
+
+impl Standby {
+    pub fn start(client: Client, config: Config, metrics: Metrics, outages: Outages) -> Standby {
+        let (sender, reports) = mpsc::channel(REPORTS);
+        let (kinds, watches) = watches::start(&Watcher::new(client, sender, outages), &config);
+        Standby { machine: Machine::new(config, kinds, metrics), reports, watches }
+    }
+
+    /// Keeps the cache up to date until `event` completes.
+    pub async fn until<T>(&mut self, event: impl Future<Output = T>) -> T {
+        let mut event = std::pin::pin!(event);
+        loop {
+            tokio::select! {
+                outcome = &mut event => return outcome,
+                Some(WatchMessage { kind, version, watch_event, .. }) = self.reports.recv() => {
+                    let was_synced = self.machine.is_synced();
+                    self.machine.observe_as_standby(kind, version, watch_event);
+                    if self.machine.is_synced() && !was_synced {
+                        tracing::info!("the standby's caches are filled");
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The users and programs that write to the API server besides us. Each of their writes is checked, and reaches the
+//! watches as an event of its own.
+
+mod fixtures;
+mod other_programs;
+mod users;
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use snapwarden_model::Key;
+use snapwarden_plan::Action;
+
+pub use self::fixtures::named;
+pub use self::other_programs::PROVISIONER_ANNOTATION;
+pub use self::users::FOREIGN_FINALIZER;
+use crate::check::CheckResult;
+use crate::model::object::Object;
+use crate::script::pick;
+use crate::world::World;
+
+/// A write that the API server refuses is ignored, as in `kubectl … || true`.
+impl World<'_> {
+    fn write(&mut self, key: &Key, action: Action, body: Value) -> CheckResult {
+        let _ = self.api.write(key, action, body);
+        self.publish()
+    }
+
+    fn create(&mut self, key: &Key, body: Value) -> CheckResult {
+        self.write(key, Action::Create, named(key, body))
+    }
+
+    pub fn delete(&mut self, key: &Key) -> CheckResult {
+        self.write(key, Action::Delete, Value::Null)
+    }
+
+    fn annotate(&mut self, key: &Key, annotations: Value) -> CheckResult {
+        self.write(key, Action::Patch, json!({"metadata": {"annotations": annotations}}))
+    }
+
+    fn set_policy(&mut self, content: &Object, policy: &str) -> CheckResult {
+        self.history.had_manual_changes = true;
+        self.write(&content.key, Action::Patch, json!({"spec": {"deletionPolicy": policy}}))
+    }
+
+    pub fn set_finalizer(&mut self, object: &Object, name: &str, is_set: bool) -> CheckResult {
+        let finalizers: Vec<&str> =
+            object.finalizers().filter(|each| *each != name).chain(is_set.then_some(name)).collect();
+        self.write(&object.key, Action::Patch, json!({"metadata": {"finalizers": finalizers}}))
+    }
+
+    fn a_snapshot(&self, number: u8) -> Option<Rc<Object>> {
+        pick(self.api.snapshots(), number).cloned()
+    }
+
+    fn a_content(&self, number: u8) -> Option<Rc<Object>> {
+        pick(self.api.contents(), number).cloned()
+    }
+}

@@ -1,0 +1,75 @@
+//! A deterministic simulator: the real machine, cache and plan against models of the API server and of a driver.
+//!
+//! `docs/simulator.md` says what it checks, and how to read a failure.
+
+mod actors;
+mod check;
+mod conformance;
+mod milestones;
+mod model;
+mod regressions;
+mod rollback;
+mod script;
+mod search;
+mod trace;
+mod world;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use snapwarden_model::Family;
+
+use self::script::Setup;
+use self::search::placements::Lifecycle;
+use self::search::{in_parallel, random, run_and_shrink};
+
+/// A rollback takes more steps than a snapshot, so only every fourth seed also runs one.
+fn try_seed(seed: u64) -> Result<(), String> {
+    run_and_shrink(&random::case(seed))
+        .and_then(|()| if seed.is_multiple_of(4) { rollback::try_seed(seed) } else { Ok(()) })
+        .map_err(|report| format!("{report}\nagain with: make soak SOAK_START={seed} SOAK_SEEDS=1"))
+}
+
+fn lifecycles() -> impl Iterator<Item = (Family, &'static [Setup])> {
+    Family::ALL.into_iter().flat_map(|family| [(family, &[][..]), (family, &[Setup::Split])])
+}
+
+#[test]
+fn the_promises_hold_for_random_seeds() {
+    in_parallel(3000, try_seed);
+}
+
+#[test]
+fn the_promises_hold_with_any_one_fault() {
+    let drilled: &[Setup] = &[Setup::Drills, Setup::DrillingClass];
+    for (family, setup) in
+        lifecycles().chain([(Family::Single, drilled), (Family::Single, &[Setup::Secrets, Setup::SlowDriver])])
+    {
+        println!("{family:?} {setup:?}: {} runs", Lifecycle::new(family, setup).explore(false));
+    }
+}
+
+#[test]
+fn the_promises_hold_with_any_one_fault_after_a_deletion_that_raced_the_first_finalizer() {
+    for (family, setup) in lifecycles() {
+        println!("{family:?} {setup:?}: {} runs", Lifecycle::new(family, setup).with_raced_deletion().explore(false));
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build, which make test and make placements give it"]
+fn the_promises_hold_with_any_two_faults() {
+    for (family, setup) in lifecycles().chain([(Family::Single, &[Setup::Drills, Setup::DrillingClass][..])]) {
+        println!("{family:?} {setup:?}: {} runs", Lifecycle::new(family, setup).explore(true));
+    }
+}
+
+#[test]
+#[ignore = "takes minutes: make soak"]
+fn soak() {
+    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let (start, count) = (setting("SOAK_START", 0), setting("SOAK_SEEDS", 1_000_000));
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} seeds, {eta} left").unwrap();
+    let bar = ProgressBar::new(count).with_style(style);
+    in_parallel(count, |number| try_seed(start + number).inspect(|()| bar.inc(1)));
+    bar.finish_and_clear();
+    println!("{count} seeds from {start} passed in {:.0?}", bar.elapsed());
+}

@@ -1,0 +1,278 @@
+//! The processes, the API server and the drivers together. The script decides the time and the order of events.
+
+mod faults;
+mod process;
+mod serve;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use snapwarden_model::{Kind, Time};
+use snapwarden_plan::Role;
+
+pub use self::process::{Event, Process};
+pub use self::serve::{Message, Payload, as_reply};
+use crate::check::{CheckResult, History, ensure};
+use crate::model::api::{Api, Change};
+use crate::model::driver::{Driver, Snapshot};
+use crate::model::layout::{Backend, Layout};
+use crate::model::object::Object;
+use crate::script::{CallFault, Case, Move, RequestFault, Setup, pick};
+use crate::trace::{Trace, note};
+
+/// This is longer than any pause that the processes make, so a cluster that has been idle for this long stays idle.
+const QUIET_PERIOD: Duration = Duration::from_secs(35);
+/// `--settle-timeout`. With the longest pause it is shorter than [`QUIET_PERIOD`].
+pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_STEPS: usize = 2000;
+/// Work takes time too, or a stalled watch would never recover while the processes are busy.
+const STEPS_PER_SECOND: usize = 64;
+
+/// A state that a run is meant to pass through.
+pub type Milestone = fn(&World) -> bool;
+
+pub struct World<'c> {
+    pub case: &'c Case,
+    pub api: Api,
+    pub has_secret: bool,
+    pub layout: Layout,
+    /// One for each site.
+    pub drivers: Vec<Driver>,
+    pub processes: Vec<Process>,
+    pub in_flight: VecDeque<Message>,
+    /// The requests and calls that their senders have given up on, and that may still take effect.
+    pub late: Vec<Message>,
+    pub history: History,
+    pub trace: &'c mut Trace,
+    /// The milestones that have yet to be reached, in order.
+    pub milestones: &'c [Milestone],
+    pub clock: Duration,
+    /// For how much of that time the drivers have been up.
+    pub uptime: Duration,
+    /// When a process last asked for a write, or for a call that changes something.
+    last_mutation: Duration,
+    /// Every change so far, from which a stale list is built.
+    pub published: Vec<Change>,
+    busy_steps: usize,
+    request_faults: VecDeque<RequestFault>,
+    call_faults: VecDeque<CallFault>,
+    driver_returns: Option<Duration>,
+    /// How many processes have started, and how many calls have been made.
+    starts: usize,
+    calls: u64,
+}
+
+impl<'c> World<'c> {
+    pub fn new(case: &'c Case, trace: &'c mut Trace) -> CheckResult<World<'c>> {
+        let layout = Layout::of(case);
+        let mut world = World {
+            case,
+            api: Api::default(),
+            has_secret: true,
+            drivers: layout.backends.iter().map(|backend| Driver::new(*backend, case)).collect(),
+            layout,
+            processes: Vec::new(),
+            in_flight: VecDeque::new(),
+            late: Vec::new(),
+            history: History::default(),
+            trace,
+            milestones: &[],
+            clock: Duration::ZERO,
+            uptime: Duration::ZERO,
+            last_mutation: Duration::ZERO,
+            published: Vec::new(),
+            busy_steps: 0,
+            request_faults: VecDeque::new(),
+            call_faults: VecDeque::new(),
+            driver_returns: None,
+            starts: 0,
+            calls: 0,
+        };
+        world.api.now = time_of_day(world.clock);
+        world.create_fixtures();
+        let backends = world.layout.backends.clone();
+        let controller = case.has(Setup::Split).then_some((Role::Controller, backends[0]));
+        let caller = if controller.is_some() { Role::Sidecar } else { Role::Standalone };
+        for (role, backend) in controller.into_iter().chain(backends.into_iter().map(|backend| (caller, backend))) {
+            let process = world.start(role, backend, false);
+            world.processes.push(process);
+        }
+        world.catch_up()?;
+        Ok(world)
+    }
+
+    pub fn play(&mut self, next: Move) -> CheckResult {
+        match next {
+            Move::Run(steps) => {
+                for _ in 0..steps {
+                    if !self.step()? {
+                        break;
+                    }
+                }
+                Ok(())
+            }
+            Move::Settle => self.settle().and_then(|()| self.check_waits()),
+            Move::Serve(number) => pick(0..self.in_flight.len(), number).map_or(Ok(()), |index| self.serve(index)),
+            Move::Deliver(number) => {
+                pick(self.open_watches(), number).map_or(Ok(()), |(process, watch)| self.deliver(process, watch))
+            }
+            Move::CatchUp => self.catch_up(),
+            Move::Wait => self.next_timer().map_or(Ok(()), |at| self.pass_time(at)),
+            Move::User(act) => {
+                note!(self, "user: {act:?}");
+                self.last_mutation = self.clock;
+                self.act(act)
+            }
+            fault => self.inject(fault),
+        }
+    }
+
+    /// Runs one step without faults. Returns whether there was anything to do.
+    pub fn step(&mut self) -> CheckResult<bool> {
+        self.catch_up()?;
+        if !self.in_flight.is_empty() {
+            self.busy_steps += 1;
+            if self.busy_steps.is_multiple_of(STEPS_PER_SECOND) {
+                self.pass_time(self.clock + Duration::from_secs(1))?;
+            }
+            return self.serve(0).map(|()| true);
+        }
+        if self.collect_garbage()? {
+            return Ok(true);
+        }
+        match self.next_timer().filter(|at| *at <= self.last_mutation + QUIET_PERIOD) {
+            Some(at) => self.pass_time(at).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    pub fn settle(&mut self) -> CheckResult {
+        self.last_mutation = self.clock;
+        for _ in 0..MOST_STEPS {
+            if !self.step()? {
+                return Ok(());
+            }
+        }
+        ensure!(false, "never stuck", "there is still work after {MOST_STEPS} steps");
+        Ok(())
+    }
+
+    /// Lets every watch that is not stalled deliver all that it has.
+    pub fn catch_up(&mut self) -> CheckResult {
+        loop {
+            let Some((process, watch)) = self.open_watches().next() else { return Ok(()) };
+            self.deliver(process, watch)?;
+        }
+    }
+
+    /// Checks what has changed in the API server, and hands it to the watches.
+    pub fn publish(&mut self) -> CheckResult {
+        for change in std::mem::take(&mut self.api.changes) {
+            self.trace.change(self.clock, &change);
+            self.check_change(&change)?;
+            let watches = self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind));
+            for watch in watches.filter(|watch| watch.selects(&change.object)) {
+                watch.events.push_back(Event::of(&change));
+            }
+            self.published.push(change);
+        }
+        self.pass_milestones();
+        self.check_storage()
+    }
+
+    pub fn resync(&mut self) -> CheckResult {
+        for index in 0..self.processes.len() {
+            self.processes[index].machine.resync();
+            self.poll(index)?;
+        }
+        Ok(())
+    }
+
+    /// The watches that have something to deliver, each with the index of its process.
+    pub fn busy_watches(&self) -> impl Iterator<Item = (usize, Kind)> {
+        self.open_watches().map(|(process, watch)| (process, self.processes[process].watches[watch].kind))
+    }
+
+    /// Whether a fault is already queued for the next request or call.
+    pub fn is_fault_waiting(&self) -> bool {
+        !self.request_faults.is_empty() || !self.call_faults.is_empty()
+    }
+
+    pub fn is_driver_down(&self) -> bool {
+        self.driver_returns.is_some()
+    }
+
+    pub fn driver(&self, backend: Backend) -> &Driver {
+        self.drivers.iter().find(|driver| driver.backend == backend).unwrap()
+    }
+
+    /// Every snapshot that any driver has cut, deleted ones too.
+    pub fn stored_snapshots(&self) -> impl Iterator<Item = &Snapshot> {
+        self.drivers.iter().flat_map(|driver| &driver.snapshots)
+    }
+
+    /// What the handle of `content` names on the storage, whether or not that still exists.
+    pub fn stored_for(&self, content: &Object) -> Option<&Snapshot> {
+        self.drivers.iter().find(|driver| driver.backend.has(content))?.holding(content.handle()?)
+    }
+
+    fn pass_milestones(&mut self) {
+        if let Some((_, rest)) = self.milestones.split_first().filter(|(is_reached, _)| is_reached(self)) {
+            note!(self, "a milestone is reached");
+            self.milestones = rest;
+        }
+    }
+
+    fn start(&mut self, role: Role, backend: Backend, is_reconfigured: bool) -> Process {
+        self.starts += 1;
+        let mut process = Process::start(self.starts, role, backend, is_reconfigured, self.case, &self.api);
+        process.machine.set_time(self.clock, time_of_day(self.clock));
+        process.set_driver(self.case, self.driver_returns.is_none());
+        process
+    }
+
+    /// The indices of the watches that have something to deliver, with those of their processes.
+    fn open_watches(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.processes.iter().enumerate().flat_map(move |(process, it)| {
+            let open = it.watches.iter().map(|watch| !watch.events.is_empty() && watch.stalled_until <= self.clock);
+            open.enumerate().filter_map(move |(watch, is_open)| is_open.then_some((process, watch)))
+        })
+    }
+
+    fn deliver(&mut self, index: usize, watch: usize) -> CheckResult {
+        let process = &mut self.processes[index];
+        let watch = &mut process.watches[watch];
+        let (kind, event) = (watch.kind, watch.events.pop_front().unwrap());
+        if let Event::Applied(object) | Event::Deleted(object) = &event {
+            note!(self, "{process} sees {} at {}", object.key, object.meta("resourceVersion"));
+        }
+        process.observe(kind, event);
+        self.poll(index)
+    }
+
+    fn next_timer(&self) -> Option<Duration> {
+        let watches = self.processes.iter().flat_map(|process| &process.watches);
+        let stalls = watches.filter(|watch| !watch.events.is_empty()).map(|watch| watch.stalled_until);
+        let alarms = self.processes.iter().filter_map(|process| process.machine.next_timer());
+        alarms.chain(stalls.filter(|until| *until > self.clock)).chain(self.driver_returns).min()
+    }
+
+    fn pass_time(&mut self, until: Duration) -> CheckResult {
+        self.uptime += until.saturating_sub(self.clock.max(self.driver_returns.unwrap_or_default()));
+        self.clock = self.clock.max(until);
+        self.api.now = time_of_day(self.clock);
+        let driver_is_back = self.driver_returns.take_if(|at| *at <= until).is_some();
+        for index in 0..self.processes.len() {
+            self.processes[index].machine.set_time(self.clock, time_of_day(self.clock));
+            if driver_is_back {
+                self.processes[index].set_driver(self.case, true);
+            }
+            self.poll(index)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn time_of_day(clock: Duration) -> Time {
+    Time::from_timestamp_nanos(2_000_000_000 * 1_000_000_000) + clock
+}

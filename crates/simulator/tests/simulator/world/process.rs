@@ -1,0 +1,203 @@
+//! One running snapwarden: the real machine, and the watches that feed it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus_client::registry::Registry;
+use snapwarden_cache::WatchEvent;
+use snapwarden_engine::{Config, Machine, Metrics};
+use snapwarden_model::call::DriverInfo;
+use snapwarden_model::{Family, Key, Kind};
+use snapwarden_plan::{Drills, Placement, Role};
+
+use super::SETTLE_TIMEOUT;
+use crate::model::api::{Api, Change};
+use crate::model::layout::Backend;
+use crate::model::object::Object;
+use crate::model::rbac;
+use crate::script::{Case, Setup};
+
+thread_local! {
+    static METRICS: Metrics = Metrics::register(&mut Registry::default(), Role::Standalone);
+}
+
+pub struct Process {
+    /// Unique among all processes of the run.
+    pub id: usize,
+    pub role: Role,
+    /// The driver that it calls. A controller has the first.
+    pub backend: Backend,
+    pub is_reconfigured: bool,
+    pub offers_drills: bool,
+    pub machine: Machine,
+    pub watches: Vec<Watch>,
+    /// The PVCs and contents as its watches have shown them.
+    pub seen: BTreeMap<Key, Rc<Object>>,
+    /// The contents as the replies to its requests have shown them, since its last call for each.
+    pub confirmed: BTreeMap<Key, Rc<Object>>,
+}
+
+pub struct Watch {
+    pub kind: Kind,
+    /// In per-node mode, it selects only the contents or the Node of this site.
+    only: Option<Backend>,
+    pub events: VecDeque<Event>,
+    pub stalled_until: Duration,
+}
+
+pub enum Event {
+    ListBegins,
+    Listed(Rc<Object>),
+    ListEnds,
+    Applied(Rc<Object>),
+    Deleted(Rc<Object>),
+}
+
+impl Process {
+    pub fn start(id: usize, role: Role, backend: Backend, is_reconfigured: bool, case: &Case, api: &Api) -> Process {
+        let mut config =
+            Config { groups: case.has(Setup::Groups), retry_max: Duration::from_secs(8), ..Config::new(role) };
+        if case.has(Setup::FewWorkers) {
+            (config.max_calls, config.max_requests) = (1, 2);
+        }
+        let settings = &mut config.settings;
+        settings.placement = match backend.node {
+            None => Placement::Anywhere,
+            Some(node) if role.is_sidecar() => Placement::Node(node.into()),
+            Some(_) => Placement::Distributed,
+        };
+        settings.settle_timeout = Some(SETTLE_TIMEOUT);
+        settings.max_create_attempts = case.has(Setup::OneCreateAttempt).then_some(1);
+        settings.drills =
+            (role == Role::Standalone && case.has(Setup::Drills) != is_reconfigured).then(Drills::default);
+        if is_reconfigured {
+            (settings.snapshot_naming.prefix, settings.group_naming.prefix) = ("other".into(), "other".into());
+            settings.extra_metadata = true;
+        }
+
+        let families = Family::ALL.into_iter().filter(|family| *family == Family::Single || config.groups);
+        let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
+        let kinds = kinds.chain([Kind::Pvc, Kind::Pv]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
+        let kinds = kinds.chain((role == Role::Operator).then_some(Kind::Rollback));
+        let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
+        let kinds: Vec<Kind> =
+            kinds.chain((role.is_controller() && backend.node.is_some()).then_some(Kind::Node)).collect();
+        let watch = |&kind: &Kind| {
+            let is_narrowed = match kind {
+                Kind::Content(_) => role == Role::Sidecar,
+                Kind::Node => role == Role::Standalone,
+                _ => false,
+            };
+            let only = is_narrowed.then_some(backend);
+            let mut watch = Watch { kind, only, events: VecDeque::new(), stalled_until: Duration::ZERO };
+            watch.list(api);
+            watch
+        };
+        Process {
+            id,
+            role,
+            backend,
+            is_reconfigured,
+            offers_drills: config.settings.drills.is_some(),
+            watches: kinds.iter().map(watch).collect(),
+            machine: Machine::new(config, kinds, METRICS.with(Metrics::clone)),
+            seen: BTreeMap::new(),
+            confirmed: BTreeMap::new(),
+        }
+    }
+
+    pub fn set_driver(&mut self, case: &Case, connected: bool) {
+        if self.role.is_sidecar() {
+            let info = DriverInfo {
+                name: self.backend.driver.into(),
+                lists_snapshots: !case.has(Setup::NoListSnapshots),
+                supports_groups: true,
+                creates_volumes: true,
+                ..DriverInfo::default()
+            };
+            self.machine.set_driver(Arc::new(info), connected);
+        }
+    }
+
+    pub fn watch(&mut self, kind: Kind) -> Option<&mut Watch> {
+        self.watches.iter_mut().find(|watch| watch.kind == kind)
+    }
+
+    /// Fills the cache of a new process as a standby does, and takes over. `changes` are all that `kind` has had, and the
+    /// last `missed` of them arrive only at `stalled_until`.
+    pub fn take_over(&mut self, kind: Kind, changes: Vec<&Change>, missed: usize, stalled_until: Duration) {
+        let (listed, missed) = changes.split_at(changes.len().saturating_sub(missed));
+        for index in 0..self.watches.len() {
+            let watch = &mut self.watches[index];
+            let mut list = std::mem::take(&mut watch.events);
+            if watch.kind == kind {
+                let latest: BTreeMap<_, _> = listed.iter().map(|change| (&change.object.key, change)).collect();
+                list = watch.list_of(latest.values().filter(|change| !change.is_deletion).map(|change| &change.object));
+                watch.events = missed.iter().filter(|it| watch.selects(&it.object)).map(|it| Event::of(it)).collect();
+                watch.stalled_until = stalled_until;
+            }
+            let kind = watch.kind;
+            for event in list {
+                let watch_event = self.receive(kind, event);
+                self.machine.observe_as_standby(kind, "v1", watch_event);
+            }
+        }
+        self.machine.take_over();
+    }
+
+    pub fn observe(&mut self, kind: Kind, event: Event) {
+        let watch_event = self.receive(kind, event);
+        self.machine.observe(kind, "v1", watch_event);
+    }
+
+    fn receive(&mut self, kind: Kind, event: Event) -> WatchEvent {
+        match (&event, kind) {
+            (Event::ListBegins, _) => self.seen.retain(|key, _| key.kind != kind),
+            (Event::Listed(object) | Event::Applied(object), Kind::Pvc | Kind::Content(_)) => {
+                self.seen.insert(object.key.clone(), object.clone());
+            }
+            _ => {}
+        }
+        match event {
+            Event::ListBegins => WatchEvent::ListBegins,
+            Event::Listed(object) => WatchEvent::Listed(object.text.clone()),
+            Event::ListEnds => WatchEvent::ListEnds,
+            Event::Applied(object) => WatchEvent::Applied(object.text.clone()),
+            Event::Deleted(object) => WatchEvent::Deleted(object.text.clone()),
+        }
+    }
+}
+
+impl Event {
+    pub fn of(change: &Change) -> Event {
+        let event = if change.is_deletion { Event::Deleted } else { Event::Applied };
+        event(change.object.clone())
+    }
+}
+
+impl std::fmt::Display for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} {}", self.role, self.id)
+    }
+}
+
+impl Watch {
+    pub fn selects(&self, object: &Object) -> bool {
+        self.only.is_none_or(|backend| match self.kind {
+            Kind::Node => backend.node == Some(&object.key.name),
+            _ => backend.is_node_of(object),
+        })
+    }
+
+    /// Drops what it has not delivered, and starts again with a list.
+    pub fn list(&mut self, api: &Api) {
+        self.events = self.list_of(api.all(self.kind));
+    }
+
+    fn list_of<'a>(&self, objects: impl Iterator<Item = &'a Rc<Object>>) -> VecDeque<Event> {
+        let items = objects.filter(|object| self.selects(object)).cloned().map(Event::Listed);
+        [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds]).collect()
+    }
+}
