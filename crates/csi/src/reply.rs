@@ -2,7 +2,7 @@
 
 use snapwarden_model::call::{Access, AccessMode, Capability, CsiSnapshot, Failure, Reply, ScratchVolume};
 use snapwarden_model::source::MountOptions;
-use snapwarden_model::{Str, Time};
+use snapwarden_model::{Str, Time, time};
 
 use super::proto;
 use super::proto::volume_capability::AccessType;
@@ -103,7 +103,7 @@ fn size(bytes: i64) -> Option<i64> {
 
 fn time(stamp: prost_types::Timestamp) -> Option<Time> {
     let nanos = stamp.seconds.checked_mul(1_000_000_000)?.checked_add(stamp.nanos.into())?;
-    (nanos > 0 && (0..1_000_000_000).contains(&stamp.nanos)).then(|| Time::from_timestamp_nanos(nanos))
+    (nanos > 0 && (0..1_000_000_000).contains(&stamp.nanos)).then(|| time::from_nanos(nanos))
 }
 
 #[cfg(test)]
@@ -141,7 +141,7 @@ mod tests {
         for (seconds, nanos) in [(0, 0), (-62_135_596_800, 0), (i64::MAX, 0), (10_000_000_000, 0), (5, -1)] {
             assert_eq!(at(seconds, nanos), None, "{seconds} {nanos}");
         }
-        assert_eq!(at(1_700_000_000, 7), Time::from_timestamp(1_700_000_000, 7));
+        assert_eq!(at(1_700_000_000, 7), Time::new(1_700_000_000, 7).ok());
     }
 
     #[test]

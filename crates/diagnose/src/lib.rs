@@ -14,8 +14,8 @@ pub mod schedule;
 mod visibility;
 
 pub use chain::{Link, chain};
-use chrono::TimeDelta;
 pub use group::incomplete;
+use jiff::SignedDuration;
 pub use remedy::{Command, Related, Remedy, remedy};
 pub use reused_name::{Note, earlier_snapshot};
 use snapwarden_model::drill::Phase;
@@ -26,7 +26,7 @@ use snapwarden_plan::{Shown, Step, Wait, WaitName, content_key, decide, state_of
 pub use visibility::{Lookup, PartialStore, Visibility, kind_of};
 
 /// A running controller takes its next step well within this time.
-const RESPONSE_TIME: TimeDelta = TimeDelta::seconds(30);
+const RESPONSE_TIME: SignedDuration = SignedDuration::from_secs(30);
 /// Stands for the driver's name, which only cluster-wide objects hold.
 const UNKNOWN_DRIVER: &str = "(name not visible)";
 
@@ -260,7 +260,7 @@ fn overdue(
     let (meta, failed) = (&snapshot.meta, snapshot.status.error.as_ref().and_then(|error| error.time));
     let times = [meta.created, meta.deleted, failed, content.and_then(|content| content.meta.created)];
     let latest: Option<Time> = times.into_iter().flatten().max();
-    if latest.is_some_and(|latest| visibility.now - latest > RESPONSE_TIME) {
+    if latest.is_some_and(|latest| visibility.now.duration_since(latest) > RESPONSE_TIME) {
         Diagnosis::NoController(purpose)
     } else {
         Diagnosis::Controller(purpose)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::drill::DrillResult;
 use snapwarden_model::record::snapshot::Source;
 use snapwarden_model::wire::schedule::Spec;
@@ -13,7 +13,7 @@ use snapwarden_plan::schedule::{ValidSpec, all_series};
 use super::run::reported_fault;
 
 /// How long after its turn in a run a PVC may be without the snapshot, unless the operator reports a problem sooner.
-const GRACE: TimeDelta = TimeDelta::hours(1);
+const GRACE: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -121,7 +121,7 @@ fn is_behind(schedule: &Schedule, spec: &ValidSpec, pvc: &Pvc, requested: Option
     let key = &pvc.meta.key;
     let mut listed = schedule.status.behind.iter().flatten();
     let is_listed = listed.any(|it| it.namespace == key.namespace && it.pvc.as_ref().is_none_or(|it| *it == key.name));
-    let settled = now.checked_sub_signed(spec.spread).and_then(|time| time.checked_sub_signed(GRACE));
+    let settled = now.checked_sub(spec.spread).ok().and_then(|time| time.checked_sub(GRACE).ok());
     let due = settled.and_then(|time| spec.timetable.latest(time));
     impediment(schedule).is_none() && (is_listed || due > schedule.meta.created.max(pvc.meta.created).max(requested))
 }

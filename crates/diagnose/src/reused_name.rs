@@ -30,7 +30,8 @@ pub fn earlier_snapshot(snapshot: &Snapshot, contents: &[&Content]) -> Option<No
         Family::Single => earlier.status.handle.iter().collect(),
         Family::Group => earlier.status.members.iter().flat_map(|info| &info.snapshot_handle).collect(),
     };
-    let taken = earlier.status.created.map(|time| time.format(", taken at %F %T UTC").to_string()).unwrap_or_default();
+    let taken =
+        earlier.status.created.map(|time| time.strftime(", taken at %F %T UTC").to_string()).unwrap_or_default();
     let message = format!(
         "This is a new snapshot, with the data of when it was applied. The retained {} still has an earlier snapshot \
          of this name{taken}. To use that one, import it under another name.",

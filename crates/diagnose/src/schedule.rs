@@ -1,6 +1,6 @@
 //! Tells a user why a schedule takes no snapshots, or fewer than it should.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::wire::schedule::Behind;
 use snapwarden_model::{Kind, Schedule, Snapshot, Time};
 use snapwarden_plan::View;
@@ -11,7 +11,7 @@ use super::remedy::{Command, Remedy, on, pods};
 use super::run::{ready_condition, reported_fault};
 
 /// A running operator starts a run well within this time.
-const RESPONSE_TIME: TimeDelta = TimeDelta::seconds(30);
+const RESPONSE_TIME: SignedDuration = SignedDuration::from_secs(30);
 /// How many snapshots are worth a command each.
 const MAX_COMMANDS: usize = 5;
 pub const NO_OPERATOR: &str = "NoOperator";
@@ -103,6 +103,6 @@ fn overdue_step(schedule: &Schedule, now: Time) -> Option<String> {
     if schedule.run_request.is_some() && schedule.run_request != status.last_run_request {
         return Some("start the run that was requested".into());
     }
-    let due = status.next_schedule_time.filter(|due| now - *due > RESPONSE_TIME)?;
-    Some(format!("start the run that was due at {due}"))
+    let due = status.next_schedule_time.filter(|due| now.duration_since(*due) > RESPONSE_TIME)?;
+    Some(due.strftime("start the run that was due at %F %T UTC").to_string())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family as Labelled;
@@ -163,7 +163,7 @@ impl Metrics {
         for ((kind, reason), (count, oldest)) in &counts.waits {
             let labels = [("kind", kind.name()), ("reason", *reason)];
             self.waiting.get_or_create(&labels).set(*count);
-            self.oldest_wait.get_or_create(&labels).set(oldest.as_seconds_f64());
+            self.oldest_wait.get_or_create(&labels).set(oldest.as_secs_f64());
         }
         for family in Family::ALL {
             let kind = Kind::Snapshot(family);
@@ -195,7 +195,7 @@ fn queue(kind: Kind) -> Option<MetricLabels<1>> {
 #[derive(Debug, Default)]
 pub struct Counts {
     states: BTreeMap<(Kind, State), i64>,
-    waits: BTreeMap<(Kind, &'static str), (i64, TimeDelta)>,
+    waits: BTreeMap<(Kind, &'static str), (i64, SignedDuration)>,
     loads: BTreeMap<Kind, Load>,
     orphans: i64,
 }
@@ -212,7 +212,7 @@ impl Counts {
         &mut self,
         kind: Kind,
         state: Option<State>,
-        waiting: Option<(&Wait, TimeDelta)>,
+        waiting: Option<(&Wait, SignedDuration)>,
         is_due: bool,
         running: Option<Duration>,
     ) {

@@ -13,9 +13,9 @@ type Read = fn(&ScheduleGauges) -> Option<i64>;
 const GAUGES: [(&str, &str, Read); 7] = [
     ("ready", "Whether the schedule's spec can be used", |it| Some(it.is_ready.into())),
     ("last_success_timestamp_seconds", "Time of the newest ready snapshot of the stalest PVC, or 0", |it| {
-        it.is_ready.then(|| it.last_success.map_or(0, |time| time.timestamp()))
+        it.is_ready.then(|| it.last_success.map_or(0, |time| time.as_second()))
     }),
-    ("next_run_timestamp_seconds", "When the next run is due", |it| Some(it.next_run?.timestamp())),
+    ("next_run_timestamp_seconds", "When the next run is due", |it| Some(it.next_run?.as_second())),
     ("snapshots", "Ready snapshots that are kept", |it| it.is_ready.then_some(it.snapshots)),
     ("snapshot_bytes", "Sum of the restoreSize of the kept snapshots", |it| it.is_ready.then_some(it.bytes)),
     ("claims_behind", "PVCs or groups that lack their latest snapshot", |it| it.is_ready.then_some(it.behind)),

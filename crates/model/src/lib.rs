@@ -20,12 +20,14 @@ pub mod selector;
 pub mod source;
 pub mod swap;
 pub mod text;
+pub mod time;
 pub mod wire;
 
 pub use api_error::ApiError;
 pub use family::Family;
 pub use identity::{IndexKey, Key, Kind, Scope};
 pub use record::{Class, Content, Meta, Namespace, Node, Pv, Pvc, Record, Schedule, Snapshot, StorageClass, Store};
+pub use time::Time;
 pub use wire::Policy;
 
 /// Text that records, keys and indexes share instead of copying.
@@ -33,6 +35,3 @@ pub type Str = std::sync::Arc<str>;
 
 /// Class parameters, and the other string maps of CSI.
 pub type Parameters = std::collections::BTreeMap<String, String>;
-
-/// A moment, as the objects record it.
-pub type Time = chrono::DateTime<chrono::Utc>;

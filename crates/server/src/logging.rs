@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use chrono::Utc;
 use serde_json::{Value, json};
 use snapwarden_model::Time;
 use tracing::field::{Field, Visit};
@@ -76,7 +75,7 @@ impl<S: Subscriber> Layer<S> for Logger {
         let site = event.metadata();
         let file = site.file().unwrap_or_default();
         let caller = format!("{}:{}", file.rsplit("src/").next().unwrap_or(file), site.line().unwrap_or_default());
-        let mut entry = Entry { time: Utc::now(), level: *site.level(), caller, fields: Fields::default() };
+        let mut entry = Entry { time: Time::now(), level: *site.level(), caller, fields: Fields::default() };
         event.record(&mut entry.fields);
         let line = entry.line(self.options.format);
         // There is nowhere to report that the log cannot be written.
@@ -113,13 +112,13 @@ impl Entry {
                     Level::WARN => 'W',
                     _ => 'I',
                 };
-                let (time, pid) = (self.time.format("%m%d %H:%M:%S%.6f"), std::process::id());
+                let (time, pid) = (self.time.strftime("%m%d %H:%M:%S%.6f"), std::process::id());
                 let head = format!("{severity}{time} {pid:7} {}] {}", self.caller, json!(message));
                 others.iter().fold(head, |line, (key, value)| format!("{line} {key}={value}"))
             }
             Format::Json => {
                 let own = [
-                    ("ts", json!(self.time.timestamp_micros() as f64 / 1e3)),
+                    ("ts", json!(self.time.as_microsecond() as f64 / 1e3)),
                     ("level", json!(self.level.as_str().to_lowercase())),
                     ("v", json!(verbosity_of(self.level))),
                     ("caller", json!(self.caller)),
@@ -191,7 +190,12 @@ mod tests {
     fn entry() -> Entry {
         let fields =
             Fields { message: "Call failed".into(), others: vec![("reason", HOSTILE.into()), ("n", 3.into())] };
-        Entry { time: Time::from_timestamp_nanos(1_500_000), level: Level::WARN, caller: "a.rs:7".into(), fields }
+        Entry {
+            time: snapwarden_model::time::from_nanos(1_500_000),
+            level: Level::WARN,
+            caller: "a.rs:7".into(),
+            fields,
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! `kubectl volumesnapshot doctor`. It reads the whole cluster, so its checks share one of their own.
 
-use chrono::{SecondsFormat, Utc};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::{Crds, Kind, Options, Output, World};
 
@@ -63,7 +63,7 @@ fn following_the_fixes_makes_a_cluster_healthy() {
 fn upstream_is_checked_too(world: &World) {
     let system = world.within("kube-system");
     let name = format!("external-snapshotter-leader-{}", world.driver.name().replace('.', "-"));
-    let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+    let now = format!("{:.6}", Timestamp::now());
     let spec = json!({"holderIdentity": "disk-0", "renewTime": now, "leaseDurationSeconds": 3600});
     system.create(Kind::Lease, &name, json!({"spec": spec}));
     for pod in ["disk-0", "disk-1"] {

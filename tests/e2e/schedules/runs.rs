@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Datelike, Utc};
+use jiff::Timestamp;
 use testbed::{Code, Fault, Method, stays};
 
 use super::*;
@@ -22,7 +22,7 @@ fn a_schedule_runs_by_the_clock_and_shows_how_it_is_doing() {
     world.wait(Kind::Schedule, "nightly", "is due at midnight in Tokyo", is_next);
     run_to_success(&world, "nightly", "now");
     let status = world.get(Kind::Schedule, "nightly")["status"].take();
-    let seconds = |field: &str| text(&status[field]).parse::<DateTime<Utc>>().unwrap().timestamp();
+    let seconds = |field: &str| text(&status[field]).parse::<Timestamp>().unwrap().as_second();
     for (metric, value) in [
         ("last_success_timestamp_seconds", seconds("lastScheduleTime")),
         ("next_run_timestamp_seconds", seconds("nextScheduleTime")),
@@ -108,7 +108,7 @@ fn hundreds_of_missed_runs_are_caught_up_by_one() {
     world.create(Kind::Schedule, "nightly", schedule(json!({"schedule": "@yearly"})));
     world.patch_status(Kind::Schedule, "nightly", json!({"lastScheduleTime": "1800-01-01T00:00:00Z"}));
     operator(&world);
-    let new_year = format!("{}-01-01T00:00:00Z", Utc::now().year());
+    let new_year = format!("{}-01-01T00:00:00Z", Timestamp::now().strftime("%Y"));
     world.wait(Kind::Schedule, "nightly", "catches up", |it| it["status"]["lastSuccessfulTime"] == *new_year);
     stays("there is one snapshot", || names(&world).len() == 1);
 }
@@ -122,8 +122,8 @@ fn a_spread_run_that_is_killed_halfway_is_finished_by_two_replicas_with_no_doubl
     let first = operator(&world);
     let started = world.wait(Kind::Schedule, "nightly", "runs", |it| it["status"]["activeRun"].is_object());
     let move_back = |minutes| {
-        let start = text(&started["status"]["activeRun"]["startTime"]).parse::<DateTime<Utc>>().unwrap();
-        let start = start - chrono::TimeDelta::minutes(minutes);
+        let start = text(&started["status"]["activeRun"]["startTime"]).parse::<Timestamp>().unwrap();
+        let start = start - jiff::SignedDuration::from_mins(minutes);
         world.patch_status(Kind::Schedule, "nightly", json!({"activeRun": {"startTime": start}}));
     };
     move_back(30);

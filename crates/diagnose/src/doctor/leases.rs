@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1 as coordination;
 use snapwarden_model::{Str, Time, lease};
 use snapwarden_plan::Role;
@@ -12,7 +12,7 @@ use super::{Command, Finding, Severity};
 use crate::remedy::pods;
 
 /// A Lease's times come from its holder's clock, which may be this far behind the user's.
-const CLOCK_SKEW: TimeDelta = TimeDelta::seconds(30);
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct Lease {
@@ -27,9 +27,9 @@ impl Lease {
     pub fn of(object: coordination::Lease, now: Time) -> Option<Lease> {
         let (namespace, name, spec) = (object.metadata.namespace?, object.metadata.name?, object.spec?);
         let is_ours = name == lease::CONTROLLER || name == lease::OPERATOR || name.starts_with(lease::DRIVER_PREFIX);
-        let renewed = spec.renew_time.and_then(|time| Time::from_timestamp(time.0.as_second(), 0));
-        let duration = TimeDelta::seconds(spec.lease_duration_seconds.unwrap_or(0).into());
-        let is_fresh = renewed.is_some_and(|renewed| now - renewed <= duration + CLOCK_SKEW);
+        let renewed = spec.renew_time.and_then(|time| Time::from_second(time.0.as_second()).ok());
+        let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
+        let is_fresh = renewed.is_some_and(|renewed| now.duration_since(renewed) <= duration + CLOCK_SKEW);
         let holder = spec.holder_identity.filter(|holder| is_fresh && !holder.is_empty());
         is_ours.then_some(Lease { namespace, name, holder })
     }

@@ -1,6 +1,6 @@
 //! The snapshots that have been unfinished for the longest.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::{Key, Record, Time};
 use snapwarden_plan::{State, state_of};
 
@@ -11,7 +11,7 @@ use crate::remedy::why;
 /// How many are explained. Each takes several requests.
 const SHOWN: usize = 5;
 /// The default threshold of the alert `SnapwardenLongWait`.
-const LONG: TimeDelta = TimeDelta::minutes(30);
+const LONG: SignedDuration = SignedDuration::from_mins(30);
 
 /// Counts the unfinished snapshots that it is shown, and keeps the oldest few.
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl Oldest {
 }
 
 /// `age` is `waited` as kubectl prints it.
-pub fn check(snapshot: &Record, diagnosis: &Diagnosis, waited: TimeDelta, age: &str) -> Finding {
+pub fn check(snapshot: &Record, diagnosis: &Diagnosis, waited: SignedDuration, age: &str) -> Finding {
     let (key, state): (&Key, &str) = (snapshot.key(), state_of(snapshot).into());
     let is_stuck =
         waited > LONG || state_of(snapshot) == State::Failed || matches!(diagnosis, Diagnosis::NoController(_));

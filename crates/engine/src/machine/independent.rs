@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::{Key, Time, backoff};
 use snapwarden_plan::{Action, FailedWrite, Write};
 
@@ -55,8 +55,8 @@ impl Machine {
         if is_shown && earlier.is_none_or(|earlier| earlier.reason.is_none()) {
             tracing::warn!(object = %write.key, by = %in_flight.subject, %error, "cannot {}; trying again", write.purpose);
         }
-        let pause = TimeDelta::from_std(backoff::delay(first, longest, count)).ok();
-        let retry_at = pause.and_then(|pause| now.checked_add_signed(pause)).unwrap_or(Time::MAX_UTC);
+        let pause = SignedDuration::try_from(backoff::delay(first, longest, count)).ok();
+        let retry_at = pause.and_then(|pause| now.checked_add(pause).ok()).unwrap_or(Time::MAX);
         let reason = is_shown.then(|| error.to_string().into());
         work.memo.failed_writes.insert(write.key.clone(), FailedWrite { count, retry_at, reason });
     }

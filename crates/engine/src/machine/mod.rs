@@ -148,7 +148,8 @@ impl Machine {
         let mut counts = Counts::default();
         for (key, task) in &self.tasks.0 {
             let work = task.work.as_deref();
-            let waiting = work.and_then(|work| work.waiting.as_ref()).map(|it| (&it.wait, self.now - it.since));
+            let waiting =
+                work.and_then(|work| work.waiting.as_ref()).map(|it| (&it.wait, self.now.duration_since(it.since)));
             let running = work.and_then(|work| work.step.as_ref()).map(|step| self.clock.saturating_sub(step.since));
             counts.count(key.kind, task.state, waiting, task.queued.is_some(), running);
         }

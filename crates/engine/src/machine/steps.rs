@@ -176,7 +176,7 @@ impl Machine {
             work.memo.evidence.clear();
             (work.api_failures, work.waiting, work.memo.overdue) = (0, None, None);
         }
-        let left = (time - self.now).to_std().unwrap_or_default();
+        let left = Duration::try_from(time.duration_since(self.now)).unwrap_or_default();
         self.set_timer(key, Timer::Deadline, left.min(LONGEST_SLEEP));
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use chrono::SubsecRound;
 use futures::{Stream, StreamExt};
 use http::Method;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
@@ -14,7 +13,7 @@ pub use snapwarden_client::rest::Error;
 use snapwarden_client::rest::{self, Resource};
 use snapwarden_model::call::SecretRef;
 use snapwarden_model::selector::Labels;
-use snapwarden_model::{Family, Key, Kind, Meta, Record, Str, Time, names};
+use snapwarden_model::{Family, Key, Kind, Meta, Record, Str, Time, names, time};
 use tokio::sync::OnceCell;
 
 /// As in kubectl.
@@ -251,7 +250,7 @@ fn take_items(list: &mut Value) -> Vec<Value> {
 /// When `event` was last raised, to the second.
 pub fn raised_at(event: &Value) -> Option<Time> {
     let fields = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
-    fields.into_iter().find_map(|field| text(event, field)?.parse::<Time>().ok()).map(|time| time.trunc_subsecs(0))
+    fields.into_iter().find_map(|field| text(event, field)?.parse::<Time>().ok()).map(time::whole_seconds)
 }
 
 /// Orders events. A Warning can be stored ahead of Normal events that were raised before it, so it wins a tie.

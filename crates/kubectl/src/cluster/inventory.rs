@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use chrono::Utc;
 use serde_json::Value;
 use snapwarden_cache::Index;
 use snapwarden_diagnose::{PartialStore, Visibility, kind_of};
 use snapwarden_model::record::Variant;
-use snapwarden_model::{IndexKey, Key, Kind, Record, Store, Str};
+use snapwarden_model::{IndexKey, Key, Kind, Record, Store, Str, Time};
 
 use crate::cluster::api::{Api, Error, Object};
 
@@ -58,7 +57,7 @@ impl<'a> Inventory<'a> {
     /// Returns the last answer, and the kinds of those objects.
     pub async fn answer<T>(&mut self, question: impl Fn(&Visibility) -> T) -> Result<(T, BTreeSet<Kind>)> {
         loop {
-            let visibility = Visibility::new(self, Utc::now());
+            let visibility = Visibility::new(self, Time::now());
             let answer = question(&visibility);
             let unseen = visibility.into_unseen();
             let asked = self.lists.len() + self.gets.len();
@@ -76,7 +75,7 @@ impl<'a> Inventory<'a> {
     pub async fn answer_in_bulk<T>(&mut self, question: impl Fn(&Visibility) -> T) -> Result<(T, BTreeSet<Kind>)> {
         let mut scans: BTreeMap<Kind, usize> = BTreeMap::new();
         loop {
-            let visibility = Visibility::new(self, Utc::now());
+            let visibility = Visibility::new(self, Time::now());
             let answer = question(&visibility);
             let unseen = visibility.into_unseen();
             let kinds: BTreeSet<Kind> = unseen.iter().map(kind_of).collect();

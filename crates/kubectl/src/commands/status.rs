@@ -1,7 +1,6 @@
 //! `kubectl volumesnapshot status`.
 
 use anyhow::Result;
-use chrono::Utc;
 use serde_json::{Value, json};
 use snapwarden_diagnose::Visibility;
 use snapwarden_diagnose::protection::{Objects, Protection, protection};
@@ -52,7 +51,7 @@ impl Status {
         let is_selected = |pvc: &&Pvc| self.selector.as_ref().is_none_or(|selector| selector.matches(&pvc.labels));
         let pvcs = inventory.all::<Pvc>().into_iter().filter(is_selected).collect();
         let objects = Objects { pvcs, snapshots: inventory.all(), schedules: inventory.all(), unseen };
-        let now = Utc::now();
+        let now = Time::now();
         let (rows, _) = Visibility::new(&inventory, now).ask(|view| protection(view, &objects, now));
         if let Some(format) = self.output.format {
             let items: Vec<Value> = rows.iter().map(item).collect();

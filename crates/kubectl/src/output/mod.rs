@@ -88,7 +88,7 @@ pub fn age(since: Time, now: Time) -> String {
     const MINUTE: i64 = 60;
     const HOUR: i64 = 60 * MINUTE;
     const DAY: i64 = 24 * HOUR;
-    match (now - since).num_seconds().max(0) {
+    match now.duration_since(since).as_secs().max(0) {
         seconds if seconds < 2 * MINUTE => format!("{seconds}s"),
         seconds if seconds < 3 * HOUR => format!("{}m", seconds / MINUTE),
         seconds if seconds < 2 * DAY => format!("{}h", seconds / HOUR),

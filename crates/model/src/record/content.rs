@@ -1,6 +1,6 @@
 //! A VolumeSnapshotContent or a VolumeGroupSnapshotContent.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde::{Deserialize, Serialize};
 
@@ -10,10 +10,10 @@ use crate::drill::Drill;
 use crate::source::StoredSource;
 use crate::wire::group::MemberInfo;
 use crate::wire::{StatusError, group, single};
-use crate::{Family, IndexKey, Key, Kind, Parameters, Policy, Str, Time, keys};
+use crate::{Family, IndexKey, Key, Kind, Parameters, Policy, Str, Time, keys, time};
 
 /// How far our clock and the API server's may differ.
-const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(2);
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Debug)]
 pub struct Content {
@@ -105,7 +105,7 @@ impl OriginalStatus {
     /// Whether the status of a content of `family` can hold it. Anything else would be written again and again.
     fn fits(&self, family: Family) -> bool {
         let is_singles = self.restore_size.is_some() || self.volume_group_snapshot_handle.is_some();
-        self.creation_time.is_none_or(|time| time.timestamp_nanos_opt().is_some())
+        self.creation_time.is_none_or(|time| time::to_nanos(time).is_some())
             && self.restore_size.is_none_or(|size| size > 0)
             && self.volume_group_snapshot_handle.as_ref().is_none_or(|handle| !handle.is_empty())
             && (family == Family::Single || !is_singles)
@@ -233,7 +233,7 @@ impl Content {
         let status = status.unwrap_or_default();
         let status = Status {
             handle: given(status.snapshot_handle),
-            created: status.creation_time.map(Time::from_timestamp_nanos),
+            created: status.creation_time.map(time::from_nanos),
             ready: status.ready_to_use == Some(true),
             size: status.restore_size.filter(|size| *size > 0),
             error: status.error,
@@ -283,7 +283,9 @@ impl Content {
             original: raw
                 .parsed::<Box<OriginalStatus>>(keys::ORIGINAL_STATUS)
                 .filter(|it| is_import && it.fits(family)),
-            is_ours: made.zip(meta.created).is_some_and(|(made, created)| (created - made).abs() <= CLOCK_SKEW),
+            is_ours: made
+                .zip(meta.created)
+                .is_some_and(|(made, created)| created.duration_since(made).abs() <= CLOCK_SKEW),
             driver_handle: given(raw.annotation(keys::DRIVER_HANDLE)),
             family,
             driver: spec.driver,

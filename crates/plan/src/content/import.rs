@@ -3,7 +3,7 @@
 
 use snapwarden_model::call::{Call, CsiSnapshot, SecretRef, SnapshotIds};
 use snapwarden_model::record::content::Source;
-use snapwarden_model::{Content, Family, IndexKey, Str, Time};
+use snapwarden_model::{Content, Family, IndexKey, Str, time};
 
 use super::status;
 use crate::csi_call;
@@ -36,7 +36,7 @@ pub fn member(view: &View, content: &Content, group: &Str) -> Flow {
     let info = group.status.members.iter().find(|info| info.snapshot_handle.as_ref() == Some(handle));
     let snapshot = CsiSnapshot {
         handle: handle.clone(),
-        created: info.and_then(|info| info.creation_time).map(Time::from_timestamp_nanos).or(group.status.created),
+        created: info.and_then(|info| info.creation_time).map(time::from_nanos).or(group.status.created),
         ready: group.status.ready || info.is_some_and(|info| info.ready_to_use == Some(true)),
         size: info.and_then(|info| info.restore_size).filter(|size| *size > 0),
         ..CsiSnapshot::default()

@@ -26,7 +26,8 @@ pub fn retry_interval(
     let pause = match (outcome, settling) {
         // Each poll costs a read of a cloud's API, which is throttled, and an upload that has taken hours takes more.
         (Ok(_), None) => {
-            let age = content.meta.created.and_then(|created| (view.at.now - created).to_std().ok());
+            let age =
+                content.meta.created.and_then(|created| Duration::try_from(view.at.now.duration_since(created)).ok());
             backoff.min(YOUNG_POLL).max(age.unwrap_or_default() / POLLS_PER_AGE).min(longest)
         }
         (Ok(_), Some(_)) => backoff.min(YOUNG_POLL),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use snapwarden_model::call::{Call, Certainty, CsiSnapshot, Failure, Reply};
 use snapwarden_model::wire::group::MemberInfo;
-use snapwarden_model::{Content, Family, Time, keys};
+use snapwarden_model::{Content, Family, Time, keys, time};
 
 use crate::report;
 use crate::types::{Event, MemoUpdate, Patch, View, WaitName, Write, seconds};
@@ -67,7 +67,7 @@ pub fn patch<'a>(content: &'a Content, snapshot: &CsiSnapshot, now: Time) -> Pat
     let created = have.created.or(original.creation_time).or(snapshot.created).unwrap_or(now);
     let size = snapshot.size.or(original.restore_size);
     let time: Value = match content.family {
-        Family::Single => created.timestamp_nanos_opt().into(),
+        Family::Single => time::to_nanos(created).into(),
         Family::Group => seconds(created).into(),
     };
     let group = snapshot.group.as_deref().or(original.volume_group_snapshot_handle.as_deref());
@@ -96,7 +96,7 @@ fn members(content: &Content, snapshot: &CsiSnapshot, created: Time) -> Option<V
         MemberInfo {
             volume_handle: Some(member.volume.clone()),
             snapshot_handle: Some(member.handle.clone()),
-            creation_time: time.or_else(|| member.created.unwrap_or(created).timestamp_nanos_opt()),
+            creation_time: time.or_else(|| time::to_nanos(member.created.unwrap_or(created))),
             ready_to_use: Some(member.ready || snapshot.ready),
             restore_size: member.size,
         }

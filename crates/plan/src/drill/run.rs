@@ -4,6 +4,8 @@
 //! Like CreateSnapshot, CreateVolume is recorded on the content first, and repeated until its outcome is known. A drill
 //! that has begun is finished even by a process that was started without `--restore-drills`.
 
+use std::time::Duration;
+
 use snapwarden_model::call::{Call, Certainty, Failure, Reply};
 use snapwarden_model::drill::{Drill, Phase, Scratch, Verdict};
 use snapwarden_model::{Content, keys};
@@ -153,7 +155,8 @@ impl Run<'_> {
             // CephFS and Azure Files say `ABORTED` for as long as they copy.
             "Aborted" | "DeadlineExceeded" => {
                 let (now, drills) = (self.view.at.now, self.view.at.settings.drills.clone().unwrap_or_default());
-                let waited = (now - *self.scratch.busy_since.get_or_insert(now)).to_std().unwrap_or_default();
+                let waited = Duration::try_from(now.duration_since(*self.scratch.busy_since.get_or_insert(now)))
+                    .unwrap_or_default();
                 if waited < drills.timeout {
                     return self.save();
                 }

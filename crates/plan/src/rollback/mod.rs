@@ -24,7 +24,7 @@ mod together;
 mod undo;
 mod volumes;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::{Pv, Pvc, text};
 
@@ -120,8 +120,8 @@ fn ensure_wanted(view: &View, rollback: &Rollback) -> Checked {
         return Err(RollbackFailure::Refused(refusal.clone()).into());
     }
     let timeout = rollback.timeout.clone().unwrap_or_else(|| DEFAULT_TIMEOUT.into());
-    let limit = TimeDelta::from_std(text::duration(timeout.trim()).map_err(RollbackFailure::BadTimeout)?).ok();
-    match limit.and_then(|limit| rollback.meta.created?.checked_add_signed(limit)) {
+    let limit = SignedDuration::try_from(text::duration(timeout.trim()).map_err(RollbackFailure::BadTimeout)?).ok();
+    match limit.and_then(|limit| rollback.meta.created?.checked_add(limit).ok()) {
         Some(deadline) if !view.is_before(deadline) => {
             Err(RollbackFailure::TimedOut { after: timeout, doing: rollback.status.message.clone() }.into())
         }

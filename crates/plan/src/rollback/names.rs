@@ -43,7 +43,7 @@ pub(super) fn unused(view: &View, mut names: impl Iterator<Item = Key>) -> Flow<
 
 /// There is no end to them.
 fn numbered(rollback: &RollbackRef, pvc: &str, word: &str) -> impl Iterator<Item = Key> {
-    let first = format!("-{word}-{}", rollback.created.format("%Y%m%d-%H%M"));
+    let first = format!("-{word}-{}", rollback.created.strftime("%Y%m%d-%H%M"));
     let suffixes = [first.clone()].into_iter().chain((2_u64..).map(move |number| format!("{first}-{number}")));
     suffixes.map(move |suffix| rollback.pvc(&suffixed(pvc, &suffix)))
 }

@@ -1,6 +1,6 @@
 //! Whether a restore has failed. A provisioner reports a failure only in an event, and tries again for ever.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::record::CoreEvent;
 use snapwarden_model::{Str, Time};
 
@@ -10,7 +10,7 @@ const FAILURE: &str = "ProvisioningFailed";
 /// The binder reports a conflict on its own write as a failure too, although it does no harm.
 const BINDER_CONFLICT: &str = "Error saving claim: Operation cannot be fulfilled";
 /// How long an error may last. Errors such as a rate limit pass by themselves.
-const ERROR_LIMIT: TimeDelta = TimeDelta::seconds(30);
+const ERROR_LIMIT: SignedDuration = SignedDuration::from_secs(30);
 /// With these gRPC codes, external-provisioner takes the restore to be still under way.
 const IN_PROGRESS: [&str; 4] = ["DeadlineExceeded", "Aborted", "Unavailable", "Canceled"];
 /// With these, CSI says that the same request will never succeed.
@@ -35,7 +35,7 @@ pub(super) fn progress(mut events: Vec<&CoreEvent>, now: Time) -> Progress {
     let errors = events.iter().rev().take_while(|event| !has_code(event, IN_PROGRESS));
     let since = errors.filter_map(|event| event.meta.created).min();
     // An attempt that is under way may be the one that succeeds, and a large restore can take minutes.
-    let has_lasted = since.is_some_and(|since| now - since >= ERROR_LIMIT) && !is_trying_again;
+    let has_lasted = since.is_some_and(|since| now.duration_since(since) >= ERROR_LIMIT) && !is_trying_again;
     match has_lasted || has_code(last, FINAL) {
         true => Progress::Failed(last.message.clone()),
         false => Progress::Running(Some(last.message.clone())),
@@ -66,7 +66,7 @@ mod tests {
             Record::decode(Kind::Event, &event.to_string()).unwrap()
         };
         let records: Vec<Record> = (1..).zip(events).map(decode).collect();
-        let now = Time::default() + TimeDelta::seconds(seconds);
+        let now = Time::default() + SignedDuration::from_secs(seconds);
         matches!(progress(records.iter().map(|it| CoreEvent::of(it).unwrap()).collect(), now), Progress::Failed(_))
     }
 

@@ -1,6 +1,6 @@
 //! Restores a snapshot to a temporary PVC. The PVC that is rolled back is not touched here.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use serde_json::json;
 use snapwarden_model::record::{CoreEvent, Rollback};
 use snapwarden_model::{IndexKey, Key, Kind, Pvc, Snapshot, StorageClass, keys};
@@ -14,7 +14,7 @@ use crate::types::patch::delete;
 use crate::types::{Draft, Flow, Selection, View, Wait, Write, first};
 
 /// How often a Pending PVC's events are read.
-const POLL: TimeDelta = TimeDelta::seconds(5);
+const POLL: SignedDuration = SignedDuration::from_secs(5);
 
 /// The PVC and PV with the target's new data.
 pub(super) fn new_volume<'a>(view: &View<'a>, rollback: &Rollback, target: &Target<'a>) -> Checked<Bound<'a>> {

@@ -1,6 +1,6 @@
 //! Whether a selected PVC or group has the snapshot that the latest run should have given it, and if not, why.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::text::excerpt;
 use snapwarden_model::wire::schedule::Behind;
 use snapwarden_model::{Schedule, Snapshot, Time};
@@ -11,7 +11,7 @@ use super::spec::ValidSpec;
 use crate::types::{View, Wait};
 
 /// How long a snapshot may take to turn ready before its PVC counts as behind.
-const SLOW_AFTER: TimeDelta = TimeDelta::hours(1);
+const SLOW_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) enum Standing {
     /// No run has been due since the PVC was created.
@@ -71,7 +71,7 @@ pub(super) fn standing(view: &View, schedule: &Schedule, spec: &ValidSpec, serie
         return behind("SnapshotFailed", &format!("{} has failed: {error}", it.meta.key));
     }
     let is_slow = |it: &Snapshot| {
-        let slow_from = it.meta.created.and_then(|created| created.checked_add_signed(SLOW_AFTER));
+        let slow_from = it.meta.created.and_then(|created| created.checked_add(SLOW_AFTER).ok());
         time_of(it) < Some(run_time) || slow_from.is_some_and(|from| !view.is_before(from))
     };
     match unready.iter().rfind(|it| is_slow(it)) {

@@ -1,8 +1,7 @@
 //! The durations in a schedule's spec: Go's, such as `1h30m`, and longer ones such as `2d`, `6mo` or `1y`.
 
-use chrono::TimeDelta;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime};
+use jiff::{SignedDuration, Span, SpanRelativeTo, ZonedDateTime};
 use snapwarden_model::Time;
 
 /// A length of time whose days, months and years are those of a time zone's calendar.
@@ -38,9 +37,9 @@ impl Period {
 }
 
 /// A duration of fixed length, in which `m` is minutes and a day has 24 hours.
-pub(super) fn fixed(text: &str) -> Result<TimeDelta, String> {
+pub(super) fn fixed(text: &str) -> Result<SignedDuration, String> {
     let duration = span(text)?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
-    duration.and_then(|it| TimeDelta::try_seconds(it.as_secs())).ok_or("expected no unit longer than weeks".into())
+    duration.map(|it| SignedDuration::from_secs(it.as_secs())).ok_or("expected no unit longer than weeks".into())
 }
 
 fn span(text: &str) -> Result<Span, String> {
@@ -52,9 +51,9 @@ fn span(text: &str) -> Result<Span, String> {
 }
 
 pub(super) fn to_zoned(time: Time, zone: &TimeZone) -> Option<ZonedDateTime> {
-    Some(Timestamp::from_second(time.timestamp()).ok()?.to_zoned_datetime(zone.clone()))
+    Some(Time::from_second(time.as_second()).ok()?.to_zoned_datetime(zone.clone()))
 }
 
 pub(super) fn from_zoned(time: &ZonedDateTime) -> Option<Time> {
-    Time::from_timestamp(time.timestamp().as_second(), 0)
+    Time::from_second(time.timestamp().as_second()).ok()
 }

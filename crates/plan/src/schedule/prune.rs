@@ -62,7 +62,7 @@ pub(super) fn deletions(view: &View, schedule: &Schedule, spec: &ValidSpec, seri
     }
     let is_overdue = |snapshot: &&Snapshot| {
         let since = relapsed_at(spec, snapshot).or(snapshot.meta.created);
-        let deadline = since.and_then(|since| since.checked_add_signed(spec.deadline));
+        let deadline = since.and_then(|since| since.checked_add(spec.deadline).ok());
         deadline.is_some_and(|deadline| !view.is_before(deadline))
     };
     let overdue = series.live().filter(|it| is_removable_unready(it)).filter(is_overdue);

@@ -68,7 +68,7 @@ impl Retention {
             return vec![vec![KeptBy::NoRule]; times.len()];
         }
         let newest = times.first().copied().unwrap_or_default();
-        let recent_from = self.within.map(|within| within.before(newest, zone).unwrap_or(Time::MIN_UTC));
+        let recent_from = self.within.map(|within| within.before(newest, zone).unwrap_or(Time::MIN));
         let mut newer = None;
         let keepers = |(index, time): (usize, &Time)| {
             let mut kept_by = Vec::from_iter((index == 0).then_some(KeptBy::Newest));

@@ -3,10 +3,10 @@
 //! A run starts with a write to the schedule's status. That write fails if the schedule has changed meanwhile, and it
 //! fixes the run's time, from which the names of the snapshots follow. So a crash or a second replica doubles nothing.
 
-use chrono::{SubsecRound, TimeDelta};
+use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 use snapwarden_model::wire::schedule::{ActiveRun, Status};
-use snapwarden_model::{Family, Key, Schedule, Snapshot, Time, keys, names};
+use snapwarden_model::{Family, Key, Schedule, Snapshot, Time, keys, names, time};
 
 use super::prune;
 use super::series::{Series, Subject};
@@ -14,7 +14,7 @@ use super::spec::ValidSpec;
 use crate::types::{Draft, View, Wait, Write, seconds};
 
 /// A recorded time that is further ahead than this comes from a clock that was wrong.
-const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 /// The most unready snapshots in a series.
 pub(super) const MAX_UNREADY: usize = 2;
 /// The most unready snapshots in a series that we cannot remove, because they are pinned or their deletion hangs.
@@ -36,17 +36,19 @@ pub(super) enum Turn {
 
 /// A time from the status, unless it is so far ahead that waiting for it would stop the schedule.
 pub(super) fn plausible(view: &View, time: Option<Time>) -> Option<Time> {
-    time.filter(|time| *time - view.at.now <= CLOCK_SKEW)
+    time.filter(|time| time.duration_since(view.at.now) <= CLOCK_SKEW)
 }
 
 /// The status that starts a run, if one is due or asked for. It takes the place of any run that is unfinished.
 pub(super) fn start(view: &View, schedule: &Schedule, spec: &ValidSpec) -> Option<Status> {
-    let (now, status) = (view.at.now.trunc_subsecs(0), &schedule.status);
+    let (now, status) = (time::whole_seconds(view.at.now), &schedule.status);
     let last = plausible(view, status.last_schedule_time);
     let request = schedule.run_request.as_ref().filter(|it| status.last_run_request.as_ref() != Some(it));
     let time = match request {
         // Two requests within one second still get two names.
-        Some(_) => last.and_then(|last| last.checked_add_signed(TimeDelta::seconds(1))).map_or(now, |it| it.max(now)),
+        Some(_) => {
+            last.and_then(|last| last.checked_add(SignedDuration::from_secs(1)).ok()).map_or(now, |it| it.max(now))
+        }
         None if schedule.spec.suspend => return None,
         None => spec.timetable.latest(now).filter(|due| Some(*due) > last.or(schedule.meta.created))?,
     };
@@ -77,8 +79,9 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn active(view: &View, schedule: &'a Schedule, spec: &'a ValidSpec) -> Option<Run<'a>> {
         let run = schedule.status.active_run.filter(|run| run.manual || !schedule.spec.suspend)?;
-        let until_next = spec.timetable.next_after(run.start_time).map_or(spec.spread, |next| next - run.start_time);
-        let window = if run.manual { 0 } else { until_next.num_seconds().saturating_mul(9) / 10 };
+        let until_next =
+            spec.timetable.next_after(run.start_time).map_or(spec.spread, |next| next.duration_since(run.start_time));
+        let window = if run.manual { 0 } else { until_next.as_secs().saturating_mul(9) / 10 };
         let time = plausible(view, schedule.status.last_schedule_time)?;
         Some(Run { schedule, spec, time, start: run.start_time, window })
     }
@@ -90,8 +93,8 @@ impl<'a> Run<'a> {
         if view.memo().created.contains(&key) || view.exists(&key) {
             return Turn::Nothing;
         }
-        let offset = i64::try_from(hash >> 1).unwrap_or(0) % self.spec.spread.num_seconds().max(1) % self.window.max(1);
-        if self.start.checked_add_signed(TimeDelta::seconds(offset)).is_some_and(|due| view.is_before(due)) {
+        let offset = i64::try_from(hash >> 1).unwrap_or(0) % self.spec.spread.as_secs().max(1) % self.window.max(1);
+        if self.start.checked_add(SignedDuration::from_secs(offset)).ok().is_some_and(|due| view.is_before(due)) {
             return Turn::Later;
         }
         match room(self.schedule, self.spec, series) {
@@ -119,7 +122,7 @@ impl<'a> Run<'a> {
             Subject::Pvc(pvc) => &format!("{}-{pvc}", names::shorten(schedule, 16)),
             _ => &**schedule,
         };
-        format!("{}-{}-{:010x}", names::shorten(stem, 36), self.time.format("%Y%m%d-%H%M%S"), hash >> 24)
+        format!("{}-{}-{:010x}", names::shorten(stem, 36), self.time.strftime("%Y%m%d-%H%M%S"), hash >> 24)
     }
 
     /// The snapshot has no owner, so deleting the schedule does not delete it.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use snapwarden_model::selector::{Selector, Test};
 use snapwarden_model::wire::schedule::{self as wire, Mode};
@@ -12,7 +12,7 @@ use super::duration::{self, Period};
 use super::retention::Retention;
 use super::timetable::{Timetable, time_zone};
 
-const DEFAULT_DEADLINE: TimeDelta = TimeDelta::hours(24);
+const DEFAULT_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
 /// The most bytes of annotations in a template. Every snapshot gets a copy.
 const MAX_ANNOTATION_BYTES: usize = 16 << 10;
 /// The operator writes these itself.
@@ -26,8 +26,8 @@ pub struct ValidSpec {
     pub namespace_selector: Selector,
     /// The kind of snapshot that a run makes.
     pub family: Family,
-    pub spread: TimeDelta,
-    pub deadline: TimeDelta,
+    pub spread: SignedDuration,
+    pub deadline: SignedDuration,
     pub class: Option<Str>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -46,7 +46,7 @@ impl ValidSpec {
     pub fn parse(spec: &wire::Spec, namespace_selector: Option<&LabelSelector>) -> Result<ValidSpec, BadSpec> {
         let name = spec.time_zone.as_deref();
         let zone = field("InvalidTimeZone", "timeZone", name.unwrap_or_default(), |_| time_zone(name))?;
-        let fixed = |name, text: &Option<String>, parse: fn(&str) -> Result<TimeDelta, String>| {
+        let fixed = |name, text: &Option<String>, parse: fn(&str) -> Result<SignedDuration, String>| {
             text.as_deref().map(|text| field("InvalidDuration", name, text, parse)).transpose()
         };
         let template = spec.template.clone().unwrap_or_default();
@@ -100,7 +100,7 @@ fn retention(wire: &wire::Retention) -> Result<Retention, BadSpec> {
     })
 }
 
-fn deadline(text: &str) -> Result<TimeDelta, String> {
+fn deadline(text: &str) -> Result<SignedDuration, String> {
     Some(duration::fixed(text)?).filter(|deadline| !deadline.is_zero()).ok_or("expected at least one second".into())
 }
 

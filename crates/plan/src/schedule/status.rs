@@ -1,10 +1,10 @@
 //! What a schedule shows of itself: its status, its events and its metrics.
 
-use chrono::{SubsecRound, TimeDelta};
+use jiff::SignedDuration;
 use serde_json::json;
 use snapwarden_model::text::excerpt;
 use snapwarden_model::wire::schedule::{Behind, Condition, Status};
-use snapwarden_model::{Family, Schedule, Snapshot, Time, quantity};
+use snapwarden_model::{Family, Schedule, Snapshot, Time, quantity, time};
 
 use super::behind::{self, Standing};
 use super::run::{self, Turn};
@@ -15,7 +15,7 @@ use crate::types::{Event, MemoUpdate, Patch, ScheduleGauges, View, Write, second
 /// The most entries in `status.behind`.
 const MAX_LISTED: usize = 20;
 /// While snapshots fail one after another, `status.behind` is written no more often than this.
-const LIST_INTERVAL: TimeDelta = TimeDelta::seconds(5);
+const LIST_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
 
 /// Adds up the series of one schedule.
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Tally {
 
     /// `status` with all that the series tell. Publishes the gauges too.
     pub fn into_status(self, view: &View, schedule: &Schedule, status: Status) -> Status {
-        let stalest = self.successes.into_iter().min().flatten().map(|time| time.trunc_subsecs(0));
+        let stalest = self.successes.into_iter().min().flatten().map(time::whole_seconds);
         let count = |entries: &[Behind]| i64::try_from(entries.len()).unwrap_or(i64::MAX);
         let (behind, skipped) = (count(&self.behind), count(&self.skipped));
         view.publish(ScheduleGauges {
@@ -105,7 +105,7 @@ pub(super) fn update(view: &View, schedule: &Schedule, status: &Status) -> Optio
     let is_only_the_list =
         *status == Status { behind: status.behind.clone(), behind_count: status.behind_count, ..old.clone() };
     let not_before =
-        run::plausible(view, view.memo().listed_behind_at).and_then(|it| it.checked_add_signed(LIST_INTERVAL));
+        run::plausible(view, view.memo().listed_behind_at).and_then(|it| it.checked_add(LIST_INTERVAL).ok());
     if is_only_the_list && not_before.is_some_and(|time| view.is_before(time)) {
         return None;
     }
@@ -136,7 +136,7 @@ fn conditions(view: &View, schedule: &Schedule, fault: Option<&BadSpec>) -> Opti
         reason: reason.into(),
         message,
         observed_generation: schedule.generation,
-        last_transition_time: unchanged.map_or(view.at.now.trunc_subsecs(0), |it| it.last_transition_time),
+        last_transition_time: unchanged.map_or(time::whole_seconds(view.at.now), |it| it.last_transition_time),
     }])
 }
 

@@ -1,8 +1,8 @@
 //! When a schedule is due: a CronJob's `schedule` and `timeZone`.
 
-use chrono::TimeDelta;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 use snapwarden_model::Time;
 
@@ -35,8 +35,10 @@ impl Timetable {
     pub fn parse(schedule: &str, zone: TimeZone) -> Result<Timetable, String> {
         let schedule = schedule.trim().to_ascii_lowercase();
         let times = match schedule.strip_prefix("@every").map(duration::fixed).transpose()? {
-            Some(interval) if interval < TimeDelta::seconds(1) => return Err("expected at least one second".into()),
-            Some(interval) => Times::Every(interval.num_seconds()),
+            Some(interval) if interval < SignedDuration::from_secs(1) => {
+                return Err("expected at least one second".into());
+            }
+            Some(interval) => Times::Every(interval.as_secs()),
             None if schedule.contains("tz=") => return Err("the time zone belongs in timeZone".into()),
             None => Times::Cron(Box::new(cron(&schedule)?)),
         };
@@ -53,7 +55,7 @@ impl Timetable {
     pub fn next_after(&self, time: Time) -> Option<Time> {
         match &self.times {
             Times::Cron(cron) => from_zoned(&cron.find_next_occurrence(&to_zoned(time, &self.zone)?, false).ok()?),
-            Times::Every(seconds) => self.latest(time)?.checked_add_signed(TimeDelta::try_seconds(*seconds)?),
+            Times::Every(seconds) => self.latest(time)?.checked_add(SignedDuration::from_secs(*seconds)).ok(),
         }
     }
 
@@ -61,7 +63,7 @@ impl Timetable {
     pub fn latest(&self, time: Time) -> Option<Time> {
         match &self.times {
             Times::Cron(cron) => from_zoned(&cron.find_previous_occurrence(&to_zoned(time, &self.zone)?, true).ok()?),
-            Times::Every(seconds) => Time::from_timestamp(time.timestamp() - time.timestamp().rem_euclid(*seconds), 0),
+            Times::Every(seconds) => Time::from_second(time.as_second() - time.as_second().rem_euclid(*seconds)).ok(),
         }
     }
 }

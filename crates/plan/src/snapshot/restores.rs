@@ -32,7 +32,7 @@ pub fn wait<'s>(view: &View, snapshot: &'s Snapshot, members: impl Iterator<Item
     if let Some(source) = held {
         return Err(Wait::Provisioner(source.clone()).into());
     }
-    let limit = snapshot.meta.deleted.and_then(|deleted| deleted.checked_add_signed(FOREIGN_RESTORE_LIMIT));
+    let limit = snapshot.meta.deleted.and_then(|deleted| deleted.checked_add(FOREIGN_RESTORE_LIMIT).ok());
     if has_foreign && limit.is_some_and(|limit| view.is_before(limit)) {
         return Err(Wait::CrossNamespaceRestore.into());
     }

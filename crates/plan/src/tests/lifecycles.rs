@@ -116,7 +116,7 @@ impl Play {
                 answered: true,
             });
         }
-        let created = Time::from_timestamp(1_700_000_000, 5);
+        let created = Time::new(1_700_000_000, 5).ok();
         let cut = CsiSnapshot {
             handle: "id".into(),
             volume: "vol".into(),

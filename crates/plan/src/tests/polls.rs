@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::call::{Call, CsiSnapshot, Reply};
 
 use super::takeover::bound;
@@ -16,7 +16,7 @@ fn a_poll_waits_a_tenth_of_the_snapshots_age_within_the_retry_intervals() {
     for (age, backoff, expected) in
         [(0, 1, 1), (-500, 2, 2), (60, 64, 10), (600, 64, 60), (600, 1, 60), (9000, 64, 300)]
     {
-        let created = Time::default() - TimeDelta::seconds(age);
+        let created = Time::default() - SignedDuration::from_secs(age);
         let (scene, key) = bound(Family::Single, Role::Sidecar, json!({"metadata": {"creationTimestamp": created}}));
         let interval = scene.look(&scene.cache(WatchEvent::Listed), &key, |view, record| {
             let Record::Content(content) = record else { panic!("{key} is no content") };

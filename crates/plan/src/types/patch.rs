@@ -1,7 +1,6 @@
 //! Builds writes. Each names only the keys that it changes and carries the uid and version that it was planned on, so
 //! it neither erases another's edit nor acts on a stale view.
 
-use chrono::SecondsFormat;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use snapwarden_model::{Key, Meta, Str, Time};
@@ -143,7 +142,7 @@ pub(crate) fn encode(value: &impl Serialize) -> String {
 
 /// RFC 3339 in whole seconds, as Kubernetes writes times.
 pub(crate) fn seconds(time: Time) -> String {
-    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+    format!("{time:.0}")
 }
 
 fn write(key: &Key, action: Action, body: Value, purpose: &'static str) -> Write {

@@ -4,7 +4,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::call::SecretRef;
 use snapwarden_model::selector::BadRequirement;
 use snapwarden_model::{Class, Family, Key, Kind, Str, keys};
@@ -12,7 +12,7 @@ use snapwarden_model::{Class, Family, Key, Kind, Str, keys};
 use super::bad_parameters::BadParameters;
 
 /// For how long after a deletion was requested a restore in another namespace can delay it.
-pub(crate) const FOREIGN_RESTORE_LIMIT: TimeDelta = TimeDelta::minutes(10);
+pub(crate) const FOREIGN_RESTORE_LIMIT: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(
     Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames, strum::EnumDiscriminants,
@@ -113,7 +113,7 @@ pub enum Wait {
     Restore(Vec<Key>),
     #[error(
         "deletion waits, for at most {} minutes, for a restore that may be under way in another namespace",
-        FOREIGN_RESTORE_LIMIT.num_minutes()
+        FOREIGN_RESTORE_LIMIT.as_mins()
     )]
     CrossNamespaceRestore,
     #[error("deletion waits for external-provisioner to finish a restore and take its finalizer from {0}")]

@@ -2,19 +2,19 @@
 
 use std::{fmt, fs};
 
-use chrono::Utc;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
+use snapwarden_model::Time;
 
 /// The unit of times in /proc, on every architecture that Kubernetes runs on.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub fn register(registry: &mut Registry) {
-    let started = ConstGauge::new(Utc::now().timestamp_millis() as f64 / 1e3);
+    let started = ConstGauge::new(Time::now().as_millisecond() as f64 / 1e3);
     registry.register("process_start_time_seconds", "When the process started, in Unix time", started);
     registry.register("snapwarden_build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     registry.register_collector(Box::new(Usage));

@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::call::CsiSnapshot;
 use snapwarden_model::record::content::Source;
 use snapwarden_model::{Content, Family, Key, Pv, Str};
 
 /// How far the storage's clock may be behind the API server's.
-const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(2);
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(2);
 
 /// The snapshots and volumes that the cluster knows. Ids are in lower case, since some drivers list them so.
 #[derive(Default)]

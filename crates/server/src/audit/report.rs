@@ -81,7 +81,7 @@ impl fmt::Display for AuditReport {
                 it.snapshot_handle.to_string(),
                 Some(it.volume_handle.to_string()).filter(|handle| !handle.is_empty()).unwrap_or_else(unknown),
                 it.pvc.clone().unwrap_or_else(unknown),
-                it.creation_time.map_or_else(unknown, |time| time.format("%FT%TZ").to_string()),
+                it.creation_time.map_or_else(unknown, |time| time.strftime("%FT%TZ").to_string()),
                 it.size_bytes.map_or_else(unknown, quantity::format),
             ]
         });

@@ -7,7 +7,6 @@ mod watches;
 
 use std::time::Duration;
 
-use chrono::Utc;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -16,6 +15,7 @@ use snapwarden_client::outages::Outages;
 use snapwarden_client::watch::WatchMessage;
 use snapwarden_csi::Driver;
 use snapwarden_engine::{ApiError, Config, Effect, Machine, Metrics, RequestId};
+use snapwarden_model::Time;
 use snapwarden_model::call::{Outcome, Secrets};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -132,7 +132,7 @@ pub async fn run(Parts { client, driver, mut config, metrics, synced, stop, .. }
 impl Runner {
     fn tick(&mut self) -> Duration {
         let clock = self.started.elapsed();
-        self.machine.set_time(clock, Utc::now());
+        self.machine.set_time(clock, Time::now());
         clock
     }
 

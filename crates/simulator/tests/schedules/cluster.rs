@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use prometheus_client::registry::Registry;
 use snapwarden_cache::WatchEvent;
 use snapwarden_engine::{ApiError, Config, Effect, Machine, Metrics, Request};
@@ -123,8 +123,8 @@ impl Cluster {
     }
 
     /// Jumps ahead, and lets the operator work until it waits for time to pass.
-    pub fn pass(&mut self, time: TimeDelta) {
-        (self.now, self.clock) = (self.now + time, self.clock + time.to_std().unwrap());
+    pub fn pass(&mut self, time: SignedDuration) {
+        (self.now, self.clock) = (self.now + time, self.clock + time.unsigned_abs());
         for _ in 0..1000 {
             self.machine.set_time(self.clock, self.now);
             if !self.is_lagging {
@@ -219,7 +219,7 @@ impl Cluster {
     fn check_delete(&self, snapshot: &Value) {
         let (pvc, now) = (pvc_of(snapshot), self.now);
         assert!(!self.is_suspended() && !is_pinned(snapshot), "{now}: {snapshot} is protected");
-        let age = now - time(snapshot["metadata"]["creationTimestamp"].as_str().unwrap());
+        let age = now.duration_since(time(snapshot["metadata"]["creationTimestamp"].as_str().unwrap()));
         let may_go = match is_ready(snapshot) {
             true => self.expired(pvc).contains(&time_of(snapshot)),
             false => age >= self.spec().deadline || snapshot["status"]["error"].is_object(),

@@ -6,9 +6,8 @@ use std::process::Command;
 
 use aes::cipher::{BlockEncrypt, KeyInit, KeyIvInit, StreamCipher};
 use aes::{Aes128, Aes256};
-use chrono::TimeDelta;
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use poly1305::Poly1305;
 use sha2::{Digest, Sha256};
@@ -61,11 +60,11 @@ impl Repository {
 
 /// The newest first, with gaps from minutes to months. All are in the past, since restic reads the real clock.
 fn history(random: &mut fastrand::Rng) -> Vec<Time> {
-    let mut time = time("2025-01-05T00:00:00Z") - TimeDelta::minutes(random.i64(0..1 << 19));
+    let mut time = time("2025-01-05T00:00:00Z") - SignedDuration::from_mins(random.i64(0..1 << 19));
     let (longest, count) = (random.usize(1..=5), [1, 2, 8, 40, 80][random.usize(..5)]);
     let earlier = |_| {
         let most = [30, 180, 1500, 15_000, 150_000][random.usize(..longest)];
-        time -= TimeDelta::minutes(random.i64(1..=most));
+        time -= SignedDuration::from_mins(random.i64(1..=most));
         time
     };
     (0..count).map(earlier).collect()
@@ -73,7 +72,7 @@ fn history(random: &mut fastrand::Rng) -> Vec<Time> {
 
 /// restic takes hours and days from the offset that a snapshot's time is written with.
 fn local(time: Time, zone: &TimeZone) -> String {
-    let time = Timestamp::from_second(time.timestamp()).unwrap();
+    let time = Timestamp::from_second(time.as_second()).unwrap();
     time.display_with_offset(zone.to_offset(time)).to_string()
 }
 

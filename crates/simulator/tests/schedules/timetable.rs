@@ -1,13 +1,13 @@
 //! When a schedule is due.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 
 use super::*;
 
 fn runs(schedule: &str, zone: &str, after: &str) -> [String; 3] {
     let spec = parse(json!({"schedule": schedule, "timeZone": zone})).unwrap();
     let mut runs = spec.timetable.runs_after(time(&format!("{after}:00Z")));
-    std::array::from_fn(|_| runs.next().unwrap().format("%m-%d %H:%M").to_string())
+    std::array::from_fn(|_| runs.next().unwrap().strftime("%m-%d %H:%M").to_string())
 }
 
 #[test]
@@ -50,9 +50,14 @@ fn a_daily_time_runs_once_a_day_for_years_whichever_way_it_is_searched() {
         let timetable = parse(json!({"schedule": schedule, "timeZone": zone})).unwrap().timetable;
         let runs = Vec::from_iter(timetable.runs_after(time("2027-01-01T00:00:00Z")).take(800));
         for (&run, &next) in runs.iter().zip(&runs[1..]) {
-            assert!((23 * 60..=25 * 60).contains(&(next - run).num_minutes()), "{schedule} in {zone}: {run}, {next}");
-            let just_before = next - TimeDelta::milliseconds(1);
-            for now in [0, 20, 45, 70, 130].map(|it| run + TimeDelta::minutes(it)).into_iter().chain([just_before]) {
+            assert!(
+                (23 * 60..=25 * 60).contains(&next.duration_since(run).as_mins()),
+                "{schedule} in {zone}: {run}, {next}"
+            );
+            let just_before = next - SignedDuration::from_millis(1);
+            for now in
+                [0, 20, 45, 70, 130].map(|it| run + SignedDuration::from_mins(it)).into_iter().chain([just_before])
+            {
                 let found = (timetable.latest(now), timetable.next_after(now));
                 assert_eq!(found, (Some(run), Some(next)), "{schedule} in {zone} at {now}");
             }

@@ -1,13 +1,13 @@
 //! Years in the life of a schedule, with failures of the storage, the API server and the operator.
 
-use chrono::TimeDelta;
+use jiff::SignedDuration;
 use snapwarden_model::Key;
 
 use super::cluster::{CLAIMS, Cluster, SNAPSHOT, is_ready, schedule_key, time_of};
 use super::*;
 
 /// Longer than the longest back-off and the spread.
-const A_WHILE: TimeDelta = TimeDelta::minutes(11);
+const A_WHILE: SignedDuration = SignedDuration::from_mins(11);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Storage {
@@ -55,7 +55,7 @@ fn recover(cluster: &mut Cluster) {
     cluster.put(&schedule_key(), json!({"spec": {"suspend": false}}));
     take_snapshots(cluster, Storage::Works);
     let due = cluster.spec().timetable.next_after(cluster.now).unwrap();
-    cluster.pass(due - cluster.now);
+    cluster.pass(due.duration_since(cluster.now));
     cluster.pass(A_WHILE);
     cluster.pass(A_WHILE);
     take_snapshots(cluster, Storage::Works);
@@ -96,7 +96,7 @@ fn live_for_years(seed: u64) {
             play_the_user(&mut cluster);
             let hours = cluster.random.choice([1, 7, 24, 24, 24, 100, 1000]).unwrap();
             let minutes = cluster.random.i64(1..=hours * 60);
-            cluster.pass(TimeDelta::minutes(minutes));
+            cluster.pass(SignedDuration::from_mins(minutes));
             cluster.pass(A_WHILE);
             for pvc in CLAIMS {
                 let unready = cluster.snapshots_of(pvc).filter(|it| !is_ready(it)).count();
@@ -119,11 +119,11 @@ fn a_year_without_failures_has_one_run_each_day() {
     let spec = json!({"schedule": "30 2 * * *", "timeZone": "Europe/Berlin", "retention": {"daily": 3, "monthly": 3}});
     let mut cluster = Cluster::new(fastrand::Rng::with_seed(0), spec);
     for _ in 0..365 * 2 {
-        cluster.pass(TimeDelta::hours(12));
+        cluster.pass(SignedDuration::from_hours(12));
         take_snapshots(&mut cluster, Storage::Works);
     }
     cluster.pass(A_WHILE);
-    let kept = Vec::from_iter(cluster.snapshots_of("data").map(|it| time_of(it).format("%m-%d %H:%M").to_string()));
+    let kept = Vec::from_iter(cluster.snapshots_of("data").map(|it| time_of(it).strftime("%m-%d %H:%M").to_string()));
     assert_eq!(kept, ["10-31 00:30", "11-30 01:30", "12-29 01:30", "12-30 01:30", "12-31 01:30"]);
     assert_eq!((cluster.created.len(), cluster.pruned), (365 * CLAIMS.len(), 360 * CLAIMS.len()));
 }
@@ -132,16 +132,16 @@ fn a_year_without_failures_has_one_run_each_day() {
 fn snapshots_that_turn_unready_long_after_their_cut_get_a_whole_deadline_to_recover() {
     let mut cluster = Cluster::new(fastrand::Rng::with_seed(0), json!({"schedule": "@daily", "deadline": "2d"}));
     for _ in 0..4 {
-        cluster.pass(TimeDelta::days(3));
+        cluster.pass(SignedDuration::from_hours(3 * 24));
         take_snapshots(&mut cluster, Storage::Works);
     }
-    let (old, failed) = (snapshots(&cluster, is_ready), cluster.now + TimeDelta::days(3));
+    let (old, failed) = (snapshots(&cluster, is_ready), cluster.now + SignedDuration::from_hours(3 * 24));
     for key in &old {
         cluster.put(key, json!({"status": {"readyToUse": false, "error": {"message": "no content", "time": failed}}}));
     }
-    cluster.pass(TimeDelta::days(4));
+    cluster.pass(SignedDuration::from_hours(4 * 24));
     assert!(old.iter().all(|key| cluster.objects.contains_key(key)));
     assert_eq!(cluster.created.len(), 5 * CLAIMS.len());
-    cluster.pass(TimeDelta::days(1));
+    cluster.pass(SignedDuration::from_hours(24));
     assert!(!old.iter().any(|key| cluster.objects.contains_key(key)));
 }

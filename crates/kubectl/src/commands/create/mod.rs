@@ -264,7 +264,7 @@ fn stages(snapshot: &Snapshot) -> Vec<String> {
     let stages = [
         Some("requested".into()),
         status.content.clone().map(|name| format!("bound to {}", Key::content(snapshot.family, name))),
-        status.created.map(|time| format!("cut at {time}")),
+        status.created.map(|time| time.strftime("cut at %F %T UTC").to_string()),
     ];
     stages.into_iter().map_while(|stage| stage).collect()
 }

@@ -6,13 +6,12 @@ mod report;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use chrono::Utc;
 use serde_json::json;
 use snapwarden_diagnose::doctor::crds::{self, Served};
 use snapwarden_diagnose::doctor::{Finding, Severity, classes, leases, sidecars, waits};
 use snapwarden_diagnose::{Diagnosis, explain};
 use snapwarden_model::record::Variant;
-use snapwarden_model::{Class, Family, Kind, Record, Str};
+use snapwarden_model::{Class, Family, Kind, Record, Str, Time};
 
 use self::read::Section;
 use self::report::DoctorReport;
@@ -110,9 +109,9 @@ async fn check_waits(section: &mut Section<'_>, api: &Api, families: &[Family], 
         has_listed |= is_listed;
     }
     for (since, snapshot) in oldest.snapshots() {
-        let (now, explained) = (Utc::now(), explain_wait(api, snapshot).await);
+        let (now, explained) = (Time::now(), explain_wait(api, snapshot).await);
         section.findings.push(match explained {
-            Ok(diagnosis) => waits::check(snapshot, &diagnosis, now - *since, &output::age(*since, now)),
+            Ok(diagnosis) => waits::check(snapshot, &diagnosis, now.duration_since(*since), &output::age(*since, now)),
             Err(error) => Finding::failed(&format!("explain {}", snapshot.key()), &error.to_string()),
         });
     }

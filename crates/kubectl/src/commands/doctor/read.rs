@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use chrono::Utc;
 use k8s_openapi::api::storage::v1::CSIDriver;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
@@ -14,7 +13,7 @@ use snapwarden_diagnose::doctor::crds::{SETS, Served};
 use snapwarden_diagnose::doctor::leases::Lease;
 use snapwarden_diagnose::doctor::sidecars::Container;
 use snapwarden_model::call::SecretRef;
-use snapwarden_model::{Kind, Record, Str};
+use snapwarden_model::{Kind, Record, Str, Time};
 
 use crate::cluster::api::{Api, Error};
 
@@ -55,7 +54,7 @@ impl<'a> Section<'a> {
 
     pub async fn leases(&mut self) -> Option<Vec<Lease>> {
         let mut leases = Vec::new();
-        let add = |lease| leases.extend(Lease::of(lease, Utc::now()));
+        let add = |lease| leases.extend(Lease::of(lease, Time::now()));
         // That namespace has a Lease for each node.
         self.each("coordination.k8s.io/v1", "leases", "metadata.namespace!=kube-node-lease", add).await?;
         Some(leases)

@@ -8,9 +8,8 @@ mod sort;
 mod watch;
 
 use anyhow::{Result, ensure};
-use chrono::Utc;
 use serde::Serialize;
-use snapwarden_model::{Family, Kind, Str};
+use snapwarden_model::{Family, Kind, Str, Time};
 
 use self::filter::Filter;
 use self::row::{Layout, Row, Rows};
@@ -88,7 +87,7 @@ impl List {
             Some(format) if self.watch => rows.iter().try_for_each(|row| format.print_one_of_many(row, &row.key)),
             Some(format) => format.print(&Document { items: rows }, rows.iter().map(|row| &row.key)),
             None => {
-                let now = Utc::now();
+                let now = Time::now();
                 Ok(columns.print(rows.iter().map(|row| row.cells(layout, now)))?)
             }
         };

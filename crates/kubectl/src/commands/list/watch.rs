@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use chrono::Utc;
 use futures::{StreamExt, stream};
 use kube::runtime::watcher::Event;
 use snapwarden_diagnose::Visibility;
-use snapwarden_model::{Key, Kind, Str};
+use snapwarden_model::{Key, Kind, Str, Time};
 
 use super::filter::Filter;
 use super::row::{Layout, Row, Rows};
@@ -98,7 +97,7 @@ impl Table<'_> {
         }
         // The watch reports an outage. Meanwhile, the rows go by the objects that have been read.
         _ = inventory.answer(|visibility| rows.diagnose(visibility)).await;
-        let now = Utc::now();
+        let now = Time::now();
         let diagnoses = rows.diagnose(&Visibility::new(&inventory, now));
         for (row, is_admitted) in rows.finish(diagnoses).into_iter().zip(admitted) {
             let matches = is_admitted && self.filter.admits_state(&row);

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use snapwarden_model::record::{Pod, StatefulSet, Variant};
 use snapwarden_model::wire::rollback::Spec;
-use snapwarden_model::{Family, Key, Kind, Pvc, Snapshot, Str};
+use snapwarden_model::{Family, Key, Kind, Pvc, Snapshot, Str, Time};
 use snapwarden_plan::rollback::{self, RollbackFailure};
 
 use crate::args::target::{self, Target};
@@ -38,7 +38,7 @@ pub async fn of_snapshot(api: &Api, target: &Target, to: Option<&Str>) -> Result
         }
     };
     ensure!(!snapshots.is_empty(), "{key} has no members");
-    let age = subject.status.created.map(|time| format!(", taken {} ago", output::age(time, chrono::Utc::now())));
+    let age = subject.status.created.map(|time| format!(", taken {} ago", output::age(time, Time::now())));
     let data = format!("the data of {} {}{}", key.kind, key.name, age.unwrap_or_default());
     let pvc_of = |snapshot| match to {
         Some(name) => Ok(Key::pvc(api.namespace.clone(), name.clone())),

@@ -1,12 +1,11 @@
 //! `kubectl create snapshotschedule`.
 
 use anyhow::Result;
-use chrono::Utc;
 use clap::ArgGroup;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 use snapwarden_model::wire::schedule::{Mode, Retention, Spec, Template};
-use snapwarden_model::{Key, Kind, Scope, Str};
+use snapwarden_model::{Key, Kind, Scope, Str, Time};
 use snapwarden_plan::schedule::ValidSpec;
 
 use super::keep::Keep;
@@ -95,7 +94,7 @@ impl Create {
             terminal::warn("no --keep-* rule is set, so the snapshots will pile up");
         }
         let zone = &valid.timetable.zone;
-        let runs = valid.timetable.runs_after(Utc::now()).take(RUNS_SHOWN).map(|time| local_time(time, zone));
+        let runs = valid.timetable.runs_after(Time::now()).take(RUNS_SHOWN).map(|time| local_time(time, zone));
         let heading = if self.suspend { "It is suspended. Otherwise its next runs would be:" } else { "Next runs:" };
         let mut lines = [heading.to_owned()].into_iter().chain(runs.map(|time| format!("  {time}")));
         if let Some(format) = self.output.format {

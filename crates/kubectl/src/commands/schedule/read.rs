@@ -1,7 +1,6 @@
 //! Reads a schedule, and the objects that its rules look at.
 
 use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use snapwarden_model::wire::schedule::Mode;
 use snapwarden_model::{Family, Key, Kind, Record, Schedule, Scope, Time};
@@ -53,8 +52,5 @@ pub async fn read_series<'a>(api: &'a Api, schedule: &Schedule, only: Option<&st
 
 /// `time` as the clocks of a schedule's zone show it.
 pub fn local_time(time: Time, zone: &TimeZone) -> String {
-    match Timestamp::from_second(time.timestamp()) {
-        Ok(time) => time.to_zoned_datetime(zone.clone()).strftime("%F %T %Z").to_string(),
-        Err(_) => time.to_string(),
-    }
+    time.to_zoned_datetime(zone.clone()).strftime("%F %T %Z").to_string()
 }

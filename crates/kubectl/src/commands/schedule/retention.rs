@@ -1,7 +1,6 @@
 //! `kubectl volumesnapshot retention`: shows what the operator's rules say of each snapshot. It changes nothing.
 
 use anyhow::Result;
-use chrono::Utc;
 use serde::Serialize;
 use serde_json::json;
 use snapwarden_diagnose::Visibility;
@@ -62,7 +61,7 @@ impl Retention {
         schedule.spec.retention = Some(self.keep.over(schedule.spec.retention.take().unwrap_or_default()));
         let spec = read::valid_spec(&schedule)?;
         let inventory = read_series(&api, &schedule, connection.namespace.as_deref()).await?;
-        let (rows, _) = Visibility::new(&inventory, Utc::now()).ask(|view| rows(view, &schedule, &spec));
+        let (rows, _) = Visibility::new(&inventory, Time::now()).ask(|view| rows(view, &schedule, &spec));
 
         if let Some(format) = self.output.format {
             format.print(&json!({"items": rows}), rows.iter().map(|row| &row.key))?;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use chrono::Utc;
 use serde_json::json;
 use snapwarden_diagnose::Visibility;
 use snapwarden_diagnose::run::{self, Outcome};
@@ -111,7 +110,7 @@ async fn follow(api: &Api, before: &Schedule, token: &Str, limit: Duration) -> R
             read => read?,
         };
         let (outcomes, _) =
-            Visibility::new(&inventory, Utc::now()).ask(|view| run::outcomes(view, schedule, &spec, time));
+            Visibility::new(&inventory, Time::now()).ask(|view| run::outcomes(view, schedule, &spec, time));
         let pending: Vec<&str> = outcomes.iter().filter_map(Outcome::pending).collect();
         if pending.is_empty() {
             return Ok(outcomes);

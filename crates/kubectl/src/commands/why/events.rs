@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use chrono::Utc;
 use console::style;
 use serde::Serialize;
 use serde_json::Value;
@@ -77,7 +76,7 @@ impl fmt::Display for Events {
             Some([]) => return f.write_str(" <none>"),
             Some(events) => events,
         };
-        let (headings, now) = (["  TYPE", "REASON", "AGE", "OBJECT", "MESSAGE"].map(String::from), Utc::now());
+        let (headings, now) = (["  TYPE", "REASON", "AGE", "OBJECT", "MESSAGE"].map(String::from), Time::now());
         write!(f, "\n{}", output::table([headings.into()].into_iter().chain(events.iter().map(|it| it.cells(now)))))
     }
 }

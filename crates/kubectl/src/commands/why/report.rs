@@ -136,7 +136,7 @@ impl fmt::Display for WhyReport {
         if let Some(drill) = &self.last_drill {
             line(
                 "Last drill",
-                format!("{:?} at {}. {}", drill.phase, drill.time.format("%F %T UTC"), drill.message).trim(),
+                format!("{:?} at {}. {}", drill.phase, drill.time.strftime("%F %T UTC"), drill.message).trim(),
             )?;
         }
         if !self.unseen.is_empty() {

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use anyhow::Result;
-use chrono::Utc;
 use console::style;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -52,7 +51,7 @@ struct Problem {
 
 impl ScheduleReport {
     pub async fn of(api: &Api, connection: &Connection, schedule: &Schedule) -> Result<ScheduleReport> {
-        let (key, status, now) = (&schedule.meta.key, &schedule.status, Utc::now());
+        let (key, status, now) = (&schedule.meta.key, &schedule.status, Time::now());
         let spec = ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref()).ok();
         let census = match (&spec, read_series(api, schedule, None).await) {
             (None, _) | (_, Err(Error::Forbidden(_) | Error::NotServed(_))) => None,

@@ -4,12 +4,11 @@ mod repeats;
 
 use std::time::Duration;
 
-use chrono::{SecondsFormat, Utc};
 use kube::Client;
 use serde_json::{Value, json};
 use snapwarden_engine::ApiError;
 use snapwarden_engine::queue::{Priority, Queue};
-use snapwarden_model::{Kind, Str};
+use snapwarden_model::{Kind, Str, Time, time};
 use snapwarden_plan::Event;
 
 use self::repeats::Repeats;
@@ -83,8 +82,8 @@ impl Outbox {
     /// Queues `event` in the turn of the namespace `lane`. `driver` is the driver that this process serves.
     /// Returns `false` if this event or another had to be dropped.
     pub fn push(&mut self, event: &Event, lane: &Str, version: &str, driver: Option<&str>, clock: Duration) -> bool {
-        let now = Utc::now();
-        self.serial = now.timestamp_nanos_opt().unwrap_or(0).max(self.serial.wrapping_add(1));
+        let now = Time::now();
+        self.serial = time::to_nanos(now).unwrap_or(0).max(self.serial.wrapping_add(1));
         let Some(series) = self.repeats.admit(event, self.serial, clock) else { return false };
         let about = &event.about;
         let namespace = if about.kind.is_namespaced() { &about.namespace } else { "default" };
@@ -95,7 +94,7 @@ impl Outbox {
             (kind, _) if kind.api_group() == "snapwarden.io" || kind == Kind::Pv => "snapwarden-operator".into(),
             _ => "snapshot-controller".into(),
         };
-        let time = now.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let time = format!("{now:.0}");
         let body: Value = json!({
             "apiVersion": "v1",
             "kind": "Event",

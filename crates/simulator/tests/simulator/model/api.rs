@@ -202,7 +202,7 @@ impl Api {
     }
 
     fn timestamp(&self) -> Value {
-        self.now.format("%Y-%m-%dT%H:%M:%SZ").to_string().into()
+        self.now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into()
     }
 
     fn stamp(&mut self, key: &Key, mut value: Value) -> Rc<Object> {

@@ -5,7 +5,7 @@ use std::io;
 
 use snapwarden_csi::classify;
 use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, ScratchVolume, SnapshotIds};
-use snapwarden_model::{Family, Parameters, Str, Time};
+use snapwarden_model::{Family, Parameters, Str, time};
 use tonic::{Code, Status};
 
 use super::layout::Backend;
@@ -52,7 +52,7 @@ impl Snapshot {
     fn describe(&mut self) -> CsiSnapshot {
         let ready = self.unready == 0;
         (self.was_ready, self.unready) = (ready, self.unready.saturating_sub(1));
-        let created = Some(Time::from_timestamp_nanos(1 << 60));
+        let created = Some(time::from_nanos(1 << 60));
         let whole = CsiSnapshot { handle: self.handle.clone(), created, ready, ..CsiSnapshot::default() };
         let part = |volume: &Str| CsiSnapshot { volume: volume.clone(), size: Some(SIZE), ..whole.clone() };
         let member = |(volume, handle)| CsiSnapshot { handle, group: Some(self.handle.clone()), ..part(volume) };

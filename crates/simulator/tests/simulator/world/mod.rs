@@ -7,7 +7,7 @@ mod serve;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use snapwarden_model::{Kind, Time};
+use snapwarden_model::{Kind, Time, time};
 use snapwarden_plan::Role;
 
 pub use self::process::{Event, Process};
@@ -274,5 +274,5 @@ impl<'c> World<'c> {
 }
 
 pub fn time_of_day(clock: Duration) -> Time {
-    Time::from_timestamp_nanos(2_000_000_000 * 1_000_000_000) + clock
+    time::from_nanos(2_000_000_000 * 1_000_000_000) + clock
 }

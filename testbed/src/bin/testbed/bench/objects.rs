@@ -1,5 +1,6 @@
 //! The objects of the benchmark's clusters, as the user, the floor and the seed write them.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -81,12 +82,12 @@ pub fn content(snapshot: &Metadata, pvc: &str) -> Value {
 }
 
 pub fn content_status(handle: &str) -> Value {
-    let now = chrono::Utc::now().timestamp_nanos_opt();
+    let now = i64::try_from(Timestamp::now().as_nanosecond()).ok();
     json!({"status": {"snapshotHandle": handle, "creationTime": now, "restoreSize": SIZE, "readyToUse": true}})
 }
 
 pub fn snapshot_status(content: &str) -> Value {
-    let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+    let now = format!("{:.0}", Timestamp::now());
     json!({"status": {
         "boundVolumeSnapshotContentName": content,
         "creationTime": now,
