@@ -9,7 +9,8 @@ FUZZ_CASES ?= 20000
 # Flags for the benchmark, as in `make bench ARGS="--contenders floor,standalone --measures burst --runs 1"`.
 ARGS ?=
 # Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
-SIMULATE = $(CARGO) test --workspace --config profile.test.package.snapwarden.opt-level=2 --test simulator -- --ignored --nocapture
+OPTIMISED = $(foreach crate,model cache plan engine simulator,--config profile.test.package.snapwarden-$(crate).opt-level=2)
+SIMULATE = $(CARGO) test --workspace $(OPTIMISED) --test simulator -- --ignored --nocapture
 
 .PHONY: help test upgrade-test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
 
