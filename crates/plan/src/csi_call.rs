@@ -1,6 +1,6 @@
 //! The conditions for any CSI call: its back-off has ended, the driver is connected, and its Secret has been read.
 
-use snapwarden_model::call::{Call, SecretRef};
+use snapwarden_model::call::{Call, SecretRef, SnapshotIds};
 use snapwarden_model::{Content, Family, Str};
 
 use super::types::{CallRequest, Flow, SecretState, Step, View, Wait};
@@ -54,5 +54,20 @@ pub(super) fn request(content: &Content, call: Call, secret: Option<&SecretRef>)
         }
         _ => content.volumes().to_vec(),
     };
-    Step::Call(Box::new(CallRequest { call, secret: secret.cloned(), volumes }))
+    let log_line = match &call {
+        Call::DeleteSnapshot(stored) => Some(describe_deletion(content, stored)),
+        _ => None,
+    };
+    CallRequest { call, secret: secret.cloned(), volumes, log_line }.into()
+}
+
+fn describe_deletion(content: &Content, stored: &SnapshotIds) -> String {
+    let what = match stored.family {
+        Family::Single => format!("snapshot {}", stored.handle),
+        Family::Group => format!("group snapshot {} with its {} members", stored.handle, stored.members.len()),
+    };
+    format!(
+        "deleted {what} from the storage, because the content of {} was deleted and has the deletion policy Delete",
+        content.snapshot
+    )
 }

@@ -152,6 +152,9 @@ impl Machine {
                 self.refused(in_flight, write, "it takes the write and changes nothing".into());
             }
             Ok(_) => {
+                if let Some(line) = &write.log_line {
+                    tracing::info!(object = %write.key, by = %in_flight.subject, "{line}");
+                }
                 self.effects
                     .extend(write.events.iter().filter(|it| !it.names_a_leftover()).cloned().map(Effect::Event));
                 write.events.iter().for_each(|event| self.metrics.count_event(event));

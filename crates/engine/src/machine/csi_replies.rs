@@ -41,7 +41,10 @@ impl Machine {
 
     pub fn call_returned(&mut self, request_id: RequestId, outcome: Outcome) {
         let Some(mut in_flight) = self.in_flight.remove(&request_id) else { return };
-        let Purpose::Call { call, slot } = &mut in_flight.purpose else { return };
+        let Purpose::Call { call, slot, log_line } = &mut in_flight.purpose else { return };
+        if let (Some(line), Ok(_)) = (log_line, &outcome) {
+            tracing::info!(object = %in_flight.subject, "{line}");
+        }
         self.free_slot(slot.take());
         let (call, key) = ((**call).clone(), &in_flight.subject);
         let outcome = self.validate_reply(key, &call, outcome);

@@ -42,5 +42,6 @@ pub(super) enum Purpose {
     Call {
         call: Box<Call>,
         slot: Option<CallSlot>,
+        log_line: Option<String>,
     },
 }

@@ -38,9 +38,6 @@ impl Machine {
     }
 
     pub(super) fn independent_write_landed(&mut self, in_flight: &InFlight, write: &Write) {
-        if write.action == Action::Delete {
-            tracing::info!(object = %write.key, by = %in_flight.subject, "deleted, to {}", write.purpose);
-        }
         let Some(work) = self.work_of(in_flight) else { return };
         work.memo.failed_writes.remove(&write.key);
         work.memo.created.extend((write.action == Action::Create).then(|| write.key.clone()));

@@ -92,7 +92,7 @@ impl Machine {
         busy.and_then(|index_key| self.writing.get_mut(index_key)).map(|waiting| waiting.push(key.clone())).is_some()
     }
 
-    fn call(&mut self, key: &Key, CallRequest { call, secret, volumes }: CallRequest) {
+    fn call(&mut self, key: &Key, CallRequest { call, secret, volumes, log_line }: CallRequest) {
         let is_deleting = matches!(self.cache.get(key), Some(Record::Content(it)) if plan::deletion_has_begun(it));
         let is_replay = matches!(self.cache.get(key), Some(Record::Content(it)) if it.is_replayed());
         let Some(task) = self.tasks.0.get_mut(key) else { return };
@@ -124,7 +124,7 @@ impl Machine {
         }
         tracing::debug!(object = %key, "calling {}", call.method());
         let call = Box::new(call);
-        self.send(key, Purpose::Call { call: call.clone(), slot }, |request_id| {
+        self.send(key, Purpose::Call { call: call.clone(), slot, log_line }, |request_id| {
             Effect::Call(request_id, call, secrets)
         });
     }

@@ -62,7 +62,14 @@ pub(crate) fn plan(view: &View, content: &Content) -> Flow {
         }
         view.confirm(&content.meta)?;
     }
-    Err(Step::Call(Box::new(CallRequest { call, secret: scratch.secret.clone(), volumes: Vec::new() })))
+    let log_line = match &call {
+        Call::DeleteVolume { volume } => Some(format!(
+            "deleted scratch volume {volume} from the storage, because the restore drill of {} has ended",
+            content.snapshot
+        )),
+        _ => None,
+    };
+    Err(CallRequest { call, secret: scratch.secret.clone(), volumes: Vec::new(), log_line }.into())
 }
 
 fn next_call(drill: &Drill, scratch: &Scratch) -> Call {

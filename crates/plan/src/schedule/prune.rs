@@ -58,7 +58,10 @@ pub(super) fn deletions(view: &View, schedule: &Schedule, spec: &ValidSpec, seri
         let pvc = series.pvc_key().filter(|_| has_outlived_its_pvc(view, spec, series));
         let preconditions = kept.map(|it| it.snapshot.meta.key.clone()).chain(pvc).chain(authority(schedule, series));
         let preconditions = view.preconditions(preconditions);
-        writes.extend(expired.iter().map(|it| delete(&it.meta, "prune a snapshot").independent(preconditions.clone())));
+        writes.extend(expired.iter().map(|it| {
+            let line = format!("deleted {}, because no rule of retention keeps it", it.meta.key);
+            delete(&it.meta, "prune a snapshot").logged(line).independent(preconditions.clone())
+        }));
     }
     let is_overdue = |snapshot: &&Snapshot| {
         let since = relapsed_at(spec, snapshot).or(snapshot.meta.created);
@@ -89,7 +92,8 @@ pub(super) fn delete_unready(view: &View, schedule: &Schedule, series: &Series, 
     let event =
         Event::warning(&schedule.meta, "UnreadySnapshotDeleted", format!("Deleted {}: {why}{error}", it.meta.key));
     let preconditions = view.preconditions(authority(schedule, series));
-    delete(&it.meta, "delete an unready snapshot").with_events([event]).independent(preconditions)
+    let line = format!("deleted {}: {why}", it.meta.key);
+    delete(&it.meta, "delete an unready snapshot").logged(line).with_events([event]).independent(preconditions)
 }
 
 /// The objects that allow `schedule` to delete anything in `series`.

@@ -153,6 +153,7 @@ fn write(key: &Key, action: Action, body: Value, purpose: &'static str) -> Write
         body,
         purpose,
         events: Vec::new(),
+        log_line: None,
         memo_update: None,
         preconditions: None,
     }

@@ -56,6 +56,8 @@ pub struct CallRequest {
     pub secret: Option<SecretRef>,
     /// The volumes on which no other call may run meanwhile. A drill has none.
     pub volumes: Vec<Str>,
+    /// For a call that deletes data: the line to log once it has succeeded, which says what is gone and why.
+    pub log_line: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +71,8 @@ pub struct Write {
     pub purpose: &'static str,
     /// The events to raise once the write has succeeded.
     pub events: Vec<Event>,
+    /// For a write that deletes data or swaps a volume: the line to log once it has succeeded.
+    pub log_line: Option<String>,
     /// The change to make to the memo once the write has succeeded.
     pub memo_update: Option<MemoUpdate>,
     /// Present for an independent write: if it fails, it backs off alone and the rest of its step goes on. These
@@ -171,6 +175,11 @@ impl Write {
         self
     }
 
+    /// Marks a write that deletes data or swaps a volume. `line` says what has happened and why, in the past tense.
+    pub(crate) fn logged(self, line: impl Into<String>) -> Write {
+        Write { log_line: Some(line.into()), ..self }
+    }
+
     pub(crate) fn independent(self, preconditions: Preconditions) -> Write {
         Write { preconditions: Some(preconditions), ..self }
     }
@@ -189,6 +198,12 @@ pub(crate) fn first(writes: impl IntoIterator<Item = Write>) -> Flow {
 impl From<Write> for Step {
     fn from(write: Write) -> Step {
         Step::Write(vec![write])
+    }
+}
+
+impl From<CallRequest> for Step {
+    fn from(request: CallRequest) -> Step {
+        Step::Call(Box::new(request))
     }
 }
 
