@@ -9,7 +9,7 @@ use testbed::repository;
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let top = ["README.md", "CONTRIBUTING.md"].map(|name| repository().join(name));
+    let top = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(|name| repository().join(name));
     let pages: Vec<PathBuf> = docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain(top).collect();
     let local_link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
 
