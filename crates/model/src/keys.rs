@@ -62,6 +62,8 @@ pub const TRUNCATED: &str = "snapwarden.io/truncated";
 pub const SWAP: &str = "snapwarden.io/swap";
 /// The uid of a rollback: a label on its temporary PVCs, and an annotation on a PVC that it is about to delete.
 pub const ROLLBACK: &str = "snapwarden.io/rollback";
+/// Label on a PVC that keeps a previous volume: the name of the rollback that has replaced that volume.
+pub const REPLACED_BY: &str = "snapwarden.io/replaced-by";
 /// On a rollback that has replaced its PVCs, so that a copy of it does nothing.
 pub const CARRIED_OUT: &str = "snapwarden.io/carried-out";
 /// Keeps a rollback until its swap is finished or undone.

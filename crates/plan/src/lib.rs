@@ -21,6 +21,7 @@ mod drill;
 mod pvc_finalizer;
 mod report;
 pub mod resolve;
+pub mod restore;
 pub mod rollback;
 pub mod schedule;
 mod settle_timeout;
