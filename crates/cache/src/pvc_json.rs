@@ -1,8 +1,8 @@
 //! What is kept of a PVC's JSON. An update replaces the whole object, so a PVC is kept either whole or not at all.
 
 use serde_json::{Map, Value, json};
-use snapwarden_model::keys;
 use snapwarden_model::pvc_metadata::PvcMetadata;
+use snapwarden_model::{Pvc, keys};
 
 /// The largest PVC that is kept whole. An ordinary one has 1 to 2 KiB.
 const MAX_WHOLE: usize = 8 << 10;
@@ -24,12 +24,16 @@ pub fn trim(json: String) -> String {
     let trimmed = || {
         let mut object: Map<String, Value> = serde_json::from_str(&json).ok()?;
         let metadata = object.get_mut("metadata")?.as_object_mut()?;
-        metadata.retain(|field, _| !matches!(field.as_str(), "managedFields" | "ownerReferences"));
+        metadata.remove("managedFields");
+        if let Some(Value::Array(owners)) = metadata.get_mut("ownerReferences") {
+            owners.retain(Pvc::is_reference_to_pod);
+            owners.truncate(1);
+        }
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
             let all = annotations.iter().filter_map(|(key, value)| Some((key.as_str().into(), value.as_str()?.into())));
             let recorded = PvcMetadata::of_annotations(all);
             annotations.retain(|key, _| {
-                [keys::SELECTED_NODE, keys::ROLLBACK].contains(&key.as_str())
+                [keys::SELECTED_NODE, keys::ROLLBACK, keys::ROLLED_BACK, keys::RESTORED_FROM].contains(&key.as_str())
                     || recorded.annotations.contains_key(key.as_str())
             });
             annotations.extend(recorded.metadata_truncated.then(|| (keys::TRUNCATED.into(), json!(""))));
@@ -43,7 +47,7 @@ pub fn trim(json: String) -> String {
 #[cfg(test)]
 mod tests {
     use snapwarden_model::record::Variant;
-    use snapwarden_model::{Kind, Pvc, Record};
+    use snapwarden_model::{Kind, Record};
 
     use super::*;
 

@@ -94,11 +94,13 @@ pub fn kind_of(index_key: &IndexKey) -> Kind {
         IndexKey::PendingSnapshots(_) | IndexKey::Members { .. } => Kind::Snapshot(Family::Single),
         IndexKey::PendingGroups(_) => Kind::Snapshot(Family::Group),
         IndexKey::BeingCreated(_) | IndexKey::BeingCreatedIn(_) | IndexKey::Drills => Kind::Content(Family::Single),
-        IndexKey::Scheduled(_) => Kind::Snapshot(Family::Single),
+        IndexKey::Scheduled(_) | IndexKey::Copies(_) => Kind::Snapshot(Family::Single),
         IndexKey::Watched(kind) => *kind,
         IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),
         IndexKey::ImportedMember(_) => Kind::Content(Family::Group),
-        IndexKey::Restores(_) => Kind::Pvc,
+        IndexKey::Restores(_) | IndexKey::Restored(_) | IndexKey::RestoredFrom(_) | IndexKey::PreviousPvcs(_) => {
+            Kind::Pvc
+        }
         IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) => Kind::Pv,
         IndexKey::RollingBack(_) => Kind::Rollback,
     }

@@ -165,8 +165,16 @@ pub enum IndexKey {
     BeingCreated(Str),
     /// The same contents, by the namespace of their snapshot.
     BeingCreatedIn(Str),
-    /// The Pending PVCs that restore from this snapshot.
+    /// The Pending PVCs that restore from this snapshot, and the rollbacks to it that have not ended.
     Restores(Key),
+    /// The bound PVCs that were restored from this snapshot, and the rollbacks to it that have been carried out.
+    Restored(Key),
+    /// The PVCs that `restore` has made from the snapshot with this uid, in any namespace.
+    RestoredFrom(Str),
+    /// The copies through which the snapshot with this uid is cloned.
+    Copies(Str),
+    /// The PVCs that are named as holding a previous volume of this PVC.
+    PreviousPvcs(Key),
     /// The snapshots that the group with this uid owns. Anyone can write any uid into an owner reference, so only
     /// those in the group's namespace count.
     Members { namespace: Str, uid: Str },

@@ -64,6 +64,8 @@ pub const SWAP: &str = "snapwarden.io/swap";
 pub const ROLLBACK: &str = "snapwarden.io/rollback";
 /// Label on a PVC that keeps a previous volume: the name of the rollback that has replaced that volume.
 pub const REPLACED_BY: &str = "snapwarden.io/replaced-by";
+/// On the PVC that a rollback has made: its [record](super::rolled_back) of the PVC that it stands for.
+pub const ROLLED_BACK: &str = "snapwarden.io/rolled-back";
 /// On a rollback that has replaced its PVCs, so that a copy of it does nothing.
 pub const CARRIED_OUT: &str = "snapwarden.io/carried-out";
 /// Keeps a rollback until its swap is finished or undone.
@@ -85,6 +87,10 @@ pub const CLUSTER_SCHEDULE: &str = "snapwarden.io/cluster-schedule";
 pub const SCHEDULED_FOR: &str = "snapwarden.io/scheduled-for";
 /// On a scheduled snapshot: the uid of its PVC, which tells that PVC from a later one of the same name.
 pub const PVC_UID: &str = "snapwarden.io/pvc-uid";
+/// On a scheduled snapshot: `true` if its run was asked for, and `false` if it was due.
+pub const ON_REQUEST: &str = "snapwarden.io/on-request";
+/// Label on a PVC that a schedule leaves out of its groups, and that has no other label to tell it by.
+pub const LEFT_OUT: &str = "snapwarden.io/left-out";
 /// Label or annotation on a snapshot: `true` keeps a schedule from deleting it.
 pub const KEEP: &str = "snapwarden.io/keep";
 /// On a schedule: any new value starts a run.

@@ -16,6 +16,7 @@ pub mod names;
 pub mod pvc_metadata;
 pub mod quantity;
 pub mod record;
+pub mod rolled_back;
 pub mod selector;
 pub mod source;
 pub mod swap;

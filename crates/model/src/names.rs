@@ -43,6 +43,20 @@ pub fn schedule_label(schedule_name: &Str) -> Str {
     format!("{}-{hash:.16}", shorten(schedule_name, 46)).into()
 }
 
+/// The uid of the PVC that the PV of this name was provisioned for, if external-provisioner has named it.
+pub fn pvc_uid_in(pv_name: &str) -> Option<&str> {
+    pv_name.strip_prefix("pvc-").filter(|uid| !uid.is_empty())
+}
+
+/// For a name that a rollback gives, such as `data-before-20260101-0930-2` with the word `before`: the name of the PVC
+/// that was rolled back.
+pub fn rolled_back_pvc<'a>(name: &'a str, word: &str) -> Option<&'a str> {
+    let (pvc, suffix) = name.rsplit_once(&format!("-{word}-"))?;
+    let lengths: Vec<usize> = suffix.split('-').map(str::len).collect();
+    let is_numeric = suffix.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit());
+    (is_numeric && matches!(lengths[..], [8, 4] | [8, 4, _])).then_some(pvc)
+}
+
 /// At most `length` characters from the start of a valid name, which are a valid name too.
 pub fn shorten(name: &str, length: usize) -> &str {
     name.get(..length).unwrap_or(name).trim_end_matches(['.', '-'])

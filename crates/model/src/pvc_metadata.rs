@@ -14,7 +14,7 @@ pub const MAX_LABEL_BYTES: usize = 4 << 10;
 pub const MAX_ANNOTATION_BYTES: usize = 2 << 10;
 
 /// Annotations with these prefixes describe one PVC object or its binding, and would be wrong on another.
-const NOT_COPIED: [&str; 8] = [
+const NOT_COPIED: [&str; 9] = [
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",
     "volume.beta.kubernetes.io/",
@@ -23,6 +23,7 @@ const NOT_COPIED: [&str; 8] = [
     "kubectl.kubernetes.io/last-applied-configuration",
     keys::RESTORED_FROM,
     keys::ROLLBACK,
+    keys::ROLLED_BACK,
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

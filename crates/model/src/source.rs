@@ -13,6 +13,9 @@ use super::{Parameters, Str};
 pub struct SourceRecord {
     #[serde(rename = "claim")]
     pub pvc: Str,
+    /// Tells that PVC from a later one of the same name.
+    #[serde(rename = "claimUid", skip_serializing_if = "Option::is_none")]
+    pub pvc_uid: Option<Str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class: Option<Str>,
     pub access_modes: Vec<Str>,
@@ -67,6 +70,19 @@ impl StoredSource {
     pub fn read(&self) -> Option<SourceRecord> {
         serde_json::from_str(&self.0).ok()
     }
+
+    /// Likewise for the part that names the PVC and the PV, which is several times as quick to read.
+    pub fn read_origin(&self) -> Option<RecordedOrigin> {
+        serde_json::from_str(&self.0).ok()
+    }
+}
+
+/// The fields of a [`SourceRecord`] that say where the snapshot was cut.
+#[derive(Default, Deserialize)]
+pub struct RecordedOrigin {
+    #[serde(rename = "claimUid")]
+    pub pvc_uid: Option<Str>,
+    pub volume: Option<VolumeRecord>,
 }
 
 impl fmt::Debug for StoredSource {

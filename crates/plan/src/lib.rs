@@ -11,6 +11,8 @@
 //! | Why is a snapshot still terminating? | `snapshot/delete.rs` |
 //! | When is DeleteSnapshot called? | `content/delete.rs` |
 //! | Why does a PVC have our finalizer? | `pvc_finalizer.rs` |
+//! | Which data is this a snapshot of? | `lineage.rs` |
+//! | Is this snapshot in use? | `usage.rs` |
 //! | When does a schedule make or delete a snapshot? | `schedule/mod.rs` |
 //! | How does a rollback replace a PVC? | `rollback/mod.rs` |
 
@@ -18,6 +20,7 @@ mod annotation_limit;
 mod content;
 mod csi_call;
 mod drill;
+pub mod lineage;
 mod pvc_finalizer;
 mod report;
 pub mod resolve;
@@ -27,6 +30,7 @@ pub mod schedule;
 mod settle_timeout;
 pub mod snapshot;
 mod types;
+pub mod usage;
 
 pub use content::is_abandoned;
 pub use content::retry_interval::retry_interval;

@@ -28,6 +28,8 @@ impl SourcePvc {
         let pv = pvc.volume.as_ref().and_then(|key| visibility.get::<Pv>(key).found());
         SourcePvc::Live(SourceRecord {
             pvc: key.name.clone(),
+            // It may be a later PVC of the name.
+            pvc_uid: None,
             storage_class: pvc.storage_class.clone(),
             access_modes: pvc.access_modes.to_vec(),
             volume_mode: pvc.volume_mode.clone().unwrap_or_default(),

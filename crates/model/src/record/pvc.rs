@@ -5,8 +5,12 @@ use serde::Deserialize;
 
 use super::{DecodeError, Meta, Object, given, label_index_keys};
 use crate::pvc_metadata::PvcMetadata;
+use crate::rolled_back::RolledBack;
 use crate::selector::Labels;
-use crate::{Family, IndexKey, Key, Kind, Str, keys};
+use crate::{Family, IndexKey, Key, Kind, Str, keys, names};
+
+/// The most bytes of a record of a rollback that are read. A tenant can write anything into it.
+const MAX_RECORD_BYTES: usize = 1 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Pvc {
@@ -32,6 +36,12 @@ pub struct Pvc {
     pub has_consumer: bool,
     /// The uid of the rollback that is about to delete it. Tenants can write this too.
     pub rollback: Option<Str>,
+    /// Present if a rollback has made it.
+    pub rolled_back: Option<Box<RolledBack>>,
+    /// The uid of the snapshot that `restore` has made it from.
+    pub restored_from: Option<Str>,
+    /// Whether a pod owns it, as with a generic ephemeral volume.
+    pub is_owned_by_pod: bool,
     /// The whole object as JSON, for a role that may update PVCs but not patch them. A large one is not kept.
     pub whole: Option<Box<str>>,
 }
@@ -82,6 +92,17 @@ impl Pvc {
         self.volume_name.clone().map(|name| Key::global(Kind::Pv, name))
     }
 
+    /// Whether its PV was provisioned for this very object, and so has had no other PVC.
+    pub fn has_its_first_volume(&self) -> bool {
+        self.volume_name.as_ref().is_some_and(|name| name.ends_with(&format!("-{}", self.meta.uid)))
+    }
+
+    /// The snapshot that a rollback has restored its volume from.
+    pub fn rolled_back_to(&self) -> Option<Key> {
+        let name = self.rolled_back.as_ref()?.snapshot.clone()?;
+        Some(Key::snapshot(Family::Single, self.meta.key.namespace.clone(), name))
+    }
+
     pub fn has_our_finalizer(&self) -> bool {
         self.meta.has_finalizer(keys::PVC_FINALIZER)
     }
@@ -91,9 +112,24 @@ impl Pvc {
         self.annotations.as_deref().cloned().unwrap_or_default().with_labels(self.labels.iter().cloned())
     }
 
+    /// Whether one of a PVC's owner references names a pod.
+    pub fn is_reference_to_pod(owner: &serde_json::Value) -> bool {
+        owner["apiVersion"] == "v1" && owner["kind"] == "Pod"
+    }
+
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
-        let restore = self.restores.clone().filter(|_| self.is_pending()).map(IndexKey::Restores);
-        label_index_keys(&self.meta.key, &self.labels).chain(restore).collect()
+        let key = &self.meta.key;
+        let mut index_keys: Vec<IndexKey> = label_index_keys(key, &self.labels).collect();
+        index_keys.extend(self.restores.clone().map(if self.is_pending() {
+            IndexKey::Restores
+        } else {
+            IndexKey::Restored
+        }));
+        index_keys.extend(self.rolled_back_to().map(IndexKey::Restored));
+        index_keys.extend(self.restored_from.clone().map(IndexKey::RestoredFrom));
+        let rolled_back = names::rolled_back_pvc(&key.name, "before");
+        index_keys.extend(rolled_back.map(|name| IndexKey::PreviousPvcs(Key::pvc(key.namespace.clone(), name))));
+        index_keys
     }
 
     pub(super) fn decode(json: &str) -> Result<Pvc, DecodeError> {
@@ -107,7 +143,12 @@ impl Pvc {
         });
         let provisioner = keys::STORAGE_PROVISIONER.into_iter().find_map(|key| metadata.annotation(key));
         let annotations = PvcMetadata::of_annotations(metadata.annotations());
+        let record = metadata.annotation(keys::ROLLED_BACK).filter(|json| json.len() <= MAX_RECORD_BYTES);
+        let record = record.and_then(|json| serde_json::from_str::<Box<RolledBack>>(&json).ok());
         Ok(Pvc {
+            rolled_back: record.filter(|record| spec.volume_name.as_ref() == Some(&record.volume)),
+            restored_from: metadata.annotation(keys::RESTORED_FROM).filter(|uid| uid.len() <= 64),
+            is_owned_by_pod: metadata.owner_references.iter().flatten().any(Pvc::is_reference_to_pod),
             annotations: (annotations != PvcMetadata::default()).then(|| Box::new(annotations)),
             provisioner: provisioner.filter(|_| source.is_some() && &*phase == "Pending"),
             labels: metadata.take_labels(),

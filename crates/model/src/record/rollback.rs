@@ -41,9 +41,23 @@ impl Rollback {
         matches!(self.status.phase, Some(Phase::Succeeded | Phase::Failed))
     }
 
+    /// The snapshot or group that it restores, if it restores one.
+    pub fn snapshot(&self) -> Option<&Key> {
+        let (Source::Snapshot { snapshot, .. } | Source::Group(snapshot)) = &self.source else { return None };
+        Some(snapshot)
+    }
+
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
+        let has_swapped =
+            self.status.phase == Some(Phase::Succeeded) || self.status.claims.iter().any(|it| it.restored.is_some());
+        let source = self.snapshot().cloned().and_then(|snapshot| match self.has_ended() {
+            false => Some(IndexKey::Restores(snapshot)),
+            true => has_swapped.then_some(IndexKey::Restored(snapshot)),
+        });
+        let all = IndexKey::All { kind: Kind::Rollback, namespace: self.meta.key.namespace.clone() };
         let claims = self.status.claims.iter().filter(|_| self.status.outcome.is_none() && !self.has_ended());
-        claims.map(|it| IndexKey::RollingBack(Key::pvc(self.meta.key.namespace.clone(), it.name.clone()))).collect()
+        let pvcs = claims.map(|it| IndexKey::RollingBack(Key::pvc(self.meta.key.namespace.clone(), it.name.clone())));
+        pvcs.chain(source).chain([all]).collect()
     }
 
     pub(super) fn decode(json: &str) -> Result<Rollback, DecodeError> {

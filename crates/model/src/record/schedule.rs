@@ -61,7 +61,8 @@ pub struct Scheduled {
     /// `None` if the annotation is absent or is not a time.
     pub scheduled_for: Option<Time>,
     pub pvc_uid: Option<Str>,
-    pub is_pinned: bool,
+    /// Whether its run was asked for. `None` if it does not say.
+    pub on_request: Option<bool>,
 }
 
 impl Scheduled {
@@ -72,15 +73,19 @@ impl Scheduled {
         };
         let scopes = [(Scope::Namespaced, namespace), (Scope::Cluster, &Str::default())];
         let schedules: Box<[Key]> = scopes.into_iter().filter_map(schedule).collect();
-        // Whoever writes `yes` or `True` wants the snapshot kept, so only a plain no leaves it unpinned.
-        let pins = |value: Str| !["false", "no", "0"].iter().any(|no| value.trim().eq_ignore_ascii_case(no));
         (!schedules.is_empty()).then(|| Scheduled {
             schedules,
             scheduled_for: metadata.annotation(keys::SCHEDULED_FOR).and_then(|text| text.trim().parse().ok()),
             pvc_uid: metadata.annotation(keys::PVC_UID).filter(|uid| uid.len() <= UID_BYTES),
-            is_pinned: [metadata.label(keys::KEEP), metadata.annotation(keys::KEEP)].into_iter().flatten().any(pins),
+            on_request: metadata.parsed(keys::ON_REQUEST),
         })
     }
+}
+
+/// Whoever writes `yes` or `True` wants the snapshot kept, so only a plain no leaves it unpinned.
+pub(super) fn is_pinned(metadata: &RawMeta) -> bool {
+    let pins = |value: Str| !["false", "no", "0"].iter().any(|no| value.trim().eq_ignore_ascii_case(no));
+    [metadata.label(keys::KEEP), metadata.annotation(keys::KEEP)].into_iter().flatten().any(pins)
 }
 
 fn label_of(scope: Scope) -> &'static str {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::schedule::Scheduled;
+use super::schedule::{self, Scheduled};
 use super::{DecodeError, Meta, Object, RawMeta, given};
 use crate::drill::{DrillResult, MAX_REQUEST_CHARS};
 use crate::selector::{BadRequirement, Selector};
@@ -33,6 +33,10 @@ pub struct Snapshot {
     pub drill_result_bytes: Option<usize>,
     /// `None` unless it carries a schedule's label.
     pub scheduled: Option<Box<Scheduled>>,
+    /// Whether it carries [`keys::KEEP`].
+    pub is_pinned: bool,
+    /// For the temporary copy of a clone: the uid of the original.
+    pub copy_of: Option<Str>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +69,10 @@ pub struct Owner {
 impl Snapshot {
     pub fn is_ready(&self) -> bool {
         self.status.ready == Some(true)
+    }
+
+    pub fn is_import(&self) -> bool {
+        matches!(self.source, Source::Import(_))
     }
 
     /// For the last state of a deleted snapshot: whether it was removed during its creation, despite our finalizer.
@@ -107,7 +115,8 @@ impl Snapshot {
         let member =
             |owner: &Owner| IndexKey::Members { namespace: self.meta.key.namespace.clone(), uid: owner.uid.clone() };
         let schedules = self.scheduled.iter().flat_map(|it| it.schedules.iter().cloned().map(IndexKey::Scheduled));
-        request.into_iter().chain(self.owner.iter().map(member)).chain(schedules).collect()
+        let copy = self.copy_of.clone().map(IndexKey::Copies);
+        request.into_iter().chain(self.owner.iter().map(member)).chain(schedules).chain(copy).collect()
     }
 
     pub(super) fn decode(family: Family, json: &str) -> Result<Snapshot, DecodeError> {
@@ -163,6 +172,8 @@ impl Snapshot {
         let drill_result = raw.parsed::<Box<DrillResult>>(keys::DRILL_RESULT).filter(|it| it.is_about(&meta.uid));
         Snapshot {
             scheduled: Scheduled::read(&raw, &meta.key.namespace).map(Box::new),
+            is_pinned: schedule::is_pinned(&raw),
+            copy_of: raw.label(keys::COPY_OF),
             meta,
             family,
             source,

@@ -79,6 +79,7 @@ impl<'a> Bound<'a> {
     pub fn public_record(&self) -> SourceRecord {
         SourceRecord {
             pvc: self.pvc.meta.key.name.clone(),
+            pvc_uid: Some(self.pvc.meta.uid.clone()),
             storage_class: self.pvc.storage_class.clone(),
             access_modes: self.pvc.access_modes.to_vec(),
             volume_mode: self.volume.volume_mode.clone().unwrap_or_else(|| "Filesystem".into()),

@@ -104,7 +104,7 @@ fn authority(schedule: &Schedule, series: &Series) -> impl Iterator<Item = Key> 
 
 fn protection(snapshot: &Snapshot) -> Option<KeptBy> {
     let marks = snapshot.scheduled.as_ref()?;
-    marks.is_pinned.then_some(KeptBy::Pinned).or((marks.schedules.len() > 1).then_some(KeptBy::TwoSchedules))
+    snapshot.is_pinned.then_some(KeptBy::Pinned).or((marks.schedules.len() > 1).then_some(KeptBy::TwoSchedules))
 }
 
 /// Why `snapshot` stays outside of retention, where it takes no place from another.
