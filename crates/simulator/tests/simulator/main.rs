@@ -5,10 +5,11 @@
 mod actors;
 mod check;
 mod conformance;
+mod losses;
 mod milestones;
 mod model;
 mod regressions;
-mod rollback;
+mod rollbacks;
 mod script;
 mod search;
 mod trace;
@@ -21,10 +22,8 @@ use self::script::Setup;
 use self::search::placements::Lifecycle;
 use self::search::{in_parallel, random, run_and_shrink};
 
-/// A rollback takes more steps than a snapshot, so only every fourth seed also runs one.
 fn try_seed(seed: u64) -> Result<(), String> {
     run_and_shrink(&random::case(seed))
-        .and_then(|()| if seed.is_multiple_of(4) { rollback::try_seed(seed) } else { Ok(()) })
         .map_err(|report| format!("{report}\nagain with: make soak SOAK_START={seed} SOAK_SEEDS=1"))
 }
 

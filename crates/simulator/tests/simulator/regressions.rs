@@ -22,7 +22,7 @@ const BROKEN_CALL: Milestone = |world| world.shows(CONTENT, "the connection brok
 const ALL_IS_GONE: Milestone = |world| world.count(CONTENT) == 0 && world.count_stored() == 0;
 
 #[track_caller]
-fn holds(setup: &[Setup], moves: &[Move], milestones: &[Milestone]) {
+pub fn holds(setup: &[Setup], moves: &[Move], milestones: &[Milestone]) {
     assert!(!milestones.is_empty(), "say which states the case is about");
     let case = Case { setup: setup.into(), moves: moves.into() };
     if let Err(report) = run_and_shrink(&case).and_then(|()| follow(&case, milestones)) {

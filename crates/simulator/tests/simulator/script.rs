@@ -47,13 +47,24 @@ pub enum Setup {
     PerNode,
     /// Only the answer that makes a snapshot has its id as it is. Later ones spell it in another way, as LINSTOR does.
     RespellingDriver,
+    /// The operator runs, and so do Kubernetes' controllers. This goes with one namespace, driver and node.
+    Operator,
+    /// The driver goes on copying from the snapshot for 20 minutes after a restored PVC is bound, as Longhorn does.
+    CopyingDriver,
+    /// The StorageClass has `subDir: ${pvc.metadata.name}`, so PVCs of one name share a folder across namespaces.
+    FolderPerName,
 }
+
+/// In place of the number of a process, this picks the operator.
+pub const OPERATOR: u8 = u8::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Move {
     /// Runs up to this many steps without faults. In a step the watches catch up, and then the oldest message is
-    /// served. If there is none, time passes.
+    /// served. If there is none, one of Kubernetes' controllers acts, or else time passes.
     Run(u8),
+    /// Runs until a rollback has reached a stage, if one does.
+    RunUntil(Stage),
     /// Runs until nothing more happens. Each unfinished object must then have a reason to wait.
     Settle,
     /// Serves one message out of turn, and lets no watch catch up.
@@ -64,6 +75,12 @@ pub enum Move {
     CatchUp,
     /// Time passes until the next timer, even if messages are in flight.
     Wait,
+    /// Time passes until the schedule's next run is due.
+    NextRun,
+    /// This many hours pass at once.
+    Sleep(u8),
+    /// Kubernetes' controllers do up to this many things, while our requests wait.
+    Reconcile(u8),
     User(Act),
 
     /// The next API request suffers this fault.
@@ -89,6 +106,27 @@ pub enum Move {
     RestartDriver,
     /// The driver is down for longer than `--settle-timeout`.
     StopDriver,
+    /// One of the binder's watches delivers nothing for five seconds.
+    StallBinder(Kind),
+    /// The provisioner does nothing for longer than the schedule's period.
+    StallProvisioner,
+}
+
+/// A moment in the rollback of the PVC `data`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// Its temporary PVC is bound.
+    Restored,
+    /// The next request reserves the new PV for the name.
+    Reservation,
+    /// Every PV is reserved, and the binder has seen that.
+    Reserved,
+    /// The next request gives an old PV back to its PVC.
+    Retreat,
+    /// The next request deletes the old PVC.
+    Deletion,
+    /// That PVC is gone.
+    Gap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -178,6 +216,51 @@ pub enum Act {
     Copy(u8),
     /// Velero takes the members out of the ready group, and deletes it with `Retain`.
     Detach,
+
+    // The rest need `Setup::Operator`.
+    /// Creates or changes the schedule. The bits pick its mode, its rule of retention, and `afterClaimGone`.
+    Schedule(u8),
+    ToggleSuspend,
+    AskForRun,
+    TogglePin(u8),
+    /// Takes `data` or `logs` out of the selectors of the schedule and of groups, or puts it back.
+    ToggleSelected(u8),
+
+    /// Rolls a PVC back to a ready snapshot. The oldest comes first.
+    RollBack(u8),
+    /// Likewise, with a timeout of three seconds.
+    RollBackInAHurry(u8),
+    RollBackGroup(u8),
+    /// Moves the volume of another PVC to `data`.
+    RollBackFromPvc(u8),
+    DeleteRollback(u8),
+    /// Deletes a rollback and removes its finalizer.
+    ForceDeleteRollback(u8),
+    /// A tenant overwrites the status of every rollback.
+    ForgeStatus(u8),
+    /// A tenant puts a rollback's label and annotation on a PVC, or removes them.
+    ForgeMetadata(u8),
+    /// A tenant of another namespace makes a PVC that names one of the PVs, and a rollback from that PVC.
+    ClaimFromOtherNamespace(u8),
+
+    /// Runs `kubectl volumesnapshot restore`. The bits pick the PVC's name, which may be `data`, and the snapshot.
+    RestoreWithPlugin(u8),
+    /// Likewise, with `--to-namespace`.
+    CloneWithPlugin(u8),
+    /// That command removes its copies of snapshots, where their PVCs are bound.
+    EndClones,
+
+    /// A StatefulSet or a GitOps tool makes `data` or `logs`, empty, if it is missing.
+    MakePvc(u8),
+    DeletePvc(u8),
+    /// Starts or stops the pod that uses `data` or `logs`.
+    TogglePod(u8),
+    /// The quota has no room for another PVC, or has room again.
+    ToggleQuota,
+    /// Every restore from one of the snapshots fails from here on.
+    FailRestores(u8),
+    /// An admin gives the PV of `data` the reclaim policy `Retain`, unless a rollback has begun.
+    RetainVolume,
 }
 
 impl Case {

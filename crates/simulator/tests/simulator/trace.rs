@@ -10,7 +10,7 @@ use crate::model::api::{Change, Reply, Response};
 use crate::world::Payload;
 
 /// A longer trace comes from a loop, which its first part shows well enough.
-const MOST_LINES: usize = 400;
+const MOST_LINES: usize = 1500;
 
 /// `None` keeps nothing.
 pub struct Trace(pub Option<Vec<String>>);

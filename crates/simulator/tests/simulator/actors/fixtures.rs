@@ -1,12 +1,16 @@
 //! The objects that users make, and what a cluster has before its script begins.
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 use snapwarden_model::{Family, Key, Kind, keys};
 use snapwarden_plan::Action;
 
-use crate::check::MOUNT_OPTION;
-use crate::model::api::Reply;
-use crate::model::layout::{Backend, Disk};
+use super::workloads::SPARE;
+use crate::check::{CheckResult, MOUNT_OPTION};
+use crate::model::api::{Reply, named};
+use crate::model::layout::{Backend, Disk, NAMESPACE, SECOND_NAMESPACE};
+use crate::model::object::Object;
 use crate::script::Setup;
 use crate::world::World;
 
@@ -25,14 +29,6 @@ pub fn group_key(namespace: &str) -> Key {
     Key::snapshot(Family::Group, namespace, "g")
 }
 
-pub fn named(key: &Key, mut body: Value) -> Value {
-    body["metadata"]["name"] = (*key.name).into();
-    if key.kind.is_namespaced() {
-        body["metadata"]["namespace"] = (*key.namespace).into();
-    }
-    body
-}
-
 /// A content for what is on the storage already.
 pub fn import(backend: Backend, snapshot: &Key, source: Value, policy: &str) -> Value {
     let names = snapshot.kind.family().unwrap().names();
@@ -49,7 +45,7 @@ pub fn import(backend: Backend, snapshot: &Key, source: Value, policy: &str) -> 
 }
 
 impl World<'_> {
-    pub fn create_fixtures(&mut self) {
+    pub fn create_fixtures(&mut self) -> CheckResult {
         let has_groups = self.case.has(Setup::Groups);
         for (index, backend) in self.layout.backends.clone().into_iter().enumerate() {
             let has_classes = self.api.get(&backend.class(Family::Single)).is_some();
@@ -64,15 +60,25 @@ impl World<'_> {
                 self.drivers[index].add_preexisting(family, &name, &volumes);
                 self.history.released.insert(name);
             }
-            if self.case.has(Setup::Drills) && !has_classes {
+            if (self.case.has(Setup::Drills) || self.has_operator()) && !has_classes {
                 self.add_storage_class(backend);
             }
             if let Some(node) = backend.node {
                 self.add_missing_node(node);
             }
         }
-        self.layout.disks.clone().iter().for_each(|disk| self.add_pvc(disk));
-        self.published.append(&mut self.api.changes);
+        let disks = self.layout.disks.clone();
+        if !self.has_operator() {
+            disks.iter().for_each(|disk| self.add_pvc(disk));
+            self.published.append(&mut self.api.changes);
+            return Ok(());
+        }
+        for namespace in [NAMESPACE, SECOND_NAMESPACE] {
+            self.add(&Key::global(Kind::Namespace, namespace), json!({}));
+        }
+        disks.iter().for_each(|disk| self.add_provisioned_pvc(&disk.pvc, true));
+        self.add_provisioned_pvc(&Key::pvc(NAMESPACE, SPARE), false);
+        self.publish()
     }
 
     pub fn add_missing_node(&mut self, name: &str) {
@@ -101,6 +107,12 @@ impl World<'_> {
         if self.case.has(Setup::PinningClass) {
             class["parameters"]["subDir"] = "live".into();
         }
+        if self.case.has(Setup::FolderPerName) {
+            class["parameters"]["subDir"] = "${pvc.metadata.name}".into();
+        }
+        if self.has_operator() {
+            class["mountOptions"] = json!([MOUNT_OPTION]);
+        }
         if self.case.has(Setup::RetainingStorageClass) {
             class["reclaimPolicy"] = "Retain".into();
         }
@@ -113,11 +125,11 @@ impl World<'_> {
         let class = backend.storage_class().name;
         let spec = json!({"volumeName": volume, "storageClassName": class, "accessModes": ["ReadWriteOnce"]});
         let labels = json!({"app": if *is_selected { "db" } else { "web" }});
-        let uid = self.add(pvc, json!({"metadata": {"labels": labels}, "spec": spec}));
+        let added = self.add(pvc, json!({"metadata": {"labels": labels}, "spec": spec}));
         self.api.write(pvc, Action::PatchStatus, json!({"status": {"phase": "Bound"}})).unwrap();
         let mut volume = json!({"spec": {
             "csi": {"driver": backend.driver, "volumeHandle": handle},
-            "claimRef": {"namespace": pvc.namespace, "name": pvc.name, "uid": uid},
+            "claimRef": added.reference(),
             "mountOptions": [MOUNT_OPTION],
         }});
         if let Some(node) = backend.node {
@@ -128,10 +140,10 @@ impl World<'_> {
         self.api.write(&volume_key, action, named(&volume_key, volume)).unwrap();
     }
 
-    /// Creates an object and returns its uid.
-    fn add(&mut self, key: &Key, body: Value) -> String {
+    /// Creates an object that does not exist yet. The caller publishes it.
+    pub(super) fn add(&mut self, key: &Key, body: Value) -> Rc<Object> {
         match self.api.write(key, Action::Create, named(key, body)) {
-            Ok(Reply::Object(object)) => object.uid().into(),
+            Ok(Reply::Object(object)) => object,
             other => panic!("cannot create {key}: {other:?}"),
         }
     }

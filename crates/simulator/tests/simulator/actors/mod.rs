@@ -3,18 +3,23 @@
 
 mod fixtures;
 mod other_programs;
+mod restores;
+mod rollbacks;
+mod schedules;
 mod users;
+mod workloads;
 
 use std::rc::Rc;
 
 use serde_json::{Value, json};
-use snapwarden_model::Key;
+use snapwarden_model::{Key, Kind};
 use snapwarden_plan::Action;
 
-pub use self::fixtures::named;
 pub use self::other_programs::PROVISIONER_ANNOTATION;
+pub use self::schedules::{AFTER_CLAIM_GONE, PERIOD, schedule_key};
 pub use self::users::FOREIGN_FINALIZER;
 use crate::check::CheckResult;
+use crate::model::api::named;
 use crate::model::object::Object;
 use crate::script::pick;
 use crate::world::World;
@@ -31,6 +36,9 @@ impl World<'_> {
     }
 
     pub fn delete(&mut self, key: &Key) -> CheckResult {
+        if key.kind == Kind::Pvc {
+            self.note_deletion_by_user(key);
+        }
         self.write(key, Action::Delete, Value::Null)
     }
 

@@ -51,7 +51,10 @@ impl World<'_> {
 
     /// Takes two calls, since the PVC and the provisioner's finalizer do not go at the same moment.
     pub fn end_restore(&mut self) -> CheckResult {
-        let pvc = self.api.all(Kind::Pvc).find(|pvc| pvc.status("phase") == "Pending").cloned();
+        let is_restoring = |pvc: &&Rc<Object>| {
+            pvc.phase() == "Pending" && pvc.spec("storageClassName").is_null() && !pvc.is_terminating()
+        };
+        let pvc = self.api.all(Kind::Pvc).find(is_restoring).cloned();
         if let Some(pvc) = pvc {
             return self.delete(&pvc.key);
         }

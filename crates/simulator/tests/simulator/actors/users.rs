@@ -38,10 +38,16 @@ impl World<'_> {
             Act::DeleteGroup => self.delete_group("Background"),
             Act::DeleteInForeground => self.delete_group("Foreground"),
             Act::DeleteOrphaning => self.delete_group("Orphan"),
+            Act::TogglePvc(number) if self.has_operator() => match self.api.get(&self.workload_pvc(number)) {
+                Some(_) => self.delete(&self.workload_pvc(number)),
+                None => self.make_pvc(number),
+            },
             Act::TogglePvc(number) => {
                 let disk = pick(&self.layout.disks, number).unwrap().clone();
                 self.toggle(&disk.pvc, |world| world.add_pvc(&disk))
             }
+            // Without its class, no PVC of the workload could come back.
+            Act::ToggleStorageClass if self.has_operator() => Ok(()),
             Act::ToggleStorageClass => self.toggle(&first.storage_class(), |world| world.add_storage_class(first)),
             Act::ToggleNode(number) => match pick(&self.layout.backends, number).and_then(|backend| backend.node) {
                 Some(node) => self.toggle(&Key::global(Kind::Node, node), |world| world.add_missing_node(node)),
@@ -79,6 +85,44 @@ impl World<'_> {
             | Act::StuckPvcInOtherNamespace(number)
             | Act::EndBackup(number)
             | Act::MoveData(number) => self.a_snapshot(number).map_or(Ok(()), |it| self.act_on_snapshot(act, &it)),
+            _ if self.has_operator() => self.act_beside_operator(act),
+            _ => Ok(()),
+        }
+    }
+
+    fn act_beside_operator(&mut self, act: Act) -> CheckResult {
+        match act {
+            Act::Schedule(bits) => self.schedule(bits),
+            Act::ToggleSuspend => self.toggle_suspend(),
+            Act::AskForRun => self.ask_for_run(),
+            Act::TogglePin(number) => self.toggle_pin(number),
+            Act::ToggleSelected(number) => self.toggle_selected(number),
+            Act::RollBack(number) => self.roll_back(Family::Single, number, None),
+            Act::RollBackInAHurry(number) => self.roll_back(Family::Single, number, Some("3s")),
+            Act::RollBackGroup(number) => self.roll_back(Family::Group, number, None),
+            Act::RollBackFromPvc(number) => self.roll_back_from_pvc(number),
+            Act::DeleteRollback(number) => self.delete_rollback(number, false),
+            Act::ForceDeleteRollback(number) => self.delete_rollback(number, true),
+            Act::ForgeStatus(number) => self.forge_status(number),
+            Act::ForgeMetadata(number) => self.forge_metadata(number),
+            Act::ClaimFromOtherNamespace(number) => self.claim_from_other_namespace(number),
+            Act::RestoreWithPlugin(bits) => self.restore_with_plugin(bits, false),
+            Act::CloneWithPlugin(bits) => self.restore_with_plugin(bits, true),
+            Act::EndClones => self.end_clones(),
+            Act::MakePvc(number) => self.make_pvc(number),
+            Act::DeletePvc(number) => self.a_pvc(number).map_or(Ok(()), |pvc| self.delete(&pvc.key)),
+            Act::TogglePod(number) => self.toggle_pod(number),
+            Act::RetainVolume => self.retain_volume(),
+            Act::ToggleQuota => {
+                self.is_quota_full = !self.is_quota_full;
+                Ok(())
+            }
+            Act::FailRestores(number) => {
+                let data = self.a_usable_snapshot(Family::Single, number).map(|it| self.all_data_of(&it));
+                self.unrestorable.extend(data.into_iter().flatten());
+                Ok(())
+            }
+            _ => unreachable!("{act:?} needs no operator"),
         }
     }
 

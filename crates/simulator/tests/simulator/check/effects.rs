@@ -4,10 +4,11 @@ use serde_json::Value;
 use snapwarden_engine::{Effect, Request};
 use snapwarden_model::call::Call;
 use snapwarden_model::{Kind, Str, keys};
+use snapwarden_plan::Role;
 
 use super::{API_ERROR_TEXT, CheckResult, FOREIGN_PVC, MOUNT_OPTION, SECRET_VALUE, ensure};
 use crate::actors::FOREIGN_FINALIZER;
-use crate::model::api::{Change, Refusal, Response};
+use crate::model::api::{Change, PVC_PROTECTION, Refusal, Response};
 use crate::model::object::Object;
 use crate::model::rbac;
 use crate::script::Setup;
@@ -21,6 +22,7 @@ impl World<'_> {
             Effect::Request(_, request) => {
                 ensure!(rbac::permits(process.role, request), "polite", "{process} has no right to {request:?}");
                 match request {
+                    Request::Write { .. } if process.role == Role::Operator => Ok(()),
                     Request::Write { key, action, body } => self.check_restores(index, key, *action, body),
                     Request::Get(_) | Request::List(_) => Ok(()),
                 }
@@ -35,6 +37,7 @@ impl World<'_> {
                     ensure!(has_secrets, "polite", "{} lacks the class's Secret, or has another's", call.method());
                     let is_on_backend = |handle: &Str| {
                         self.layout.disks.iter().any(|it| it.backend == process.backend && *it.handle == **handle)
+                            || self.driver(process.backend).volumes.all.contains_key(handle)
                     };
                     ensure!(
                         volumes.iter().all(is_on_backend),
@@ -112,7 +115,7 @@ fn is_private(text: &str, namespace: &str) -> bool {
 
 /// The fields of `object` that belong to others.
 fn of_others(object: &Object) -> ([&Value; 3], Vec<(&String, &Value)>, Vec<&str>) {
-    let theirs = [FOREIGN_FINALIZER, keys::PROVISIONER_FINALIZER, "foregroundDeletion", "orphan"];
+    let theirs = [FOREIGN_FINALIZER, keys::PROVISIONER_FINALIZER, PVC_PROTECTION, "foregroundDeletion", "orphan"];
     let spec = if object.key.kind == Kind::Pvc { &object.value["spec"] } else { object.spec("source") };
     let annotation = &object.meta("annotations")["example.com/backup"];
     let labels = object.meta("labels").as_object().into_iter().flatten().filter(|(key, _)| *key != keys::NODE_LABEL);

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use snapwarden_model::{Family, Key, Kind, keys};
 
 use super::{CheckResult, ensure};
-use crate::actors::FOREIGN_FINALIZER;
+use crate::actors::{FOREIGN_FINALIZER, schedule_key};
 use crate::model::object::{Object, list, text};
 use crate::script::{Move, Setup};
 use crate::trace::note;
@@ -16,9 +16,15 @@ impl World<'_> {
     pub fn check_ending(&mut self) -> CheckResult {
         self.stop_faults()?;
         self.check_waits()?;
-        if self.api.snapshots().chain(self.api.contents()).next().is_some() {
+        if self.has_operator() && !self.may_rollback_wait() {
+            self.check_rollbacks_have_ended()?;
+        }
+        if self.has_operator() || self.api.snapshots().chain(self.api.contents()).next().is_some() {
             self.check_idle()?;
             self.clean_up()?;
+        }
+        if self.has_operator() {
+            self.check_rollbacks_have_ended()?;
         }
         if let Some(left) = self.api.snapshots().chain(self.api.contents()).next() {
             ensure!(false, "never stuck", "{} cannot be deleted: {}", left.key, left.text);
@@ -124,12 +130,17 @@ impl World<'_> {
             return !self.api.get(&Key::content(snapshot.family(), name)).is_some_and(is_free);
         }
         let namespace = &snapshot.key.namespace;
-        let pvc = match snapshot.family() {
-            Family::Single => self.api.get(&Key::pvc(namespace.clone(), text(&source["persistentVolumeClaimName"]))),
-            Family::Group => self.api.selected_pvcs(namespace).next(),
+        let name = text(&source["persistentVolumeClaimName"]);
+        let pvcs: Vec<_> = match snapshot.family() {
+            Family::Single => Vec::from_iter(self.api.get(&Key::pvc(namespace.clone(), name))),
+            Family::Group => self.api.selected_pvcs(namespace).collect(),
         };
-        let disk = pvc.and_then(|pvc| self.layout.disk_of(&pvc.key));
-        !self.has_secret || disk.is_none_or(|disk| self.api.get(&disk.backend.class(snapshot.family())).is_none())
+        let is_unusable = |pvc: &&Rc<Object>| {
+            let backend = self.layout.disk_of(&pvc.key).map_or(self.layout.backends[0], |disk| disk.backend);
+            let lacks_class = self.api.get(&backend.class(snapshot.family())).is_none();
+            lacks_class || pvc.is_terminating() || self.api.volume_of(pvc).is_none()
+        };
+        !self.has_secret || pvcs.is_empty() || pvcs.iter().any(is_unusable)
     }
 
     fn has_unanswered_drill(&self, snapshot: &Object) -> bool {
@@ -146,6 +157,10 @@ impl World<'_> {
 
     /// Checks that an idle cluster stays idle through a resync and a restart.
     fn check_idle(&mut self) -> CheckResult {
+        if self.api.get(&schedule_key()).is_some() {
+            self.suspend(true)?;
+            self.settle()?;
+        }
         let mutations = self.history.mutations;
         note!(self, "resync");
         self.resync()?;
@@ -175,6 +190,10 @@ impl World<'_> {
         self.has_secret = true;
         // Two claims in each namespace, and then the finalizers.
         (0..5).try_for_each(|_| self.end_restore())?;
+        let is_failed_restore =
+            |pvc: &&Rc<Object>| pvc.phase() == "Pending" && pvc.is_handed_over() && !pvc.is_temporary();
+        let failed: Vec<_> = self.api.all(Kind::Pvc).filter(is_failed_restore).cloned().collect();
+        failed.iter().try_for_each(|pvc| self.delete(&pvc.key))?;
         let held: Vec<_> = self.api.contents().filter(|it| it.has_finalizer(FOREIGN_FINALIZER)).cloned().collect();
         held.iter().try_for_each(|content| self.set_finalizer(content, FOREIGN_FINALIZER, false))?;
         let snapshots: Vec<_> =

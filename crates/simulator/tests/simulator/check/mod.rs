@@ -1,12 +1,19 @@
-//! The promises, as checks. [`safety`] and [`effects`] run at every step, and [`liveness`] once faults have stopped.
+//! The promises, as checks. [`liveness`] runs once faults have stopped, and the others at every step.
 
 mod effects;
+mod last_copy;
+mod ledger;
 mod liveness;
+mod promises;
+mod rollbacks;
 mod safety;
 mod shared_handles;
 mod unknown_outcomes;
 
 use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::last_copy::Knowledge;
+pub use self::ledger::{Ledger, Wish};
 
 /// Texts that must not appear in a status or an event.
 pub const API_ERROR_TEXT: &str = "etcd is unwell";
@@ -55,6 +62,8 @@ pub struct History {
     cut: BTreeSet<String>,
     /// The uids of the members that a backup tool has taken out of their group.
     pub detached: BTreeSet<String>,
+    /// The uids of the PVCs whose label for groups a user has changed.
+    pub relabelled: BTreeSet<String>,
     /// Whether a second replica has bound snapshots, or a write has taken effect late. A create request takes no
     /// precondition, so either can make a content for a snapshot that has just gone.
     pub had_concurrent_writers: bool,

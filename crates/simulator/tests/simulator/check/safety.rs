@@ -142,7 +142,9 @@ impl World<'_> {
 
     /// The driver has just cut a snapshot. Its name ends in the uid of the snapshot that asked for it.
     pub fn check_new_cut(&mut self, backend: Backend) -> CheckResult {
-        let cut = self.driver(backend).snapshots.last().unwrap();
+        let cut = self.drivers.iter().find(|driver| driver.backend == backend).unwrap().snapshots.last().unwrap();
+        let handles = if cut.family == Family::Group { cut.members() } else { vec![cut.handle.clone()] };
+        handles.into_iter().zip(&cut.volumes).for_each(|(handle, volume)| self.ledger.note_cut(handle, volume));
         // The call of an abandoned content has taken effect, and no object will ever show what it made.
         if self.history.released.contains(&cut.name) && !self.api.contents().any(|content| content.tracks(cut)) {
             return Ok(());
@@ -236,7 +238,10 @@ impl World<'_> {
     }
 
     pub(super) fn is_cut_from(&self, content: &Object, pvc: &Object) -> bool {
-        self.layout.disk_of(&pvc.key).is_some_and(|disk| disk.is_source_of(content))
+        let pv = pvc.volume_key().and_then(|key| self.api.get(&key));
+        pv.is_some_and(|pv| {
+            *content.spec("driver") == pv.spec("csi")["driver"] && content.is_cut_from(pv.volume_handle())
+        })
     }
 
     /// Checks a change that one of our writes has made.
@@ -248,8 +253,10 @@ impl World<'_> {
                 snapshot.is_some_and(|it| !it.is_terminating() && !it.has_finalizer(it.names().snapshot_finalizer));
             ensure!(!lacks_finalizer, "no leak", "{key} is made before its snapshot has a finalizer");
             if let Some(group) = snapshot.filter(|it| it.family() == Family::Group) {
-                let mut claims = self.api.selected_pvcs(&group.key.namespace).filter(|pvc| pvc.is_older_than(group));
-                let missed = claims.find(|pvc| !self.is_cut_from(object, pvc)).map(|pvc| &pvc.key);
+                let was_there =
+                    |pvc: &&Rc<Object>| pvc.is_older_than(group) && !self.history.relabelled.contains(pvc.uid());
+                let mut pvcs = self.api.selected_pvcs(&group.key.namespace).filter(was_there);
+                let missed = pvcs.find(|pvc| !self.is_cut_from(object, pvc)).map(|pvc| &pvc.key);
                 ensure!(missed.is_none(), "no loss", "{key} leaves out {missed:?}, which was there before the group");
             }
             return Ok(());

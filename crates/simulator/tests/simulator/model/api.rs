@@ -11,11 +11,15 @@ use snapwarden_plan::Action;
 
 use super::object::{Object, list, text};
 
+pub const PVC_PROTECTION: &str = "kubernetes.io/pvc-protection";
+
 #[derive(Default)]
 pub struct Api {
-    objects: BTreeMap<Key, Rc<Object>>,
+    objects: BTreeMap<Kind, BTreeMap<Key, Rc<Object>>>,
     version: u64,
     pub now: Time,
+    /// Whether admission gives each new PVC the finalizer of PVC protection.
+    pub protects_pvcs: bool,
     /// The uids of objects that a deletion has found without finalizers, and has yet to remove.
     doomed: Vec<String>,
     /// The changes that have not been handed to the watches yet.
@@ -39,6 +43,7 @@ pub enum Reply {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
+    Forbidden = 403,
     NotFound = 404,
     Conflict = 409,
     Invalid = 422,
@@ -48,20 +53,24 @@ pub type Response = Result<Reply, Refusal>;
 
 impl Api {
     pub fn get(&self, key: &Key) -> Option<&Rc<Object>> {
-        self.objects.get(key)
+        self.objects.get(&key.kind)?.get(key)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Rc<Object>> {
-        self.objects.values().filter(move |object| object.key.kind == kind)
+        self.objects.get(&kind).into_iter().flat_map(BTreeMap::values)
     }
 
     pub fn contents(&self) -> impl Iterator<Item = &Rc<Object>> {
-        self.objects.values().filter(|object| object.is_content())
+        self.all(Kind::Content(Family::Single)).chain(self.all(Kind::Content(Family::Group)))
     }
 
     /// Single snapshots and groups.
     pub fn snapshots(&self) -> impl Iterator<Item = &Rc<Object>> {
-        self.objects.values().filter(|object| matches!(object.key.kind, Kind::Snapshot(_)))
+        self.all(Kind::Snapshot(Family::Single)).chain(self.all(Kind::Snapshot(Family::Group)))
     }
 
     pub fn selected_pvcs<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Rc<Object>> {
@@ -81,14 +90,21 @@ impl Api {
         self.snapshots().find(|group| member.owner() == Some(group.uid()))
     }
 
+    /// The PV that `pvc` is bound to in both directions.
+    pub fn volume_of(&self, pvc: &Object) -> Option<&Rc<Object>> {
+        self.get(&pvc.volume_key()?).filter(|pv| pvc.phase() == "Bound" && pv.pvc_uid() == Some(pvc.uid()))
+    }
+
     pub fn serve(&mut self, request: Request) -> Response {
         match request {
             Request::Get(key) => self.get(&key).cloned().map(Reply::Object).ok_or(Refusal::NotFound),
             Request::Write { key, action, body } => self.write(&key, action, body),
-            // Every group has the same selector.
             Request::List(selection) => {
-                let items: Vec<&Value> = self.selected_pvcs(&selection.namespace).map(|pvc| &pvc.value).collect();
-                Ok(Reply::List(json!({"items": items}).to_string().into()))
+                let is_in_scope =
+                    |it: &Object| selection.namespace.is_empty() || it.key.namespace == selection.namespace;
+                let items = self.all(selection.kind).filter(|it| is_in_scope(it) && has_labels(it, &selection.labels));
+                let items: Vec<&str> = items.map(|it| &*it.text).collect();
+                Ok(Reply::List(format!(r#"{{"items":[{}]}}"#, items.join(",")).into()))
             }
         }
     }
@@ -121,7 +137,13 @@ impl Api {
         due.map(|object| self.remove(object)).is_some()
     }
 
-    fn create(&mut self, key: &Key, mut value: Value) -> Reply {
+    fn create(&mut self, key: &Key, body: Value) -> Reply {
+        // The server drops the fields that are null.
+        let mut value = json!({});
+        json_patch::merge(&mut value, &body);
+        if key.kind == Kind::Pvc && self.protects_pvcs {
+            value["metadata"]["finalizers"] = json!([PVC_PROTECTION]);
+        }
         put(&mut value, "status", if key.kind == Kind::Pvc { json!({"phase": "Pending"}) } else { Value::Null });
         value["metadata"]["uid"] = format!("u{}x", self.version + 1).into();
         value["metadata"]["creationTimestamp"] = self.timestamp();
@@ -189,13 +211,13 @@ impl Api {
 
     fn store(&mut self, key: &Key, before: Option<Rc<Object>>, value: Value) -> Reply {
         let object = self.stamp(key, value);
-        self.objects.insert(key.clone(), object.clone());
+        self.objects.entry(key.kind).or_default().insert(key.clone(), object.clone());
         self.changes.push(Change { before, object: object.clone(), is_deletion: false });
         Reply::Object(object)
     }
 
     fn remove(&mut self, old: Rc<Object>) -> Rc<Object> {
-        self.objects.remove(&old.key);
+        self.objects.entry(old.key.kind).or_default().remove(&old.key);
         let object = self.stamp(&old.key, old.value.clone());
         self.changes.push(Change { before: Some(old), object: object.clone(), is_deletion: true });
         object
@@ -210,6 +232,38 @@ impl Api {
         value["metadata"]["resourceVersion"] = self.version.to_string().into();
         Object::new(key, value)
     }
+}
+
+pub fn named(key: &Key, mut body: Value) -> Value {
+    body["metadata"]["name"] = (*key.name).into();
+    if key.kind.is_namespaced() {
+        body["metadata"]["namespace"] = (*key.namespace).into();
+    }
+    body
+}
+
+pub fn create(key: &Key, body: Value) -> Request {
+    Request::Write { key: key.clone(), action: Action::Create, body: named(key, body) }
+}
+
+pub fn patch(object: &Object, body: Value) -> Request {
+    Request::Write { key: object.key.clone(), action: Action::Patch, body }
+}
+
+pub fn delete(key: &Key) -> Request {
+    Request::Write { key: key.clone(), action: Action::Delete, body: Value::Null }
+}
+
+/// The selectors here ask for one value of a label, for any, or for none.
+fn has_labels(object: &Object, selector: &str) -> bool {
+    let labels = object.meta("labels");
+    selector.split_terminator(',').all(|requirement| {
+        match (requirement.split_once('=').or(requirement.split_once(" in ")), requirement.strip_prefix('!')) {
+            (Some((label, value)), _) => labels[label] == value.trim_matches(['(', ')']),
+            (None, Some(label)) => labels[label].is_null(),
+            (None, None) => labels[requirement].is_string(),
+        }
+    })
 }
 
 fn put(object: &mut Value, field: &str, value: Value) {

@@ -10,7 +10,7 @@ use snapwarden_engine::Request;
 use snapwarden_model::{Key, Kind, keys};
 use snapwarden_plan::Action;
 
-use super::api::{Api, Change};
+use super::api::{Api, Change, patch};
 use super::object::{Object, text};
 
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
@@ -51,7 +51,7 @@ impl Binder {
     pub fn writes(&self, api: &Api) -> Vec<Request> {
         let sync = |object: &Rc<Object>| match object.key.kind {
             Kind::Pv => self.sync_volume(api, object),
-            _ => self.sync_pvc(object),
+            _ => self.sync_pvc(api, object),
         };
         let is_current = |write: &Request| match write {
             Request::Write { key, .. } => api.get(key).is_some_and(|stored| Rc::ptr_eq(stored, &self.cache[key])),
@@ -60,15 +60,16 @@ impl Binder {
         self.cache.values().filter_map(sync).filter(is_current).collect()
     }
 
-    fn sync_pvc(&self, pvc: &Object) -> Option<Request> {
+    fn sync_pvc(&self, api: &Api, pvc: &Object) -> Option<Request> {
         let Some(named) = pvc.volume_key() else {
             let pvs = || self.cache.values().filter(|it| it.key.kind == Kind::Pv);
             let free = || pvs().find(|pv| pv.pvc_key().is_none() && pv.phase() == "Available");
             if let Some(pv) = pvs().find(|pv| pv.is_meant_for(pvc)).or_else(free) {
                 return bind(pv, pvc);
             }
-            let handed_over = json!({"metadata": {"annotations": {keys::STORAGE_PROVISIONER[0]: "driver"}}});
-            return pvc.annotation(keys::STORAGE_PROVISIONER[0]).is_none().then(|| patch(pvc, handed_over));
+            let class = api.get(&Key::global(Kind::StorageClass, pvc.spec("storageClassName").as_str()?))?;
+            let annotations = || json!({keys::STORAGE_PROVISIONER[0]: class.value["provisioner"]});
+            return (!pvc.is_handed_over()).then(|| patch(pvc, json!({"metadata": {"annotations": annotations()}})));
         };
         let was_bound = pvc.annotation(BIND_COMPLETED).is_some();
         let may_have = |pv: &&Rc<Object>| match was_bound {
@@ -116,10 +117,6 @@ fn bind(pv: &Object, pvc: &Object) -> Option<Request> {
 fn set_phase(object: &Object, phase: &str) -> Option<Request> {
     let body = json!({"status": {"phase": phase}});
     (object.phase() != phase).then(|| Request::Write { key: object.key.clone(), action: Action::PatchStatus, body })
-}
-
-pub fn patch(object: &Object, body: Value) -> Request {
-    Request::Write { key: object.key.clone(), action: Action::Patch, body }
 }
 
 /// The methods for PVs and PVCs.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Duration;
 
 use snapwarden_csi::classify;
 use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, ScratchVolume, SnapshotIds};
@@ -9,6 +10,7 @@ use snapwarden_model::{Family, Parameters, Str, time};
 use tonic::{Code, Status};
 
 use super::layout::Backend;
+use super::volumes::{Data, Volumes};
 use crate::script::{CallFault, Case, Setup};
 
 const SIZE: i64 = 1 << 30;
@@ -20,6 +22,8 @@ pub struct Snapshot {
     pub family: Family,
     pub handle: Str,
     pub volumes: Vec<Str>,
+    /// What each of those held when it was cut.
+    pub data: Vec<Option<Data>>,
     pub parameters: Parameters,
     pub exists: bool,
     /// How many more answers say that it is not ready.
@@ -37,6 +41,8 @@ pub struct Driver {
     /// The names whose creates fail after their work, each with its code and how many more do, if that is limited.
     failing: BTreeMap<String, (Code, Option<u8>)>,
     pub snapshots: Vec<Snapshot>,
+    /// The volumes of PVs.
+    pub volumes: Volumes,
     /// The names of the volumes that CreateVolume has made and nobody has deleted.
     pub scratch: Vec<String>,
     /// For each name, the number of the latest call that the driver has completed.
@@ -47,6 +53,15 @@ impl Snapshot {
     pub fn members(&self) -> Vec<Str> {
         let volumes = self.volumes.iter().filter(|_| self.family == Family::Group);
         volumes.map(|volume| format!("{}/{volume}", self.handle).into()).collect()
+    }
+
+    /// What it holds under `handle`, which is its own or a member's.
+    pub fn data_of(&self, handle: &str) -> Option<Data> {
+        let index = match handle.split_once('/') {
+            Some((_, volume)) => self.volumes.iter().position(|each| **each == *volume)?,
+            None => 0,
+        };
+        self.data[index]
     }
 
     fn describe(&mut self) -> CsiSnapshot {
@@ -107,8 +122,8 @@ impl Driver {
     pub fn new(backend: Backend, case: &Case) -> Driver {
         let slowness = if case.has(Setup::SlowDriver) { 2 } else { 0 };
         let respells = case.has(Setup::RespellingDriver);
-        let (failing, finished) = Default::default();
-        Driver { backend, slowness, respells, failing, snapshots: Vec::new(), scratch: Vec::new(), finished }
+        let (failing, finished, snapshots, volumes, scratch) = Default::default();
+        Driver { backend, slowness, respells, failing, snapshots, volumes, scratch, finished }
     }
 
     pub fn named(&self, name: &str) -> Option<&Snapshot> {
@@ -279,6 +294,17 @@ impl Driver {
         }
     }
 
+    /// Ends the copies that have had their time, and whose snapshots are still there.
+    pub fn finish_copies(&mut self, clock: Duration) {
+        let exists = |handle: &str| {
+            let whole = canonical(handle).split('/').next();
+            self.snapshots.iter().any(|it| it.exists && Some(&*it.handle) == whole)
+        };
+        for volume in self.volumes.all.values_mut() {
+            volume.copying.take_if(|it| it.ends <= clock && exists(&it.snapshot));
+        }
+    }
+
     /// Adds a ready snapshot that no call has made.
     pub fn add_preexisting(&mut self, family: Family, name: &str, volumes: &[Str]) {
         self.cut(family, name, volumes, &Parameters::new());
@@ -293,11 +319,14 @@ impl Driver {
             family,
             handle: format!("{}{}", self.backend.handle_prefix(), self.snapshots.len()).into(),
             volumes: volumes.to_vec(),
+            data: volumes.iter().map(|volume| self.volumes.read(volume)).collect(),
             parameters: parameters.clone(),
             exists: true,
             unready: self.slowness,
             was_ready: false,
             was_discarded: false,
         });
+        // The workload goes on writing, so each snapshot is the only copy of its data.
+        volumes.iter().for_each(|volume| self.volumes.write(volume));
     }
 }

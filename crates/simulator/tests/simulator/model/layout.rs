@@ -6,7 +6,7 @@ use super::object::Object;
 use crate::script::{Case, Setup};
 
 pub const NAMESPACE: &str = "team";
-const SECOND_NAMESPACE: &str = "guests";
+pub const SECOND_NAMESPACE: &str = "guests";
 const DRIVERS: [&str; 2] = ["disk.example.com", "file.example.com"];
 const NODES: [&str; 2] = ["north", "south"];
 
@@ -99,11 +99,5 @@ impl Backend {
 
     pub fn is_node_of(self, content: &Object) -> bool {
         self.node.is_none_or(|node| content.meta("labels")[keys::NODE_LABEL] == node)
-    }
-}
-
-impl Disk {
-    pub fn is_source_of(&self, content: &Object) -> bool {
-        content.spec("driver") == self.backend.driver && content.is_cut_from(self.handle)
     }
 }

@@ -1,4 +1,4 @@
-//! Models of the API server, the volume binder and the CSI drivers.
+//! Models of the API server, the volume binder and the CSI drivers with their storage.
 
 pub mod api;
 pub mod binder;
@@ -6,3 +6,4 @@ pub mod driver;
 pub mod layout;
 pub mod object;
 pub mod rbac;
+pub mod volumes;

@@ -45,9 +45,13 @@ impl Object {
         text(self.meta("uid"))
     }
 
-    /// A uid holds the version at which its object was made.
+    /// The API server's version when it was made, which its uid holds.
+    pub fn created_at(&self) -> u64 {
+        self.uid().trim_matches(['u', 'x']).parse().unwrap()
+    }
+
     pub fn is_older_than(&self, other: &Object) -> bool {
-        (self.uid().len(), self.uid()) < (other.uid().len(), other.uid())
+        self.created_at() < other.created_at()
     }
 
     pub fn is_terminating(&self) -> bool {

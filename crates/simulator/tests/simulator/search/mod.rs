@@ -1,5 +1,6 @@
 //! Runs cases, and turns one that fails into a report.
 
+pub mod operator;
 pub mod placements;
 pub mod random;
 
@@ -13,7 +14,7 @@ use crate::script::{Case, Move};
 use crate::trace::Trace;
 use crate::world::{Milestone, World};
 
-fn run(case: &Case, trace: &mut Trace) -> CheckResult {
+pub fn run(case: &Case, trace: &mut Trace) -> CheckResult {
     let attempt = AssertUnwindSafe(|| {
         let mut world = World::new(case, trace)?;
         case.moves.iter().try_for_each(|next| world.play(*next))?;

@@ -6,10 +6,11 @@
 use fastrand::Rng;
 use snapwarden_model::{Family, Kind};
 
+use super::operator;
 use crate::model::layout::Layout;
 use crate::script::{Act, CallFault, Case, Move, RequestFault, Setup, codes, raced_deletion};
 
-type MoveGenerator = fn(&mut Rng) -> Move;
+pub type MoveGenerator = fn(&mut Rng) -> Move;
 
 /// Each setup with its probability, in percent.
 const SETUPS: [(Setup, u8); 16] = [
@@ -31,7 +32,7 @@ const SETUPS: [(Setup, u8); 16] = [
     (Setup::RetainingStorageClass, 5),
 ];
 
-const FAULTS: [MoveGenerator; 18] = [
+pub const FAULTS: [MoveGenerator; 18] = [
     |rng| Move::FailRequest(rng.choice([RequestFault::Request, RequestFault::LateRequest]).unwrap()),
     |_| Move::FailRequest(RequestFault::Reply),
     |_| Move::FailRequest(RequestFault::SlowReply),
@@ -52,7 +53,7 @@ const FAULTS: [MoveGenerator; 18] = [
     |_| Move::Wait,
 ];
 
-const ACTIONS: [fn(u8) -> Act; 23] = [
+pub const ACTIONS: [fn(u8) -> Act; 23] = [
     Act::TakeSnapshot,
     Act::Delete,
     Act::DeleteInARace,
@@ -88,9 +89,18 @@ const GROUP_ACTIONS: [fn(u8) -> Act; 7] = [
     |_| Act::Detach,
 ];
 
+/// The operator's work takes more steps, so only every fourth seed has it.
 pub fn case(seed: u64) -> Case {
     let rng = &mut Rng::with_seed(seed);
-    let setup: Vec<Setup> = SETUPS.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|it| it.0).collect();
+    if seed % 4 == 2 { operator::case(rng) } else { case_of_snapshots(rng) }
+}
+
+pub fn setup(rng: &mut Rng, chances: &[(Setup, u8)]) -> Vec<Setup> {
+    chances.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|(setup, _)| *setup).collect()
+}
+
+fn case_of_snapshots(rng: &mut Rng) -> Case {
+    let setup = setup(rng, &SETUPS);
     let has_groups = setup.contains(&Setup::Groups);
     let faults = rng.choose_multiple(FAULTS, 4);
     let mut acts = rng.choose_multiple(ACTIONS, 3);

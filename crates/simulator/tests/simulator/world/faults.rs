@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use snapwarden_engine::Request;
+use snapwarden_model::Kind;
+use snapwarden_plan::Role;
 
 use super::{Message, Payload, Process, World};
 use crate::check::CheckResult;
 use crate::model::driver::broken_connection;
-use crate::script::{Move, Setup, pick};
+use crate::script::{Move, OPERATOR, Setup, pick};
 use crate::trace::{self, note};
 
 const STALL: Duration = Duration::from_secs(5);
+const PROVISIONER_STALL: Duration = Duration::from_secs(6 * 60);
 const DRIVER_RESTART: Duration = Duration::from_secs(2);
 const DRIVER_OUTAGE: Duration = Duration::from_secs(25);
 
@@ -19,7 +22,8 @@ impl World<'_> {
         note!(self, "fault: {fault:?}");
         self.last_mutation = self.clock;
         let count = self.processes.len();
-        let index = |number: u8| usize::from(number) % count;
+        let operator = self.processes.iter().position(|process| process.role == Role::Operator);
+        let index = |number: u8| operator.filter(|_| number == OPERATOR).unwrap_or(usize::from(number) % count);
         match fault {
             Move::FailRequest(fault) => self.request_faults.push_back(fault),
             Move::FailCall(fault) => self.call_faults.push_back(fault),
@@ -47,6 +51,8 @@ impl World<'_> {
                     watch.list(&self.api);
                 }
             }
+            Move::StallBinder(kind) => drop(self.binder.stalled_until.insert(kind, self.clock + STALL)),
+            Move::StallProvisioner => self.provisioner_returns = self.clock + PROVISIONER_STALL,
             Move::RestartDriver => return self.stop_driver(DRIVER_RESTART),
             Move::StopDriver => return self.stop_driver(DRIVER_OUTAGE),
             other => unreachable!("{other:?} is no fault"),
@@ -59,6 +65,9 @@ impl World<'_> {
         note!(self, "faults stop");
         self.request_faults.clear();
         self.call_faults.clear();
+        (self.is_quota_full, self.provisioner_returns) = (false, Duration::ZERO);
+        let pods: Vec<_> = self.api.all(Kind::Pod).cloned().collect();
+        pods.iter().try_for_each(|pod| self.delete(&pod.key))?;
         self.layout
             .backends
             .clone()
@@ -80,7 +89,8 @@ impl World<'_> {
     }
 
     pub(super) fn has_second_replica(&self) -> bool {
-        self.processes.len() > self.layout.backends.len() + usize::from(self.case.has(Setup::Split))
+        let count = self.processes.iter().filter(|process| process.role != Role::Operator).count();
+        count > self.layout.backends.len() + usize::from(self.case.has(Setup::Split))
     }
 
     fn toggle_replica(&mut self, index: usize) {
@@ -118,12 +128,12 @@ impl World<'_> {
     }
 
     fn apply_late(&mut self, late: usize) -> CheckResult {
-        let Message { backend, payload, .. } = self.late.remove(late);
+        let Message { backend, operator, payload, .. } = self.late.remove(late);
         note!(self, "late: {}", trace::payload(&payload));
         match payload {
             Payload::Request(request) => {
                 self.history.had_concurrent_writers |= matches!(&request, Request::Write { .. });
-                self.execute_request(request).map(drop)
+                self.execute_request(request, operator.as_ref()).map(drop)
             }
             Payload::Call(number, call) => self.execute_call(backend, number, &call, None).map(drop),
             Payload::Reply(..) | Payload::Secret | Payload::CallResult(..) => Ok(()),

@@ -1,22 +1,29 @@
 //! The processes, the API server and the drivers together. The script decides the time and the order of events.
 
 mod faults;
+mod kubernetes;
 mod process;
+mod provisioner;
 mod serve;
+mod stages;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use snapwarden_model::{Kind, Time, time};
+use snapwarden_model::{Key, Kind, Time, time};
 use snapwarden_plan::Role;
 
+pub use self::kubernetes::pod_key;
 pub use self::process::{Event, Process};
-pub use self::serve::{Message, Payload, as_reply};
-use crate::check::{CheckResult, History, ensure};
+pub use self::serve::{Message, Payload};
+use crate::actors::PERIOD;
+use crate::check::{CheckResult, History, Ledger, ensure};
 use crate::model::api::{Api, Change};
+use crate::model::binder::Binder;
 use crate::model::driver::{Driver, Snapshot};
 use crate::model::layout::{Backend, Layout};
 use crate::model::object::Object;
+use crate::model::volumes::Data;
 use crate::script::{CallFault, Case, Move, RequestFault, Setup, pick};
 use crate::trace::{Trace, note};
 
@@ -24,7 +31,7 @@ use crate::trace::{Trace, note};
 const QUIET_PERIOD: Duration = Duration::from_secs(35);
 /// `--settle-timeout`. With the longest pause it is shorter than [`QUIET_PERIOD`].
 pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
-const MOST_STEPS: usize = 2000;
+const MOST_STEPS: usize = 3000;
 /// Work takes time too, or a stalled watch would never recover while the processes are busy.
 const STEPS_PER_SECOND: usize = 64;
 
@@ -35,6 +42,12 @@ pub struct World<'c> {
     pub case: &'c Case,
     pub api: Api,
     pub has_secret: bool,
+    pub is_quota_full: bool,
+    /// The data of the snapshots from which every restore fails.
+    pub unrestorable: Vec<Data>,
+    /// The PVCs that a pod has mounted.
+    pub mounted: BTreeSet<Key>,
+    binder: Binder,
     pub layout: Layout,
     /// One for each site.
     pub drivers: Vec<Driver>,
@@ -43,6 +56,7 @@ pub struct World<'c> {
     /// The requests and calls that their senders have given up on, and that may still take effect.
     pub late: Vec<Message>,
     pub history: History,
+    pub ledger: Ledger,
     pub trace: &'c mut Trace,
     /// The milestones that have yet to be reached, in order.
     pub milestones: &'c [Milestone],
@@ -57,6 +71,9 @@ pub struct World<'c> {
     request_faults: VecDeque<RequestFault>,
     call_faults: VecDeque<CallFault>,
     driver_returns: Option<Duration>,
+    provisioner_returns: Duration,
+    /// How many things Kubernetes' controllers have done.
+    turns: usize,
     /// How many processes have started, and how many calls have been made.
     starts: usize,
     calls: u64,
@@ -69,12 +86,17 @@ impl<'c> World<'c> {
             case,
             api: Api::default(),
             has_secret: true,
+            is_quota_full: false,
+            unrestorable: Vec::new(),
+            mounted: BTreeSet::new(),
+            binder: Binder::default(),
             drivers: layout.backends.iter().map(|backend| Driver::new(*backend, case)).collect(),
             layout,
             processes: Vec::new(),
             in_flight: VecDeque::new(),
             late: Vec::new(),
             history: History::default(),
+            ledger: Ledger::default(),
             trace,
             milestones: &[],
             clock: Duration::ZERO,
@@ -85,15 +107,20 @@ impl<'c> World<'c> {
             request_faults: VecDeque::new(),
             call_faults: VecDeque::new(),
             driver_returns: None,
+            provisioner_returns: Duration::ZERO,
+            turns: 0,
             starts: 0,
             calls: 0,
         };
         world.api.now = time_of_day(world.clock);
-        world.create_fixtures();
+        world.api.protects_pvcs = world.has_operator();
+        world.create_fixtures()?;
         let backends = world.layout.backends.clone();
         let controller = case.has(Setup::Split).then_some((Role::Controller, backends[0]));
         let caller = if controller.is_some() { Role::Sidecar } else { Role::Standalone };
-        for (role, backend) in controller.into_iter().chain(backends.into_iter().map(|backend| (caller, backend))) {
+        let operator = world.has_operator().then_some((Role::Operator, backends[0]));
+        let callers = backends.into_iter().map(|backend| (caller, backend));
+        for (role, backend) in controller.into_iter().chain(callers).chain(operator) {
             let process = world.start(role, backend, false);
             world.processes.push(process);
         }
@@ -103,14 +130,14 @@ impl<'c> World<'c> {
 
     pub fn play(&mut self, next: Move) -> CheckResult {
         match next {
-            Move::Run(steps) => {
-                for _ in 0..steps {
-                    if !self.step()? {
-                        break;
-                    }
-                }
-                Ok(())
+            Move::Run(steps) => self.repeat(steps.into(), World::step).map(drop),
+            Move::RunUntil(stage) => self.repeat(MOST_STEPS, |it| it.step_towards(stage)).map(drop),
+            Move::Reconcile(steps) => self.repeat(steps.into(), World::reconcile).map(drop),
+            Move::NextRun => {
+                let period = PERIOD.as_secs() as i64;
+                self.sleep(Duration::from_secs((period - self.api.now.as_second() % period) as u64))
             }
+            Move::Sleep(hours) => self.sleep(Duration::from_secs(3600) * hours.into()),
             Move::Settle => self.settle().and_then(|()| self.check_waits()),
             Move::Serve(number) => pick(0..self.in_flight.len(), number).map_or(Ok(()), |index| self.serve(index)),
             Move::Deliver(number) => {
@@ -137,7 +164,7 @@ impl<'c> World<'c> {
             }
             return self.serve(0).map(|()| true);
         }
-        if self.collect_garbage()? {
+        if self.collect_garbage()? || self.reconcile()? {
             return Ok(true);
         }
         match self.next_timer().filter(|at| *at <= self.last_mutation + QUIET_PERIOD) {
@@ -148,13 +175,12 @@ impl<'c> World<'c> {
 
     pub fn settle(&mut self) -> CheckResult {
         self.last_mutation = self.clock;
-        for _ in 0..MOST_STEPS {
-            if !self.step()? {
-                return Ok(());
-            }
-        }
-        ensure!(false, "never stuck", "there is still work after {MOST_STEPS} steps");
+        ensure!(self.repeat(MOST_STEPS, World::step)?, "never stuck", "there is still work after {MOST_STEPS} steps");
         Ok(())
+    }
+
+    pub fn has_operator(&self) -> bool {
+        self.case.has(Setup::Operator)
     }
 
     /// Lets every watch that is not stalled deliver all that it has.
@@ -170,6 +196,12 @@ impl<'c> World<'c> {
         for change in std::mem::take(&mut self.api.changes) {
             self.trace.change(self.clock, &change);
             self.check_change(&change)?;
+            if self.has_operator() {
+                self.check_volume_change(&change)?;
+                self.update_ledger(&change);
+                self.binder.enqueue(&change);
+                self.start_pods();
+            }
             let watches = self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind));
             for watch in watches.filter(|watch| watch.selects(&change.object)) {
                 watch.events.push_back(Event::of(&change));
@@ -216,6 +248,22 @@ impl<'c> World<'c> {
         self.drivers.iter().find(|driver| driver.backend.has(content))?.holding(content.handle()?)
     }
 
+    /// Returns whether `step` has run out of work.
+    fn repeat(&mut self, times: usize, step: impl Fn(&mut Self) -> CheckResult<bool>) -> CheckResult<bool> {
+        for _ in 0..times {
+            if !step(self)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn sleep(&mut self, time: Duration) -> CheckResult {
+        note!(self, "{time:?} pass");
+        self.last_mutation = self.clock + time;
+        self.pass_time(self.clock + time)
+    }
+
     fn pass_milestones(&mut self) {
         if let Some((_, rest)) = self.milestones.split_first().filter(|(is_reached, _)| is_reached(self)) {
             note!(self, "a milestone is reached");
@@ -253,6 +301,7 @@ impl<'c> World<'c> {
     fn next_timer(&self) -> Option<Duration> {
         let watches = self.processes.iter().flat_map(|process| &process.watches);
         let stalls = watches.filter(|watch| !watch.events.is_empty()).map(|watch| watch.stalled_until);
+        let stalls = stalls.chain(self.binder.stalled_until.values().copied()).chain([self.provisioner_returns]);
         let alarms = self.processes.iter().filter_map(|process| process.machine.next_timer());
         alarms.chain(stalls.filter(|until| *until > self.clock)).chain(self.driver_returns).min()
     }
@@ -261,6 +310,7 @@ impl<'c> World<'c> {
         self.uptime += until.saturating_sub(self.clock.max(self.driver_returns.unwrap_or_default()));
         self.clock = self.clock.max(until);
         self.api.now = time_of_day(self.clock);
+        self.drivers[0].finish_copies(self.clock);
         let driver_is_back = self.driver_returns.take_if(|at| *at <= until).is_some();
         for index in 0..self.processes.len() {
             self.processes[index].machine.set_time(self.clock, time_of_day(self.clock));
@@ -273,6 +323,6 @@ impl<'c> World<'c> {
     }
 }
 
-pub fn time_of_day(clock: Duration) -> Time {
+fn time_of_day(clock: Duration) -> Time {
     time::from_nanos(2_000_000_000 * 1_000_000_000) + clock
 }

@@ -9,7 +9,7 @@ use prometheus_client::registry::Registry;
 use snapwarden_cache::WatchEvent;
 use snapwarden_engine::{Config, Machine, Metrics};
 use snapwarden_model::call::DriverInfo;
-use snapwarden_model::{Family, Key, Kind};
+use snapwarden_model::{Family, Key, Kind, Scope};
 use snapwarden_plan::{Drills, Placement, Role};
 
 use super::SETTLE_TIMEOUT;
@@ -18,6 +18,9 @@ use crate::model::layout::Backend;
 use crate::model::object::Object;
 use crate::model::rbac;
 use crate::script::{Case, Setup};
+
+const OPERATOR_KINDS: [Kind; 4] =
+    [Kind::Rollback, Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster), Kind::Namespace];
 
 thread_local! {
     static METRICS: Metrics = Metrics::register(&mut Registry::default(), Role::Standalone);
@@ -33,10 +36,13 @@ pub struct Process {
     pub offers_drills: bool,
     pub machine: Machine,
     pub watches: Vec<Watch>,
-    /// The PVCs and contents as its watches have shown them.
+    /// The PVCs, contents and rollbacks as its watches have shown them.
     pub seen: BTreeMap<Key, Rc<Object>>,
     /// The contents as the replies to its requests have shown them, since its last call for each.
     pub confirmed: BTreeMap<Key, Rc<Object>>,
+    /// The API server's version when it last had no request in flight.
+    pub idle_at: u64,
+    pub is_idle: bool,
 }
 
 pub struct Watch {
@@ -80,7 +86,7 @@ impl Process {
         let families = Family::ALL.into_iter().filter(|family| *family == Family::Single || config.groups);
         let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
         let kinds = kinds.chain([Kind::Pvc, Kind::Pv]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
-        let kinds = kinds.chain((role == Role::Operator).then_some(Kind::Rollback));
+        let kinds = kinds.chain(OPERATOR_KINDS.into_iter().filter(|_| role == Role::Operator));
         let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
         let kinds: Vec<Kind> =
             kinds.chain((role.is_controller() && backend.node.is_some()).then_some(Kind::Node)).collect();
@@ -105,6 +111,8 @@ impl Process {
             machine: Machine::new(config, kinds, METRICS.with(Metrics::clone)),
             seen: BTreeMap::new(),
             confirmed: BTreeMap::new(),
+            idle_at: api.version(),
+            is_idle: true,
         }
     }
 
@@ -155,7 +163,7 @@ impl Process {
     fn receive(&mut self, kind: Kind, event: Event) -> WatchEvent {
         match (&event, kind) {
             (Event::ListBegins, _) => self.seen.retain(|key, _| key.kind != kind),
-            (Event::Listed(object) | Event::Applied(object), Kind::Pvc | Kind::Content(_)) => {
+            (Event::Listed(object) | Event::Applied(object), Kind::Pvc | Kind::Content(_) | Kind::Rollback) => {
                 self.seen.insert(object.key.clone(), object.clone());
             }
             _ => {}

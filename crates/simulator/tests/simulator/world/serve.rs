@@ -3,9 +3,10 @@
 use snapwarden_engine::{ApiError, Effect, Request, RequestId};
 use snapwarden_model::call::{Call, Outcome, Secrets};
 use snapwarden_model::{Key, Kind, keys};
+use snapwarden_plan::{Action, Role};
 
 use super::World;
-use crate::check::{API_ERROR_TEXT, CheckResult, SECRET_VALUE};
+use crate::check::{API_ERROR_TEXT, CheckResult, Knowledge, SECRET_VALUE};
 use crate::model::api::{Refusal, Reply, Response};
 use crate::model::driver::canonical;
 use crate::model::layout::Backend;
@@ -19,6 +20,8 @@ pub struct Message {
     pub sender: usize,
     pub backend: Backend,
     pub request_id: RequestId,
+    /// For a message of the operator's, what that could know when it sent it.
+    pub operator: Option<Knowledge>,
     pub payload: Payload,
 }
 
@@ -34,12 +37,16 @@ pub enum Payload {
 
 impl World<'_> {
     pub(super) fn poll(&mut self, index: usize) -> CheckResult {
+        if self.processes[index].is_idle {
+            self.processes[index].idle_at = self.api.version();
+        }
         loop {
             for effect in self.processes[index].machine.poll() {
                 self.check_effect(index, &effect)?;
                 self.send(index, effect);
             }
             if !self.processes[index].machine.has_work() {
+                self.processes[index].is_idle = self.processes[index].machine.requests_in_flight() == 0;
                 self.pass_milestones();
                 return Ok(());
             }
@@ -62,13 +69,21 @@ impl World<'_> {
             self.last_mutation = self.clock;
             self.history.mutations += 1;
         }
-        self.in_flight.push_back(Message { sender: process.id, backend: process.backend, request_id, payload });
+        let operator = (process.role == Role::Operator).then(|| self.knowledge_of(process));
+        self.in_flight.push_back(Message {
+            sender: process.id,
+            backend: process.backend,
+            request_id,
+            operator,
+            payload,
+        });
     }
 
-    /// Whether `payload` is meant to change something. Retries of a create that fails for ever do not count, or the
+    /// Whether `payload` is meant to change something. Retries of a create that keeps failing do not count, or the
     /// cluster would never be idle.
     fn is_mutation(&self, payload: &Payload) -> bool {
         match payload {
+            Payload::Request(request) if self.exceeds_quota(request) => false,
             Payload::Request(Request::Write { key, body, .. }) => {
                 let marks = |it: &Object| body["metadata"]["annotations"].get(it.names().being_created).is_some();
                 // Of two replicas, each reports its own attempt, and only one of them knows that it has ended.
@@ -87,12 +102,17 @@ impl World<'_> {
         }
     }
 
+    fn exceeds_quota(&self, request: &Request) -> bool {
+        let is_create = matches!(request, Request::Write { action: Action::Create, .. });
+        self.is_quota_full && is_create && request.kind() == Kind::Pvc
+    }
+
     pub(super) fn serve(&mut self, message: usize) -> CheckResult {
         let message = self.in_flight.remove(message).unwrap();
         let index = self.processes.iter().position(|process| process.id == message.sender).unwrap();
         let request_id = message.request_id;
         match message.payload {
-            Payload::Request(request) => self.serve_request(index, request_id, request)?,
+            Payload::Request(request) => self.serve_request(index, request_id, message.operator, request)?,
             Payload::Reply(key, response) => self.reply(index, request_id, &key, response),
             Payload::Secret => {
                 let result = match self.request_faults.pop_front() {
@@ -126,7 +146,13 @@ impl World<'_> {
         self.poll(index)
     }
 
-    fn serve_request(&mut self, index: usize, request_id: RequestId, request: Request) -> CheckResult {
+    fn serve_request(
+        &mut self,
+        index: usize,
+        request_id: RequestId,
+        operator: Option<Knowledge>,
+        request: Request,
+    ) -> CheckResult {
         let key = match &request {
             Request::Get(key) | Request::Write { key, .. } => key.clone(),
             Request::List(selection) => Key::pvc(selection.namespace.clone(), "*"),
@@ -136,16 +162,16 @@ impl World<'_> {
         match fault {
             Some(RequestFault::Request) => {}
             Some(RequestFault::LateRequest) => {
-                self.late.push(Message { sender, backend, request_id, payload: Payload::Request(request) })
+                self.late.push(Message { sender, backend, request_id, operator, payload: Payload::Request(request) })
             }
-            Some(RequestFault::Reply) => drop(self.execute_request(request)?),
+            Some(RequestFault::Reply) => drop(self.execute_request(request, operator.as_ref())?),
             None => {
-                let response = self.execute_request(request)?;
+                let response = self.execute_request(request, operator.as_ref())?;
                 self.reply(index, request_id, &key, response);
                 return Ok(());
             }
             Some(RequestFault::SlowReply) => {
-                let response = self.execute_request(request)?;
+                let response = self.execute_request(request, operator.as_ref())?;
                 // Only the watch may overtake a reply that can lead to a call. Nothing can fence a process that is
                 // paused between that reply and its call.
                 if self.processes[index].role.is_sidecar() && matches!(key.kind, Kind::Content(_)) {
@@ -156,6 +182,7 @@ impl World<'_> {
                         sender,
                         backend,
                         request_id,
+                        operator,
                         payload: Payload::Reply(key, response),
                     });
                 }
@@ -177,11 +204,31 @@ impl World<'_> {
         process.machine.replied(request_id, as_reply(&response));
     }
 
-    pub(super) fn execute_request(&mut self, request: Request) -> CheckResult<Response> {
+    pub(super) fn execute_request(&mut self, request: Request, operator: Option<&Knowledge>) -> CheckResult<Response> {
+        if let Some(knowledge) = operator {
+            return self.execute_for_operator(request, knowledge);
+        }
         let response = self.api.serve(request);
         self.check_our_write(&response)?;
         self.history.had_raced_deletion |= self.api.finish_deleting();
         self.publish()?;
+        Ok(response)
+    }
+
+    fn execute_for_operator(&mut self, request: Request, knowledge: &Knowledge) -> CheckResult<Response> {
+        if self.exceeds_quota(&request) {
+            return Ok(Err(Refusal::Forbidden));
+        }
+        let stake = self.stake_in_request(&request, knowledge);
+        let response = self.api.serve(request.clone());
+        self.check_operator_write(&request, &response)?;
+        // Its own deletions are no excuse for its next ones.
+        let last_upset = self.ledger.last_upset;
+        self.publish()?;
+        self.ledger.last_upset = last_upset;
+        if let Request::Write { key, action, .. } = &request {
+            self.check_stake(stake, format_args!("{action:?} {key}"))?;
+        }
         Ok(response)
     }
 
@@ -214,13 +261,14 @@ impl World<'_> {
 }
 
 /// What the machine is told of `response`.
-pub fn as_reply(response: &Response) -> Result<&str, ApiError> {
+fn as_reply(response: &Response) -> Result<&str, ApiError> {
     match response {
         Ok(Reply::Object(object)) => Ok(&*object.text),
         Ok(Reply::List(list)) => Ok(&**list),
         Ok(Reply::Deleted) => Ok(r#"{"kind":"Status","status":"Success"}"#),
         Err(Refusal::NotFound) => Err(ApiError::NotFound),
         Err(Refusal::Conflict) => Err(ApiError::Conflict),
+        Err(Refusal::Forbidden) => Err(ApiError::Refused("exceeded quota".into())),
         Err(Refusal::Invalid) => Err(ApiError::Refused(API_ERROR_TEXT.into())),
     }
 }

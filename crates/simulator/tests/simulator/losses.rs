@@ -1,0 +1,50 @@
+//! Ways in which a schedule, a rollback or a restore could lose data, each as one script. They wait for states and
+//! count few steps, so they hold while the operator's requests change.
+
+use snapwarden_model::Kind;
+
+use crate::milestones::*;
+use crate::regressions::holds;
+use crate::script::Act::*;
+use crate::script::Move::*;
+use crate::script::Setup::*;
+use crate::script::Stage;
+use crate::world::Milestone;
+
+const HAS_FAILED: Milestone = |world| world.has(Kind::Rollback, |it| it.phase() == "Failed");
+const HAS_SUCCEEDED: Milestone = |world| world.has(Kind::Rollback, |it| it.phase() == "Succeeded");
+
+#[test]
+#[ignore = "fails"]
+fn a_schedule_spares_the_snapshot_of_a_running_rollback() {
+    let moves = [User(Schedule(0)), NextRun, Settle, User(RollBack(0)), RunUntil(Stage::Restored), NextRun];
+    holds(&[Operator], &moves, &[|world| world.is_at(Stage::Restored), HAS_SUCCEEDED]);
+}
+
+#[test]
+#[ignore = "fails"]
+fn a_rollback_goes_on_when_its_snapshot_is_deleted_after_the_restore() {
+    let moves = [User(TakeSnapshot(0)), Settle, User(RollBack(0)), RunUntil(Stage::Restored), User(Delete(0))];
+    holds(
+        &[Operator],
+        &moves,
+        &[|world| world.count(SNAPSHOT) == 0 && world.count(Kind::Rollback) == 1, HAS_SUCCEEDED],
+    );
+}
+
+#[test]
+#[ignore = "fails"]
+fn a_clone_does_not_overwrite_the_folder_of_its_original() {
+    let moves = [User(TakeSnapshot(0)), Settle, User(CloneWithPlugin(0))];
+    holds(&[Operator, FolderPerName], &moves, &[|world| world.has(SNAPSHOT, |it| it.is_ready())]);
+}
+
+#[test]
+#[ignore = "fails"]
+fn a_rollback_that_is_being_undone_does_not_go_forward_when_a_user_deletes_one_of_its_pvcs() {
+    let start = [User(TakeGroup(0)), Settle, User(RollBackGroup(0)), RunUntil(Stage::Reserved)];
+    let rest = [User(TogglePod(0)), RunUntil(Stage::Retreat), User(DeletePvc(1)), Settle];
+    let is_mounted_again: Milestone =
+        |world| !world.mounted.is_empty() && world.has(Kind::Pvc, |it| *it.key.name == *"logs" && it.is_terminating());
+    holds(&[Operator, Groups], &[&start[..], &rest].concat(), &[is_mounted_again, HAS_FAILED]);
+}
