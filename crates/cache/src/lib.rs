@@ -13,7 +13,7 @@ pub use index::Index;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use snapwarden_model::record::{DecodeError, Variant};
-use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Snapshot, Store, Str};
+use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Selection, Snapshot, Store, Str};
 
 use self::interner::Interner;
 
@@ -26,6 +26,8 @@ pub struct Cache {
     index: Index,
     interner: Interner,
     tables: BTreeMap<Kind, Table>,
+    /// The watches that select only some objects of their kind.
+    selections: BTreeMap<Kind, Selection>,
     /// Whether PVCs of ordinary size are also kept whole, to be updated without losing a field that we do not know.
     whole_pvcs: bool,
     /// The uids of those snapshots. The content's memo cannot hold this, because the content may not be cached yet.
@@ -90,13 +92,16 @@ pub enum Cause {
 }
 
 impl Cache {
-    pub fn new(kinds: impl IntoIterator<Item = Kind>, whole_pvcs: bool) -> Cache {
-        let tables = kinds.into_iter().map(|kind| (kind, Table::default())).collect();
+    pub fn new(watches: impl IntoIterator<Item = impl Into<Selection>>, whole_pvcs: bool) -> Cache {
+        let watches: Vec<Selection> = watches.into_iter().map(Into::into).collect();
+        let tables = watches.iter().map(|watch| (watch.kind, Table::default())).collect();
+        let selections = watches.into_iter().filter(|it| !it.is_everything()).map(|it| (it.kind, it)).collect();
         Cache {
             records: HashMap::new(),
             index: Index::default(),
             interner: Interner::default(),
             tables,
+            selections,
             whole_pvcs,
             deleted_unprotected: VecDeque::new(),
         }
@@ -115,6 +120,36 @@ impl Cache {
     /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
     pub fn epoch(&self, kind: Kind) -> Option<Epoch> {
         self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
+    }
+
+    /// Whether the process is meant to watch `kind`, even if it cannot at present.
+    pub fn wants(&self, kind: Kind) -> bool {
+        self.tables.contains_key(&kind)
+    }
+
+    /// Whether a watch will report what becomes of the object in a response. Any other must stay out of the cache, since
+    /// nothing would ever update or remove it. `json` is `None` for a response without an object.
+    pub fn covers(&self, kind: Kind, json: Option<&str>) -> bool {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Identity,
+        }
+        #[derive(Deserialize)]
+        struct Identity {
+            #[serde(default)]
+            namespace: Str,
+            name: Str,
+            uid: Str,
+            labels: Option<BTreeMap<Str, Str>>,
+        }
+        let is_selected = |(selection, json): (&Selection, &str)| {
+            let Ok(Head { metadata }) = serde_json::from_str(json) else { return true };
+            let Identity { namespace, name, uid, labels } = metadata;
+            // An object that leaves the selection is reported once more, as deleted.
+            selection.surely_selects(&namespace, &labels.into_iter().flatten().collect())
+                || self.contains(&Key { kind, namespace, name }, &uid)
+        };
+        self.is_watched(kind) && self.selections.get(&kind).zip(json).is_none_or(is_selected)
     }
 
     /// Whether the watch of `kind` has shown this resourceVersion or a later one.
@@ -174,21 +209,24 @@ impl Cache {
         (Some(meta.version), if is_newer { self.put_if_newer(record) } else { None })
     }
 
-    /// Takes in a list of some objects of `kind`, unless it is malformed. The caller has checked the epoch.
-    pub fn absorb_list(&mut self, kind: Kind, json: &str) -> Option<Vec<Change>> {
-        let (records, seen) = (self.decode_list(kind, json)?, self.tables.get(&kind)?.watch_version);
-        Some(records.into_iter().filter(|it| it.meta().version > seen).filter_map(|it| self.put_if_newer(it)).collect())
-    }
-
-    /// The items of a list, unless it is malformed.
-    pub fn decode_list(&self, kind: Kind, json: &str) -> Option<Vec<Record>> {
+    /// Returns the items of a list, unless it is malformed, and stores those that a watch covers. The caller has checked
+    /// the epoch.
+    pub fn absorb_list(&mut self, kind: Kind, json: &str) -> Option<(Vec<Record>, Vec<Change>)> {
         #[derive(Deserialize)]
         struct List<'a> {
             #[serde(borrow)]
             items: Vec<&'a RawValue>,
         }
-        let list = serde_json::from_str::<List>(json).ok()?;
-        Some(list.items.iter().filter_map(|item| self.decode(kind, item.get()).ok()).collect())
+        let seen = self.tables.get(&kind).map_or(0, |table| table.watch_version);
+        let (mut records, mut changes) = (Vec::new(), Vec::new());
+        for item in serde_json::from_str::<List>(json).ok()?.items {
+            let Ok(record) = self.decode(kind, item.get()) else { continue };
+            if record.meta().version > seen && self.covers(kind, Some(item.get())) {
+                changes.extend(self.put_if_newer(record.clone()));
+            }
+            records.push(record);
+        }
+        Some((records, changes))
     }
 
     /// Removes the object with this uid, which a response has shown to be gone.

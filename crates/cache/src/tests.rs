@@ -1,5 +1,6 @@
 use serde_json::json;
 use snapwarden_model::Family;
+use snapwarden_model::selector::{Requirement, Selector, Test};
 
 use super::*;
 
@@ -86,4 +87,21 @@ fn a_relist_drops_what_went_unseen_and_follows_a_restored_etcd() {
 fn an_object_that_does_not_decode_still_exists() {
     let cache = listed(&[snapshot("a", 1).replace("\"data\"", "7").into()]);
     assert!(matches!(cache.get(&key()), Some(Record::Unreadable(_))));
+}
+
+#[test]
+fn a_response_stays_out_unless_the_watch_will_report_what_becomes_of_the_object() {
+    let is_ours = Requirement { label: "ours".into(), test: Test::Exists };
+    let mut cache = Cache::new([Selection::from(KIND).with_labels(&Selector(vec![is_ours]))], false);
+    let labelled = snapshot("a", 1).replace(r#""uid""#, r#""labels":{"ours":""},"uid""#);
+    let list = |item: &str| format!(r#"{{"items":[{item}]}}"#);
+    relist(&mut cache, &[]);
+    assert!(!cache.covers(Kind::Pvc, None));
+
+    let (items, _) = cache.absorb_list(KIND, &list(&snapshot("a", 1))).unwrap();
+    assert_eq!((items.len(), held(&cache)), (1, None));
+    cache.absorb_list(KIND, &list(&labelled));
+    assert_eq!(held(&cache), Some(("a", 1)));
+    // The watch reports that this object has lost the label, but says nothing of a later one with its name.
+    assert!(cache.covers(KIND, Some(&snapshot("a", 2))) && !cache.covers(KIND, Some(&snapshot("b", 3))));
 }

@@ -12,7 +12,7 @@ use kube::core::Status;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use snapwarden_cache::WatchEvent;
-use snapwarden_model::{Kind, backoff};
+use snapwarden_model::{Kind, Selection, backoff};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -32,14 +32,6 @@ const WATCH_SECONDS: u32 = 290;
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// How many bytes of objects may wait for the cache. Past that, the watches are held back.
 const BACKLOG_BYTES: u32 = 1 << 20;
-
-/// One kind to watch, with optional selectors.
-#[derive(Clone, Debug)]
-pub struct Watch {
-    pub kind: Kind,
-    pub labels: Option<String>,
-    pub fields: Option<String>,
-}
 
 /// Where the API server reads a list from.
 #[derive(Clone, Copy)]
@@ -97,12 +89,12 @@ impl Watcher {
     }
 
     /// Watches a kind that the process cannot work without.
-    pub async fn required(self, watch: Watch) {
+    pub async fn required(self, watch: Selection) {
         self.follow(&watch, "v1", ListFrom::WatchCache, false).await;
     }
 
     /// Watches kinds that are only useful together, for as long as the cluster serves them all and RBAC allows it.
-    pub async fn optional(self, feature: &'static str, watches: Vec<Watch>) {
+    pub async fn optional(self, feature: &'static str, watches: Vec<Selection>) {
         let (mut is_off, mut from) = (false, ListFrom::WatchCache);
         loop {
             let error = match served_version(&self.client, &watches).await {
@@ -135,7 +127,7 @@ impl Watcher {
     }
 
     /// Lists and watches, with back-off after each error. Only an optional kind is ever given up.
-    async fn follow(&self, watch: &Watch, version: &'static str, mut from: ListFrom, is_optional: bool) -> Error {
+    async fn follow(&self, watch: &Selection, version: &'static str, mut from: ListFrom, is_optional: bool) -> Error {
         let (mut position, mut failures, mut last_failure) = (None, 0_u32, Instant::now());
         loop {
             let Err(error) = self.list_and_watch(watch, version, from, &mut position).await;
@@ -160,7 +152,7 @@ impl Watcher {
     /// `position` is the resourceVersion up to which all has been reported. Without one, the kind is listed first.
     async fn list_and_watch(
         &self,
-        watch: &Watch,
+        watch: &Selection,
         version: &'static str,
         from: ListFrom,
         position: &mut Option<String>,
@@ -178,7 +170,7 @@ impl Watcher {
     }
 
     /// Gives the resourceVersion of the list.
-    async fn list(&self, watch: &Watch, version: &'static str, from: ListFrom) -> Result<String, Error> {
+    async fn list(&self, watch: &Selection, version: &'static str, from: ListFrom) -> Result<String, Error> {
         self.report(watch, version, WatchEvent::ListBegins).await;
         let mut params = match from {
             ListFrom::WatchCache => ListParams::default().match_any(),
@@ -199,10 +191,10 @@ impl Watcher {
         }
     }
 
-    async fn watch(&self, watch: &Watch, version: &'static str, position: &mut String) -> Result<(), Error> {
-        let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
+    async fn watch(&self, watch: &Selection, version: &'static str, position: &mut String) -> Result<(), Error> {
+        let (label_selector, field_selector) = selectors(watch);
         let params = WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
-        let body = Resource::of(&self.client, watch.kind, version, "").watch(&params, position).await?;
+        let body = Resource::of(&self.client, watch.kind, version, &watch.namespace).watch(&params, position).await?;
         let mut events = Objects::of_watch(body);
         self.outages.end(watch.kind);
         while let Some(event) =
@@ -225,7 +217,7 @@ impl Watcher {
         Ok(())
     }
 
-    async fn report(&self, watch: &Watch, version: &'static str, watch_event: WatchEvent) {
+    async fn report(&self, watch: &Selection, version: &'static str, watch_event: WatchEvent) {
         let size = match &watch_event {
             WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => json.len(),
             _ => 0,
@@ -238,7 +230,7 @@ impl Watcher {
 }
 
 /// The first version in which every kind can be listed, or else why the preferred one cannot.
-async fn served_version(client: &Client, watches: &[Watch]) -> Result<&'static str, Error> {
+async fn served_version(client: &Client, watches: &[Selection]) -> Result<&'static str, Error> {
     let mut found = probe(client, watches, "v1").await;
     for fallback in watches.first().map_or(&[][..], |watch| watch.kind.versions()).iter().skip(1) {
         if matches!(found, Err(Error::NotServed(_))) {
@@ -248,7 +240,7 @@ async fn served_version(client: &Client, watches: &[Watch]) -> Result<&'static s
     found
 }
 
-async fn probe(client: &Client, watches: &[Watch], version: &'static str) -> Result<&'static str, Error> {
+async fn probe(client: &Client, watches: &[Selection], version: &'static str) -> Result<&'static str, Error> {
     for watch in watches {
         // The API server answers 429 while it fills the cache of a kind that nobody has asked for yet.
         let mut tries = 1..10;
@@ -262,11 +254,17 @@ async fn probe(client: &Client, watches: &[Watch], version: &'static str) -> Res
     Ok(version)
 }
 
-/// Asks for one page of the objects of `watch`, in all namespaces.
-async fn page(client: &Client, watch: &Watch, version: &str, params: ListParams) -> Result<Body, Error> {
-    let (label_selector, field_selector) = (watch.labels.clone(), watch.fields.clone());
+/// Asks for one page of the objects of `watch`.
+async fn page(client: &Client, watch: &Selection, version: &str, params: ListParams) -> Result<Body, Error> {
+    let (label_selector, field_selector) = selectors(watch);
     let params = ListParams { label_selector, field_selector, ..params };
-    Resource::of(client, watch.kind, version, "").list(&params).await
+    Resource::of(client, watch.kind, version, &watch.namespace).list(&params).await
+}
+
+/// The label selector and the field selector.
+fn selectors(watch: &Selection) -> (Option<String>, Option<String>) {
+    let given = |selector: String| Some(selector).filter(|it| !it.is_empty());
+    (given(watch.labels.query()), given(watch.fields.clone()))
 }
 
 fn malformed(error: serde_json::Error) -> Error {
@@ -289,7 +287,7 @@ mod tests {
             };
             let (sender, mut reports) = mpsc::channel(1);
             let watcher = Watcher::new(Client::new(tower::service_fn(answer), "default"), sender, Outages::default());
-            let task = tokio::spawn(watcher.required(Watch { kind: Kind::Pvc, labels: None, fields: None }));
+            let task = tokio::spawn(watcher.required(Kind::Pvc.into()));
             for expected in ["ListBegins", "ListEnds", "ListBegins", "ListEnds"] {
                 let report = timeout(HEALTHY_AFTER, reports.recv()).await.unwrap().unwrap();
                 assert_eq!(format!("{:?}", report.watch_event), expected);

@@ -23,7 +23,7 @@ use snapwarden_model::record::snapshot::Source;
 use snapwarden_model::{Content, IndexKey, Key, Kind, Record, Snapshot, Str, Time};
 use snapwarden_plan::snapshot::{delete, restores, status};
 use snapwarden_plan::{Shown, Step, Wait, WaitName, content_key, decide, state_of};
-pub use visibility::{Lookup, PartialStore, Visibility, kind_of};
+pub use visibility::{Lookup, PartialStore, Visibility};
 
 /// A running controller takes its next step well within this time.
 const RESPONSE_TIME: SignedDuration = SignedDuration::from_secs(30);
@@ -162,7 +162,7 @@ fn decide_if_visible(visibility: &Visibility, snapshot: &Snapshot, content: &Key
     // The status names a content within a moment of its creation, so a snapshot that names none has none.
     let is_new = snapshot.status.content.is_none() && !terminating && !matches!(snapshot.source, Source::Import(_));
     let harmless = |index_key: &IndexKey| {
-        kind_of(index_key) == Kind::StorageClass || (is_new && *index_key == IndexKey::Object(content.clone()))
+        index_key.kind() == Kind::StorageClass || (is_new && *index_key == IndexKey::Object(content.clone()))
     };
     let attempt = |snapshot: Snapshot| {
         let (step, unseen) = visibility.ask(|view| decide(view, &Record::Snapshot(Box::new(snapshot))));

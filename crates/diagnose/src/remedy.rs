@@ -208,6 +208,9 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
             "Change the role, quota or admission policy that the message names, or correct what it calls invalid.",
             vec![describe(ours)],
         ),
+        NotWatched => {
+            ("Install the CRD of that kind, and let snapwarden's role list and watch it.", vec![describe(ours)])
+        }
 
         NoNode => ("Bring back the node that has the volume, or correct its labels.", vec![describe(content)]),
         Sidecar => ("If this lasts, check that the driver's pod and its sidecar are running.", vec![pods()]),

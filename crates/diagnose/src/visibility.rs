@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use snapwarden_model::record::Variant;
-use snapwarden_model::{Family, IndexKey, Key, Kind, Record, Store, Time};
+use snapwarden_model::{IndexKey, Key, Record, Store, Time};
 use snapwarden_plan::{Context, Drills, Role, Settings, View};
 
 /// A store that holds only a part of the cluster, and knows which.
@@ -71,9 +71,9 @@ impl<'a> Visibility<'a> {
     pub fn ask<T>(&self, rule: impl FnOnce(&View) -> T) -> (T, Vec<IndexKey>) {
         let settings = Settings { drills: Some(Drills::default()), ..Settings::new(Role::Controller) };
         let at = Context { settings: &settings, driver: None, connected: false, group_version: "v1", now: self.now };
-        let view = View::fresh(at, self.store);
+        let view = View::of_fresh_records(at, self.store);
         let answer = rule(&view);
-        (answer, view.into_reads().into_iter().filter(|index_key| !self.sees(index_key)).collect())
+        (answer, view.into_footprint().reads.into_iter().filter(|index_key| !self.sees(index_key)).collect())
     }
 
     fn sees(&self, index_key: &IndexKey) -> bool {
@@ -83,25 +83,5 @@ impl<'a> Visibility<'a> {
             self.unseen.borrow_mut().insert(index_key.clone());
         }
         sees
-    }
-}
-
-/// The kind whose listing answers `index_key`.
-pub fn kind_of(index_key: &IndexKey) -> Kind {
-    match index_key {
-        IndexKey::Object(Key { kind, .. }) | IndexKey::Labelled { kind, .. } | IndexKey::All { kind, .. } => *kind,
-        IndexKey::DefaultClasses(family, _) => Kind::Class(*family),
-        IndexKey::PendingSnapshots(_) | IndexKey::Members { .. } => Kind::Snapshot(Family::Single),
-        IndexKey::PendingGroups(_) => Kind::Snapshot(Family::Group),
-        IndexKey::BeingCreated(_) | IndexKey::BeingCreatedIn(_) | IndexKey::Drills => Kind::Content(Family::Single),
-        IndexKey::Scheduled(_) | IndexKey::Copies(_) => Kind::Snapshot(Family::Single),
-        IndexKey::Watched(kind) => *kind,
-        IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),
-        IndexKey::ImportedMember(_) => Kind::Content(Family::Group),
-        IndexKey::Restores(_) | IndexKey::Restored(_) | IndexKey::RestoredFrom(_) | IndexKey::PreviousPvcs(_) => {
-            Kind::Pvc
-        }
-        IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) => Kind::Pv,
-        IndexKey::RollingBack(_) => Kind::Rollback,
     }
 }

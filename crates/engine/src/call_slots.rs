@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use snapwarden_model::{Key, Str};
 
-use super::queue::{Priority, Queue};
+use snapwarden_plan::Priority;
+
+use crate::queue::Queue;
 
 /// One slot in so many is kept for namespaces that have no call in flight.
 const RESERVE_ONE_IN: usize = 8;

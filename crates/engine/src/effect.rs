@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use snapwarden_model::call::{Call, SecretRef, Secrets};
-use snapwarden_model::{Key, Kind};
-use snapwarden_plan::{Action, Event, Selection};
+use snapwarden_model::{Key, Kind, Selection};
+use snapwarden_plan::{Action, Event};
 
 /// Matches a result to its effect. Every effect with an id must get exactly one result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,15 +5,16 @@
 
 mod call_slots;
 mod config;
+mod declared_metrics;
 mod effect;
 mod machine;
 mod metrics;
 mod operations;
-pub mod queue;
-mod schedule_metrics;
+mod queue;
 
 pub use config::Config;
 pub use effect::{Effect, Request, RequestId};
 pub use machine::Machine;
 pub use metrics::Metrics;
+pub use queue::Queue;
 pub use snapwarden_model::ApiError;

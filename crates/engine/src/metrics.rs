@@ -12,10 +12,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use snapwarden_model::{Family, Kind};
-use snapwarden_plan::{Event, Role, State, Wait};
+use snapwarden_plan::{Event, Planner, Role, State, Wait};
 use strum::VariantArray;
 
-use super::schedule_metrics::ScheduleMetrics;
+use super::declared_metrics::DeclaredMetrics;
 
 const OPERATION_BUCKETS: [f64; 13] = [0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 const QUEUE_BUCKETS: [f64; 10] = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0];
@@ -34,15 +34,13 @@ pub struct OperationLabels {
 
 #[derive(Clone)]
 pub struct Metrics {
-    pub(crate) schedules: ScheduleMetrics,
+    pub(crate) declared: DeclaredMetrics,
     operations: Histograms<OperationLabels>,
     operations_in_flight: Gauge,
     snapshots: Labelled<MetricLabels<2>, Gauge>,
     waiting: Labelled<MetricLabels<2>, Gauge>,
     oldest_wait: Labelled<MetricLabels<2>, Seconds>,
     orphans: Gauge,
-    drills: Labelled<MetricLabels<1>, Counter>,
-    rollbacks: Labelled<MetricLabels<1>, Counter>,
     unsettled: Counter,
     dropped_events: Counter,
     depth: Labelled<MetricLabels<1>, Gauge>,
@@ -65,8 +63,8 @@ impl Metrics {
         let (r, c, s, o) = (registry, role.is_controller(), role.is_sidecar(), role == Role::Operator);
         let operations = Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
         let queue_times = || Histograms::new_with_constructor(|| Histogram::new(QUEUE_BUCKETS));
-        let metrics = Metrics {
-            schedules: if o { ScheduleMetrics::register(r) } else { <_>::default() },
+        Metrics {
+            declared: DeclaredMetrics::register(r, role),
             operations: add(
                 r,
                 c,
@@ -85,8 +83,6 @@ impl Metrics {
             waiting: add(r, c || o, "snapwarden_waiting", "Objects by what they wait for", <_>::default()),
             oldest_wait: add(r, c || o, "snapwarden_oldest_wait_seconds", "Age of the oldest wait", <_>::default()),
             orphans: add(r, c, "snapwarden_orphaned_contents", "Contents whose snapshot is gone", <_>::default()),
-            drills: add(r, c && s, "snapwarden_restore_drills", "Restore drills by result", <_>::default()),
-            rollbacks: add(r, o, "snapwarden_rollbacks", "Rollbacks by result", <_>::default()),
             unsettled: add(r, s, "snapwarden_unsettled_deletions", "Deletions that may have left data", <_>::default()),
             dropped_events: add(r, true, "snapwarden_events_dropped", "Events that were not delivered", <_>::default()),
             depth: add(r, s, "workqueue_depth", "Contents that are due to be planned", <_>::default()),
@@ -96,15 +92,7 @@ impl Metrics {
             longest: add(r, s, "workqueue_longest_running_processor_seconds", "Age of the oldest step", <_>::default()),
             queue_time: add(r, s, "workqueue_queue_duration_seconds", "Time from due to planned", queue_times()),
             work_time: add(r, s, "workqueue_work_duration_seconds", "How long steps took", queue_times()),
-        };
-        // A counter that starts at zero lets `increase()` see its first rise.
-        for result in ["passed", "failed", "skipped"] {
-            metrics.drills.get_or_create(&[("result", result)]).inc_by(0);
         }
-        for result in ["succeeded", "failed"] {
-            metrics.rollbacks.get_or_create(&[("result", result)]).inc_by(0);
-        }
-        metrics
     }
 
     pub fn operation_opened(&self) {
@@ -118,15 +106,7 @@ impl Metrics {
 
     pub fn count_event(&self, event: &Event) {
         self.unsettled.inc_by((event.reason == Event::UNSETTLED).into());
-        let (counters, result) = match event.reason.as_str() {
-            Event::DRILL_PASSED => (&self.drills, "passed"),
-            Event::DRILL_FAILED => (&self.drills, "failed"),
-            Event::DRILL_SKIPPED => (&self.drills, "skipped"),
-            Event::ROLLBACK_SUCCEEDED => (&self.rollbacks, "succeeded"),
-            Event::ROLLBACK_FAILED => (&self.rollbacks, "failed"),
-            _ => return,
-        };
-        counters.get_or_create(&[("result", result)]).inc();
+        self.declared.count(event);
     }
 
     pub fn event_dropped(&self) {
@@ -153,7 +133,7 @@ impl Metrics {
     pub fn stand_by(&self) {
         self.publish(&Counts::default());
         self.operations_in_flight.set(0);
-        self.schedules.clear();
+        self.declared.clear_gauges();
     }
 
     pub fn publish(&self, counts: &Counts) {
@@ -219,13 +199,12 @@ impl Counts {
         if let Some(state) = state {
             *self.states.entry((kind, state)).or_default() += 1;
         }
-        match (kind, waiting) {
-            // The other waits of a content show on its snapshot too. A refusal shows only where it happens.
-            (Kind::Snapshot(_) | Kind::Rollback, Some((wait, age))) | (_, Some((wait @ Wait::Refused { .. }, age))) => {
+        match waiting {
+            Some((wait, age)) if Planner::of(kind).counts_waits || matches!(wait, Wait::Refused { .. }) => {
                 let (count, oldest) = self.waits.entry((kind, wait.name())).or_default();
                 (*count, *oldest) = (*count + 1, age.max(*oldest));
             }
-            (_, Some((Wait::Orphaned(_), _))) => self.orphans += 1,
+            Some((Wait::Orphaned(_), _)) => self.orphans += 1,
             _ => {}
         }
         if is_due || running.is_some() {

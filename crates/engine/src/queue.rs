@@ -4,13 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use snapwarden_model::{Key, Str};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    Background,
-    New,
-    Begun,
-}
+use snapwarden_plan::Priority;
 
 /// The caller keeps an item from being queued twice at one priority.
 #[derive(Debug)]

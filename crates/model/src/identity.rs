@@ -22,44 +22,59 @@ pub enum Kind {
     Event,
 }
 
-/// Whether a schedule is a SnapshotSchedule or a ClusterSnapshotSchedule.
+/// Whether the objects of a kind have a namespace. It tells a SnapshotSchedule from a ClusterSnapshotSchedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Namespaced,
     Cluster,
 }
 
+/// Where the API server serves a kind.
+struct Resource {
+    api_group: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+    scope: Scope,
+}
+
 impl Kind {
+    const fn resource(self) -> Resource {
+        use Family::{Group, Single};
+        use Scope::{Cluster, Namespaced};
+        const CORE: &str = "";
+        const OURS: &str = "snapwarden.io";
+        const SINGLE: &str = Single.names().api_group;
+        const GROUP: &str = Group.names().api_group;
+        let (api_group, kind, plural, scope) = match self {
+            Kind::Snapshot(Single) => (SINGLE, "VolumeSnapshot", "volumesnapshots", Namespaced),
+            Kind::Content(Single) => (SINGLE, "VolumeSnapshotContent", "volumesnapshotcontents", Cluster),
+            Kind::Class(Single) => (SINGLE, "VolumeSnapshotClass", "volumesnapshotclasses", Cluster),
+            Kind::Snapshot(Group) => (GROUP, "VolumeGroupSnapshot", "volumegroupsnapshots", Namespaced),
+            Kind::Content(Group) => (GROUP, "VolumeGroupSnapshotContent", "volumegroupsnapshotcontents", Cluster),
+            Kind::Class(Group) => (GROUP, "VolumeGroupSnapshotClass", "volumegroupsnapshotclasses", Cluster),
+            Kind::Pvc => (CORE, "PersistentVolumeClaim", "persistentvolumeclaims", Namespaced),
+            Kind::Pv => (CORE, "PersistentVolume", "persistentvolumes", Cluster),
+            Kind::StorageClass => ("storage.k8s.io", "StorageClass", "storageclasses", Cluster),
+            Kind::Node => (CORE, "Node", "nodes", Cluster),
+            Kind::Namespace => (CORE, "Namespace", "namespaces", Cluster),
+            Kind::Schedule(Namespaced) => (OURS, "SnapshotSchedule", "snapshotschedules", Namespaced),
+            Kind::Schedule(Cluster) => (OURS, "ClusterSnapshotSchedule", "clustersnapshotschedules", Cluster),
+            Kind::Rollback => (OURS, "SnapshotRollback", "snapshotrollbacks", Namespaced),
+            Kind::Pod => (CORE, "Pod", "pods", Namespaced),
+            Kind::StatefulSet => ("apps", "StatefulSet", "statefulsets", Namespaced),
+            Kind::Event => (CORE, "Event", "events", Namespaced),
+        };
+        Resource { api_group, kind, plural, scope }
+    }
+
     /// The `kind` field.
     pub const fn name(self) -> &'static str {
-        self.spelling().0
+        self.resource().kind
     }
 
     /// The resource, as paths and RBAC spell it.
     pub const fn plural(self) -> &'static str {
-        self.spelling().1
-    }
-
-    const fn spelling(self) -> (&'static str, &'static str) {
-        match self {
-            Kind::Snapshot(Family::Single) => ("VolumeSnapshot", "volumesnapshots"),
-            Kind::Content(Family::Single) => ("VolumeSnapshotContent", "volumesnapshotcontents"),
-            Kind::Class(Family::Single) => ("VolumeSnapshotClass", "volumesnapshotclasses"),
-            Kind::Snapshot(Family::Group) => ("VolumeGroupSnapshot", "volumegroupsnapshots"),
-            Kind::Content(Family::Group) => ("VolumeGroupSnapshotContent", "volumegroupsnapshotcontents"),
-            Kind::Class(Family::Group) => ("VolumeGroupSnapshotClass", "volumegroupsnapshotclasses"),
-            Kind::Pvc => ("PersistentVolumeClaim", "persistentvolumeclaims"),
-            Kind::Pv => ("PersistentVolume", "persistentvolumes"),
-            Kind::StorageClass => ("StorageClass", "storageclasses"),
-            Kind::Node => ("Node", "nodes"),
-            Kind::Namespace => ("Namespace", "namespaces"),
-            Kind::Schedule(Scope::Namespaced) => ("SnapshotSchedule", "snapshotschedules"),
-            Kind::Schedule(Scope::Cluster) => ("ClusterSnapshotSchedule", "clustersnapshotschedules"),
-            Kind::Rollback => ("SnapshotRollback", "snapshotrollbacks"),
-            Kind::Pod => ("Pod", "pods"),
-            Kind::StatefulSet => ("StatefulSet", "statefulsets"),
-            Kind::Event => ("Event", "events"),
-        }
+        self.resource().plural
     }
 
     pub const fn family(self) -> Option<Family> {
@@ -71,13 +86,7 @@ impl Kind {
 
     /// The API group; empty for the core one.
     pub const fn api_group(self) -> &'static str {
-        match (self.family(), self) {
-            (Some(family), _) => family.names().api_group,
-            (None, Kind::StorageClass) => "storage.k8s.io",
-            (None, Kind::Schedule(_) | Kind::Rollback) => "snapwarden.io",
-            (None, Kind::StatefulSet) => "apps",
-            (None, _) => "",
-        }
+        self.resource().api_group
     }
 
     /// The versions that we can use, the preferred one first. They have the same fields.
@@ -97,8 +106,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        use Kind::*;
-        matches!(self, Snapshot(_) | Pvc | Schedule(Scope::Namespaced) | Rollback | Pod | StatefulSet | Event)
+        matches!(self.resource().scope, Scope::Namespaced)
     }
 }
 
@@ -198,4 +206,26 @@ pub enum IndexKey {
     Scheduled(Key),
     /// No object answers this. It changes when an optional watch of this kind starts or stops.
     Watched(Kind),
+}
+
+impl IndexKey {
+    /// The kind whose watch or list answers it. Where both families do, that is the single one.
+    pub fn kind(&self) -> Kind {
+        match self {
+            IndexKey::Object(Key { kind, .. }) | IndexKey::Labelled { kind, .. } | IndexKey::All { kind, .. } => *kind,
+            IndexKey::DefaultClasses(family, _) => Kind::Class(*family),
+            IndexKey::PendingSnapshots(_) | IndexKey::Members { .. } => Kind::Snapshot(Family::Single),
+            IndexKey::PendingGroups(_) => Kind::Snapshot(Family::Group),
+            IndexKey::BeingCreated(_) | IndexKey::BeingCreatedIn(_) | IndexKey::Drills => Kind::Content(Family::Single),
+            IndexKey::Scheduled(_) | IndexKey::Copies(_) => Kind::Snapshot(Family::Single),
+            IndexKey::Watched(kind) => *kind,
+            IndexKey::SnapshotHandle(family, _) => Kind::Content(*family),
+            IndexKey::ImportedMember(_) => Kind::Content(Family::Group),
+            IndexKey::Restores(_) | IndexKey::Restored(_) | IndexKey::RestoredFrom(_) | IndexKey::PreviousPvcs(_) => {
+                Kind::Pvc
+            }
+            IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) => Kind::Pv,
+            IndexKey::RollingBack(_) => Kind::Rollback,
+        }
+    }
 }

@@ -17,6 +17,7 @@ pub mod pvc_metadata;
 pub mod quantity;
 pub mod record;
 pub mod rolled_back;
+mod selection;
 pub mod selector;
 pub mod source;
 pub mod swap;
@@ -28,6 +29,7 @@ pub use api_error::ApiError;
 pub use family::Family;
 pub use identity::{IndexKey, Key, Kind, Scope};
 pub use record::{Class, Content, Meta, Namespace, Node, Pv, Pvc, Record, Schedule, Snapshot, StorageClass, Store};
+pub use selection::Selection;
 pub use time::Time;
 pub use wire::Policy;
 

@@ -13,7 +13,7 @@ pub(super) fn prepare(view: &View, call: &Call, secret: Option<&SecretRef>) -> F
 
 /// Continues unless `call` is backing off or the driver is down.
 pub(super) fn wait_until_due(view: &View, call: &Call) -> Flow {
-    if view.memo().backing_off.as_ref() == Some(call) {
+    if view.memo().csi.backing_off.as_ref() == Some(call) {
         return Err(Wait::Pause(call.method()).into());
     }
     match view.at.driver {
@@ -29,7 +29,7 @@ pub(super) fn read_secret(view: &View, secret: Option<&SecretRef>) -> Flow {
     if !secret.is_valid() {
         return unreadable("that is not a valid namespace and name".into());
     }
-    match view.memo().secrets.get(secret) {
+    match view.memo().csi.secrets.get(secret) {
         Some(SecretState::Read) => Ok(()),
         Some(SecretState::Failed { reason, due: false }) => unreadable(reason.clone()),
         Some(SecretState::Failed { due: true, .. }) | None => Err(Step::ReadSecret(secret.clone())),

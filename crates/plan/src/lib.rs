@@ -5,6 +5,7 @@
 //!
 //! | Question | File |
 //! |---|---|
+//! | Which process plans a kind, and what does it watch? | `planner.rs`, `watches.rs` |
 //! | Which class does a snapshot get, and which is the default? | `resolve/class.rs` |
 //! | Why does a snapshot have no content? | `snapshot/create.rs` |
 //! | When is CreateSnapshot called? | `content/create.rs` |
@@ -21,6 +22,8 @@ mod content;
 mod csi_call;
 mod drill;
 pub mod lineage;
+pub mod metrics;
+mod planner;
 mod pvc_finalizer;
 mod report;
 pub mod resolve;
@@ -31,20 +34,21 @@ mod settle_timeout;
 pub mod snapshot;
 mod types;
 pub mod usage;
+mod watches;
 
-pub use content::is_abandoned;
 pub use content::retry_interval::retry_interval;
 pub use content::validate::validate_reply;
+pub use planner::{Planner, drops_unsent_writes, goes_on_without, is_abandoned, is_subject, namespace_of};
 pub use report::{State, event_for_refusal, event_for_wait, state, state_of, unfinished_since};
 pub use resolve::binding::content_key;
 pub use resolve::ownership::{Ours, our_snapshot};
-pub use settle_timeout::has_begun as deletion_has_begun;
-use snapwarden_model::{Kind, Record};
+use snapwarden_model::Record;
 pub use types::{
-    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, Evidence, FailedWrite, Fetched,
-    MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Role, ScheduleGauges, SecretState, Selection, Settings, Settling,
-    Shown, ShownError, Step, View, Wait, WaitName, Write,
+    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, EventCounter, FailedWrite,
+    Fetched, Footprint, Gauge, MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Pool, Priority, Role, Sample,
+    SecretState, Settings, Shown, Step, View, Wait, WaitName, Write,
 };
+pub use watches::Watches;
 
 /// The next step for `subject`, which includes showing a wait that the user must act on.
 pub fn next(view: &View, subject: &Record) -> Step {
@@ -62,31 +66,12 @@ pub fn next(view: &View, subject: &Record) -> Step {
 /// What `subject` needs. `why` asks this too.
 pub fn decide(view: &View, subject: &Record) -> Step {
     let flow = match subject {
-        Record::Snapshot(snapshot) => snapshot::plan(view, snapshot),
-        Record::Content(content) => content::plan(view, content),
-        Record::Pvc(pvc) => pvc_finalizer::plan(view, pvc),
-        Record::Schedule(schedule) => schedule::plan(view, schedule),
-        Record::Rollback(it) => rollback::plan(view, it),
-        Record::Pv(pv) => rollback::plan_orphan(view, pv),
         Record::Unreadable(it) => {
             Err(Wait::Unreadable { object: it.meta.key.clone(), reason: it.reason.clone() }.into())
         }
-        _ => Ok(()),
+        _ => (Planner::of(subject.key().kind).rules)(view, subject),
     };
-    // The rules take an unreadable object for a missing one, so nothing that they conclude after meeting one stands.
-    view.unreadable().map(Step::Wait).or(flow.err()).unwrap_or(Step::Done)
-}
-
-/// Whether a process in `role` plans `record` as it stands. It only looks at the others.
-pub fn is_subject(role: Role, record: &Record) -> bool {
-    let is_for_the_operator = matches!(record.key().kind, Kind::Schedule(_) | Kind::Rollback)
-        || matches!(record, Record::Pv(pv) if pv.swap.is_some());
-    match record {
-        _ if role == Role::Operator || is_for_the_operator => role == Role::Operator && is_for_the_operator,
-        Record::Snapshot(_) | Record::Content(_) | Record::Unreadable(_) => true,
-        Record::Pvc(pvc) => pvc.has_our_finalizer(),
-        _ => false,
-    }
+    view.blind_spot().map(Step::Wait).or(flow.err()).unwrap_or(Step::Done)
 }
 
 #[cfg(test)]

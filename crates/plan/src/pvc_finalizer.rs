@@ -70,7 +70,7 @@ fn may_have_unready_snapshot(view: &View, pvc: &Pvc) -> bool {
 fn has_pending_snapshot(view: &View, pvc: &Pvc) -> bool {
     let can_continue = |snapshot: &Snapshot| !binding::is_member(snapshot) && !view.is_refused(&snapshot.meta.key);
     let selects = |group: &Snapshot| group.selector().is_some_and(|selector| selector.matches(&pvc.labels));
+    let groups = IndexKey::PendingGroups(pvc.meta.key.namespace.clone());
     view.any(IndexKey::PendingSnapshots(pvc.meta.key.clone()), can_continue)
-        || view
-            .any(IndexKey::PendingGroups(pvc.meta.key.namespace.clone()), |group| selects(group) && can_continue(group))
+        || (view.is_watched(groups.kind()) && view.any(groups, |group| selects(group) && can_continue(group)))
 }

@@ -4,6 +4,7 @@ use snapwarden_model::record::snapshot::Source;
 use snapwarden_model::wire::StatusError;
 use snapwarden_model::{Content, Kind, Record, Snapshot, Time};
 
+use super::planner::Planner;
 use super::types::{Action, Event, MemoUpdate, Patch, Shown, View, Wait, WaitName, Write};
 
 /// Puts a wait that the user must act on into the status.
@@ -19,7 +20,8 @@ pub(super) fn show(view: &View, subject: &Record, wait: &Wait) -> Option<Write> 
         _ => return None,
     };
     let message = wait.message();
-    let was_written = view.memo().shown_error.as_ref().is_some_and(|ours| ours.written && *ours.message == message);
+    let was_written =
+        view.memo().status.shown_error.as_ref().is_some_and(|ours| ours.written && *ours.message == message);
     if !view.is_overdue(wait) || says(error, &message) || (error.is_some() && was_written) {
         return None;
     }
@@ -109,8 +111,10 @@ pub fn unfinished_since(subject: &Record) -> Option<Time> {
 /// The event for a write that the API server refuses. Backup tools give up on `status.error`, so it never goes there.
 pub fn event_for_refusal(subject: &Record, write: &Write, wait: &Wait) -> Event {
     let warning = |reason: &str| Event::warning(subject.meta(), reason, wait.message());
+    if let Some(reason) = Planner::of(subject.key().kind).refusal_reason {
+        return warning(reason);
+    }
     let reason = match (write.key.kind, write.action) {
-        _ if matches!(subject, Record::Rollback(_) | Record::Pv(_)) => "RollbackWriteRefused",
         (Kind::Pvc, _) => "ErrorPVCFinalizer",
         (_, Action::Create) => "CreateSnapshotContentFailed",
         (Kind::Content(_), Action::Delete) => "SnapshotContentObjectDeleteError",

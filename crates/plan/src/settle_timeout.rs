@@ -9,19 +9,14 @@ use super::types::{Event, View};
 /// How often a deletion repeats a create call that has failed in a way that may leave a snapshot behind.
 const REPLAYS: u32 = 3;
 
-/// Whether the deletion of `content` has begun: its snapshot no longer needs it.
-pub fn has_begun(content: &Content) -> bool {
-    content.being_deleted || (content.meta.is_terminating() && content.snapshot_uid.is_none())
-}
-
 /// Whether the driver has answered this deletion's calls for all of `--settle-timeout`.
 pub(super) fn has_timed_out(view: &View) -> bool {
-    view.memo().settling.and_then(|it| it.remaining(view.at.settings)).is_some_and(|left| left.is_zero())
+    view.memo().csi.settling.and_then(|it| it.remaining(view.at.settings)).is_some_and(|left| left.is_zero())
 }
 
 /// Whether this deletion has repeated the create call often enough to give up on a snapshot that only may exist.
 pub(super) fn is_out_of_replays(view: &View) -> bool {
-    view.memo().settling.is_some_and(|it| it.failed_replays >= REPLAYS) || has_timed_out(view)
+    view.memo().csi.settling.is_some_and(|it| it.failed_replays >= REPLAYS) || has_timed_out(view)
 }
 
 /// The Warning for letting `content` go although `what`, such as "a snapshot named x", may be on the storage.

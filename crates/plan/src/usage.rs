@@ -5,6 +5,7 @@
 use jiff::SignedDuration;
 use snapwarden_model::drill::Phase as DrillPhase;
 use snapwarden_model::record::Rollback;
+use snapwarden_model::record::Variant;
 use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Snapshot, Time, keys};
 
 use crate::lineage;
@@ -68,7 +69,7 @@ fn by_rollback(view: &View, snapshot: &Snapshot) -> Option<Use> {
 fn swapped_at(view: &View, rollback: &Rollback) -> Option<Time> {
     let keys =
         rollback.status.claims.iter().map(|claim| Key::pvc(rollback.meta.key.namespace.clone(), claim.name.clone()));
-    keys.filter_map(|key| view.get_foreign::<Pvc>(&key)?.meta.created).max().max(rollback.meta.created)
+    keys.filter_map(|key| view.peek(&key).and_then(Pvc::of)?.meta.created).max().max(rollback.meta.created)
 }
 
 /// Anyone can name a snapshot of another namespace in a PVC. Such a restore counts only if external-provisioner, which

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use snapwarden_cache::Epoch;
-use snapwarden_model::{Family, Key, Kind, Record, Store, Str, backoff};
-use snapwarden_plan::{Evidence, Fetched, MemoUpdate, SecretState, Selection, ShownError, Write};
+use snapwarden_model::{Key, Kind, Record, Selection, Store, Str, backoff};
+use snapwarden_plan::{self as plan, Fetched, MemoUpdate, Priority, SecretState, Write};
 
 use super::in_flight::{InFlight, Purpose};
 use super::refusals::SILENT_API_FAILURES;
 use super::send::locks;
 use super::state::Machine;
-use super::task::{Timer, is_rollback_work};
-use crate::queue::Priority;
+use super::task::Timer;
 use crate::{ApiError, Effect, RequestId};
 
 /// The back-off after a request has failed. A watch event usually ends it sooner.
@@ -62,8 +61,10 @@ impl Machine {
         if let (Kind::Content(_), Some(version)) = (key.kind, version) {
             self.delays.content_written(key.kind, version, &self.cache, self.clock);
         }
-        if let Some(work) = version.and_then(|_| self.tasks.work(key)) {
-            work.memo.confirmed = version;
+        if let Some(version) = version
+            && let Some(work) = self.tasks.work(key)
+        {
+            work.memo.reads.confirmed(version);
         }
         is_understood
     }
@@ -76,38 +77,30 @@ impl Machine {
         epoch: Option<Epoch>,
         reply: Result<&str, ApiError>,
     ) -> bool {
-        // If we may not read the group, it must not hold up its member's deletion, which would then never finish.
-        let is_hidden_group = in_flight.subject.kind == Kind::Snapshot(Family::Single)
-            && key.kind == Kind::Snapshot(Family::Group)
-            && epoch.is_none()
-            && (!self.config.groups || matches!(reply, Err(ApiError::NotFound | ApiError::Refused(_))));
-        let is_fetched = self.keep_for_rollback(in_flight, key, &reply) && !self.cache.is_watched(key.kind);
-        if !self.cache_reply(key, uid, epoch, &reply) && !is_hidden_group && !is_fetched {
+        let is_covered = self.cache.covers(key.kind, reply.as_deref().ok());
+        let is_cached = is_covered && self.cache_reply(key, uid, epoch, &reply);
+        let answer = match &reply {
+            _ if is_covered && !is_cached => None,
+            Ok(json) => Fetched::decode(key, json, is_cached).map(Some),
+            Err(ApiError::NotFound) => Some(None),
+            Err(_) => None,
+        };
+        let is_hidden = !self.cache.wants(key.kind) || matches!(reply, Err(ApiError::NotFound | ApiError::Refused(_)));
+        let goes_on_without = epoch.is_none() && is_hidden && plan::goes_on_without(in_flight.subject.kind, key.kind);
+        let Some(object) = (if goes_on_without { Some(None) } else { answer }) else {
             if let Err(error) = &reply {
                 self.read_failed(in_flight, &format!("read {key}"), error);
             }
             return false;
-        }
-        let is_unchanged = self.cache.get(&in_flight.subject).is_some_and(|it| it.meta().version == in_flight.version);
-        if let Some(work) = self.work_of(in_flight).filter(|_| is_unchanged) {
-            work.memo.evidence.insert(key.clone(), Evidence::Read);
+        };
+        let is_unchanged = self.version(&in_flight.subject) == Some(in_flight.version);
+        if let Some(work) = self.work_of(in_flight) {
+            if is_unchanged && (is_cached || object.is_none()) {
+                work.memo.reads.cache_is_current(key);
+            }
+            work.memo.reads.fetched(key, object);
         }
         true
-    }
-
-    /// A rollback reads kinds that are not watched, and more of a PVC than the cache keeps. Says whether it got an answer.
-    fn keep_for_rollback(&mut self, in_flight: &InFlight, key: &Key, reply: &Result<&str, ApiError>) -> bool {
-        let fetched = match reply {
-            _ if !is_rollback_work(&in_flight.subject) => return false,
-            Ok(json) => {
-                let Ok(record) = Record::decode(key.kind, json) else { return false };
-                let whole = (key.kind == Kind::Pvc).then(|| serde_json::from_str(json).ok()).flatten();
-                Some(Fetched { record, json: whole.unwrap_or_default() })
-            }
-            Err(ApiError::NotFound) => None,
-            Err(_) => return false,
-        };
-        self.work_of(in_flight).map(|work| work.memo.fetched.insert(key.clone(), fetched)).is_some()
     }
 
     fn listed(
@@ -120,14 +113,13 @@ impl Machine {
         let kind = selection.kind;
         let purpose = format!("list {}", if kind == Kind::Pvc { "PVCs" } else { kind.plural() });
         let Ok(json) = reply.inspect_err(|error| self.read_failed(in_flight, &purpose, error)) else { return false };
-        if !self.cache.is_watched(kind) {
-            let Some(records) = self.cache.decode_list(kind, json) else { return false };
-            return self.work_of(in_flight).map(|it| it.memo.unwatched.push((selection.clone(), records))).is_some();
-        }
         let is_current = epoch.is_some() && epoch == self.cache.epoch(kind);
-        let Some(changes) = is_current.then(|| self.cache.absorb_list(kind, json)).flatten() else { return false };
+        if self.cache.is_watched(kind) && !is_current {
+            return false;
+        }
+        let Some((items, changes)) = self.cache.absorb_list(kind, json) else { return false };
         changes.into_iter().for_each(|change| self.absorb(change, Priority::Begun));
-        self.work_of(in_flight).map(|work| work.memo.listed.push(selection.clone())).is_some()
+        self.work_of(in_flight).map(|work| work.memo.reads.listed(selection, items)).is_some()
     }
 
     fn wrote(
@@ -138,17 +130,22 @@ impl Machine {
         epoch: Option<Epoch>,
         reply: Result<&str, ApiError>,
     ) -> bool {
-        let is_cached = self.cache_reply(&write.key, write.uid.as_ref(), epoch, &reply);
+        let is_covered = self.cache.covers(write.key.kind, reply.as_deref().ok());
+        // Whether the next plan sees the write: in the cache, or else because it has to read the object again.
+        let is_visible = !is_covered || self.cache_reply(&write.key, write.uid.as_ref(), epoch, &reply);
         for waiting in
             locks(write).filter_map(|index_key| self.writing.remove(&index_key)).flatten().collect::<Vec<_>>()
         {
             self.wake(&waiting, Priority::Begun);
         }
-        let version = self.cache.get(&write.key).map(|record| record.meta().version);
+        let version = match &reply {
+            Ok(json) if !is_covered => Record::decode(write.key.kind, json).ok().map(|record| record.meta().version),
+            _ => self.version(&write.key),
+        };
         match reply {
             // An admission webhook or an outdated CRD can silently undo a write. Without a back-off it would be
             // repeated in a tight loop.
-            Ok(_) if is_cached && version.is_some() && version == planned_on => {
+            Ok(_) if is_visible && version.is_some() && version == planned_on => {
                 self.refused(in_flight, write, "it takes the write and changes nothing".into());
             }
             Ok(_) => {
@@ -158,13 +155,10 @@ impl Machine {
                 self.effects
                     .extend(write.events.iter().filter(|it| !it.names_a_leftover()).cloned().map(Effect::Event));
                 write.events.iter().for_each(|event| self.metrics.count_event(event));
-                if write.preconditions.is_some() {
-                    self.independent_write_landed(in_flight, write);
-                }
-                write.memo_update.iter().for_each(|memo_update| self.remember(in_flight, &write.key, memo_update));
-                return is_cached;
+                self.remember(in_flight, write);
+                return is_visible;
             }
-            Err(ApiError::NotFound) if write.uid.is_some() => return is_cached,
+            Err(ApiError::NotFound) if write.uid.is_some() => return is_visible,
             Err(error) if write.preconditions.is_some() => {
                 self.independent_write_failed(in_flight, write, &error);
                 return true;
@@ -182,29 +176,24 @@ impl Machine {
         false
     }
 
-    fn remember(&mut self, in_flight: &InFlight, written: &Key, memo_update: &MemoUpdate) {
+    /// Updates the memos after `write` has succeeded.
+    fn remember(&mut self, in_flight: &InFlight, write: &Write) {
         let Some(work) = self.work_of(in_flight) else { return };
-        match memo_update {
-            MemoUpdate::ReplyRecorded => work.memo.last_call.iter_mut().for_each(|answer| answer.recorded = true),
-            MemoUpdate::ErrorWritten(message) => {
-                work.memo.shown_error = Some(ShownError { message: message.clone(), written: true });
-                // An older CSI result that needed no write must not replace this newer error later.
-                work.memo.last_call.iter_mut().for_each(|answer| answer.recorded = true);
-            }
-            MemoUpdate::ErrorReplaced(message, version) => work.memo.replaced_error = Some((message.clone(), *version)),
-            MemoUpdate::PvcFinalizerAdded(version) => _ = work.memo.finalized_pvcs.insert(written.clone(), *version),
-            MemoUpdate::DrillStarted => {}
-            MemoUpdate::RunStarted => (work.memo.created, work.memo.failed_writes) = Default::default(),
-            MemoUpdate::ListedBehind(time) => work.memo.listed_behind_at = Some(*time),
+        if write.preconditions.is_some() {
+            work.memo.independent.landed(write);
+        }
+        match &write.memo_update {
             // The content's task sends the call, with the Secret that was read before the content was created.
-            MemoUpdate::MarkedBeingCreated(attempt) => {
+            Some(update @ MemoUpdate::MarkedBeingCreated(_)) => {
                 let secrets = std::mem::take(&mut work.secrets);
-                work.memo.secrets.retain(|secret, _| !secrets.contains_key(secret));
-                let Some(caller) = self.tasks.work(written) else { return };
-                caller.memo.attempt = Some(*attempt);
-                caller.memo.secrets.extend(secrets.keys().map(|secret| (secret.clone(), SecretState::Read)));
+                secrets.keys().for_each(|secret| work.memo.csi.forget_secret(secret));
+                let Some(caller) = self.tasks.work(&write.key) else { return };
+                caller.memo.apply(&write.key, update);
+                secrets.keys().for_each(|secret| caller.memo.csi.set_secret(secret, SecretState::Read));
                 caller.secrets.extend(secrets);
             }
+            Some(update) => work.memo.apply(&write.key, update),
+            None => {}
         }
     }
 
@@ -226,9 +215,8 @@ impl Machine {
             self.set_timer(key, Timer::ApiRetry, pause);
             self.metrics.retried(key.kind);
         } else if matches!(in_flight.purpose, Purpose::Write { .. }) {
-            (work.api_failures, work.memo.refused) = (0, None);
-            work.memo.unwatched.clear();
-            (work.memo.fetched, work.memo.refusal) = Default::default();
+            work.api_failures = 0;
+            work.memo.wrote();
         }
         self.metrics.worked(key.kind, clock.saturating_sub(step.since));
         if !step.failed || step.outdated {

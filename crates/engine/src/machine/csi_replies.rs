@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
 use snapwarden_model::{Key, Record, Store};
-use snapwarden_plan::{self as plan, CallResult, Memo, SecretState};
+use snapwarden_plan::{self as plan, CallResult, SecretState};
 
 use super::in_flight::Purpose;
 use super::state::Machine;
@@ -22,12 +22,12 @@ impl Machine {
         let (Purpose::Secret(secret), Some(work)) = (&in_flight.purpose, self.work_of(&in_flight)) else { return };
         match result {
             Ok(data) => {
-                work.memo.secrets.insert(secret.clone(), SecretState::Read);
+                work.memo.csi.set_secret(secret, SecretState::Read);
                 work.secrets.insert(secret.clone(), Arc::new(data));
             }
             Err(error @ (ApiError::NotFound | ApiError::Refused(_))) => {
                 let state = SecretState::Failed { reason: error.to_string().into(), due: false };
-                work.memo.secrets.insert(secret.clone(), state);
+                work.memo.csi.set_secret(secret, state);
                 let pause = work.pause("Secret", first, longest);
                 self.set_timer(&in_flight.subject, Timer::SecretRetry, pause);
             }
@@ -52,7 +52,7 @@ impl Machine {
         let Some(work) = self.work_of(&in_flight) else {
             return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
         };
-        work.memo.settling.iter_mut().for_each(|settling| settling.count(&call, &outcome, clock));
+        work.memo.csi.count_outcome(&call, &outcome, clock);
         let backoff = match &outcome {
             Err(failure) => {
                 tracing::warn!(object = %key, code = failure.code, error = failure.message, "{} failed", call.method());
@@ -69,8 +69,7 @@ impl Machine {
             _ => backoff,
         });
         let Some(work) = self.work_of(&in_flight) else { return };
-        work.memo.backing_off = pause.map(|_| call.clone());
-        work.memo.last_call = Some(CallResult { call, outcome, time, recorded: false });
+        work.memo.csi.returned(CallResult { call, outcome, time, recorded: false }, pause.is_some());
         if let Some(pause) = pause {
             self.metrics.retried(key.kind);
             self.set_timer(key, Timer::CallRetry, pause);
@@ -80,7 +79,7 @@ impl Machine {
 
     fn validate_reply(&mut self, key: &Key, call: &Call, outcome: Outcome) -> Outcome {
         let Some(Record::Content(content)) = self.cache.get(key) else { return outcome };
-        let unrecorded = |key: &Key| self.tasks.memo(key).and_then(Memo::unrecorded_snapshot);
+        let unrecorded = |key: &Key| self.tasks.memo(key)?.csi.unrecorded_snapshot();
         self.newly_created.retain(|other| unrecorded(other).is_some());
         let others: Vec<_> = self.newly_created.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
         let outcome = plan::validate_reply(&self.view(key), content, call, outcome, &others);

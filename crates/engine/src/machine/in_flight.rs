@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use snapwarden_cache::Epoch;
 use snapwarden_model::call::{Call, SecretRef};
-use snapwarden_model::{Key, Str};
-use snapwarden_plan::{Selection, Write};
+use snapwarden_model::{Key, Selection, Str};
+use snapwarden_plan::Write;
 
 use crate::call_slots::CallSlot;
 

@@ -1,4 +1,4 @@
-//! Independent writes, with which one schedule serves thousands of PVCs.
+//! Independent writes, with which one object looks after thousands of others.
 //!
 //! One that fails backs off alone, so the others go on. The objects that justify one are read again just before it is
 //! sent, so a deletion never rests on a cache that lags, and that takes no second plan.
@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use jiff::SignedDuration;
 use snapwarden_model::{Key, Time, backoff};
-use snapwarden_plan::{Action, FailedWrite, Write};
+use snapwarden_plan::{FailedWrite, Write};
 
 use super::in_flight::InFlight;
 use super::pacing::BATCH;
@@ -37,16 +37,10 @@ impl Machine {
         preconditions(write).all(|(key, version)| self.version(key) == *version)
     }
 
-    pub(super) fn independent_write_landed(&mut self, in_flight: &InFlight, write: &Write) {
-        let Some(work) = self.work_of(in_flight) else { return };
-        work.memo.failed_writes.remove(&write.key);
-        work.memo.created.extend((write.action == Action::Create).then(|| write.key.clone()));
-    }
-
     pub(super) fn independent_write_failed(&mut self, in_flight: &InFlight, write: &Write, error: &ApiError) {
         let (now, first, longest) = (self.now, self.config.retry_start, self.config.retry_max);
         let Some(work) = self.work_of(in_flight) else { return };
-        let earlier = work.memo.failed_writes.get(&write.key);
+        let earlier = work.memo.independent.failure_of(&write.key);
         let count = earlier.map_or(1, |earlier| earlier.count.saturating_add(1));
         let is_shown = count >= SILENT_FAILURES || matches!(error, ApiError::Refused(_));
         if is_shown && earlier.is_none_or(|earlier| earlier.reason.is_none()) {
@@ -55,7 +49,7 @@ impl Machine {
         let pause = SignedDuration::try_from(backoff::delay(first, longest, count)).ok();
         let retry_at = pause.and_then(|pause| now.checked_add(pause).ok()).unwrap_or(Time::MAX);
         let reason = is_shown.then(|| error.to_string().into());
-        work.memo.failed_writes.insert(write.key.clone(), FailedWrite { count, retry_at, reason });
+        work.memo.independent.record_failure(&write.key, FailedWrite { count, retry_at, reason });
     }
 }
 

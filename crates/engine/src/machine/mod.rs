@@ -5,10 +5,10 @@ mod api_replies;
 mod changes;
 mod csi_replies;
 mod delays;
-mod drills;
 mod in_flight;
 mod independent;
 mod pacing;
+mod pools;
 mod refusals;
 mod send;
 mod state;
@@ -23,12 +23,11 @@ use std::time::Duration;
 use snapwarden_cache::{Cause, Change, WatchEvent};
 use snapwarden_model::call::DriverInfo;
 use snapwarden_model::{Family, IndexKey, Key, Kind, Store, Str, Time};
-use snapwarden_plan::{Memo, SecretState, Settling};
+use snapwarden_plan::Priority;
 
 pub use self::state::Machine;
 use self::task::{Timer, Work};
 use crate::metrics::Counts;
-use crate::queue::Priority;
 use crate::{Config, Effect};
 
 /// How many objects are planned before the caller can handle I/O again.
@@ -52,7 +51,7 @@ impl Machine {
         let is_new = self.driver.as_ref() != Some(&driver);
         (self.driver, self.connected) = (Some(driver), connected);
         let works = self.tasks.0.values_mut().filter_map(|task| task.work.as_mut());
-        works.filter_map(|work| work.memo.settling.as_mut()).for_each(Settling::interrupt);
+        works.for_each(|work| work.memo.csi.connection_changed());
         self.requeue_unfinished(|work| is_new || !work.keeps_breaking());
     }
 
@@ -110,7 +109,7 @@ impl Machine {
             // A task whose priority was raised is in the queue twice, and served the first time.
             if let Some((_, since)) = self.tasks.0.get_mut(&key).and_then(|task| task.queued.take()) {
                 self.metrics.dequeued(key.kind, self.clock.saturating_sub(since));
-                if !self.is_winding_down || self.tasks.memo(&key).is_some_and(Memo::has_unrecorded_call) {
+                if !self.is_winding_down || self.tasks.memo(&key).is_some_and(|memo| memo.csi.has_unrecorded_call()) {
                     self.advance(&key);
                 }
             }
@@ -160,7 +159,7 @@ impl Machine {
     fn requeue_unfinished(&mut self, ends_pause: impl Fn(&Work) -> bool) {
         for key in self.tasks.keys(|task| task.work.is_some()) {
             if let Some(work) = self.tasks.work(&key).filter(|work| ends_pause(work)) {
-                work.memo.backing_off = None;
+                work.memo.csi.end_back_off();
             }
             self.discard_plan(&key);
             self.wake(&key, Priority::New);
@@ -173,7 +172,7 @@ impl Machine {
         work.timers.remove(&timer);
         match timer {
             Timer::ApiRetry | Timer::Deadline | Timer::CoolDown => {}
-            Timer::CallRetry => work.memo.backing_off = None,
+            Timer::CallRetry => work.memo.csi.end_back_off(),
             Timer::GracePeriod => {
                 let waiting = work.waiting.as_ref();
                 let on_sidecar =
@@ -182,15 +181,9 @@ impl Machine {
                 if due.is_some_and(|due| due > self.clock) {
                     return self.set_timer(key, Timer::GracePeriod, LAG_RECHECK);
                 }
-                work.memo.overdue = waiting.map(|waiting| waiting.wait.clone());
+                work.memo.status.set_overdue(waiting.map(|waiting| waiting.wait.clone()));
             }
-            Timer::SecretRetry => {
-                for state in work.memo.secrets.values_mut() {
-                    if let SecretState::Failed { due, .. } = state {
-                        *due = true;
-                    }
-                }
-            }
+            Timer::SecretRetry => work.memo.csi.retry_secrets(),
         }
         self.wake(key, Priority::New);
     }

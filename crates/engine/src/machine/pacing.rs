@@ -1,4 +1,4 @@
-//! Keeps the cost of a large group or schedule linear, and leaves room for others meanwhile.
+//! Keeps the cost of a large plan, such as a group's, linear, and leaves room for others meanwhile.
 //!
 //! One plan of a group looks at every member, so it must not be repeated for each write or for each member's change.
 //! The requests of one plan are sent in batches with no plan in between, and changes that find the group waiting are
@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use snapwarden_model::{Family, IndexKey, Key, Kind, Store};
+use snapwarden_model::{Key, Store};
 use snapwarden_plan::{MAX_REQUESTS, Step};
 
 use super::send::locks;
@@ -20,15 +20,8 @@ pub(super) const BATCH: usize = 16;
 const CHEAP_LOOKUPS: usize = 64;
 const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
 
-/// Whether a change to `changed`, read through `index_key`, may alter what a group wants for all of its members.
-/// A schedule has many groups, and checks the preconditions of each write instead.
-pub(super) fn overtakes_plan(reader: &Key, changed: &Key, index_key: &IndexKey) -> bool {
-    let is_group = changed.kind.family() == Some(Family::Group);
-    (is_group && !matches!(reader.kind, Kind::Schedule(_))) || matches!(index_key, IndexKey::Restores(_))
-}
-
-/// Whether `step` has all the independent writes that are due. More fall due one by one, and are better taken together.
-pub(super) fn is_trickle(step: &Step) -> bool {
+/// Whether `step` is independent writes, and has room for more. More fall due one by one, and are better taken together.
+pub(super) fn has_few_writes(step: &Step) -> bool {
     matches!(step, Step::Write(writes) if writes.len() < MAX_REQUESTS && writes.iter().all(|it| it.preconditions.is_some()))
 }
 
@@ -67,13 +60,13 @@ impl Machine {
         sent > 0
     }
 
-    /// Starts a pause if the plan that has just been made was costly, and sent nothing or only a trickle.
-    pub(super) fn cool_down(&mut self, key: &Key, lookups: usize, is_trickle: bool) {
+    /// Starts a pause if the plan that has just been made was costly, and sent nothing or only a few independent writes.
+    pub(super) fn cool_down(&mut self, key: &Key, lookups: usize, has_few_writes: bool) {
         if lookups <= CHEAP_LOOKUPS {
             return;
         }
         let pause = PAUSE_PER_LOOKUP.saturating_mul(lookups.try_into().unwrap_or(u32::MAX));
-        if let Some(work) = self.tasks.work(key).filter(|work| is_trickle || work.step.is_none()) {
+        if let Some(work) = self.tasks.work(key).filter(|work| has_few_writes || work.step.is_none()) {
             work.cools_until = self.clock.saturating_add(pause);
         }
     }

@@ -2,12 +2,11 @@
 
 use snapwarden_model::{IndexKey, Record, Store};
 use snapwarden_plan as plan;
-use snapwarden_plan::{Wait, Write};
+use snapwarden_plan::{Priority, Wait, Write};
 
 use super::in_flight::InFlight;
 use super::state::Machine;
 use super::task::Waiting;
-use crate::queue::Priority;
 use crate::{ApiError, Effect};
 
 /// This many failures take about 13 s. After that a failure, such as an admission webhook that is down, is shown like a
@@ -27,7 +26,7 @@ impl Machine {
         index_keys.push(IndexKey::Object(in_flight.subject.clone()));
         let Some(work) = self.work_of(in_flight) else { return };
 
-        let is_new = work.memo.refused.replace(write.key.clone()).is_none();
+        let is_new = work.memo.refusal.of_write(&write.key);
         let since = work.waiting.as_ref().filter(|waiting| waiting.wait.name() == wait.name()).map(|it| it.since);
         let is_due =
             is_new || since.is_none() || (work.api_failures > 0 && work.api_failures % API_FAILURES_PER_EVENT == 0);
@@ -44,7 +43,7 @@ impl Machine {
     pub(super) fn note_refusal(&mut self, in_flight: &InFlight, purpose: &str, error: &ApiError) {
         let (ApiError::Refused(reason), Some(work)) = (error, self.work_of(in_flight)) else { return };
         let wait = Wait::Refused { purpose: purpose.into(), reason: reason.as_str().into() };
-        work.memo.refusal = Some(wait.to_string().into());
+        work.memo.refusal.explain(&wait);
     }
 
     /// Shows a read as a wait at once if it is refused, and otherwise once it has kept failing.

@@ -1,7 +1,7 @@
 //! Sends requests and calls, and remembers each until its result arrives.
 
 use snapwarden_model::{IndexKey, Key, Store};
-use snapwarden_plan::{MemoUpdate, Write};
+use snapwarden_plan::Write;
 
 use super::in_flight::{InFlight, Purpose};
 use super::state::Machine;
@@ -19,16 +19,15 @@ impl Machine {
         tracing::debug!(object = %write.key, "writing to {}", write.purpose);
         self.writing.extend(locks(&write).map(|index_key| (index_key, Vec::new())));
         if let Some(work) = self.tasks.work(key) {
-            // If the reply is lost, the cache may not show what this write has done.
-            work.memo.evidence.remove(&write.key);
+            work.memo.writing_to(&write.key);
         }
-        // If this write fails, the object may have changed, so it no longer counts as confirmed.
         if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut()) {
-            written.memo.confirmed = None;
+            written.memo.being_written();
         }
         self.effects.extend(write.events.iter().filter(|it| it.names_a_leftover()).cloned().map(Effect::Event));
+        let version =
+            self.version(&write.key).or_else(|| write.body["metadata"]["resourceVersion"].as_str()?.parse().ok());
         let request = Request::Write { key: write.key.clone(), action: write.action, body: write.body.take() };
-        let version = self.cache.get(&write.key).map(|record| record.meta().version);
         let purpose = Purpose::Write { version, epoch: self.cache.epoch(write.key.kind), write: Box::new(write) };
         self.send(key, purpose, |request_id| Effect::Request(request_id, request));
     }
@@ -53,6 +52,5 @@ impl Machine {
 
 /// What nobody else may write while `write` is in flight.
 pub(super) fn locks(write: &Write) -> impl Iterator<Item = IndexKey> + use<> {
-    let drills = (write.memo_update == Some(MemoUpdate::DrillStarted)).then_some(IndexKey::Drills);
-    [IndexKey::Object(write.key.clone())].into_iter().chain(drills)
+    [IndexKey::Object(write.key.clone())].into_iter().chain(write.pool.map(|pool| pool.members.clone()))
 }

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use snapwarden_cache::{Cache, Index};
 use snapwarden_model::call::DriverInfo;
-use snapwarden_model::{IndexKey, Key, Kind, Time};
-use snapwarden_plan::{Context, Role, View};
+use snapwarden_model::{IndexKey, Key, Selection, Time};
+use snapwarden_plan::{Context, Priority, Role, View};
 
 use super::delays::Delays;
 use super::in_flight::InFlight;
+use super::pools::Pools;
 use super::task::{Tasks, Timer};
 use crate::call_slots::{CallSlot, CallSlots};
 use crate::operations::Operations;
-use crate::queue::{Priority, Queue};
+use crate::queue::Queue;
 use crate::{Config, Effect, Metrics, RequestId};
 
 pub struct Machine {
@@ -33,7 +34,7 @@ pub struct Machine {
     pub(super) queue: Queue,
     pub(super) timers: BTreeSet<(Duration, Key, Timer)>,
     pub(super) call_slots: CallSlots,
-    pub(super) drills: DrillQueue,
+    pub(super) pools: Pools,
     /// What is being written, and the tasks that wait for that to end.
     pub(super) writing: BTreeMap<IndexKey, Vec<Key>>,
     pub(super) in_flight: BTreeMap<RequestId, InFlight>,
@@ -50,21 +51,11 @@ pub struct Machine {
     pub(super) metrics: Metrics,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct DrillQueue {
-    pub front: Option<Key>,
-    pub behind: Queue,
-    /// The keys in `behind`.
-    pub members: BTreeSet<Key>,
-    #[cfg(test)]
-    pub plans: usize,
-}
-
 impl Machine {
-    /// Plans nothing until each of `kinds` has been listed or has turned out to be unavailable.
-    pub fn new(config: Config, kinds: impl IntoIterator<Item = Kind>, metrics: Metrics) -> Machine {
+    /// Plans nothing until each of `watches` has been listed or has turned out to be unavailable.
+    pub fn new(config: Config, watches: impl IntoIterator<Item = impl Into<Selection>>, metrics: Metrics) -> Machine {
         Machine {
-            cache: Cache::new(kinds, config.settings.role == Role::Controller),
+            cache: Cache::new(watches, config.settings.role == Role::Controller),
             config,
             driver: None,
             connected: false,
@@ -76,7 +67,7 @@ impl Machine {
             queue: Queue::default(),
             timers: BTreeSet::new(),
             call_slots: CallSlots::default(),
-            drills: DrillQueue::default(),
+            pools: Pools::default(),
             writing: BTreeMap::new(),
             in_flight: BTreeMap::new(),
             newly_created: Vec::new(),
@@ -98,7 +89,7 @@ impl Machine {
             group_version: self.group_version,
             now: self.now,
         };
-        View::cached(context, &self.cache, self.tasks.memo(subject)).with_memos(&self.tasks)
+        View::of_cache(context, &self.cache, self.tasks.memo(subject)).among(&self.tasks, self.pools.turn_of(subject))
     }
 
     pub(super) fn wake(&mut self, key: &Key, priority: Priority) {

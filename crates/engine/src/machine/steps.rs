@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use snapwarden_model::call::Call;
-use snapwarden_model::{IndexKey, Key, Record, Store, Str, Time};
+use snapwarden_model::{IndexKey, Key, Store, Time};
 use snapwarden_plan as plan;
-use snapwarden_plan::{Action, CallRequest, Shown, ShownError, Step, Wait, Write};
+use snapwarden_plan::{Action, CallRequest, Footprint, Planner, Priority, Step, Wait, Write};
 
 use super::in_flight::Purpose;
 use super::pacing::{self, BATCH};
 use super::send::locks;
 use super::state::Machine;
-use super::task::{Timer, Unsent, Waiting, is_rollback_work};
-use crate::queue::Priority;
+use super::task::{Timer, Unsent, Waiting};
 use crate::{Effect, Request};
 
 /// Timers run on the monotonic clock, so this bounds how late a jump of the wall clock is noticed.
@@ -20,6 +18,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 #[cfg(test)]
 thread_local! {
+    pub(super) static PLANS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
     /// How many look-ups all plans have made.
     pub(super) static LOOKUPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
@@ -38,13 +37,15 @@ impl Machine {
         let step = plan::next(&view, subject);
         let ours = plan::our_snapshot(&view, subject);
 
-        let (lookups, gauges) = (view.lookups(), view.gauges());
+        let Footprint { mut reads, lookups, samples, pool } = view.into_footprint();
         #[cfg(test)]
-        LOOKUPS.set(LOOKUPS.get() + lookups);
-        let mut reads = view.into_reads();
+        {
+            PLANS.set(PLANS.get() + 1);
+            LOOKUPS.set(LOOKUPS.get() + lookups);
+        }
         reads.retain(|index_key| *index_key != itself);
 
-        gauges.inspect(|gauges| self.metrics.schedules.set(key, gauges));
+        self.metrics.declared.set(key, &samples);
         if let Some(ours) = &ours {
             self.operations.see(ours, self.clock, &self.metrics);
         }
@@ -53,8 +54,7 @@ impl Machine {
         self.readers.reindex(key, &task.reads, &reads);
         task.reads = reads.into();
 
-        let is_queued_drill = matches!(step, Step::Wait(Wait::DrillQueued));
-        let is_trickle = pacing::is_trickle(&step);
+        let has_few_writes = pacing::has_few_writes(&step);
         match step {
             Step::Write(writes) => self.write(key, writes),
             Step::Get(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
@@ -70,8 +70,8 @@ impl Machine {
             Step::WaitUntil(time, wait) => self.wait_until(key, time, wait.map(|wait| *wait)),
             Step::Done => self.finish(key),
         }
-        self.queue_drill(key, is_queued_drill);
-        self.cool_down(key, lookups, is_trickle);
+        self.update_turn(key, pool);
+        self.cool_down(key, lookups, has_few_writes);
     }
 
     fn write(&mut self, key: &Key, writes: Vec<Write>) {
@@ -93,9 +93,7 @@ impl Machine {
     }
 
     fn call(&mut self, key: &Key, CallRequest { call, secret, volumes, log_line }: CallRequest) {
-        let is_deleting = matches!(self.cache.get(key), Some(Record::Content(it)) if plan::deletion_has_begun(it));
-        let is_replay = matches!(self.cache.get(key), Some(Record::Content(it)) if it.is_replayed());
-        let Some(task) = self.tasks.0.get_mut(key) else { return };
+        let Some((subject, task)) = self.cache.get(key).zip(self.tasks.0.get_mut(key)) else { return };
         let work = task.work.get_or_insert_default();
         let slot = match work.slot.take() {
             Some(granted) if granted.covers(&volumes) => Some(granted),
@@ -111,17 +109,8 @@ impl Machine {
         };
         let secrets = secret.and_then(|secret| work.secrets.remove(&secret)).unwrap_or_default();
         work.forget_reads();
-        work.memo.last_call = None;
-        if is_deleting {
-            work.memo.settling.get_or_insert_default().is_replaying = is_replay;
-        }
-        // If a wait that came before this call returns, it gets a new event.
-        work.memo.shown_error = None;
-        if let (Call::CreateSnapshot { .. } | Call::CreateVolume { .. }, Some(attempt)) =
-            (&call, &mut work.memo.attempt)
-        {
-            attempt.sent = true;
-        }
+        work.memo.csi.note_replay(subject);
+        work.memo.calling(&call);
         tracing::debug!(object = %key, "calling {}", call.method());
         let call = Box::new(call);
         self.send(key, Purpose::Call { call: call.clone(), slot, log_line }, |request_id| {
@@ -133,19 +122,14 @@ impl Machine {
         let Some((subject, work)) = self.cache.get(key).zip(self.tasks.work(key)) else { return };
         work.forget_reads();
         work.api_failures = 0;
-        // Other controllers change PVs and PVCs during a rollback's waits, so what it has confirmed gets old.
-        if is_rollback_work(key) {
-            work.memo.evidence.clear();
+        if Planner::of(key.kind).rereads_after_waits {
+            work.memo.paused_for_others();
         }
         let slot = work.slot.take();
         match &mut work.waiting {
             Some(waiting) if waiting.wait == wait => {
-                if work.memo.overdue.is_some() && !std::mem::replace(&mut waiting.is_reported, true) {
-                    if let Shown::Error(_) = wait.shown() {
-                        let message: Str = wait.message().into();
-                        let known = work.memo.shown_error.take().filter(|known| known.message == message);
-                        work.memo.shown_error = known.or(Some(ShownError { message, written: false }));
-                    }
+                if work.memo.status.is_overdue() && !std::mem::replace(&mut waiting.is_reported, true) {
+                    work.memo.status.shown(&wait);
                     self.effects.extend(plan::event_for_wait(subject, &wait).map(Effect::Event));
                 }
             }
@@ -159,7 +143,7 @@ impl Machine {
                 let grace_period = wait.grace_period() + self.delays.of_requests();
                 let grace_ends = self.clock.saturating_add(grace_period);
                 *earlier = Some(Waiting { wait, since, grace_ends, is_reported: false });
-                work.memo.overdue = None;
+                work.memo.status.set_overdue(None);
                 self.set_timer(key, Timer::GracePeriod, grace_period);
             }
         }
@@ -173,8 +157,9 @@ impl Machine {
             self.wait(key, wait);
         } else if let Some(work) = self.tasks.work(key) {
             work.forget_reads();
-            work.memo.evidence.clear();
-            (work.api_failures, work.waiting, work.memo.overdue) = (0, None, None);
+            work.memo.paused_for_others();
+            work.stop_waiting();
+            work.api_failures = 0;
         }
         let left = Duration::try_from(time.duration_since(self.now)).unwrap_or_default();
         self.set_timer(key, Timer::Deadline, left.min(LONGEST_SLEEP));
@@ -182,12 +167,12 @@ impl Machine {
 
     fn finish(&mut self, key: &Key) {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return };
-        let replaced_error = work.memo.replaced_error.take();
+        let kept = work.memo.finished();
         self.drop_work(key);
-        if let Some((replaced_error, work)) =
-            replaced_error.and_then(|replaced_error| Some((replaced_error, self.tasks.work(key)?)))
+        if let Some(memo) = kept
+            && let Some(work) = self.tasks.work(key)
         {
-            work.memo.replaced_error = Some(replaced_error);
+            work.memo = memo;
         }
     }
 }

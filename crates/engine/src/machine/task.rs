@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use snapwarden_model::call::{Certainty, SecretRef, Secrets};
-use snapwarden_model::{IndexKey, Key, Kind, Str, Time, backoff};
-use snapwarden_plan::{CallResult, Memo, Memos, SecretState, Shown, State, Wait, Write};
+use snapwarden_model::call::{SecretRef, Secrets};
+use snapwarden_model::{IndexKey, Key, Str, Time, backoff};
+use snapwarden_plan::{Memo, Memos, Priority, Shown, State, Wait, Write};
 
 use crate::call_slots::CallSlot;
-use crate::queue::Priority;
 
 /// After this many failures in a row, a restart of the driver is no longer a likely cause.
 const SUSPECT_AFTER: u32 = 3;
@@ -83,9 +82,7 @@ impl Waiting {
     pub fn reported(wait: Wait, since: Time) -> Waiting {
         Waiting { wait, since, grace_ends: Duration::ZERO, is_reported: true }
     }
-}
 
-impl Waiting {
     pub fn is_shown_as_error(&self) -> bool {
         self.is_reported && matches!(self.wait.shown(), Shown::Error(_))
     }
@@ -108,20 +105,22 @@ pub(super) enum Timer {
 }
 
 impl Work {
-    /// Forgets the reads that are only valid when they are acted on at once.
+    /// Forgets what is only valid when it is acted on at once.
     pub fn forget_reads(&mut self) {
-        (self.memo.confirmed, self.memo.listed, self.memo.unwatched) = (None, Vec::new(), Vec::new());
-        self.memo.secrets.retain(|_, state| *state != SecretState::Read);
-        self.memo.fetched.clear();
+        self.memo.paused();
         self.secrets.clear();
         self.unsent = VecDeque::new();
     }
 
+    pub fn stop_waiting(&mut self) {
+        self.waiting = None;
+        self.memo.status.set_overdue(None);
+    }
+
     /// Whether its call has repeatedly ended with an unknown outcome, and so may be what crashes the driver.
     pub fn keeps_breaking(&self) -> bool {
-        let Some(CallResult { call, outcome: Err(failure), .. }) = &self.memo.last_call else { return false };
-        failure.certainty == Certainty::Unknown
-            && self.pauses.get(call.method()).is_some_and(|count| *count >= SUSPECT_AFTER)
+        let failures = self.memo.csi.call_of_unknown_outcome().and_then(|call| self.pauses.get(call.method()));
+        failures.is_some_and(|count| *count >= SUSPECT_AFTER)
     }
 
     /// The next pause for `cause`: `first` at first, and twice as long each time up to `longest`.
@@ -154,14 +153,10 @@ impl Memos for Tasks {
     }
 }
 
-/// A PV is planned only to end the swap of a rollback that is gone.
-pub(super) fn is_rollback_work(subject: &Key) -> bool {
-    matches!(subject.kind, Kind::Rollback | Kind::Pv)
-}
-
 #[cfg(test)]
 mod tests {
-    use snapwarden_model::call::{Call, Failure};
+    use snapwarden_model::call::{Call, Certainty, Failure};
+    use snapwarden_plan::CallResult;
 
     use super::*;
 
@@ -172,7 +167,7 @@ mod tests {
         {
             let (mut work, call) = (Work::default(), Call::DeleteVolume { volume: "volume".into() });
             let (method, outcome) = (call.method(), Err(Failure { certainty, ..Failure::malformed("") }));
-            work.memo.last_call = Some(CallResult { call, outcome, time: Time::default(), recorded: true });
+            work.memo.csi.returned(CallResult { call, outcome, time: Time::default(), recorded: true }, false);
             let after_each_failure = [(); 4].map(|()| {
                 work.pause(method, Duration::ZERO, Duration::ZERO);
                 work.keeps_breaking()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::Value;
 use snapwarden_cache::Index;
-use snapwarden_diagnose::{PartialStore, Visibility, kind_of};
+use snapwarden_diagnose::{PartialStore, Visibility};
 use snapwarden_model::record::Variant;
 use snapwarden_model::{IndexKey, Key, Kind, Record, Store, Str, Time};
 
@@ -65,7 +65,7 @@ impl<'a> Inventory<'a> {
                 self.fetch(index_key).await?;
             }
             if self.lists.len() + self.gets.len() == asked {
-                return Ok((answer, unseen.iter().map(kind_of).collect()));
+                return Ok((answer, unseen.iter().map(IndexKey::kind).collect()));
             }
         }
     }
@@ -78,7 +78,7 @@ impl<'a> Inventory<'a> {
             let visibility = Visibility::new(self, Time::now());
             let answer = question(&visibility);
             let unseen = visibility.into_unseen();
-            let kinds: BTreeSet<Kind> = unseen.iter().map(kind_of).collect();
+            let kinds: BTreeSet<Kind> = unseen.iter().map(IndexKey::kind).collect();
             let unlisted: Vec<Kind> = kinds.iter().copied().filter(|kind| !self.lists.contains_key(kind)).collect();
             if unlisted.is_empty() {
                 return Ok((answer, kinds));
@@ -91,7 +91,7 @@ impl<'a> Inventory<'a> {
                     keeps_all || index_keys.any(|index_key| unseen.contains(&index_key))
                 };
                 if self.scan(kind, is_wanted).await?.is_ok() {
-                    self.scanned_for.extend(unseen.iter().filter(|it| kind_of(it) == kind).cloned());
+                    self.scanned_for.extend(unseen.iter().filter(|it| it.kind() == kind).cloned());
                 }
             }
         }
@@ -150,7 +150,7 @@ impl<'a> Inventory<'a> {
     }
 
     pub async fn fetch(&mut self, index_key: &IndexKey) -> Result<()> {
-        let IndexKey::Object(key) = index_key else { return self.list(kind_of(index_key)).await };
+        let IndexKey::Object(key) = index_key else { return self.list(index_key.kind()).await };
         let earlier: Vec<bool> = self.gets.iter().filter(|(it, _)| it.kind == key.kind).map(|(_, ok)| *ok).collect();
         if earlier.len() >= MAX_GETS {
             self.list(key.kind).await?;
@@ -188,7 +188,7 @@ impl Store for Inventory<'_> {
 
 impl PartialStore for Inventory<'_> {
     fn covers(&self, index_key: &IndexKey) -> bool {
-        let is_listed = self.lists.get(&kind_of(index_key)) == Some(&true) || self.scanned_for.contains(index_key);
+        let is_listed = self.lists.get(&index_key.kind()) == Some(&true) || self.scanned_for.contains(index_key);
         let IndexKey::Object(key) = index_key else { return is_listed };
         let in_scope = !key.kind.is_namespaced() || self.namespace.is_empty() || self.namespace == key.namespace;
         self.objects.contains_key(key) || self.gets.get(key) == Some(&true) || (is_listed && in_scope)

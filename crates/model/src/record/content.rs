@@ -172,6 +172,11 @@ impl Content {
         self.request.as_ref().map_or(0, |request| request.attempt)
     }
 
+    /// Whether its deletion has begun: its snapshot no longer needs it.
+    pub fn deletion_has_begun(&self) -> bool {
+        self.being_deleted || self.is_released()
+    }
+
     /// Whether it is terminating and no snapshot needs it.
     pub fn is_released(&self) -> bool {
         self.meta.is_terminating() && (self.being_deleted || self.snapshot_uid.is_none())

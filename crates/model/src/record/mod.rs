@@ -33,25 +33,51 @@ pub use workload::{CoreEvent, Pod, StatefulSet};
 
 use super::{IndexKey, Key, Kind, Str};
 
-#[derive(Clone, Debug)]
-pub enum Record {
-    Snapshot(Box<Snapshot>),
-    Content(Box<Content>),
-    Class(Box<Class>),
-    Pvc(Box<Pvc>),
-    Pv(Box<Pv>),
-    StorageClass(Box<StorageClass>),
-    Node(Box<Node>),
-    Namespace(Box<Namespace>),
-    Schedule(Box<Schedule>),
-    Rollback(Box<Rollback>),
-    Pod(Box<Pod>),
-    StatefulSet(Box<StatefulSet>),
-    CoreEvent(Box<CoreEvent>),
-    /// An object that exists but does not decode. Only its metadata is known.
-    Unreadable(Box<Unreadable>),
+/// Declares [`Record`], with one variant for each type. Every type has a field `meta`.
+macro_rules! records {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Debug)]
+        pub enum Record {
+            $($name(Box<$name>),)*
+        }
+
+        impl Record {
+            pub fn meta(&self) -> &Meta {
+                match self {
+                    $(Record::$name(it) => &it.meta,)*
+                }
+            }
+        }
+
+        $(impl Variant for $name {
+            fn of(record: &Record) -> Option<&Self> {
+                match record {
+                    Record::$name(it) => Some(it),
+                    _ => None,
+                }
+            }
+        })*
+    };
 }
 
+records! {
+    Snapshot,
+    Content,
+    Class,
+    Pvc,
+    Pv,
+    StorageClass,
+    Node,
+    Namespace,
+    Schedule,
+    Rollback,
+    Pod,
+    StatefulSet,
+    CoreEvent,
+    Unreadable,
+}
+
+/// An object that exists but does not decode. Only its metadata is known.
 #[derive(Clone, Debug)]
 pub struct Unreadable {
     pub meta: Meta,
@@ -82,25 +108,6 @@ impl Record {
         })
     }
 
-    pub fn meta(&self) -> &Meta {
-        match self {
-            Record::Snapshot(it) => &it.meta,
-            Record::Content(it) => &it.meta,
-            Record::Class(it) => &it.meta,
-            Record::Pvc(it) => &it.meta,
-            Record::Pv(it) => &it.meta,
-            Record::StorageClass(it) => &it.meta,
-            Record::Node(it) => &it.meta,
-            Record::Namespace(it) => &it.meta,
-            Record::Schedule(it) => &it.meta,
-            Record::Rollback(it) => &it.meta,
-            Record::Pod(it) => &it.meta,
-            Record::StatefulSet(it) => &it.meta,
-            Record::CoreEvent(it) => &it.meta,
-            Record::Unreadable(it) => &it.meta,
-        }
-    }
-
     pub fn key(&self) -> &Key {
         &self.meta().key
     }
@@ -116,8 +123,7 @@ impl Record {
             Record::Node(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Namespace(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Rollback(it) => it.index_keys(),
-            Record::Pod(_) | Record::StatefulSet(_) | Record::CoreEvent(_) => Vec::new(),
-            Record::StorageClass(_) | Record::Schedule(_) | Record::Unreadable(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }
@@ -145,18 +151,3 @@ pub trait Store {
 pub trait Variant {
     fn of(record: &Record) -> Option<&Self>;
 }
-
-macro_rules! variants {
-    ($($name:ident),*) => {$(
-        impl Variant for $name {
-            fn of(record: &Record) -> Option<&Self> {
-                match record {
-                    Record::$name(it) => Some(it),
-                    _ => None,
-                }
-            }
-        }
-    )*};
-}
-variants!(Snapshot, Content, Class, Pvc, Pv, StorageClass, Node, Namespace, Schedule);
-variants!(Rollback, Pod, StatefulSet, CoreEvent);

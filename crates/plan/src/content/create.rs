@@ -15,7 +15,7 @@ use snapwarden_model::{Content, Family, Key, Parameters, Snapshot, Str, keys};
 
 use super::{import, status};
 use crate::resolve::{class, parameters};
-use crate::types::{Attempt, CallResult, Flow, Memo, MemoUpdate, Patch, View, Wait, Write, encode, first};
+use crate::types::{Attempt, CallResult, CsiMemo, Flow, MemoUpdate, Patch, View, Wait, Write, encode, first};
 use crate::{csi_call, report, settle_timeout};
 
 pub fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
@@ -43,10 +43,14 @@ pub fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
     let call = call(content, &request, volumes);
     csi_call::prepare(view, &call, content.secret.as_ref())?;
 
-    let (memo, names) = (view.memo(), content.family.names());
+    let (memo, names) = (&view.memo().csi, content.family.names());
     if !content.being_created || memo.unsent_attempt(content.last_attempt()).is_none() {
-        let is_resolved =
-            memo.shown_error.as_ref().is_some_and(|ours| report::says(&content.status.error, &ours.message));
+        let is_resolved = view
+            .memo()
+            .status
+            .shown_error
+            .as_ref()
+            .is_some_and(|ours| report::says(&content.status.error, &ours.message));
         first(Patch::of(&content.meta).when(is_resolved, |it| it.status("error", Value::Null)).to("clear an error"))?;
 
         let attempt = Attempt::after(content.last_attempt(), content.being_created);
@@ -65,7 +69,7 @@ pub fn plan(view: &View, content: &Content, volumes: &[Str]) -> Flow {
 
 /// Removes the `being-created` annotation once no call can have made a snapshot that is not recorded.
 pub fn update_being_created(view: &View, content: &Content) -> Flow {
-    let memo = view.memo();
+    let memo = &view.memo().csi;
     if !content.being_created {
         first(record_replacement(content, memo))?;
         return restore_being_created(view, content, memo);
@@ -118,7 +122,7 @@ fn record_may_exist<'a>(patch: Patch<'a>, content: &Content, may_exist: bool) ->
 
 /// Some drivers discard a snapshot that is in error, and answer the next poll by taking another. That one is of a later
 /// moment, so it is never shown as ready, but a deletion has to find it.
-fn record_replacement(content: &Content, memo: &Memo) -> Option<Write> {
+fn record_replacement(content: &Content, memo: &CsiMemo) -> Option<Write> {
     let Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. }) = &memo.last_call else {
         return None;
     };
@@ -136,7 +140,7 @@ fn is_awaited(view: &View, content: &Content) -> bool {
 
 /// Puts the `being-created` annotation back if it has gone while our call's outcome is unknown. external-snapshotter's
 /// controller replaces all of a content's annotations from its cache, and can wipe it.
-fn restore_being_created(view: &View, content: &Content, memo: &Memo) -> Flow {
+fn restore_being_created(view: &View, content: &Content, memo: &CsiMemo) -> Flow {
     let (Some(attempt), Some(CallResult { call: Call::CreateSnapshot { .. }, outcome: Err(failure), .. })) =
         (memo.attempt, &memo.last_call)
     else {

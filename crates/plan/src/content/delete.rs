@@ -70,13 +70,13 @@ pub fn abandon(content: &Content) -> Flow {
 /// Calls DeleteSnapshot, and continues once that has succeeded. If another content takes over the snapshot, it
 /// continues with that content and makes no call.
 fn delete_snapshot<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) -> Flow<Option<&'a Content>> {
-    let last = view.memo().last_call.as_ref();
+    let last = view.memo().csi.last_call.as_ref();
     let call = Call::DeleteSnapshot(stored.clone());
     if last.is_some_and(|last| last.call == call && last.outcome.is_ok()) {
         return Ok(None);
     }
     match shared_handle::of(view, content) {
-        Sharing::LeftTo(other) => return view.confirm_by_asking(&other.meta.key).map(|()| Some(other)),
+        Sharing::LeftTo(other) => return view.reread([&other.meta.key]).map(|()| Some(other)),
         Sharing::InUseBy(contents) => return Err(Wait::SharedHandle(contents).into()),
         Sharing::Unshared(contents) => view.confirm_others(contents)?,
     }

@@ -7,6 +7,7 @@ use snapwarden_model::{Content, Family, IndexKey, Str, time};
 
 use super::status;
 use crate::csi_call;
+use crate::resolve::binding;
 use crate::resolve::{class, parameters};
 use crate::types::{Flow, View, Wait, first};
 
@@ -27,7 +28,7 @@ pub fn plan(view: &View, content: &Content) -> Flow {
 /// only if that content cannot be found.
 pub fn member(view: &View, content: &Content, group: &Str) -> Flow {
     let Some(handle) = &content.status.handle else { return Ok(()) };
-    let groups = view.find::<Content>(IndexKey::SnapshotHandle(Family::Group, group.clone()));
+    let groups = binding::group_contents(view, IndexKey::SnapshotHandle(Family::Group, group.clone()));
     let Some(group) = groups.into_iter().find(|group| group.driver == content.driver && group.status.handle.is_some())
     else {
         // The group may only be hidden from us, so a member that cannot be listed is not assumed to be ready.

@@ -59,7 +59,7 @@ fn check_snapshot(view: &View, content: &Content) -> Flow<Option<Wait>> {
     if view.saw_deleted_unprotected(uid) && matches!(content.source, Source::Volumes(_)) {
         first(release::write(content))?;
     }
-    view.confirm_by_asking(&content.snapshot)?;
+    view.reread([&content.snapshot])?;
     // A restart forgets such a deletion, but nobody can be relying on a snapshot that has never been ready.
     if content.is_ours && !content.status.ready {
         first(release::write(content))?;

@@ -22,7 +22,7 @@ pub fn retry_interval(
     backoff: Duration,
     longest: Duration,
 ) -> Duration {
-    let settling = view.memo().settling;
+    let settling = view.memo().csi.settling;
     let pause = match (outcome, settling) {
         // Each poll costs a read of a cloud's API, which is throttled, and an upload that has taken hours takes more.
         (Ok(_), None) => {
@@ -45,5 +45,5 @@ pub fn retry_interval(
 fn has_ended(view: &View, content: &Content, call: &Call, failure: &Failure) -> bool {
     matches!(call, Call::CreateSnapshot { .. })
         && content.status.handle.is_none()
-        && view.memo().settles(content.last_attempt(), failure)
+        && view.memo().csi.settles(content.last_attempt(), failure)
 }

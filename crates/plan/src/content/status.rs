@@ -12,7 +12,7 @@ use crate::types::{Event, MemoUpdate, Patch, View, WaitName, Write, seconds};
 
 /// Writes the last call's result into the status, unless it says nothing new.
 pub fn record(view: &View, content: &Content) -> Option<Write> {
-    let memo = view.memo();
+    let memo = &view.memo().csi;
     // Once the next attempt is recorded, the `being-created` annotation belongs to it and says nothing about the last.
     let last = memo
         .unrecorded()

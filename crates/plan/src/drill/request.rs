@@ -5,7 +5,10 @@ use snapwarden_model::{Content, Family, IndexKey, Snapshot, Str, Time, keys};
 
 use super::{MAX_FAILURES, volume};
 use crate::annotation_limit;
-use crate::types::{Drills, Event, Flow, MemoUpdate, Patch, View, Wait, Write, encode, first};
+use crate::types::{Drills, Event, Flow, Patch, Pool, Priority, View, Wait, Write, encode, first};
+
+/// No drill may delay a snapshot.
+static DRILLS: Pool = Pool { members: IndexKey::Drills, priority: Priority::Background };
 
 /// Plans the drill of a snapshot that is ready.
 pub(crate) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) -> Flow {
@@ -30,7 +33,7 @@ pub(crate) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) 
             wait_for_turn(view, content, drills)?;
             let start = record(Drill { scratch: Some(scratch), ..drill })
                 .add_finalizer(content.family.names().content_finalizer);
-            first(start.to("start a drill").map(|write| write.with_memo_update(MemoUpdate::DrillStarted)))
+            first(start.to("start a drill").map(|write| write.joining(&DRILLS)))
         }
         // The content records it too. An older version cannot read the phase `Skipped`, and would run the drill.
         Err(obstacle) => {
@@ -43,8 +46,8 @@ pub(crate) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) 
 /// Only the front of the queue counts the drills that run, so that their progress wakes no other.
 fn wait_for_turn(view: &View, content: &Content, drills: &Drills) -> Result<(), Wait> {
     let is_rival = |other: &&Content| other.driver == content.driver && other.node == content.node;
-    let running = || view.find::<Content>(IndexKey::Drills).into_iter().filter(is_rival).count();
-    if view.memo().is_next_drill && running() < drills.concurrency { Ok(()) } else { Err(Wait::DrillQueued) }
+    let running = view.take_turn::<Content>(&DRILLS).ok_or(Wait::DrillQueued)?;
+    if running.into_iter().filter(is_rival).count() < drills.concurrency { Ok(()) } else { Err(Wait::DrillQueued) }
 }
 
 /// Shows the phase `Running`, so that the user knows that drills are enabled, even if the snapshot is not ready yet.

@@ -24,7 +24,7 @@ pub(crate) fn plan(view: &View, content: &Content) -> Flow {
     let Some(drill) = content.drill.as_deref() else { return Ok(()) };
     let Some(scratch) = &drill.scratch else { return Ok(()) };
     let run = || Run { view, content, drill, verdict: drill.verdict.clone(), scratch: scratch.clone() };
-    let (memo, call) = (view.memo(), next_call(drill, scratch));
+    let (memo, call) = (&view.memo().csi, next_call(drill, scratch));
 
     if let Some(answer) = memo.unrecorded().filter(|answer| answer.call == call) {
         let write = match &answer.outcome {
@@ -151,7 +151,7 @@ impl Run<'_> {
     }
 
     fn fail_to_create(mut self, failure: &Failure, message: String) -> Option<Write> {
-        if self.view.memo().settles(self.scratch.attempt, failure) {
+        if self.view.memo().csi.settles(self.scratch.attempt, failure) {
             self.scratch.unsettled = false;
         }
         // NFS says `INTERNAL` after it has made the folder.

@@ -111,8 +111,13 @@ pub(super) fn recheck(view: &View, content: &Content, scratch: &Scratch) -> Opti
         return None;
     }
     let class = Key::global(Kind::StorageClass, source_class(content).unwrap_or_default());
-    let hazard = in_parameters.or_else(|| hazard::of_policy(view.get(&class)?))?;
+    let hazard = in_parameters.or_else(|| hazard::of_policy(storage_class(view, &class)?))?;
     Some(Obstacle::Hazard { origin: class.clone(), class, hazard })
+}
+
+/// The role of a snapshot controller need not allow a watch of StorageClasses.
+fn storage_class<'a>(view: &View<'a>, key: &Key) -> Option<&'a StorageClass> {
+    if view.is_watched(key.kind) { view.get(key) } else { None }
 }
 
 /// The name of the source PVC's StorageClass.
@@ -131,7 +136,7 @@ fn from_class(
 ) -> Result<(Parameters, Option<SecretRef>), Obstacle> {
     let get = |name: &Str| {
         let key = Key::global(Kind::StorageClass, name.clone());
-        view.get::<StorageClass>(&key).ok_or(Obstacle::StorageClassMissing(key))
+        storage_class(view, &key).ok_or(Obstacle::StorageClassMissing(key))
     };
     let origin = get(class)?;
     let class = origin.drill_with.as_ref().map_or(Ok(origin), get)?;

@@ -1,7 +1,7 @@
 //! Which content a snapshot is bound to, and which group it is a member of.
 
 use snapwarden_model::record::snapshot::Source;
-use snapwarden_model::{Content, Key, Snapshot, keys, names};
+use snapwarden_model::{Content, IndexKey, Key, Snapshot, keys, names};
 
 use crate::types::View;
 
@@ -24,7 +24,13 @@ pub fn is_member(snapshot: &Snapshot) -> bool {
     marked && names::content_of_member(&snapshot.meta.key.name).is_some()
 }
 
-/// The group that owns `member`.
+/// The group that owns `member`, if groups are watched.
 pub fn group_of<'a>(view: &View<'a>, member: &Snapshot) -> Option<&'a Snapshot> {
-    view.get::<Snapshot>(&member.group_key()?).filter(|group| member.is_owned_by(group))
+    let key = member.group_key().filter(|key| view.is_watched(key.kind))?;
+    view.get::<Snapshot>(&key).filter(|group| member.is_owned_by(group))
+}
+
+/// The group contents under `index_key`, if groups are watched. Single snapshots work without them.
+pub(crate) fn group_contents<'a>(view: &View<'a>, index_key: IndexKey) -> Vec<&'a Content> {
+    if view.is_watched(index_key.kind()) { view.find(index_key) } else { Vec::new() }
 }

@@ -118,6 +118,7 @@ pub fn volumes<'a>(view: &View<'a>, driver: &Str, handle: &Str) -> Vec<&'a Pv> {
 
 fn unbound(view: &View, pvc: &Pvc) -> Wait {
     let class = pvc.storage_class.clone().map(|name| Key::global(Kind::StorageClass, name));
+    let class = class.filter(|key| view.is_watched(key.kind));
     let waits = |key: &Key| view.get::<StorageClass>(key).is_some_and(|class| class.waits_for_consumer);
     match class.filter(|key| pvc.is_pending() && !pvc.has_consumer && waits(key)) {
         Some(storage_class) => Wait::FirstConsumer { pvc: pvc.meta.key.clone(), storage_class },

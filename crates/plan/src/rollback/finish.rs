@@ -74,11 +74,11 @@ fn bind(view: &View, volumes: &[Volume], volume: Volume) -> Flow {
         _ if !volume.points_at(&key, None) => point(protect(pv, record), &key, None),
         _ => {
             ensure_namespace(view, &record.rollback, volumes)?;
-            view.confirm_by_asking(&pv.meta.key)?;
+            view.reread([&pv.meta.key])?;
             return Err(create(view, volume, &key).into());
         }
     };
-    view.confirm_all_by_asking([pv.meta.key.clone(), key])?;
+    view.reread([pv.meta.key.clone(), key])?;
     first(patch.to("bind the PV to its new PVC"))
 }
 
@@ -89,7 +89,7 @@ fn create(view: &View, volume: Volume, key: &Key) -> Write {
         None => (Value::Null, &volume.record.from.spec),
     };
     // The admission plugin OwnerReferencesPermissionEnforcement asks for a right on each owner that is to be blocked.
-    if view.memo().refusal.as_ref().is_some_and(|reason| reason.contains("blockOwnerDeletion")) {
+    if view.memo().refusal.reason.as_ref().is_some_and(|reason| reason.contains("blockOwnerDeletion")) {
         let owners = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut).into_iter().flatten();
         owners.filter_map(Value::as_object_mut).for_each(|owner| drop(owner.remove("blockOwnerDeletion")));
     }
@@ -103,8 +103,8 @@ pub(super) fn complete_metadata(view: &View, volumes: &[Volume]) -> Flow {
     let complete = |(new, incoming): (Volume, &Incoming)| {
         let pvc = new.bound_pvc(view).filter(|pvc| pvc.meta.key == new.destination());
         // An admission policy that refuses them must not keep the rollback from ending.
-        let Some(pvc) = pvc.filter(|_| view.memo().refused.is_none()) else { return Ok(()) };
-        let (has, mut patch) = (&view.whole_pvc(pvc)?["metadata"], Patch::of(&pvc.meta));
+        let Some(pvc) = pvc.filter(|_| view.memo().refusal.write.is_none()) else { return Ok(()) };
+        let (has, mut patch) = (&view.fresh_json(&pvc.meta)?["metadata"], Patch::of(&pvc.meta));
         for field in ["labels", "annotations"] {
             let wanted = incoming.metadata[field].as_object().into_iter().flatten();
             let missing: Map<_, _> =
@@ -121,7 +121,7 @@ pub(super) fn complete_metadata(view: &View, volumes: &[Volume]) -> Flow {
 /// No PVC can be made in a namespace that is being deleted, and a new namespace of the same name may be someone else's.
 /// The PVs then end as they would have without the rollback: `Released`, with their own reclaim policies.
 fn ensure_namespace(view: &View, rollback: &RollbackRef, volumes: &[Volume]) -> Flow {
-    let namespace = view.read::<Namespace>(&Key::global(Kind::Namespace, rollback.namespace.clone()))?;
+    let namespace = view.fresh::<Namespace>(&Key::global(Kind::Namespace, rollback.namespace.clone()))?;
     if namespace.is_some_and(|it| !it.meta.is_terminating() && it.meta.created <= Some(rollback.created)) {
         return Ok(());
     }

@@ -33,10 +33,12 @@ pub(super) struct Manifest {
 /// The new PVC is like the current one or, if that is gone, like the one that the snapshot was taken of.
 pub(super) fn for_target(view: &View, target: &Target) -> Checked<Manifest> {
     let mut manifest = match (target.current, target.origin) {
-        (Some(pvc), _) => copy_of(view.whole_pvc(pvc)?),
-        (None, Origin::Pvc(from)) => Manifest { metadata: json!({}), spec: plain_spec(view.whole_pvc(from.pvc)?) },
+        (Some(pvc), _) => copy_of(view.fresh_json(&pvc.meta)?),
+        (None, Origin::Pvc(from)) => {
+            Manifest { metadata: json!({}), spec: plain_spec(view.fresh_json(&from.pvc.meta)?) }
+        }
         (None, Origin::Snapshot(snapshot)) => {
-            view.confirm_by_asking(&target.key)?;
+            view.reread([&target.key])?;
             recorded(snapshot).ok_or_else(|| RollbackFailure::NoTemplate(target.key.clone()))?
         }
     };
@@ -50,7 +52,7 @@ pub(super) fn for_target(view: &View, target: &Target) -> Checked<Manifest> {
             let limits = manifest.spec.pointer("/resources/limits").filter(|_| Some(size) == request);
             json!({"resources": {"requests": {"storage": size}, "limits": limits}})
         }
-        Origin::Pvc(from) => plain_spec(view.whole_pvc(from.pvc)?),
+        Origin::Pvc(from) => plain_spec(view.fresh_json(&from.pvc.meta)?),
     };
     if let (Value::Object(spec), Value::Object(changes)) = (&mut manifest.spec, changes) {
         spec.extend(changes);
@@ -62,7 +64,7 @@ pub(super) fn for_target(view: &View, target: &Target) -> Checked<Manifest> {
 }
 
 pub(super) fn former(view: &View, pvc: &Pvc) -> Flow<FormerPvc> {
-    let spec = plain_spec(view.whole_pvc(pvc)?);
+    let spec = plain_spec(view.fresh_json(&pvc.meta)?);
     Ok(FormerPvc { name: pvc.meta.key.name.clone(), uid: pvc.meta.uid.clone(), spec })
 }
 

@@ -47,15 +47,16 @@ pub(super) fn plan(view: &View, rollback: &Rollback) -> Flow {
 /// Finishes or undoes the swap of a rollback that someone has removed in spite of its finalizer.
 pub(super) fn plan_orphan(view: &View, pv: &Pv) -> Flow {
     let Some(reference) = pv.swap.as_ref().map(|record| &record.rollback) else { return Ok(()) };
-    if view.get::<Rollback>(&reference.key()).is_some_and(|rollback| rollback.meta.uid == reference.uid) {
+    let exists = || view.get::<Rollback>(&reference.key()).is_some_and(|rollback| rollback.meta.uid == reference.uid);
+    if !view.is_watched(reference.key().kind) || exists() {
         return Ok(());
     }
     // The first PV acts for all.
     let volumes = volumes::of(view, reference);
-    if !view.is_watched(reference.key().kind) || volumes.first().is_none_or(|first| first.pv.meta.key != pv.meta.key) {
+    if volumes.first().is_none_or(|first| first.pv.meta.key != pv.meta.key) {
         return Ok(());
     }
-    view.confirm_by_asking(&reference.key())?;
+    view.reread([&reference.key()])?;
     if !volumes::is_past_return(view, &volumes)? {
         return undo::plan(view, &volumes);
     }
@@ -116,7 +117,7 @@ fn ensure_wanted(view: &View, rollback: &Rollback) -> Checked {
     if rollback.is_carried_out {
         return Err(RollbackFailure::Copy.into());
     }
-    if let Some(refusal) = &view.memo().refusal {
+    if let Some(refusal) = &view.memo().refusal.reason {
         return Err(RollbackFailure::Refused(refusal.clone()).into());
     }
     let timeout = rollback.timeout.clone().unwrap_or_else(|| DEFAULT_TIMEOUT.into());

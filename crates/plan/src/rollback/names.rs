@@ -37,7 +37,7 @@ pub(super) fn restored_names(rollback: &RollbackRef, pvc: &str) -> impl Iterator
 /// The first of `names` that no PVC has.
 pub(super) fn unused(view: &View, mut names: impl Iterator<Item = Key>) -> Flow<Key> {
     let key = names.find(|key| view.get::<Pvc>(key).is_none()).ok_or(Step::Done)?;
-    view.confirm_by_asking(&key)?;
+    view.reread([&key])?;
     Ok(key)
 }
 

@@ -16,7 +16,7 @@ pub(super) fn select_node(view: &View, target: &Target, class: &StorageClass) ->
     if affinity.is_empty() && !class.waits_for_consumer {
         return Ok(None);
     }
-    let current = target.current.map(|pvc| view.whole_pvc(pvc)).transpose()?;
+    let current = target.current.map(|pvc| view.fresh_json(&pvc.meta)).transpose()?;
     let earlier = current.and_then(|pvc| pvc["metadata"]["annotations"][keys::SELECTED_NODE].as_str()).map(Str::from);
     let nodes = nodes(view, &affinity)?;
     let mut names = nodes.iter().map(|node| node.meta.key.name.clone());
@@ -61,7 +61,7 @@ fn nodes<'a>(view: &View<'a>, affinity: &[Selector]) -> Flow<Vec<&'a Node>> {
     let anywhere = [Selector::default()];
     let mut matching = Vec::new();
     for term in if affinity.is_empty() { &anywhere } else { affinity } {
-        let listed: Vec<&Node> = view.list(Selection { labels: term.query(), ..Selection::all(Kind::Node, "") })?;
+        let listed: Vec<&Node> = view.list(Selection::all(Kind::Node, "").with_labels(term))?;
         matching.extend(listed.into_iter().filter(|node| term.matches(&node.labels)));
     }
     Ok(matching)

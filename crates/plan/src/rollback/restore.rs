@@ -49,7 +49,7 @@ fn create(view: &View, rollback: &Rollback, target: &Target, snapshot: &Snapshot
     let manifest = manifest::for_target(view, target)?;
     let class = manifest.spec["storageClassName"].as_str().filter(|name| !name.is_empty());
     let class = Key::global(Kind::StorageClass, class.ok_or_else(|| RollbackFailure::NoTemplate(target.key.clone()))?);
-    let Some(class) = view.read::<StorageClass>(&class)? else { return Err(RollbackFailure::Missing(class).into()) };
+    let Some(class) = view.fresh::<StorageClass>(&class)? else { return Err(RollbackFailure::Missing(class).into()) };
     if let Some(parameter) = shared_location(&class.parameters) {
         return Err(RollbackFailure::SharedLocation { class: class.meta.key.clone(), parameter }.into());
     }
@@ -77,9 +77,9 @@ fn create(view: &View, rollback: &Rollback, target: &Target, snapshot: &Snapshot
 fn pending(view: &View, pvc: &Pvc) -> Checked<Wait> {
     let key = pvc.meta.key.clone();
     let fields = "involvedObject.kind=PersistentVolumeClaim";
-    let mut events: Vec<&CoreEvent> = view.list(Selection { fields, ..Selection::all(Kind::Event, &key.namespace) })?;
+    let mut events: Vec<&CoreEvent> = view.list(Selection::all(Kind::Event, &key.namespace).with_fields(fields))?;
     events.retain(|event| event.about.as_ref() == Some(&pvc.meta.uid));
-    view.is_before(view.at.now + POLL);
+    view.look_again_in(POLL);
     match provisioning::progress(events, view.at.now) {
         Progress::Running(report) => Ok(Wait::RollbackRestore { pvc: key, report }),
         Progress::Failed(reason) => fail_on(view, &key, RollbackFailure::Restore { pvc: key.clone(), reason }),

@@ -77,7 +77,7 @@ pub(super) fn show(view: &View, rollback: &Rollback, step: Step) -> Step {
     let text: Option<Str> = match &step {
         Step::Wait(wait) if view.is_overdue(wait) => Some(wait.message().into()),
         Step::Wait(_) => None,
-        _ => view.memo().refusal.clone(),
+        _ => view.memo().refusal.reason.clone(),
     };
     let is_news = |text: &Str| rollback.status.message.as_ref() != Some(text);
     let text = text.filter(is_news).filter(|_| rollback.status.outcome.is_none() && !rollback.has_ended());

@@ -28,7 +28,7 @@ pub(super) fn record(view: &View, rollback: &RollbackRef, pairs: &[(&Target, Bou
 }
 
 fn record_one(view: &View, rollback: &RollbackRef, target: &Target, new: Bound) -> Checked {
-    view.confirm_by_asking(&target.key)?;
+    view.reread([&target.key])?;
     let manifest = manifest::for_target(view, target)?;
     let is_copy = matches!(target.origin, Origin::Snapshot(_));
     // If an admin has protected the PVC's data with `Retain`, its new volume needs the same protection.
@@ -66,7 +66,7 @@ pub(super) fn delete_old_pvcs(view: &View, volumes: &[Volume]) -> Flow {
         return Err(Wait::RollbackBinding(new.pv.meta.key.clone()).into());
     }
     let pvs = old.iter().flat_map(|(new, _, pvc)| [Some(new.pv.meta.key.clone()), pvc.volume_key()]);
-    view.confirm_all_by_asking(pvs.flatten())?;
+    view.reread(pvs.flatten())?;
     first(old.iter().map(|(.., pvc)| delete(&pvc.meta, "delete the old PVC")))
 }
 
@@ -81,7 +81,7 @@ fn annotate(new: &Volume, pvc: &Pvc) -> Flow {
 /// Protects the old PV and reserves it for the PVC that will keep it. From here on, no pod can start on `pvc`.
 fn set_aside(view: &View, rollback: &RollbackRef, former: &FormerPvc, pvc: &Pvc) -> Flow {
     let Some(key) = pvc.volume_key() else { return Ok(()) };
-    let Some(pv) = view.get::<Pv>(&key) else { return view.confirm_by_asking(&key) };
+    let Some(pv) = view.get::<Pv>(&key) else { return view.reread([&key]) };
     let record = match pv.swap.as_deref() {
         Some(record) if record.rollback.uid == rollback.uid => record.clone(),
         None if pv.is_bound_to(pvc) => SwapRecord {

@@ -104,7 +104,7 @@ pub(super) fn volume_of<'a>(view: &View<'a>, rollback: &Rollback, pvc: &Pvc) -> 
     }
     let Some(volume) = pvc.volume_key() else { return Ok(None) };
     let Some(pv) = view.get::<Pv>(&volume) else {
-        view.confirm_by_asking(&volume)?;
+        view.reread([&volume])?;
         return Ok(None);
     };
     let failure = match pv.swap.as_deref() {
@@ -117,14 +117,14 @@ pub(super) fn volume_of<'a>(view: &View<'a>, rollback: &Rollback, pvc: &Pvc) -> 
         _ => Some(RollbackFailure::Unbound(key.clone())),
     };
     let Some(failure) = failure else { return Ok(Some(pv)) };
-    view.confirm_by_asking(&volume)?;
+    view.reread([&volume])?;
     fail_on(view, key, failure)
 }
 
 /// The content of `snapshot`. The operator watches none.
 pub(super) fn content_of<'a>(view: &View<'a>, snapshot: &Snapshot) -> Flow<Option<&'a Content>> {
     let Some(name) = &snapshot.status.content else { return Ok(None) };
-    Ok(view.read::<Content>(&Key::content(snapshot.family, name.clone()))?.filter(|it| it.is_for(snapshot)))
+    Ok(view.fresh::<Content>(&Key::content(snapshot.family, name.clone()))?.filter(|it| it.is_for(snapshot)))
 }
 
 /// All members of a group, since a part of a group is not consistent with the rest.
@@ -143,7 +143,7 @@ fn members<'a>(view: &View<'a>, rollback: &Rollback, key: &Key) -> Checked<Vec<&
     };
     let (found, expected) = (members.len(), expected.max(1));
     if found < expected {
-        view.confirm_list(Selection::all(Kind::Snapshot(Family::Single), &key.namespace))?;
+        view.relist(Selection::all(Kind::Snapshot(Family::Single), &key.namespace))?;
         return Err(RollbackFailure::Incomplete { group: key.clone(), found, expected }.into());
     }
     Ok(members)
@@ -170,7 +170,7 @@ fn existing<'a, T: Variant>(view: &View<'a>, key: &Key) -> Checked<&'a T> {
 
 /// A failure is final, so the object that it rests on is read from the API server first.
 pub(super) fn fail_on<T>(view: &View, evidence: &Key, failure: RollbackFailure) -> Checked<T> {
-    view.confirm_by_asking(evidence)?;
+    view.reread([evidence])?;
     Err(failure.into())
 }
 

@@ -13,7 +13,7 @@ pub(super) fn plan(view: &View, volumes: &[Volume]) -> Flow {
 
     // Until its annotation is gone, a deletion of an old PVC may still arrive, and the rollback would have to go on.
     // This write also has the binder look at the PVC again, in case it has marked it `Lost`.
-    view.confirm_all_by_asking(new.iter().map(Volume::destination))?;
+    view.reread(new.iter().map(Volume::destination))?;
     let annotated = new
         .iter()
         .filter_map(|new| new.replaced(view).filter(|pvc| pvc.rollback.as_ref() == Some(&new.record.rollback.uid)));
@@ -34,13 +34,13 @@ fn point_back(view: &View, volume: Volume) -> Flow {
     if volume.points_at(&origin, uid) || living_origin(view, volume).is_none() {
         return Ok(());
     }
-    view.confirm_by_asking(&origin)?;
+    view.reread([&origin])?;
     first(point(Patch::of(&volume.pv.meta), &origin, uid).to("give the PV back to its PVC"))
 }
 
 fn release(view: &View, volume: Volume) -> Flow {
     let Volume { pv, record } = volume;
-    view.confirm_all_by_asking(pv.pvc.iter().cloned().chain([volume.origin(), pv.meta.key.clone()]))?;
+    view.reread(pv.pvc.iter().cloned().chain([volume.origin(), pv.meta.key.clone()]))?;
     if volume.bound_pvc(view).is_some() {
         return first(volume.release(record.policy).to("give the PV its reclaim policy back"));
     }

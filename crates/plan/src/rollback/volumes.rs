@@ -39,7 +39,7 @@ pub(super) fn incoming<'a>(volumes: &[Volume<'a>]) -> impl Iterator<Item = (Volu
 pub(super) fn is_past_return(view: &View, volumes: &[Volume]) -> Flow<bool> {
     let is_free = |(volume, it): &(Volume, &Incoming)| it.reserved && volume.replaced(view).is_none();
     let Some((volume, _)) = incoming(volumes).find(is_free) else { return Ok(false) };
-    view.confirm_all_by_asking([volume.pv.meta.key.clone(), volume.destination()])?;
+    view.reread([volume.pv.meta.key.clone(), volume.destination()])?;
     Ok(true)
 }
 

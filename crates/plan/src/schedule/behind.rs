@@ -47,7 +47,8 @@ pub(super) fn standing(view: &View, schedule: &Schedule, spec: &ValidSpec, serie
         Turn::Obstructed(wait) => return behind(wait.name(), &wait.to_string()),
         Turn::Crowded(count) => return crowded(*count),
         Turn::Due(writes) => {
-            let failure = writes.iter().find_map(|write| view.memo().failed_writes.get(&write.key)?.reason.as_ref());
+            let failure =
+                writes.iter().find_map(|write| view.memo().independent.failed.get(&write.key)?.reason.as_ref());
             if let Some(reason) = failure {
                 return behind("CreateFailed", reason);
             }

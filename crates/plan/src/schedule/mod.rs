@@ -12,6 +12,7 @@
 
 mod behind;
 mod duration;
+mod gauges;
 mod prune;
 mod retention;
 mod run;
@@ -21,6 +22,7 @@ mod status;
 mod timetable;
 
 pub use duration::Period;
+pub(crate) use gauges::ScheduleGauges;
 pub use prune::{RetentionDecision, verdicts};
 pub use retention::{KeptBy, Retention};
 pub use series::{Series, Subject, all_series, time_of};
@@ -100,7 +102,7 @@ impl Batch {
     /// Leaves out the writes that have failed and are backing off.
     fn add(&mut self, view: &View, writes: Vec<Write>) {
         let is_due = |write: &Write| {
-            view.memo().failed_writes.get(&write.key).is_none_or(|failure| !view.is_before(failure.retry_at))
+            view.memo().independent.failed.get(&write.key).is_none_or(|failure| !view.is_before(failure.retry_at))
         };
         let room = MAX_REQUESTS - self.0.len();
         self.0.extend(writes.into_iter().filter(is_due).take(room));

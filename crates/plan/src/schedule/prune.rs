@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use snapwarden_model::record::Variant;
 use snapwarden_model::text::excerpt;
 use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Schedule, Scope, Snapshot, Time};
 
@@ -25,7 +26,7 @@ pub fn verdicts<'a>(view: &View, spec: &ValidSpec, series: &Series<'a>) -> Vec<R
     if !has_outlived_its_pvc(view, spec, series) {
         let counted: Vec<&mut RetentionDecision> = verdicts.iter_mut().filter(|it| it.kept_by.is_empty()).collect();
         let times: Vec<Time> = counted.iter().filter_map(|it| time_of(it.snapshot)).collect();
-        let pvc = series.pvc_key().and_then(|key| view.get_foreign::<Pvc>(&key));
+        let pvc = series.pvc_key().and_then(|key| view.peek(&key).and_then(Pvc::of));
         let mut seen = BTreeSet::from_iter(pvc.map(|pvc| &pvc.meta.uid));
         for (verdict, kept_by) in counted.into_iter().zip(spec.retention.apply(&times, &spec.timetable.zone)) {
             verdict.kept_by = kept_by;
@@ -118,7 +119,7 @@ fn has_outlived_its_pvc(view: &View, spec: &ValidSpec, series: &Series) -> bool 
     // After a disaster, old snapshots are imported before their PVC is restored, so they count from the import.
     let time = |it: &Snapshot| if is_import(it) { time_of(it).max(it.meta.created) } else { time_of(it) };
     spec.retention.after_claim_gone.is_some()
-        && series.pvc_key().is_some_and(|key| key.is_valid() && !view.exists(&key))
+        && series.pvc_key().is_some_and(|key| key.is_valid() && view.peek(&key).is_none())
         && is_past_claim_gone(view, spec, series.live().filter(|it| it.is_ready()).filter_map(time).max())
 }
 

@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
         let hash = self.hash(series);
         let key = Key::snapshot(self.spec.family, series.namespace.clone(), self.name(series, hash));
         // A snapshot that someone has deleted since is not made again.
-        if view.memo().created.contains(&key) || view.exists(&key) {
+        if view.memo().independent.created.contains(&key) || view.peek(&key).is_some() {
             return Turn::Nothing;
         }
         let offset = i64::try_from(hash >> 1).unwrap_or(0) % self.spec.spread.as_secs().max(1) % self.window.max(1);

@@ -7,10 +7,11 @@ use snapwarden_model::wire::schedule::{Behind, Condition, Status};
 use snapwarden_model::{Family, Schedule, Snapshot, Time, quantity, time};
 
 use super::behind::{self, Standing};
+use super::gauges::ScheduleGauges;
 use super::run::{self, Turn};
 use super::series::Series;
 use super::spec::{BadSpec, ValidSpec};
-use crate::types::{Event, MemoUpdate, Patch, ScheduleGauges, View, Write, seconds};
+use crate::types::{Event, MemoUpdate, Patch, View, Write, seconds};
 
 /// The most entries in `status.behind`.
 const MAX_LISTED: usize = 20;
@@ -105,7 +106,7 @@ pub(super) fn update(view: &View, schedule: &Schedule, status: &Status) -> Optio
     let is_only_the_list =
         *status == Status { behind: status.behind.clone(), behind_count: status.behind_count, ..old.clone() };
     let not_before =
-        run::plausible(view, view.memo().listed_behind_at).and_then(|it| it.checked_add(LIST_INTERVAL).ok());
+        run::plausible(view, view.memo().schedule.listed_behind_at).and_then(|it| it.checked_add(LIST_INTERVAL).ok());
     if is_only_the_list && not_before.is_some_and(|time| view.is_before(time)) {
         return None;
     }

@@ -20,7 +20,7 @@ pub fn plan(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
         return Err(Wait::Group(key()).into());
     }
     if !(content.is_for(snapshot) || (is_free && is_import)) {
-        view.confirm_by_asking(&content.meta.key)?;
+        view.reread([&content.meta.key])?;
         return Err(Wait::ContentMisbound(key()).into());
     }
     if !is_import || (!is_free && snapshot.status.content.is_some()) {

@@ -8,7 +8,7 @@
 use serde_json::{Value, json};
 use snapwarden_model::call::SecretRef;
 use snapwarden_model::record::content::CreateRequest;
-use snapwarden_model::{Class, Family, Key, Policy, Snapshot, Str, drill, keys, names};
+use snapwarden_model::{Class, Family, Key, Kind, Policy, Selection, Snapshot, Str, drill, keys, names};
 
 use crate::resolve::sources::Bound;
 use crate::resolve::{class, ownership, parameters, sources};
@@ -26,7 +26,7 @@ struct Resolved<'a> {
 
 pub fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     let request = resolve(view, snapshot)?;
-    let refused = view.memo().refused.as_ref();
+    let refused = view.memo().refusal.write.as_ref();
     // A process that calls the driver itself creates the content with the `being-created` annotation, which saves a
     // write.
     let being_created = view.at.settings.role.is_sidecar() && view.at.connected && refused.is_none();
@@ -38,7 +38,7 @@ pub fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     first(cleared.to("clear an error"))?;
     // A group's volumes cannot be changed later, so a PVC that the watch is late with would silently be left out.
     if let Some(selector) = snapshot.selector() {
-        view.confirm_pvcs(&snapshot.meta.key.namespace, selector)?;
+        view.relist(Selection::all(Kind::Pvc, &snapshot.meta.key.namespace).with_labels(selector))?;
     }
     let claims = request.sources.iter().filter_map(|source| pvc_finalizer::add(source.pvc));
     let mut writes: Vec<Write> = prepare(view, snapshot, &request).into_iter().collect();

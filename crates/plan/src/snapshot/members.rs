@@ -3,14 +3,15 @@
 //! Their names follow from the group's uid, so every step can be repeated, by us or by a process that takes over.
 
 use serde_json::{Value, json};
+use snapwarden_model::record::Variant;
 use snapwarden_model::record::{content, snapshot};
 use snapwarden_model::wire::group::MemberInfo;
 use snapwarden_model::{Class, Content, Family, IndexKey, Key, Kind, Policy, Pv, Snapshot, Str, drill, keys, names};
 
 use super::create;
 use crate::content::{import, release};
-use crate::resolve::sources;
 use crate::resolve::sources::Bound;
+use crate::resolve::{binding, sources};
 use crate::types::{Action, Draft, Flow, MAX_REQUESTS, Patch, View, Wait, Write, encode, first, patch};
 
 /// Creates the members of `group` once its content lists them. Continues when all are ready.
@@ -92,7 +93,7 @@ pub fn join<'a>(view: &View<'a>, snapshot: &'a Snapshot, content: &Content) -> F
     if !content.is_import() || !content.status.ready {
         return Ok(None);
     }
-    let contents = view.find::<Content>(IndexKey::SnapshotHandle(Family::Group, handle.clone())).into_iter();
+    let contents = binding::group_contents(view, IndexKey::SnapshotHandle(Family::Group, handle.clone())).into_iter();
     // A group that was created here has all of its members. An import of one is a copy, which must outlive the group.
     let group = contents
         .filter(|group| group.is_import())
@@ -112,7 +113,8 @@ fn mark_as_member(view: &View, content: &Content) -> Option<Write> {
     if content.family == Family::Group || !content.is_import() || !content.status.ready || content.group().is_some() {
         return None;
     }
-    let groups = content.handles().flat_map(|handle| view.find::<Content>(IndexKey::ImportedMember(handle.clone())));
+    let groups =
+        content.handles().flat_map(|handle| binding::group_contents(view, IndexKey::ImportedMember(handle.clone())));
     let handle = groups
         .filter(|group| group.driver == content.driver && group.snapshot.namespace == content.snapshot.namespace)
         .find_map(|group| group.status.handle.as_deref())?;
@@ -128,7 +130,8 @@ pub fn unjoined<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Snapshot> {
         .filter(|part| part.is_import() && part.driver == content.driver)
         .filter_map(|part| {
             let is_local = part.snapshot.namespace == content.snapshot.namespace;
-            let snapshot = if is_local { view.get(&part.snapshot) } else { view.get_foreign(&part.snapshot) };
+            let snapshot =
+                if is_local { view.get(&part.snapshot) } else { view.peek(&part.snapshot).and_then(Snapshot::of) };
             snapshot.filter(|snapshot| part.is_for(snapshot))
         })
         .filter(|snapshot| snapshot.owner.is_none() && snapshot.status.group.is_none())

@@ -4,6 +4,7 @@
 //! ReferenceGrant allows that, and we may not read those. So a PVC of another namespace is never named, and counts only
 //! for a limited time. A restore that external-provisioner vouches for with its finalizer is waited for without limit.
 
+use snapwarden_model::record::Variant;
 use snapwarden_model::{Content, IndexKey, Key, Pvc, Snapshot, keys};
 
 use crate::resolve::binding;
@@ -44,7 +45,7 @@ pub fn wait<'s>(view: &View, snapshot: &'s Snapshot, members: impl Iterator<Item
 fn may_be_under_way(view: &View, pvc: &Pvc, source: &Snapshot) -> bool {
     let came_too_late = pvc.meta.created.zip(source.meta.deleted).is_some_and(|(created, deleted)| created > deleted);
     let is_for_its_driver = || {
-        let content = view.get_foreign::<Content>(&binding::content_key(view, source));
+        let content = view.peek(&binding::content_key(view, source)).and_then(Content::of);
         content.is_some_and(|content| pvc.provisioner.as_ref() == Some(&content.driver))
     };
     source.is_ready() && !came_too_late && !pvc.meta.is_terminating() && is_for_its_driver()

@@ -88,7 +88,7 @@ fn with_error(
     const PURPOSE: &str = "show the content's status";
     let shown = snapshot.status.error.as_ref().map(|error| error.message.clone().unwrap_or_default());
     let replaced_error = shown.clone().map(|shown| (shown, content.meta.version));
-    let is_back = replaced_error.is_some() && replaced_error == view.memo().replaced_error;
+    let is_back = replaced_error.is_some() && replaced_error == view.memo().status.replaced_error;
     if shown == message || (is_back && patch.is_empty()) {
         return patch.to(PURPOSE);
     }

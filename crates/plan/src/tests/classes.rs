@@ -1,5 +1,7 @@
 //! The default class, for both families alike.
 
+use snapwarden_model::selector::{Requirement, Selector, Test};
+
 use super::*;
 
 /// What a class-less request comes to, given classes by name, annotation and value. Lists and watches must agree.
@@ -7,8 +9,9 @@ fn chosen(family: Family, classes: &[(&str, Family, &str)]) -> Result<String, St
     let (mut scene, key, field) =
         (Scene::new(Role::Standalone, family), snapshot_key(family), family.names().class_field);
     scene.put(&key, json!({"spec": {field: null}}));
-    let listed = vec![Selection { labels: "app in (db)".into(), ..Selection::all(Kind::Pvc, &key.namespace) }];
-    scene.memos.insert(key.clone(), Memo { listed, ..Memo::default() });
+    let is_db = Requirement { label: "app".into(), test: Test::In(vec!["db".into()]) };
+    let pvcs = Selection::all(Kind::Pvc, &key.namespace).with_labels(&Selector(vec![is_db]));
+    scene.memo(&key).reads.listed(&pvcs, Vec::new());
     let annotated = |of: Family, value: &str| json!({"metadata": {"annotations": {of.names().default_class: value}}});
     for (name, of, value) in classes {
         scene.class(family, name, annotated(*of, value));

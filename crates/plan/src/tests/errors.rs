@@ -3,6 +3,7 @@
 use snapwarden_model::keys;
 
 use super::*;
+use crate::types::ShownError;
 
 #[test]
 fn each_fault_in_a_request_is_a_named_wait_in_both_families_and_holds_no_pvc() {
@@ -44,19 +45,20 @@ fn an_error_is_written_once_it_has_lasted_and_never_in_turns_with_another_writer
     let wait = Wait::ClassMissing(Key::class(Family::Single, "gold"));
     assert!(!writes(&scene));
 
-    scene.memos.insert(key.clone(), Memo { overdue: Some(wait.clone()), ..Memo::default() });
+    scene.memo(&key).status.set_overdue(Some(wait.clone()));
     scene.put(&key, json!({"status": {"error": {"message": "the same, in other words"}}}));
     assert!(writes(&scene));
 
     for written in [false, true] {
-        scene.memos.get_mut(&key).unwrap().shown_error = Some(ShownError { message: wait.message().into(), written });
+        scene.memos.get_mut(&key).unwrap().status.shown_error =
+            Some(ShownError { message: wait.message().into(), written });
         assert_eq!(writes(&scene), !written);
     }
     scene.put(&key, json!({"status": {"error": null}}));
     assert!(writes(&scene));
 
     // An older release stored the same text without the wait's name.
-    scene.memos.get_mut(&key).unwrap().shown_error = None;
+    scene.memos.get_mut(&key).unwrap().status.shown_error = None;
     scene.put(&key, json!({"status": {"error": {"message": wait.to_string()}}}));
     assert!(!writes(&scene));
 }

@@ -57,23 +57,26 @@ impl Play {
             Step::Get(others) => {
                 for other in others {
                     writeln!(self.transcript, "Get {other}").unwrap();
-                    self.memo(key).evidence.insert(other.clone(), Evidence::Read);
+                    self.memo(key).reads.cache_is_current(&other);
                     self.confirm(&other);
                 }
             }
             Step::List(selection) => {
-                let Selection { namespace, labels, .. } = &selection;
+                let (namespace, labels) = (&selection.namespace, selection.labels.query());
                 writeln!(self.transcript, "List the claims in {namespace} with {labels}").unwrap();
-                self.memo(key).listed.push(selection);
+                self.memo(key).reads.listed(&selection, Vec::new());
             }
             Step::Call(order) => {
                 let outcome = self.answer(&order.call);
                 writeln!(self.transcript, "Call {:?}", order.call).unwrap();
                 let memo = self.memo(key);
-                memo.confirmed = None;
-                memo.attempt.iter_mut().for_each(|attempt| attempt.sent = true);
-                memo.backing_off = outcome.is_err().then(|| order.call.clone());
-                memo.last_call = Some(CallResult { call: order.call, outcome, time: Time::default(), recorded: false });
+                memo.being_written();
+                memo.calling(&order.call);
+                let backs_off = outcome.is_err();
+                memo.csi.returned(
+                    CallResult { call: order.call, outcome, time: Time::default(), recorded: false },
+                    backs_off,
+                );
             }
             Step::ReadSecret(_) | Step::Wait(_) | Step::WaitUntil(..) | Step::Done => return false,
         }
@@ -91,17 +94,13 @@ impl Play {
         if self.roles.len() == 1 || *subject == key {
             self.confirm(&key);
         }
-        match memo_update {
-            Some(MemoUpdate::MarkedBeingCreated(attempt)) => self.memo(&key).attempt = Some(attempt),
-            Some(MemoUpdate::ReplyRecorded) => {
-                self.memo(&key).last_call.iter_mut().for_each(|answer| answer.recorded = true)
-            }
-            _ => {}
+        if let Some(update @ (MemoUpdate::MarkedBeingCreated(_) | MemoUpdate::ReplyRecorded)) = memo_update {
+            self.memo(&key).apply(&key, &update);
         }
         let metadata = &self.scene.objects[&key]["metadata"];
         if metadata["deletionTimestamp"].is_string() && metadata["finalizers"] == json!([]) {
             self.scene.objects.remove(&key);
-            self.scene.memos.values_mut().for_each(|memo| _ = memo.evidence.insert(key.clone(), Evidence::SawDeleted));
+            self.scene.memos.values_mut().for_each(|memo| memo.reads.saw_deleted(&key));
         }
     }
 
@@ -140,18 +139,18 @@ impl Play {
 
     fn end_pauses(&mut self) -> &mut Play {
         self.transcript.push_str("# The pause ends\n");
-        self.scene.memos.values_mut().for_each(|memo| memo.backing_off = None);
+        self.scene.memos.values_mut().for_each(|memo| memo.csi.end_back_off());
         self
     }
 
     fn confirm(&mut self, key: &Key) {
         let version =
             self.scene.objects.get(key).and_then(|it| it["metadata"]["resourceVersion"].as_str()?.parse().ok());
-        self.memo(key).confirmed = version;
+        self.memo(key).reads.until_pause.confirmed = version;
     }
 
     fn memo(&mut self, key: &Key) -> &mut Memo {
-        self.scene.memos.entry(key.clone()).or_default()
+        self.scene.memo(key)
     }
 }
 

@@ -8,13 +8,14 @@ mod replies;
 mod takeover;
 mod templates;
 mod tenants;
+mod view;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use snapwarden_cache::{Cache, WatchEvent};
 use snapwarden_model::call::DriverInfo;
-use snapwarden_model::{Family, Key, Kind, Store, Time};
+use snapwarden_model::{Family, Key, Kind, Selection, Store, Time};
 
 use super::*;
 
@@ -73,7 +74,7 @@ impl Scene {
     }
 
     fn cache(&self, watch_event: fn(Box<str>) -> WatchEvent) -> Cache {
-        let mut cache = Cache::new([], false);
+        let mut cache = Cache::new(Watches::of(&self.settings, true).all(), false);
         for (key, object) in &self.objects {
             cache.observe(key.kind, watch_event(object.to_string().into()));
         }
@@ -84,7 +85,11 @@ impl Scene {
         let driver = self.settings.role.is_sidecar().then_some(&self.driver);
         let at =
             Context { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
-        ask(&View::cached(at, cache, self.memos.get(key)), cache.get(key).unwrap())
+        ask(&View::of_cache(at, cache, self.memos.get(key)), cache.get(key).unwrap())
+    }
+
+    fn memo(&mut self, key: &Key) -> &mut Memo {
+        self.memos.entry(key.clone()).or_default()
     }
 
     fn decide(&self, key: &Key) -> Step {

@@ -74,7 +74,9 @@ fn a_refusal_is_not_called_retriable_because_the_next_attempt_is_announced() {
     let answer =
         CallResult { call: create(Family::Single), outcome: Err(refusal), time: Time::default(), recorded: false };
     let attempt = Some(Attempt { number: 2, alone: true, sent: false });
-    scene.memos.insert(key.clone(), Memo { attempt, last_call: Some(answer), confirmed: Some(2), ..Memo::default() });
+    let memo = scene.memo(&key);
+    (memo.csi.attempt, memo.csi.last_call) = (attempt, Some(answer));
+    memo.reads.confirmed(2);
     assert!(matches!(scene.decide(&key), Step::Call(_)));
 }
 

@@ -31,17 +31,15 @@ fn what_another_controller_undoes_is_not_done_again_until_the_content_changes() 
     let (mut scene, content) = bound(Family::Single, Role::Standalone, json!({"status": {"snapshotHandle": "id"}}));
     let key = snapshot_key(Family::Single);
     scene.put(&key, json!({"status": {"error": {"message": "theirs"}}}));
-    let mut memo = Memo::default();
 
     let Some(MemoUpdate::PvcFinalizerAdded(version)) = memo_update(scene.decide(&key)) else {
         panic!("the claim is not held")
     };
-    memo.finalized_pvcs.insert(Key::pvc("team", "data"), version);
-    scene.memos.insert(key.clone(), memo.clone());
+    scene.memo(&key).finalized_pvcs.insert(Key::pvc("team", "data"), version);
     let Some(MemoUpdate::ErrorReplaced(message, version)) = memo_update(scene.decide(&key)) else {
         panic!("the error is not cleared")
     };
-    scene.memos.insert(key.clone(), Memo { replaced_error: Some((message, version)), ..memo });
+    scene.memo(&key).status.replaced_error = Some((message, version));
     assert!(matches!(scene.decide(&key), Step::Wait(Wait::Readiness { .. })));
 
     scene.put(&content, json!({"status": {"readyToUse": true}}));
@@ -63,7 +61,8 @@ fn a_mark_that_is_wiped_during_a_call_with_an_unknown_outcome_is_put_back() {
         Call::CreateSnapshot { family: Family::Single, name: "n".into(), volumes: vec![], parameters: [].into() };
     let answer = CallResult { call, outcome: Err(Failure::malformed("")), time: Time::default(), recorded: true };
     let attempt = Attempt { number: 1, alone: true, sent: true };
-    scene.memos.insert(content.clone(), Memo { attempt: Some(attempt), last_call: Some(answer), ..Memo::default() });
+    let memo = &mut scene.memo(&content).csi;
+    (memo.attempt, memo.last_call) = (Some(attempt), Some(answer));
     assert!(
         matches!(scene.decide(&content), Step::Write(writes) if writes[0].purpose == "restore the being-created annotation")
     );
@@ -72,7 +71,7 @@ fn a_mark_that_is_wiped_during_a_call_with_an_unknown_outcome_is_put_back() {
 #[test]
 fn a_group_is_not_deleted_before_the_driver_has_named_its_members() {
     let (mut scene, content) = released(Family::Group, json!({"volumeGroupSnapshotHandle": "group-id"}));
-    scene.memos.insert(content.clone(), Memo { confirmed: Some(2), ..Memo::default() });
+    scene.memo(&content).reads.confirmed(2);
     assert!(matches!(scene.decide(&content), Step::Call(order) if order.call.method() == "CreateVolumeGroupSnapshot"));
 }
 
@@ -87,7 +86,7 @@ fn an_import_takes_its_snapshots_class_and_loses_a_restored_release_however_it_i
         scene.class(Family::Single, "gold", json!({}));
         let source = json!({"persistentVolumeClaimName": null, "volumeSnapshotContentName": "content"});
         scene.put(&key, json!({"spec": {"source": source}, "status": null}));
-        scene.memos.insert(key.clone(), Memo { confirmed: Some(3), ..Memo::default() });
+        scene.memo(&key).reads.confirmed(3);
 
         let Step::Write(writes) = scene.decide(&key) else { panic!("no write") };
         assert_eq!(writes[0].body["metadata"]["annotations"], json!({names.being_deleted: null}));

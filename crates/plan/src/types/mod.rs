@@ -1,9 +1,10 @@
 //! The types that all rules share. They import no rule.
 
 mod bad_parameters;
-mod gauges;
 mod memo;
+mod metrics;
 pub(super) mod patch;
+mod pool;
 mod settings;
 mod settling;
 mod step;
@@ -12,13 +13,18 @@ mod wait;
 
 pub use bad_parameters::BadParameters;
 pub(super) use bad_parameters::MAX_PARAMETER_BYTES;
-pub use gauges::ScheduleGauges;
-pub use memo::{CallResult, Evidence, FailedWrite, Fetched, Memo, Memos, SecretState, ShownError};
+pub(super) use memo::CsiMemo;
+#[cfg(test)]
+pub(super) use memo::ShownError;
+pub use memo::{CallResult, FailedWrite, Fetched, Memo, Memos, SecretState};
+pub use metrics::{EventCounter, Gauge, Sample};
+pub(super) use metrics::{GaugeRow, Gauges};
 pub(super) use patch::{Draft, Patch, encode, seconds};
+pub use pool::{Pool, Priority};
 pub use settings::{Drills, Placement, Role, Settings};
-pub use settling::Settling;
-pub use step::{Action, Attempt, CallRequest, Event, MAX_REQUESTS, MemoUpdate, Selection, Step, Write};
+pub(super) use snapwarden_model::Selection;
+pub use step::{Action, Attempt, CallRequest, Event, MAX_REQUESTS, MemoUpdate, Step, Write};
 pub(super) use step::{Flow, first};
-pub use view::{Context, View};
+pub use view::{Context, Footprint, View};
 pub(super) use wait::{FOREIGN_RESTORE_LIMIT, some_of};
 pub use wait::{Shown, Wait, WaitName};

@@ -156,6 +156,7 @@ fn write(key: &Key, action: Action, body: Value, purpose: &'static str) -> Write
         log_line: None,
         memo_update: None,
         preconditions: None,
+        pool: None,
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use snapwarden_model::call::{Call, SecretRef};
-use snapwarden_model::{Family, Key, Kind, Meta, Str, Time};
+use snapwarden_model::{Family, Key, Meta, Selection, Str, Time};
 
+use super::pool::Pool;
 use super::wait::Wait;
 
 /// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
@@ -16,7 +17,7 @@ pub const MAX_REQUESTS: usize = 256;
 pub enum Step {
     /// Writes that do not depend on each other.
     Write(Vec<Write>),
-    /// Read these objects from the API server, because the cache may be too old to act on.
+    /// Read these objects from the API server, because the cache may be too old to act on, or lacks them.
     Get(Vec<Key>),
     /// Ask the API server for a list, because the cache may lack some of these objects or does not watch their kind.
     List(Selection),
@@ -24,30 +25,13 @@ pub enum Step {
     Call(Box<CallRequest>),
     Wait(Wait),
     /// Like `Wait`, or like `Done` if there is no wait, but the plan may differ from this time on. Rules do not return
-    /// this step: they ask `View::is_before`, and [`crate::next`] adds the earliest time that they asked about.
+    /// this step: they call `View::is_before` or `View::look_again_in`, and [`crate::next`] adds the earliest time.
     WaitUntil(Time, Option<Box<Wait>>),
     Done,
 }
 
 /// `Ok` goes on to the next rule; `Err` is the step that comes first.
 pub type Flow<T = ()> = Result<T, Step>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Selection {
-    pub kind: Kind,
-    /// Empty for a kind that has none.
-    pub namespace: Str,
-    /// In the API server's syntax.
-    pub labels: String,
-    /// A field selector, likewise.
-    pub fields: &'static str,
-}
-
-impl Selection {
-    pub fn all(kind: Kind, namespace: &str) -> Selection {
-        Selection { kind, namespace: namespace.into(), labels: String::new(), fields: "" }
-    }
-}
 
 /// A CSI call, with what it needs.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +62,8 @@ pub struct Write {
     /// Present for an independent write: if it fails, it backs off alone and the rest of its step goes on. These
     /// objects are read from the API server just before it is sent, and it is dropped if one of them has changed.
     pub preconditions: Option<Preconditions>,
+    /// The pool to which it adds a member.
+    pub pool: Option<&'static Pool>,
 }
 
 /// Objects that justify a write, each with the version that the plan saw, or `None` if it saw no such object.
@@ -106,8 +92,6 @@ pub enum MemoUpdate {
     ErrorReplaced(Str, u64),
     /// The PVC has its finalizer back, for this resourceVersion of the content.
     PvcFinalizerAdded(u64),
-    /// A drill has begun. Only one such write is in flight at a time, so that drills can be counted.
-    DrillStarted,
     /// A schedule has started a run, so what came of the writes of the last one is of no more use.
     RunStarted,
     /// A schedule has written its list of PVCs that are behind, at this time.
@@ -182,6 +166,10 @@ impl Write {
 
     pub(crate) fn independent(self, preconditions: Preconditions) -> Write {
         Write { preconditions: Some(preconditions), ..self }
+    }
+
+    pub(crate) fn joining(self, pool: &'static Pool) -> Write {
+        Write { pool: Some(pool), ..self }
     }
 
     pub(crate) fn with_memo_update(self, memo_update: MemoUpdate) -> Write {

@@ -1,19 +1,36 @@
-//! Everything that a rule may read. The view records each read, and a change to anything that was read plans the object
-//! again, so no rule has to say what ends its wait. The object that is being planned is called the subject.
+//! Everything that a rule may read. The object that is being planned is called the subject.
+//!
+//! | Read | Methods | Cost | Kinds |
+//! |---|---|---|---|
+//! | Cached | `get`, `peek`, `find`, `any` | None. A change to what was read plans the subject again | Watched ones |
+//! | Fresh | `fresh`, `fresh_json` | A GET after each write or wait | Any |
+//! | Listed | `list` | A LIST after each write or wait | Any |
+//!
+//! The cache may lag. Before a step that cannot carry a precondition, `confirm`, `confirm_others`, `reread` and `relist`
+//! bring it up to date. A cached read of a kind that is not watched never passes for "absent": whatever the rule
+//! concludes, the plan ends in [`Wait::NotWatched`]. Where a watch has a selector, the cache holds what that selects.
 
+use std::borrow::Borrow;
 use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
 
+use jiff::SignedDuration;
 use serde_json::Value;
 use snapwarden_model::call::DriverInfo;
 use snapwarden_model::record::Variant;
-use snapwarden_model::selector::Selector;
-use snapwarden_model::{IndexKey, Key, Kind, Meta, Pvc, Record, Store, Str, Time};
+use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Selection, Store, Str, Time};
 
-use super::gauges::ScheduleGauges;
-use super::memo::{Evidence, Memo, Memos};
+use super::memo::{Evidence, Fetched, Memo, Memos};
+use super::metrics::{Gauges, Sample};
+use super::pool::Pool;
 use super::settings::Settings;
-use super::step::{Flow, MAX_REQUESTS, Preconditions, Selection, Step};
+use super::step::{Flow, MAX_REQUESTS, Preconditions, Step};
 use super::wait::Wait;
+
+/// How often an object that no watch covers is read again while it holds up the subject.
+const UNWATCHED_POLL: SignedDuration = SignedDuration::from_secs(30);
+
+static EMPTY_MEMO: LazyLock<Memo> = LazyLock::new(Memo::default);
 
 /// The inputs that are the same for every object.
 #[derive(Clone, Copy)]
@@ -24,7 +41,7 @@ pub struct Context<'a> {
     pub connected: bool,
     /// The version in which the cluster serves the group kinds.
     pub group_version: &'a str,
-    /// The time to write into errors and results. A rule that depends on it asks [`View::is_before`].
+    /// The time to write into errors and results. A rule that depends on it asks `View::is_before`.
     pub now: Time,
 }
 
@@ -34,106 +51,143 @@ pub struct View<'a> {
     /// The subject's memo. It is `None` when every record has just been read from the API server.
     memo: Option<&'a Memo>,
     others: Option<&'a dyn Memos>,
-    reads: RefCell<Vec<IndexKey>>,
+    /// The pool at the front of whose queue the subject is.
+    turn: Option<&'static Pool>,
+    footprint: RefCell<Footprint>,
     unreadable: RefCell<Option<Wait>>,
-    lookups: Cell<usize>,
+    unwatched: Cell<Option<Kind>>,
     deadline: Cell<Option<Time>>,
-    gauges: Cell<Option<ScheduleGauges>>,
 }
 
+/// What a plan has looked at and asked for, apart from its step.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    /// Sorted, and without repeats.
+    pub reads: Vec<IndexKey>,
+    /// The cost of the plan: one for each lookup, and one for each record that an index returned.
+    pub lookups: usize,
+    pub samples: Vec<Sample>,
+    /// The pool in which the subject wants a turn.
+    pub pool: Option<&'static Pool>,
+}
+
+/// For those who run the rules.
 impl<'a> View<'a> {
     /// A view of a cache, which may lag, for planning the one object that `memo` is about.
-    pub fn cached(at: Context<'a>, store: &'a dyn Store, memo: Option<&'a Memo>) -> View<'a> {
-        View { memo: memo.or(Some(Memo::EMPTY)), ..View::fresh(at, store) }
+    pub fn of_cache(at: Context<'a>, cache: &'a dyn Store, memo: Option<&'a Memo>) -> View<'a> {
+        View { memo: memo.or(Some(&EMPTY_MEMO)), ..View::of_fresh_records(at, cache) }
     }
 
-    /// A view of records that have just been read, and need no confirming.
-    pub fn fresh(at: Context<'a>, store: &'a dyn Store) -> View<'a> {
+    /// A view of records that have just been read, so that `store` answers fresh and listed reads too.
+    pub fn of_fresh_records(at: Context<'a>, store: &'a dyn Store) -> View<'a> {
         View {
             at,
             store,
             memo: None,
             others: None,
-            reads: RefCell::default(),
+            turn: None,
+            footprint: RefCell::default(),
             unreadable: RefCell::default(),
-            lookups: Cell::new(0),
-            deadline: Cell::new(None),
-            gauges: Cell::new(None),
+            unwatched: Cell::default(),
+            deadline: Cell::default(),
         }
     }
 
-    /// Adds what this process knows about objects other than the subject.
-    pub fn with_memos(self, memos: &'a dyn Memos) -> View<'a> {
-        View { others: Some(memos), ..self }
+    /// Adds what this process knows about other objects: their memos, and in which pool the subject is ahead of them.
+    pub fn among(self, memos: &'a dyn Memos, turn: Option<&'static Pool>) -> View<'a> {
+        View { others: Some(memos), turn, ..self }
     }
 
-    /// Everything that was looked at, sorted and without repeats.
-    pub fn into_reads(self) -> Vec<IndexKey> {
-        let mut reads = self.reads.into_inner();
-        reads.sort_unstable();
-        reads.dedup();
-        reads
+    pub fn into_footprint(self) -> Footprint {
+        let mut footprint = self.footprint.into_inner();
+        footprint.lookups += footprint.reads.len();
+        footprint.reads.sort_unstable();
+        footprint.reads.dedup();
+        footprint
     }
 
-    /// The cost of the plan: one for each lookup, and one for each record that an index returned.
-    pub fn lookups(&self) -> usize {
-        self.lookups.get() + self.reads.borrow().len()
-    }
-
-    /// What the plan of a schedule has counted.
-    pub fn gauges(&self) -> Option<ScheduleGauges> {
-        self.gauges.get()
-    }
-
-    pub(crate) fn publish(&self, gauges: ScheduleGauges) {
-        self.gauges.set(Some(gauges));
+    /// The wait that outranks all that the rules have concluded, because they took something for missing that may exist.
+    pub(crate) fn blind_spot(&self) -> Option<Wait> {
+        self.unreadable().or(self.unwatched.get().map(Wait::NotWatched))
     }
 
     /// When the plan may come out differently although nothing has changed.
     pub(crate) fn deadline(&self) -> Option<Time> {
         self.deadline.get()
     }
+}
 
-    /// Whether `time` is yet to come. If so, the subject is planned again then.
-    pub(crate) fn is_before(&self, time: Time) -> bool {
-        let is_before = self.at.now < time;
-        if is_before {
-            self.deadline.set(Some(self.deadline.get().map_or(time, |earlier| earlier.min(time))));
-        }
-        is_before
+/// Cached reads.
+impl<'a> View<'a> {
+    /// An object that does not decode ends the plan in [`Wait::Unreadable`].
+    pub(crate) fn get<T: Variant>(&self, key: &Key) -> Option<&'a T> {
+        self.readable(self.peek(key)?)
     }
 
-    /// Like [`View::get`], for an object of another namespace: one that does not decode is neither waited for nor named.
-    pub(crate) fn get_foreign<T: Variant>(&self, key: &Key) -> Option<&'a T> {
-        self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
-        T::of(self.store.get(key)?)
+    /// The record, even of an object that does not decode. That is then neither waited for nor named, which matters for
+    /// an object of another namespace.
+    pub(crate) fn peek(&self, key: &Key) -> Option<&'a Record> {
+        let found = self.store.get(key);
+        self.record_read(IndexKey::Object(key.clone()), found.is_some());
+        found
     }
 
-    /// Whether there is such an object, even one that does not decode.
-    pub(crate) fn exists(&self, key: &Key) -> bool {
-        self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
-        self.store.get(key).is_some()
-    }
-
-    /// These objects as this view has them, for a write that they justify.
-    pub(crate) fn preconditions(&self, keys: impl Iterator<Item = Key>) -> Preconditions {
-        keys.map(|key| (key.clone(), self.store.get(&key).map(|record| record.meta().version))).collect()
+    pub fn find<T: Variant>(&self, index_key: IndexKey) -> Vec<&'a T> {
+        let found: Vec<_> = self.store.find(&index_key).into_iter().filter_map(T::of).collect();
+        self.footprint.borrow_mut().lookups += found.len();
+        self.record_read(index_key, !found.is_empty());
+        found
     }
 
     /// Whether any record under `index_key` passes `test`. The search stops at the first, and only a change to that
     /// record then plans the subject again.
     pub(crate) fn any<T: Variant>(&self, index_key: IndexKey, test: impl Fn(&T) -> bool) -> bool {
         let found = self.store.find_first(&index_key, &|record| {
-            self.lookups.set(self.lookups.get() + 1);
+            self.footprint.borrow_mut().lookups += 1;
             T::of(record).is_some_and(&test)
         });
-        self.reads.borrow_mut().push(found.map_or(index_key, |record| IndexKey::Object(record.key().clone())));
+        self.record_read(found.map_or(index_key, |record| IndexKey::Object(record.key().clone())), found.is_some());
         found.is_some()
     }
 
-    pub(crate) fn get<T: Variant>(&self, key: &Key) -> Option<&'a T> {
-        self.reads.borrow_mut().push(IndexKey::Object(key.clone()));
-        self.readable(self.store.get(key)?)
+    /// A rule that can do without an optional kind asks this before it reads one. Such a kind is not watched while its
+    /// CRD or the permission is missing.
+    pub(crate) fn is_watched(&self, kind: Kind) -> bool {
+        if self.memo.is_some() {
+            self.footprint.borrow_mut().reads.push(IndexKey::Watched(kind));
+        }
+        self.store.is_watched(kind)
+    }
+
+    /// These objects as the cache has them, for a write that they justify.
+    pub(crate) fn preconditions(&self, keys: impl Iterator<Item = Key>) -> Preconditions {
+        let with_version = |key: Key| {
+            let version = self.store.get(&key).map(|record| record.meta().version);
+            if version.is_none() {
+                self.require_watch(key.kind);
+            }
+            (key, version)
+        };
+        keys.map(with_version).collect()
+    }
+
+    /// Takes the wait for the last object that did not decode, for a rule that goes on without that object.
+    pub(crate) fn unreadable(&self) -> Option<Wait> {
+        self.unreadable.take()
+    }
+
+    fn record_read(&self, index_key: IndexKey, has_found: bool) {
+        if !has_found {
+            self.require_watch(index_key.kind());
+        }
+        self.footprint.borrow_mut().reads.push(index_key);
+    }
+
+    fn require_watch(&self, kind: Kind) {
+        if !self.store.is_watched(kind) {
+            self.unwatched.set(Some(kind));
+            self.footprint.borrow_mut().reads.push(IndexKey::Watched(kind));
+        }
     }
 
     fn readable<T: Variant>(&self, record: &'a Record) -> Option<&'a T> {
@@ -142,108 +196,143 @@ impl<'a> View<'a> {
         }
         T::of(record)
     }
+}
 
-    pub fn find<T: Variant>(&self, index_key: IndexKey) -> Vec<&'a T> {
-        let found: Vec<_> = self.store.find(&index_key).into_iter().filter_map(T::of).collect();
-        self.lookups.set(self.lookups.get() + found.len());
-        self.reads.borrow_mut().push(index_key);
-        found
+/// Fresh and listed reads. A change to what they return wakes nobody, so a rule that waits on it adds `look_again_in`.
+impl<'a> View<'a> {
+    /// The object as the API server has shown it since the subject's last write or wait.
+    pub(crate) fn fresh<T: Variant>(&self, key: &Key) -> Flow<Option<&'a T>> {
+        match self.fetched(key) {
+            _ if !key.is_valid() => Ok(None),
+            _ if self.memo.is_none() => Ok(self.get(key)),
+            Some(fetched) => Ok(fetched.and_then(|fetched| self.readable(&fetched.record))),
+            None => Err(Step::Get(vec![key.clone()])),
+        }
+    }
+
+    /// All of an object as JSON, of which its record has only a part. It is at least as new as `meta`.
+    pub(crate) fn fresh_json(&self, meta: &Meta) -> Flow<&'a Value> {
+        let current = self.fetched(&meta.key).flatten().filter(|it| it.record.meta().version >= meta.version);
+        current.map(Fetched::json).ok_or_else(|| Step::Get(vec![meta.key.clone()]))
+    }
+
+    /// The objects as the API server has listed them since the subject's last write or wait.
+    ///
+    /// A view of fresh records gives all that its store has of that kind in the namespace.
+    pub(crate) fn list<T: Variant>(&self, selection: Selection) -> Flow<Vec<&'a T>> {
+        let Some(memo) = self.memo else {
+            return Ok(self.find(IndexKey::All { kind: selection.kind, namespace: selection.namespace }));
+        };
+        match memo.reads.until_write.lists.iter().find(|(listed, _)| *listed == selection) {
+            Some((_, records)) => Ok(records.iter().filter_map(|record| self.readable(record)).collect()),
+            None => Err(Step::List(selection)),
+        }
+    }
+
+    /// `None` if `key` has not been read, and `Some(None)` if the object does not exist.
+    fn fetched(&self, key: &Key) -> Option<Option<&'a Fetched>> {
+        self.memo?.reads.until_write.objects.get(key).map(Option::as_ref)
+    }
+}
+
+/// Bringing the cache up to date.
+impl View<'_> {
+    /// Requires that the API server has just returned this version of `subject`.
+    pub(crate) fn confirm(&self, subject: &Meta) -> Flow {
+        if self.memo.is_none_or(|memo| memo.reads.until_pause.confirmed == Some(subject.version)) {
+            return Ok(());
+        }
+        Err(Step::Get(vec![subject.key.clone()]))
+    }
+
+    /// Requires that what the cache says of `others` is at least as new as the subject. Having seen an object's deletion
+    /// is enough for that.
+    pub(crate) fn confirm_others(&self, others: impl IntoIterator<Item = Key>) -> Flow {
+        let doubtful: Vec<Key> = others.into_iter().filter(|key| self.evidence(key).is_none()).collect();
+        if let Some(key) = doubtful.iter().find(|key| self.exists_unwatched(key)) {
+            self.require_watch(key.kind);
+            self.look_again_in(UNWATCHED_POLL);
+            return Err(Wait::NotWatched(key.kind).into());
+        }
+        self.read_all(doubtful.into_iter())
+    }
+
+    /// Requires that `others` have been read from the API server since the subject last changed. Use this where a name
+    /// may have been reused, so that having seen a deletion proves nothing.
+    pub(crate) fn reread(&self, others: impl IntoIterator<Item = impl Borrow<Key>>) -> Flow {
+        let is_read = |key: &Key| self.evidence(key) == Some(Evidence::Read) || self.exists_unwatched(key);
+        self.read_all(others.into_iter().filter(|key| !is_read(key.borrow())).map(|key| key.borrow().clone()))
+    }
+
+    /// Requires that the cache has just been given all objects of `selection`, since the watch may be late with some.
+    pub(crate) fn relist(&self, selection: Selection) -> Flow {
+        let is_listed = self.memo.is_none_or(|memo| memo.reads.until_pause.listed.contains(&selection));
+        if is_listed { Ok(()) } else { Err(Step::List(selection)) }
+    }
+
+    fn evidence(&self, key: &Key) -> Option<Evidence> {
+        self.memo?.reads.until_subject_changes.evidence.get(key).copied()
+    }
+
+    fn exists_unwatched(&self, key: &Key) -> bool {
+        self.fetched(key).flatten().is_some_and(|fetched| !fetched.is_cached)
+    }
+
+    fn read_all(&self, keys: impl Iterator<Item = Key>) -> Flow {
+        let keys: Vec<Key> = keys.filter(|key| self.memo.is_some() && key.is_valid()).take(MAX_REQUESTS).collect();
+        if keys.is_empty() { Ok(()) } else { Err(Step::Get(keys)) }
+    }
+}
+
+/// Time.
+impl View<'_> {
+    /// Whether `time` is yet to come. If so, the subject is planned again then.
+    #[must_use = "to be planned again later, call `look_again_in`"]
+    pub(crate) fn is_before(&self, time: Time) -> bool {
+        let is_before = self.at.now < time;
+        if is_before {
+            self.look_again_at(time);
+        }
+        is_before
+    }
+
+    /// Has the subject planned again after `delay` at the latest.
+    pub(crate) fn look_again_in(&self, delay: SignedDuration) {
+        self.look_again_at(self.at.now.checked_add(delay).unwrap_or(Time::MAX));
+    }
+
+    fn look_again_at(&self, time: Time) {
+        self.deadline.set(Some(self.deadline.get().map_or(time, |earlier| earlier.min(time))));
+    }
+}
+
+/// What this process knows beyond the objects.
+impl<'a> View<'a> {
+    pub(crate) fn memo(&self) -> &'a Memo {
+        self.memo.unwrap_or(&EMPTY_MEMO)
+    }
+
+    /// Whether the API server refuses a write that `other` needs.
+    pub(crate) fn is_refused(&self, other: &Key) -> bool {
+        self.others.and_then(|memos| memos.memo_of(other)).is_some_and(|memo| memo.refusal.write.is_some())
+    }
+
+    pub(crate) fn is_overdue(&self, wait: &Wait) -> bool {
+        self.memo().status.overdue.as_ref() == Some(wait)
     }
 
     pub(crate) fn saw_deleted_unprotected(&self, uid: &Str) -> bool {
         self.store.saw_deleted_unprotected(uid)
     }
 
-    pub(crate) fn unreadable(&self) -> Option<Wait> {
-        self.unreadable.take()
+    /// Queues the subject for `pool`. Once it is at the front, returns the pool's members.
+    pub(crate) fn take_turn<T: Variant>(&self, pool: &'static Pool) -> Option<Vec<&'a T>> {
+        self.footprint.borrow_mut().pool = Some(pool);
+        (self.turn == Some(pool)).then(|| self.find(pool.members.clone()))
     }
 
-    pub(crate) fn memo(&self) -> &'a Memo {
-        self.memo.unwrap_or(Memo::EMPTY)
-    }
-
-    /// Whether the API server refuses a write that `other` needs.
-    pub(crate) fn is_refused(&self, other: &Key) -> bool {
-        self.others.and_then(|memos| memos.memo_of(other)).is_some_and(|memo| memo.refused.is_some())
-    }
-
-    pub(crate) fn is_overdue(&self, wait: &Wait) -> bool {
-        self.memo().overdue.as_ref() == Some(wait)
-    }
-
-    /// Requires that the API server has just returned this version of `subject`. A step needs this if it cannot carry a
-    /// precondition, as with a CSI call.
-    pub(crate) fn confirm(&self, subject: &Meta) -> Flow {
-        if self.memo.is_none_or(|memo| memo.confirmed == Some(subject.version)) {
-            return Ok(());
-        }
-        Err(Step::Get(vec![subject.key.clone()]))
-    }
-
-    /// Requires that the cached state of `others` is at least as new as the subject, and otherwise reads them.
-    pub(crate) fn confirm_others(&self, others: impl IntoIterator<Item = Key>) -> Flow {
-        self.ask_unless(others, |_| true)
-    }
-
-    /// Like [`View::confirm_others`], but always reads the object. Its name may have been reused, so having seen a
-    /// deletion proves nothing.
-    pub(crate) fn confirm_by_asking(&self, other: &Key) -> Flow {
-        self.confirm_all_by_asking([other.clone()])
-    }
-
-    pub(crate) fn confirm_all_by_asking(&self, others: impl IntoIterator<Item = Key>) -> Flow {
-        self.ask_unless(others, |evidence| evidence == Evidence::Read)
-    }
-
-    /// For a rollback: an object of any kind, as the API server has shown it since the subject's last write.
-    pub(crate) fn read<T: Variant>(&self, key: &Key) -> Flow<Option<&'a T>> {
-        match self.memo().fetched.get(key) {
-            _ if !key.is_valid() => Ok(None),
-            Some(fetched) => Ok(fetched.as_ref().and_then(|fetched| self.readable(&fetched.record))),
-            None => Err(Step::Get(vec![key.clone()])),
-        }
-    }
-
-    /// For a rollback: all of `pvc` as JSON, of which its record has only a part.
-    pub(crate) fn whole_pvc(&self, pvc: &Pvc) -> Flow<&'a Value> {
-        let fetched = self.memo().fetched.get(&pvc.meta.key).and_then(Option::as_ref);
-        let current = fetched.filter(|fetched| fetched.record.meta().version >= pvc.meta.version);
-        current.map(|fetched| &fetched.json).ok_or_else(|| Step::Get(vec![pvc.meta.key.clone()]))
-    }
-
-    /// Requires a fresh list of the PVCs that `selector` matches, since the watch may be behind.
-    pub(crate) fn confirm_pvcs(&self, namespace: &Str, selector: &Selector) -> Flow {
-        self.confirm_list(Selection { labels: selector.query(), ..Selection::all(Kind::Pvc, namespace) })
-    }
-
-    /// Likewise for any kind that is watched.
-    pub(crate) fn confirm_list(&self, selection: Selection) -> Flow {
-        if self.memo.is_none_or(|memo| memo.listed.contains(&selection)) { Ok(()) } else { Err(Step::List(selection)) }
-    }
-
-    /// The objects of a kind that is not watched, as the API server has listed them since the subject's last write.
-    ///
-    /// A change to them wakes nobody. A fresh view gives all that its store has of that kind in the namespace.
-    pub fn list<T: Variant>(&self, selection: Selection) -> Flow<Vec<&'a T>> {
-        let Some(memo) = self.memo else {
-            return Ok(self.find(IndexKey::All { kind: selection.kind, namespace: selection.namespace }));
-        };
-        let Some((_, records)) = memo.unwatched.iter().find(|(listed, _)| *listed == selection) else {
-            return Err(Step::List(selection));
-        };
-        Ok(records.iter().filter_map(|record| self.readable(record)).collect())
-    }
-
-    /// Whether `kind` is being watched. An optional kind is not while its CRD or the permission is missing.
-    pub fn is_watched(&self, kind: Kind) -> bool {
-        self.reads.borrow_mut().push(IndexKey::Watched(kind));
-        self.store.is_watched(kind)
-    }
-
-    fn ask_unless(&self, others: impl IntoIterator<Item = Key>, enough: fn(Evidence) -> bool) -> Flow {
-        let Some(memo) = self.memo else { return Ok(()) };
-        let doubtful = |key: &Key| key.is_valid() && !memo.evidence.get(key).copied().is_some_and(enough);
-        let keys: Vec<Key> = others.into_iter().filter(doubtful).take(MAX_REQUESTS).collect();
-        if keys.is_empty() { Ok(()) } else { Err(Step::Get(keys)) }
+    /// Sets the subject's gauges.
+    pub(crate) fn publish(&self, gauges: impl Gauges) {
+        self.footprint.borrow_mut().samples = gauges.samples();
     }
 }

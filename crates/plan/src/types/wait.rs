@@ -80,6 +80,8 @@ pub enum Wait {
     Unreadable { object: Key, reason: String },
     #[error("the API server does not let the controller {purpose}: {reason}")]
     Refused { purpose: Str, reason: Str },
+    #[error("waiting until the controller can watch {}", .0.plural())]
+    NotWatched(Kind),
 
     // The driver
     #[error("waiting for a node that matches the node affinity of the volumes of {0}")]
@@ -229,6 +231,7 @@ impl WaitName {
             ContentMisbound => Shown::Error("SnapshotContentMisbound"),
             ContentTerminating => Shown::Error("SnapshotBindFailed"),
             GaveUp => Shown::Error("SnapshotCreationFailed"),
+            NotWatched => Shown::Warning("SnapshotReadFailed"),
             Orphaned => Shown::Warning("SnapshotContentOrphaned"),
             NoNode | Sidecar | DriverDown | Cut | Readiness | Members | Group => Shown::Normal("SnapshotPending"),
             Restore

@@ -3,7 +3,6 @@
 mod events;
 mod requests;
 mod standby;
-mod watches;
 
 use std::time::Duration;
 

@@ -11,8 +11,8 @@ use snapwarden_client::rest::{self, Error, Resource};
 use snapwarden_engine::{ApiError, Request};
 use snapwarden_model::call::{SecretRef, Secrets};
 use snapwarden_model::record::Pod;
-use snapwarden_model::{Key, Kind};
-use snapwarden_plan::{Action, Role, Selection};
+use snapwarden_model::{Key, Kind, Selection};
+use snapwarden_plan::{Action, Role};
 
 /// We write no unknown field, so the API server need not look for one.
 const WRITE_OPTIONS: &str = "fieldManager=snapwarden&fieldValidation=Ignore";
@@ -49,7 +49,7 @@ pub(super) async fn send(client: &Client, request: Request, version: &str, role:
 
 async fn list(client: &Client, selection: Selection, version: &str) -> Result<String, Error> {
     let resource = Resource::of(client, selection.kind, version, &selection.namespace);
-    let params = ListParams::default().labels(&selection.labels).fields(selection.fields);
+    let params = ListParams::default().labels(&selection.labels.query()).fields(&selection.fields);
     let mut items = Objects::of_list(resource.list(&params).await?);
     let mut trimmed = Vec::new();
     while let Some(item) = items.next().await.map_err(Error::unavailable)? {

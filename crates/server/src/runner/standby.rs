@@ -5,10 +5,9 @@ use kube::Client;
 use snapwarden_client::outages::Outages;
 use snapwarden_client::watch::{WatchMessage, Watcher};
 use snapwarden_engine::{Config, Machine, Metrics};
+use snapwarden_plan::Watches;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-
-use crate::runner::watches;
 
 /// How many watch events may wait for the machine. A full channel holds the watches back.
 pub(super) const REPORTS: usize = 256;
@@ -23,8 +22,17 @@ pub struct Standby {
 impl Standby {
     pub fn start(client: Client, config: Config, metrics: Metrics, outages: Outages) -> Standby {
         let (sender, reports) = mpsc::channel(REPORTS);
-        let (kinds, watches) = watches::start(&Watcher::new(client, sender, outages), &config);
-        Standby { machine: Machine::new(config, kinds, metrics), reports, watches }
+        let watcher = Watcher::new(client, sender, outages);
+        let wanted = Watches::of(&config.settings, config.groups);
+        let machine = Machine::new(config, wanted.all(), metrics);
+        let mut watches = JoinSet::new();
+        for selection in wanted.required {
+            watches.spawn(watcher.clone().required(selection));
+        }
+        for (feature, selections) in wanted.optional {
+            watches.spawn(watcher.clone().optional(feature, selections));
+        }
+        Standby { machine, reports, watches }
     }
 
     /// Keeps the cache up to date until `event` completes.

@@ -54,7 +54,9 @@ pub fn payload(payload: &Payload) -> String {
     match payload {
         Payload::Request(Request::Get(key)) => format!("Get {key}"),
         Payload::Request(Request::Write { key, action, body }) => format!("{action:?} {key} {:.320}", body.to_string()),
-        Payload::Request(Request::List(selection)) => format!("List {} {}", selection.kind.plural(), selection.labels),
+        Payload::Request(Request::List(selection)) => {
+            format!("List {} {}", selection.kind.plural(), selection.labels.query())
+        }
         Payload::Secret => "Get Secret".into(),
         Payload::Call(number, call) => {
             let subject = match &**call {

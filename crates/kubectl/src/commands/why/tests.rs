@@ -54,6 +54,7 @@ fn waits() -> Vec<(Kind, Wait)> {
         ContentTerminating(content()),
         Unreadable { object: content(), reason: "it does not have exactly one source".into() },
         Refused { purpose: "create the content".into(), reason: "exceeded quota".into() },
+        NotWatched(Kind::Snapshot(Family::Group)),
         Sidecar { content: content(), driver: driver() },
         NoNode(content()),
         DriverDown(driver()),

@@ -7,9 +7,9 @@ use std::time::Duration;
 use kube::Client;
 use serde_json::{Value, json};
 use snapwarden_engine::ApiError;
-use snapwarden_engine::queue::{Priority, Queue};
+use snapwarden_engine::Queue;
 use snapwarden_model::{Kind, Str, Time, time};
-use snapwarden_plan::Event;
+use snapwarden_plan::{Event, Priority};
 
 use self::repeats::Repeats;
 use crate::runner::requests;

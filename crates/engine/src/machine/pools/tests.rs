@@ -1,3 +1,5 @@
+//! Restore drills use a pool.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,6 +10,7 @@ use snapwarden_model::{Family, Kind, Str, keys};
 use snapwarden_plan::{Drills, Role};
 
 use super::*;
+use crate::machine::steps::PLANS;
 use crate::{Config, Effect, Metrics, Request};
 
 /// A ready snapshot that asks for a drill, and its content. The snapshot's handle starts with its namespace.
@@ -48,9 +51,10 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
     }
     kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds));
 
+    PLANS.set(0);
     let (mut restored, mut calls, mut version) = (Vec::new(), Vec::new(), 1);
     while machine.has_work() || !calls.is_empty() {
-        assert!(machine.drills.plans < 100 * objects.len(), "the queue is planned again and again");
+        assert!(PLANS.get() < 100 * objects.len(), "the queue is planned again and again");
         for effect in machine.poll() {
             match effect {
                 Effect::Request(request_id, Request::Get(key)) => {
@@ -84,7 +88,7 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
             machine.call_returned(request_id, Ok(reply));
         }
     }
-    (restored, machine.drills.plans)
+    (restored, PLANS.get())
 }
 
 #[test]

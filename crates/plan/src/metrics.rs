@@ -1,0 +1,31 @@
+//! The metrics of single features, by the role that serves them. Those of all snapshots and waits are the engine's.
+
+use crate::schedule::ScheduleGauges;
+use crate::types::{Event, EventCounter, Gauge, Gauges, Role};
+
+pub fn gauges(role: Role) -> Vec<Gauge> {
+    match role {
+        Role::Operator => ScheduleGauges::describe().collect(),
+        Role::Standalone | Role::Controller | Role::Sidecar => Vec::new(),
+    }
+}
+
+pub fn event_counters(role: Role) -> &'static [EventCounter] {
+    match role {
+        Role::Standalone => &[EventCounter {
+            name: "snapwarden_restore_drills",
+            help: "Restore drills by result",
+            results: &[
+                (Event::DRILL_PASSED, "passed"),
+                (Event::DRILL_FAILED, "failed"),
+                (Event::DRILL_SKIPPED, "skipped"),
+            ],
+        }],
+        Role::Operator => &[EventCounter {
+            name: "snapwarden_rollbacks",
+            help: "Rollbacks by result",
+            results: &[(Event::ROLLBACK_SUCCEEDED, "succeeded"), (Event::ROLLBACK_FAILED, "failed")],
+        }],
+        Role::Controller | Role::Sidecar => &[],
+    }
+}
