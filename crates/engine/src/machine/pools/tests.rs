@@ -41,7 +41,7 @@ fn drilled(namespace: &str, number: usize) -> [(Key, Value); 2] {
 
 /// Runs every drill. Gives the handles of the snapshots in the order of their restores, and how many plans that took.
 fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
-    let kinds = [Kind::Snapshot(Family::Single), Kind::Content(Family::Single)];
+    let kinds = [Kind::Snapshot(Family::Single), Kind::Content(Family::Single), Kind::Pv];
     let mut config = Config::new(Role::Standalone);
     config.settings.drills = Some(Drills::default());
     let mut machine = Machine::new(config, kinds, Metrics::register(&mut <_>::default(), Role::Standalone));

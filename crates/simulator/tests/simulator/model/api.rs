@@ -102,7 +102,8 @@ impl Api {
             Request::List(selection) => {
                 let is_in_scope =
                     |it: &Object| selection.namespace.is_empty() || it.key.namespace == selection.namespace;
-                let items = self.all(selection.kind).filter(|it| is_in_scope(it) && has_labels(it, &selection.labels));
+                let items =
+                    self.all(selection.kind).filter(|it| is_in_scope(it) && has_labels(it, &selection.labels.query()));
                 let items: Vec<&str> = items.map(|it| &*it.text).collect();
                 Ok(Reply::List(format!(r#"{{"items":[{}]}}"#, items.join(",")).into()))
             }
