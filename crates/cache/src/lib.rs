@@ -5,7 +5,8 @@
 
 mod index;
 mod interner;
-pub mod pvc_json;
+mod pvc_json;
+mod trim;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
@@ -16,6 +17,7 @@ use snapwarden_model::record::{DecodeError, Variant};
 use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Selection, Snapshot, Store, Str};
 
 use self::interner::Interner;
+pub use self::trim::trim;
 
 /// How many snapshots that were deleted despite our finalizer are remembered. Each one's content is handled in moments.
 const MAX_DELETED_UNPROTECTED: usize = 1024;

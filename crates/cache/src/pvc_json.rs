@@ -20,7 +20,7 @@ pub(super) fn keep(json: &str) -> Option<Box<str>> {
 }
 
 /// Drops from a large PVC the metadata that no decision reads.
-pub fn trim(json: String) -> String {
+pub(super) fn trim(json: String) -> String {
     let trimmed = || {
         let mut object: Map<String, Value> = serde_json::from_str(&json).ok()?;
         let metadata = object.get_mut("metadata")?.as_object_mut()?;

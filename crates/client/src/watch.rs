@@ -1,4 +1,7 @@
 //! Lists and watches kinds, retries for ever, and reports what it sees as [`WatchEvent`]s.
+//!
+//! kube's `watcher` does not fit: it holds a whole page of a list in memory, and does not list again when the request for
+//! a watch gets a 410.
 
 use std::convert::Infallible;
 use std::sync::Arc;

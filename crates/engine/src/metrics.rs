@@ -25,7 +25,7 @@ type Histograms<L> = Labelled<L, Histogram, fn() -> Histogram>;
 type Seconds = Gauge<f64, AtomicU64>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub struct OperationLabels {
+pub(crate) struct OperationLabels {
     pub driver_name: String,
     pub operation_name: &'static str,
     pub operation_status: &'static str,
@@ -52,59 +52,73 @@ pub struct Metrics {
     work_time: Histograms<MetricLabels<1>>,
 }
 
+/// Makes every metric, and registers those that the role serves.
+struct Served<'a>(&'a mut Registry);
+
+impl Served<'_> {
+    fn add<M: Metric + Clone + Default>(&mut self, is_served: bool, name: &str, help: &str) -> M {
+        self.with(is_served, name, help, M::default())
+    }
+
+    fn with<M: Metric + Clone>(&mut self, is_served: bool, name: &str, help: &str, metric: M) -> M {
+        if is_served {
+            self.0.register(name, help, metric.clone());
+        }
+        metric
+    }
+}
+
 impl Metrics {
     pub fn register(registry: &mut Registry, role: Role) -> Metrics {
-        fn add<M: Metric + Clone>(registry: &mut Registry, served: bool, name: &str, help: &str, metric: M) -> M {
-            if served {
-                registry.register(name, help, metric.clone());
-            }
-            metric
-        }
-        let (r, c, s, o) = (registry, role.is_controller(), role.is_sidecar(), role == Role::Operator);
-        let operations = Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
+        let (is_controller, is_sidecar) = (role.is_controller(), role.is_sidecar());
+        let counts_waits = is_controller || role == Role::Operator;
         let queue_times = || Histograms::new_with_constructor(|| Histogram::new(QUEUE_BUCKETS));
+        let declared = DeclaredMetrics::register(registry, role);
+        let mut served = Served(registry);
         Metrics {
-            declared: DeclaredMetrics::register(r, role),
-            operations: add(
-                r,
-                c,
+            declared,
+            operations: served.with(
+                is_controller,
                 "snapshot_controller_operation_total_seconds",
                 "How long operations took",
-                operations,
+                Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS)),
             ),
-            operations_in_flight: add(
-                r,
-                c,
+            operations_in_flight: served.add(
+                is_controller,
                 "snapshot_controller_operations_in_flight",
                 "Open operations",
-                <_>::default(),
             ),
-            snapshots: add(r, c, "snapwarden_snapshots", "Snapshots by state", <_>::default()),
-            waiting: add(r, c || o, "snapwarden_waiting", "Objects by what they wait for", <_>::default()),
-            oldest_wait: add(r, c || o, "snapwarden_oldest_wait_seconds", "Age of the oldest wait", <_>::default()),
-            orphans: add(r, c, "snapwarden_orphaned_contents", "Contents whose snapshot is gone", <_>::default()),
-            unsettled: add(r, s, "snapwarden_unsettled_deletions", "Deletions that may have left data", <_>::default()),
-            dropped_events: add(r, true, "snapwarden_events_dropped", "Events that were not delivered", <_>::default()),
-            depth: add(r, s, "workqueue_depth", "Contents that are due to be planned", <_>::default()),
-            adds: add(r, s, "workqueue_adds", "Times that a content became due", <_>::default()),
-            retries: add(r, s, "workqueue_retries", "Pauses before another try", <_>::default()),
-            unfinished: add(r, s, "workqueue_unfinished_work_seconds", "Summed age of running steps", <_>::default()),
-            longest: add(r, s, "workqueue_longest_running_processor_seconds", "Age of the oldest step", <_>::default()),
-            queue_time: add(r, s, "workqueue_queue_duration_seconds", "Time from due to planned", queue_times()),
-            work_time: add(r, s, "workqueue_work_duration_seconds", "How long steps took", queue_times()),
+            snapshots: served.add(is_controller, "snapwarden_snapshots", "Snapshots by state"),
+            waiting: served.add(counts_waits, "snapwarden_waiting", "Objects by what they wait for"),
+            oldest_wait: served.add(counts_waits, "snapwarden_oldest_wait_seconds", "Age of the oldest wait"),
+            orphans: served.add(is_controller, "snapwarden_orphaned_contents", "Contents whose snapshot is gone"),
+            unsettled: served.add(is_sidecar, "snapwarden_unsettled_deletions", "Deletions that may have left data"),
+            dropped_events: served.add(true, "snapwarden_events_dropped", "Events that were not delivered"),
+            depth: served.add(is_sidecar, "workqueue_depth", "Contents that are due to be planned"),
+            adds: served.add(is_sidecar, "workqueue_adds", "Times that a content became due"),
+            retries: served.add(is_sidecar, "workqueue_retries", "Pauses before another try"),
+            unfinished: served.add(is_sidecar, "workqueue_unfinished_work_seconds", "Summed age of running steps"),
+            longest: served.add(is_sidecar, "workqueue_longest_running_processor_seconds", "Age of the oldest step"),
+            queue_time: served.with(
+                is_sidecar,
+                "workqueue_queue_duration_seconds",
+                "Time from due to planned",
+                queue_times(),
+            ),
+            work_time: served.with(is_sidecar, "workqueue_work_duration_seconds", "How long steps took", queue_times()),
         }
     }
 
-    pub fn operation_opened(&self) {
+    pub(crate) fn operation_opened(&self) {
         self.operations_in_flight.inc();
     }
 
-    pub fn operation_closed(&self, labels: &OperationLabels, took: Duration) {
+    pub(crate) fn operation_closed(&self, labels: &OperationLabels, took: Duration) {
         self.operations_in_flight.dec();
         self.operations.get_or_create(labels).observe(took.as_secs_f64());
     }
 
-    pub fn count_event(&self, event: &Event) {
+    pub(crate) fn count_event(&self, event: &Event) {
         self.unsettled.inc_by((event.reason == Event::UNSETTLED).into());
         self.declared.count(event);
     }
@@ -113,19 +127,19 @@ impl Metrics {
         self.dropped_events.inc();
     }
 
-    pub fn queued(&self, kind: Kind) {
+    pub(crate) fn queued(&self, kind: Kind) {
         queue(kind).inspect(|queue| _ = self.adds.get_or_create(queue).inc());
     }
 
-    pub fn retried(&self, kind: Kind) {
+    pub(crate) fn retried(&self, kind: Kind) {
         queue(kind).inspect(|queue| _ = self.retries.get_or_create(queue).inc());
     }
 
-    pub fn dequeued(&self, kind: Kind, after: Duration) {
+    pub(crate) fn dequeued(&self, kind: Kind, after: Duration) {
         queue(kind).inspect(|queue| self.queue_time.get_or_create(queue).observe(after.as_secs_f64()));
     }
 
-    pub fn worked(&self, kind: Kind, took: Duration) {
+    pub(crate) fn worked(&self, kind: Kind, took: Duration) {
         queue(kind).inspect(|queue| self.work_time.get_or_create(queue).observe(took.as_secs_f64()));
     }
 
@@ -188,7 +202,7 @@ struct Load {
 }
 
 impl Counts {
-    pub fn count(
+    pub(crate) fn count(
         &mut self,
         kind: Kind,
         state: Option<State>,

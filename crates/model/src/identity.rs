@@ -38,11 +38,14 @@ struct Resource {
 }
 
 impl Kind {
+    /// The kinds of the API group `snapwarden.io`.
+    pub const OURS: &[Kind] = &[Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster), Kind::Rollback];
+
     const fn resource(self) -> Resource {
         use Family::{Group, Single};
         use Scope::{Cluster, Namespaced};
         const CORE: &str = "";
-        const OURS: &str = "snapwarden.io";
+        const SNAPWARDEN: &str = "snapwarden.io";
         const SINGLE: &str = Single.names().api_group;
         const GROUP: &str = Group.names().api_group;
         let (api_group, kind, plural, scope) = match self {
@@ -57,9 +60,9 @@ impl Kind {
             Kind::StorageClass => ("storage.k8s.io", "StorageClass", "storageclasses", Cluster),
             Kind::Node => (CORE, "Node", "nodes", Cluster),
             Kind::Namespace => (CORE, "Namespace", "namespaces", Cluster),
-            Kind::Schedule(Namespaced) => (OURS, "SnapshotSchedule", "snapshotschedules", Namespaced),
-            Kind::Schedule(Cluster) => (OURS, "ClusterSnapshotSchedule", "clustersnapshotschedules", Cluster),
-            Kind::Rollback => (OURS, "SnapshotRollback", "snapshotrollbacks", Namespaced),
+            Kind::Schedule(Namespaced) => (SNAPWARDEN, "SnapshotSchedule", "snapshotschedules", Namespaced),
+            Kind::Schedule(Cluster) => (SNAPWARDEN, "ClusterSnapshotSchedule", "clustersnapshotschedules", Cluster),
+            Kind::Rollback => (SNAPWARDEN, "SnapshotRollback", "snapshotrollbacks", Namespaced),
             Kind::Pod => (CORE, "Pod", "pods", Namespaced),
             Kind::StatefulSet => ("apps", "StatefulSet", "statefulsets", Namespaced),
             Kind::Event => (CORE, "Event", "events", Namespaced),
@@ -209,7 +212,7 @@ pub enum IndexKey {
 }
 
 impl IndexKey {
-    /// The kind whose watch or list answers it. Where both families do, that is the single one.
+    /// The kind whose watch or list answers it. Where several do, this is the one that is always watched.
     pub fn kind(&self) -> Kind {
         match self {
             IndexKey::Object(Key { kind, .. }) | IndexKey::Labelled { kind, .. } | IndexKey::All { kind, .. } => *kind,

@@ -1,4 +1,5 @@
-//! Label selectors and node affinity, which are both lists of requirements on labels.
+//! Label selectors and node affinity, which are both lists of requirements on labels. kube's `Selector` lacks
+//! the operators `Gt` and `Lt` of node affinity.
 
 use std::collections::BTreeSet;
 

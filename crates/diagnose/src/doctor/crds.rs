@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use snapwarden_model::{Family, Kind, Scope};
+use snapwarden_model::{Family, Kind};
 
 use super::{Command, Finding, Severity};
 
@@ -12,25 +12,28 @@ pub type Served = BTreeMap<Kind, Vec<String>>;
 
 /// Kinds that are installed together.
 pub struct Set {
-    pub kinds: [Kind; 3],
+    pub kinds: &'static [Kind],
     purpose: &'static str,
     is_required: bool,
     folder: &'static str,
 }
 
-pub const SNAPSHOTS: Set = Set::of(Family::Single, "snapshots", true);
-pub const GROUPS: Set = Set::of(Family::Group, "group snapshots", false);
+pub const SNAPSHOTS: Set = Set::of(&kinds_of(Family::Single), "snapshots", true);
+pub const GROUPS: Set = Set::of(&kinds_of(Family::Group), "group snapshots", false);
 pub const OPERATOR: Set = Set {
-    kinds: [Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster), Kind::Rollback],
+    kinds: Kind::OURS,
     purpose: "schedules and rollbacks",
     is_required: false,
     folder: "manifests/operator-crds",
 };
 pub const SETS: [Set; 3] = [SNAPSHOTS, GROUPS, OPERATOR];
 
+const fn kinds_of(family: Family) -> [Kind; 3] {
+    [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]
+}
+
 impl Set {
-    const fn of(family: Family, purpose: &'static str, is_required: bool) -> Set {
-        let kinds = [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)];
+    const fn of(kinds: &'static [Kind], purpose: &'static str, is_required: bool) -> Set {
         Set { kinds, purpose, is_required, folder: "manifests/crds" }
     }
 

@@ -31,7 +31,7 @@ fn crds_must_share_a_version_that_we_can_use() {
         (crds::GROUPS, &["v1 v1beta2", "v1beta2", "v1beta2"], (Note, "BetaVersion")),
         (crds::GROUPS, &["v1beta1"; 3], (Warning, "CRDsTooOld")),
     ] {
-        let served = set.kinds.into_iter().zip(versions.iter().map(|it| it.split(' ').map(String::from).collect()));
+        let served = set.kinds.iter().copied().zip(versions.iter().map(|it| it.split(' ').map(String::from).collect()));
         assert_eq!(outcomes([set.check(&served.collect())]), [outcome], "{versions:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! What large inputs cost, counted in the look-ups that plans make.
+//! Runs the machine against a small API server and driver. Costs are counted in the look-ups that plans make.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -6,7 +6,7 @@ use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use snapwarden_model::call::{Call, CsiSnapshot, Reply};
 use snapwarden_model::keys;
-use snapwarden_plan::{Action, Role};
+use snapwarden_plan::{Action, Role, Wait, Write};
 
 use super::steps::LOOKUPS;
 use super::*;
@@ -199,4 +199,49 @@ fn a_deletion_that_another_namespace_holds_up_goes_on_by_itself() {
         assert!(rig.step());
     }
     assert_eq!((rig.machine.clock - asked).as_secs(), 600);
+}
+
+#[test]
+fn a_member_outlasts_its_group_even_while_groups_are_not_watched() {
+    let mut rig = Rig::with_pvcs(1);
+    let group = rig.ask(Family::Group, "group");
+    rig.settle();
+    let member = rig.objects.keys().find(|key| key.kind == Kind::Snapshot(Family::Single)).unwrap().clone();
+    for kind in [Kind::Content(Family::Group), Kind::Class(Family::Group), group.kind] {
+        rig.machine.observe(kind, "v1", WatchEvent::Unavailable);
+    }
+    rig.delete(&member);
+    assert!((0..20).all(|_| rig.step()));
+    let waiting = rig.machine.tasks.work(&member).unwrap().waiting.as_ref();
+    assert_eq!(waiting.unwrap().wait, Wait::NotWatched(group.kind));
+
+    rig.objects.remove(&group);
+    rig.settle();
+    assert_eq!(rig.snapshots().count(), 0);
+}
+
+#[test]
+fn a_write_to_an_unwatched_kind_succeeds_unless_it_changes_nothing() {
+    for (version_after, failures) in [("8", 0), ("7", 1)] {
+        let mut rig = Rig::with_pvcs(1);
+        let subject = rig.ask(Family::Single, "snap");
+        rig.settle();
+        let pod = |version| json!({"metadata": {"name": "db", "uid": "u", "resourceVersion": version}, "spec": {}});
+        let write = Write {
+            key: Key { kind: Kind::Pod, namespace: "team".into(), name: "db".into() },
+            uid: Some("u".into()),
+            action: Action::Patch,
+            body: pod("7"),
+            purpose: "label the pod",
+            events: Vec::new(),
+            log_line: None,
+            memo_update: None,
+            preconditions: None,
+            pool: None,
+        };
+        rig.machine.send_write(&subject, write);
+        let Some(Effect::Request(request_id, _)) = rig.machine.effects.pop() else { panic!("no request") };
+        rig.machine.replied(request_id, Ok(&pod(version_after).to_string()));
+        assert_eq!(rig.machine.tasks.work(&subject).unwrap().api_failures, failures);
+    }
 }

@@ -5,12 +5,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::api::ListParams;
 use serde_json::Value;
-use snapwarden_cache::pvc_json;
 use snapwarden_client::json_stream::Objects;
 use snapwarden_client::rest::{self, Error, Resource};
 use snapwarden_engine::{ApiError, Request};
 use snapwarden_model::call::{SecretRef, Secrets};
-use snapwarden_model::record::Pod;
 use snapwarden_model::{Key, Kind, Selection};
 use snapwarden_plan::{Action, Role};
 
@@ -53,7 +51,7 @@ async fn list(client: &Client, selection: Selection, version: &str) -> Result<St
     let mut items = Objects::of_list(resource.list(&params).await?);
     let mut trimmed = Vec::new();
     while let Some(item) = items.next().await.map_err(Error::unavailable)? {
-        trimmed.push(if selection.kind == Kind::Pod { Pod::trim(item) } else { pvc_json::trim(item) });
+        trimmed.push(snapwarden_cache::trim(selection.kind, item));
     }
     // A list that was cut short would leave PVCs out of a group.
     serde_json::from_slice::<Value>(items.envelope()).map_err(Error::unavailable)?;
@@ -61,9 +59,9 @@ async fn list(client: &Client, selection: Selection, version: &str) -> Result<St
 }
 
 /// Reads a PVC and gives it the finalizers of `patch`, provided that it is the version that the patch was planned on.
-async fn as_update(claims: &Resource<'_>, key: &Key, patch: &Value) -> Result<Value, ApiError> {
+async fn as_update(pvcs: &Resource<'_>, key: &Key, patch: &Value) -> Result<Value, ApiError> {
     // This is a list, because the controller's role need not have `get` on PVCs.
-    let list = claims.list(&ListParams::default().fields(&format!("metadata.name={}", key.name))).await?;
+    let list = pvcs.list(&ListParams::default().fields(&format!("metadata.name={}", key.name))).await?;
     let mut list: Value = serde_json::from_str(&rest::read(list).await?).map_err(Error::unavailable)?;
     let mut pvc = list.pointer_mut("/items/0").map(Value::take).ok_or(ApiError::Conflict)?;
     let planned = &patch["metadata"];

@@ -26,7 +26,7 @@ pub async fn served(api: &Api) -> Result<Served, Error> {
         for version in group.into_iter().flat_map(|group| group.versions) {
             let list: Option<APIResourceList> = api.get_at(&format!("/apis/{name}"), &version.version).await?;
             let resources = list.map(|list| list.resources).unwrap_or_default();
-            for kind in set.kinds.into_iter().filter(|kind| resources.iter().any(|it| it.name == kind.plural())) {
+            for kind in set.kinds.iter().copied().filter(|kind| resources.iter().any(|it| it.name == kind.plural())) {
                 served.entry(kind).or_default().push(version.version.clone());
             }
         }

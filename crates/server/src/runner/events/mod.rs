@@ -1,4 +1,7 @@
 //! Sends Kubernetes events. They wait in a bounded queue of their own until no other request is in flight.
+//!
+//! kube's `Recorder` does not fit: it writes `events.k8s.io` events, which upstream's roles do not allow, and it merges
+//! events whose messages differ.
 
 mod repeats;
 
