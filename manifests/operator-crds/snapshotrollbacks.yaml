@@ -50,9 +50,7 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               fromClaim:
-                description: >-
-                  A PersistentVolumeClaim whose volume moves to claimName. This undoes an earlier
-                  rollback.
+                description: A PersistentVolumeClaim whose volume moves to claimName.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -63,6 +61,14 @@ spec:
                   a PersistentVolumeClaim. A duration such as 90s or 2h30m. The default is 1h.
                 maxLength: 64
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              undo:
+                description: >-
+                  A SnapshotRollback that has succeeded. All of its PersistentVolumeClaims get
+                  their previous volumes back, or none.
+                maxLength: 253
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               volumeGroupSnapshotName:
                 description: >-
@@ -83,11 +89,13 @@ spec:
             - message: spec is immutable
               rule: self == oldSelf
             - message: >-
-                exactly one of volumeSnapshotName, volumeGroupSnapshotName and fromClaim must
-                be set
-              rule: "[has(self.volumeSnapshotName), has(self.volumeGroupSnapshotName), has(self.fromClaim)].exists_one(it, it)"
+                exactly one of volumeSnapshotName, volumeGroupSnapshotName, fromClaim and undo
+                must be set
+              rule: "[has(self.volumeSnapshotName), has(self.volumeGroupSnapshotName), has(self.fromClaim), has(self.undo)].exists_one(it, it)"
             - message: fromClaim needs claimName
               rule: "!has(self.fromClaim) || has(self.claimName)"
+            - message: "undo takes no claimName: it is for all claims of a rollback"
+              rule: "!has(self.undo) || !has(self.claimName)"
             - message: "a group takes no claimName: each member goes to the claim that it was taken of"
               rule: "!has(self.volumeGroupSnapshotName) || !has(self.claimName)"
           status:
@@ -106,8 +114,11 @@ spec:
                         The PersistentVolumeClaim that has the volume which this one had before, if it
                         had one.
                       type: string
+                    restoreSize:
+                      description: "Only if the storage could not restore to the requested size: the snapshot's own size, which is tried next."
+                      type: string
                     restored:
-                      description: "Only if another volume has taken the name: the PersistentVolumeClaim that has the restored volume."
+                      description: "Only if the rollback has failed and keeps the restored volume: the PersistentVolumeClaim that has it."
                       type: string
                   required:
                   - name

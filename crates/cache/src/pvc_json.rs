@@ -34,6 +34,7 @@ pub(super) fn trim(json: String) -> String {
             let recorded = PvcMetadata::of_annotations(all);
             annotations.retain(|key, _| {
                 [keys::SELECTED_NODE, keys::ROLLBACK, keys::ROLLED_BACK, keys::RESTORED_FROM].contains(&key.as_str())
+                    || [keys::BETA_STORAGE_CLASS, keys::PROVISIONED_FOR].contains(&key.as_str())
                     || recorded.annotations.contains_key(key.as_str())
             });
             annotations.extend(recorded.metadata_truncated.then(|| (keys::TRUNCATED.into(), json!(""))));

@@ -260,7 +260,7 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
             "Let the owners of those finalizers finish. Remove one only if its owner is gone.",
             vec![edit(named.first().unwrap_or(content))],
         ),
-        RollbackRestore | RollbackBinding | RollbackDeletion => {
+        RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder => {
             ("Only a rollback waits for this, and its status has the details.", Vec::new())
         }
         Peer => ("This ends within seconds.", vec![why(ours)]),

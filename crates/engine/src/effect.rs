@@ -33,12 +33,18 @@ pub enum Request {
         action: Action,
         body: Value,
     },
+    /// A write that the API server checks and does not carry out.
+    DryRun {
+        key: Key,
+        action: Action,
+        body: Value,
+    },
 }
 
 impl Request {
     pub fn kind(&self) -> Kind {
         match self {
-            Request::Get(key) | Request::Write { key, .. } => key.kind,
+            Request::Get(key) | Request::Write { key, .. } | Request::DryRun { key, .. } => key.kind,
             Request::List(selection) => selection.kind,
         }
     }

@@ -20,6 +20,8 @@ pub enum Kind {
     Pod,
     StatefulSet,
     Event,
+    CsiNode,
+    ResourceQuota,
 }
 
 /// Whether the objects of a kind have a namespace. It tells a SnapshotSchedule from a ClusterSnapshotSchedule.
@@ -66,6 +68,8 @@ impl Kind {
             Kind::Pod => (CORE, "Pod", "pods", Namespaced),
             Kind::StatefulSet => ("apps", "StatefulSet", "statefulsets", Namespaced),
             Kind::Event => (CORE, "Event", "events", Namespaced),
+            Kind::CsiNode => ("storage.k8s.io", "CSINode", "csinodes", Cluster),
+            Kind::ResourceQuota => (CORE, "ResourceQuota", "resourcequotas", Namespaced),
         };
         Resource { api_group, kind, plural, scope }
     }
@@ -205,6 +209,8 @@ pub enum IndexKey {
     RollingBack(Key),
     /// The PVs with a swap record of the rollback with this uid.
     Swapping(Str),
+    /// The PVs whose `claimRef` names this PVC, if that is named like a rollback's temporary PVC.
+    TemporaryVolumes(Key),
     /// The snapshots and group snapshots that carry a schedule's label. The key's name is the label's value.
     Scheduled(Key),
     /// No object answers this. It changes when an optional watch of this kind starts or stops.
@@ -227,7 +233,7 @@ impl IndexKey {
             IndexKey::Restores(_) | IndexKey::Restored(_) | IndexKey::RestoredFrom(_) | IndexKey::PreviousPvcs(_) => {
                 Kind::Pvc
             }
-            IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) => Kind::Pv,
+            IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) | IndexKey::TemporaryVolumes(_) => Kind::Pv,
             IndexKey::RollingBack(_) => Kind::Rollback,
         }
     }

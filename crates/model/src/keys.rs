@@ -20,14 +20,19 @@ pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// On a PVC, under its present and its beta name: the driver whose external-provisioner is to make its volume.
 pub const STORAGE_PROVISIONER: [&str; 2] =
     ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
+/// On a PVC or PV: its StorageClass, ahead of `spec.storageClassName`.
+pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 /// On a PV with an in-tree source: the CSI driver that serves it.
 pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
-/// On a PV: the binder, and not a provisioner or a user, has chosen its PVC.
+/// On a PV or PVC: the binder, and not a provisioner or a user, has chosen what it is bound to.
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 /// On an in-tree Azure File PV: the resource group of its storage account.
 pub const AZURE_FILE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
 /// On an in-tree GCE PV: the project that its disk is in, which Kubernetes does not record.
 pub const GCE_PROJECT: &str = "snapwarden.io/gce-project";
+
+/// The manager of the fields that our processes write.
+pub const FIELD_MANAGER: &str = "snapwarden";
 
 /// Class parameters under this prefix are for us, never for the driver.
 pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
@@ -62,6 +67,8 @@ pub const TRUNCATED: &str = "snapwarden.io/truncated";
 pub const SWAP: &str = "snapwarden.io/swap";
 /// The uid of a rollback: a label on its temporary PVCs, and an annotation on a PVC that it is about to delete.
 pub const ROLLBACK: &str = "snapwarden.io/rollback";
+/// On a PVC whose volume a rollback has moved: the name of the PVC that the volume was provisioned for.
+pub const PROVISIONED_FOR: &str = "snapwarden.io/provisioned-for";
 /// Label on a PVC that keeps a previous volume: the name of the rollback that has replaced that volume.
 pub const REPLACED_BY: &str = "snapwarden.io/replaced-by";
 /// On the PVC that a rollback has made: its [record](super::rolled_back) of the PVC that it stands for.

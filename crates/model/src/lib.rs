@@ -13,6 +13,7 @@ pub mod identity;
 pub mod keys;
 pub mod lease;
 pub mod names;
+pub mod parameter;
 pub mod pvc_metadata;
 pub mod quantity;
 pub mod record;

@@ -43,6 +43,9 @@ pub fn schedule_label(schedule_name: &Str) -> Str {
     format!("{}-{hash:.16}", shorten(schedule_name, 46)).into()
 }
 
+/// The name of a rollback's temporary PVC has this between the name of the rolled-back PVC and a hash.
+pub const TEMPORARY_INFIX: &str = "-rollback-";
+
 /// The uid of the PVC that the PV of this name was provisioned for, if external-provisioner has named it.
 pub fn pvc_uid_in(pv_name: &str) -> Option<&str> {
     pv_name.strip_prefix("pvc-").filter(|uid| !uid.is_empty())

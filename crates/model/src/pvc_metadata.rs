@@ -14,16 +14,18 @@ pub const MAX_LABEL_BYTES: usize = 4 << 10;
 pub const MAX_ANNOTATION_BYTES: usize = 2 << 10;
 
 /// Annotations with these prefixes describe one PVC object or its binding, and would be wrong on another.
-const NOT_COPIED: [&str; 9] = [
+const NOT_COPIED: [&str; 11] = [
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",
     "volume.beta.kubernetes.io/",
     "volume.alpha.kubernetes.io/",
     "control-plane.alpha.kubernetes.io/leader",
     "kubectl.kubernetes.io/last-applied-configuration",
+    keys::PROVISIONED_FOR,
     keys::RESTORED_FROM,
     keys::ROLLBACK,
     keys::ROLLED_BACK,
+    keys::SOURCE,
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

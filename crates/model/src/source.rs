@@ -18,12 +18,17 @@ pub struct SourceRecord {
     pub pvc_uid: Option<Str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class: Option<Str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_attributes_class: Option<Str>,
     pub access_modes: Vec<Str>,
     /// `Filesystem` or `Block`.
     pub volume_mode: Str,
-    /// A Kubernetes quantity.
+    /// Its capacity, as a Kubernetes quantity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Str>,
+    /// What it asked for, which a driver may have rounded up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Str>,
     #[serde(flatten)]
     pub metadata: PvcMetadata,
     /// Only on the content, which tenants can neither read nor edit.

@@ -22,6 +22,9 @@ pub struct SwapRecord {
     /// Present on the PV that takes over the name. The PV that gives up the name has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incoming: Option<Incoming>,
+    /// Whether the PV has no part in the swap: it was Available, and the binder has given it to a temporary PVC.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,9 @@ pub struct FormerPvc {
     pub uid: Str,
     /// The spec for another PVC of the same volume: its class, modes and size.
     pub spec: Value,
+    /// Its annotation [`super::keys::PROVISIONED_FOR`].
+    #[serde(default, rename = "provisionedFor", skip_serializing_if = "Option::is_none")]
+    pub provisioned_for: Option<Str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,12 +54,41 @@ pub struct Incoming {
     /// The labels, annotations and owners of the new PVC.
     pub metadata: Value,
     pub spec: Value,
+    /// Who manages the fields of the old PVC.
+    #[serde(default)]
+    pub managed_fields: Vec<Value>,
     /// The reclaim policy that the PV has after a successful rollback.
     pub final_policy: ReclaimPolicy,
     /// Whether the PV is a copy that the rollback has restored, and so has no data of its own.
     pub is_copy: bool,
+    /// The snapshot that it is a copy of, if that still existed when the swap began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<SnapshotRef>,
     /// Whether the PV is reserved for its new PVC. No PV is until every PV of the rollback has its record.
     pub reserved: bool,
+    #[serde(default)]
+    pub deletion: Deletion,
+}
+
+/// A VolumeSnapshot in the rollback's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SnapshotRef {
+    pub name: Str,
+    pub uid: Str,
+}
+
+/// Whether the operator may have asked for the deletion of the PVC that a PV replaces.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Deletion {
+    /// It has not. If that PVC is gone, someone else has deleted it.
+    NotSent,
+    /// It is about to, or has, for this resourceVersion of the PVC.
+    OfVersion(u64),
+    /// There is no PVC to delete, and the rollback goes forward.
+    Needless,
+    /// The record does not say, so it may have from when the PV was reserved.
+    #[default]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +97,13 @@ pub enum ReclaimPolicy {
     Retain,
     Delete,
     Recycle,
+}
+
+impl FormerPvc {
+    /// The name of the PVC that its volume was provisioned for.
+    pub fn first_name(&self) -> &Str {
+        self.provisioned_for.as_ref().unwrap_or(&self.name)
+    }
 }
 
 impl RollbackRef {

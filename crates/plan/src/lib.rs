@@ -15,6 +15,7 @@
 //! | Which data is this a snapshot of? | `lineage.rs` |
 //! | Is this snapshot in use? | `usage.rs` |
 //! | When does a schedule make or delete a snapshot? | `schedule/mod.rs` |
+//! | What PVC does a snapshot become, and is that safe? | `restore/mod.rs` |
 //! | How does a rollback replace a PVC? | `rollback/mod.rs` |
 
 mod annotation_limit;

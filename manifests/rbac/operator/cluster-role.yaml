@@ -51,9 +51,12 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, patch]
-  # Which pods use a PVC, which node to restore for, and why a restore fails.
+  # Which pods use a PVC, which node to restore for, why a restore fails, and whether the new PVCs will fit.
   - apiGroups: [""]
-    resources: [pods, nodes, events]
+    resources: [pods, nodes, events, resourcequotas]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
     verbs: [list]
   # To warn of whenScaled: Delete.
   - apiGroups: [apps]

@@ -10,3 +10,7 @@ rules:
   - apiGroups: [groupsnapshot.storage.k8s.io]
     resources: [volumegroupsnapshotclasses]
     verbs: [get, list, watch]
+  # `restore` refuses a class that would put the new volume in the place of another.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]

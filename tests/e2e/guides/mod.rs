@@ -133,7 +133,7 @@ fn rollback() {
     fs::write(file(), "damaged").unwrap();
 
     let mut guide = Guide::open(&world, "docs/rollback.md");
-    guide.run_up_to("--from-claim");
+    guide.run_up_to("--undo");
     assert_eq!(fs::read_to_string(file()).unwrap(), "monday");
     guide.run_up_to("kubectl apply");
     assert_eq!(fs::read_to_string(file()).unwrap(), "damaged");

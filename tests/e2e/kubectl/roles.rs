@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
 use testbed::{Crds, Kind, Options, Role, World};
 
 use super::{populate, read, run, run_as, says, write};
@@ -59,6 +60,11 @@ fn view_reads_edit_writes_and_neither_reaches_beyond_its_namespace() {
         run_as(&world, &editor, line).success();
     }
     assert_eq!([read(&world, "copy"), read(&world, "all-data")], ["monday"; 2]);
+    let restore = |flags: &str| run_as(&world, &editor, &format!("volumesnapshot restore monday --to another {flags}"));
+    assert_eq!(restore("--dry-run").stderr, "");
+    let shared = world.storage_class("shared", json!({"parameters": {"subDir": "${pvc.metadata.name}"}}));
+    says(&restore(&format!("--storage-class {shared}")).failure(), &["subDir", "${pv.metadata.name}"]);
+    assert!(!world.exists(Kind::Pvc, "another"));
     for line in READS {
         assert_ne!(run_as(&world, &viewer, line).success(), "", "{line}");
     }

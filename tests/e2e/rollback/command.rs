@@ -33,17 +33,32 @@ fn a_tenant_rolls_back_and_undoes_it_with_the_printed_command() {
 
     let printed = run(&team, &tenant, "volumesnapshot rollback monday --yes --wait").success();
     assert_eq!(team.read("data"), MONDAY);
-    says(&printed, &["persistentvolumeclaim/data rolled back", "kubectl delete pvc data-before-"]);
+    says(
+        &printed,
+        &["persistentvolumeclaim/data rolled back", "kept as data-before-", "rollback --undo monday-rollback-"],
+    );
+    assert!(!printed.contains("delete"), "{printed}");
 
     // Within the same minute, so the obvious name for the next previous PVC may be taken.
     let undo = printed.lines().find_map(|line| line.split_once("To undo:")?.1.trim().strip_prefix("kubectl "));
     let printed = run(&team, &tenant, undo.unwrap()).success();
     let name = printed.split(['/', ' ']).nth(1).unwrap();
     let previous = team.succeeded(name);
-    says(&printed, &[&format!("kubectl delete pvc {previous} ")]);
     assert_eq!([team.read("data"), team.read(&previous)], [DAMAGED, MONDAY]);
     assert_eq!(team.get(Kind::Pvc, "data")["spec"], before["spec"]);
     assert_eq!(team.pvc_names(), ["data", &previous]);
+
+    // The command that deletes the previous volume is given only once the workload runs on the new one.
+    let why = || run(&team, &tenant, &format!("volumesnapshot why snaprb/{name}")).success();
+    says(&why(), &["succeeded", &previous, "--undo"]);
+    assert!(!why().contains("delete"));
+    team.pod("db", "data", json!({}));
+    team.patch_status(Kind::Pod, "db", json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    let explained = why();
+    let clean_up = explained.lines().find_map(|line| line.strip_prefix("  kubectl ")).unwrap();
+    team.kubectl(&clean_up.split(' ').collect::<Vec<_>>()).success();
+    assert_eq!(team.pvc_names(), ["data"]);
+    team.delete(Kind::Pod, "db");
 
     team.driver.lose_snapshot(&team.snapshot_handle("monday"));
     let failed = run(&team, &tenant, "volumesnapshot rollback monday --wait -o json");
@@ -65,7 +80,7 @@ fn an_operator_without_the_rights_for_rollbacks_runs_and_changes_nothing() {
     };
     start_without("snapshotrollbacks").kill();
 
-    start_without("pods nodes events");
+    start_without("pods nodes events resourcequotas");
     team.roll_back("undo", json!({}));
     says(text(&team.ended("undo", "Failed")["message"]), &["list pods", "forbidden"]);
     team.is_as(&before);

@@ -88,6 +88,28 @@ fn a_full_quota_a_timeout_and_a_failed_restore_change_nothing() {
 }
 
 #[test]
+fn no_pvc_is_deleted_that_a_policy_would_not_admit_again() {
+    let team = Team::new().damaged(json!({"metadata": {"labels": {"tier": "gold"}}}));
+    let before = team.get(Kind::Pvc, "data");
+    let name = team.scoped("no-gold");
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["persistentvolumeclaims"]});
+    let validation = json!({"expression": "!has(object.metadata.labels) || !('tier' in object.metadata.labels)", "message": "no tiers"});
+    let namespace = json!({"matchLabels": {"kubernetes.io/metadata.name": team.namespace()}});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": namespace}, "validations": [validation]});
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    for (plural, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
+        let path = format!("/apis/admissionregistration.k8s.io/v1/{plural}");
+        team.request("POST", &path, json!({"metadata": {"name": name}, "spec": spec})).unwrap();
+    }
+    let preview = || team.kubectl(&["volumesnapshot", "rollback", "monday", "--dry-run=server"]);
+    until("the policy is in force", || preview().stderr.contains("no tiers"));
+
+    team.roll_back("undo", json!({}));
+    says(&failure(&team, "undo"), &["create the new PVC", "no tiers", "Nothing was changed"]);
+    team.is_as(&before);
+}
+
+#[test]
 fn a_class_that_would_restore_over_the_old_volume_is_refused() {
     let team = Team::with_class(json!({"parameters": {"subDir": "shared"}})).damaged(json!({}));
     let before = team.get(Kind::Pvc, "data");
@@ -103,14 +125,7 @@ fn a_rollback_that_is_deleted_before_the_old_pvc_puts_everything_back() {
     let manager = team.cluster.controller_manager().unwrap();
     for strips_finalizer in [false, true] {
         // With the binder stopped, the rollback gets as far as its last write before the deletion of the PVC.
-        team.stop_provisioner();
-        team.roll_back("undo", json!({}));
-        team.shows("undo", "waiting for the provisioner");
-        team.operator.signal("STOP");
-        team.start_provisioner();
-        until("the snapshot is restored", || {
-            team.list(Kind::Pvc).iter().filter(|it| it["status"]["phase"] == "Bound").count() == 2
-        });
+        team.stop_after_restore();
         manager.signal("STOP");
         team.operator.signal("CONT");
         team.shows("undo", "waiting for the volume binder");
@@ -150,6 +165,7 @@ fn the_schema_refuses_a_spec_that_makes_no_sense_and_any_change() {
         (json!({}), "exactly one"),
         (json!({"volumeSnapshotName": "a", "fromClaim": "b", "claimName": "c"}), "exactly one"),
         (json!({"fromClaim": "a"}), "needs claimName"),
+        (json!({"undo": "a", "claimName": "b"}), "undo takes no claimName"),
         (json!({"volumeGroupSnapshotName": "a", "claimName": "b"}), "takes no claimName"),
         (json!({"volumeSnapshotName": "../a"}), "should match"),
         (json!({"volumeSnapshotName": "a", "timeout": "5"}), "should match"),

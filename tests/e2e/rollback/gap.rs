@@ -4,12 +4,21 @@ use super::*;
 
 /// Runs a rollback until the old PVC is gone, and leaves the operator dead.
 fn open_gap(team: &Team, pvc: &str) {
-    let finalizers = |list: Value| team.patch(Kind::Pvc, pvc, json!({"metadata": {"finalizers": list}}));
-    finalizers(json!(["example.com/hold"]));
-    team.roll_back("undo", json!({}));
-    team.shows("undo", "example.com/hold");
+    // The binder and PVC protection run in one process. It runs only for as long as the binder needs to see the
+    // reservation, so the deleted PVC stays until the operator is dead.
+    let manager = team.cluster.controller_manager().unwrap();
+    team.stop_after_restore();
+    manager.signal("STOP");
+    team.operator.signal("CONT");
+    team.shows("undo", "waiting for the volume binder");
+    team.operator.signal("STOP");
+    manager.signal("CONT");
+    until("both PVs are Available", || team.own(Kind::Volume).iter().all(|pv| pv["status"]["phase"] == "Available"));
+    manager.signal("STOP");
+    team.operator.signal("CONT");
+    team.shows("undo", "kubernetes.io/pvc-protection");
     team.operator.kill();
-    finalizers(Value::Null);
+    manager.signal("CONT");
     team.gone(Kind::Pvc, pvc);
 }
 

@@ -2,8 +2,10 @@
 //! controllers.
 
 mod command;
+mod copies;
 mod failures;
 mod gap;
+mod managers;
 mod swap;
 
 use std::fs;
@@ -133,6 +135,16 @@ impl Team {
     fn shows(&self, name: &str, saying: &str) {
         let says = |it: &Value| it["status"]["message"].as_str().is_some_and(|message| message.contains(saying));
         self.wait(Kind::Rollback, name, saying, says);
+    }
+
+    /// Starts the rollback `undo`, and leaves the operator stopped once the snapshot is restored.
+    fn stop_after_restore(&self) {
+        self.stop_provisioner();
+        self.roll_back("undo", json!({}));
+        self.shows("undo", "waiting for the provisioner");
+        self.operator.signal("STOP");
+        self.start_provisioner();
+        until("the snapshot is restored", || self.list(Kind::Pvc).iter().all(|it| it["status"]["phase"] == "Bound"));
     }
 
     fn pvc_names(&self) -> Vec<String> {

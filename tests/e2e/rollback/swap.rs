@@ -25,15 +25,21 @@ fn the_pvc_gets_the_snapshots_data_and_stays_what_it_was_and_the_old_volume_is_k
     assert_eq!(merged(new["spec"].clone(), json!({"volumeName": old["spec"]["volumeName"]})), old["spec"]);
     for field in ["labels", "ownerReferences"] {
         assert_eq!(new["metadata"][field], metadata[field]);
-        assert!(team.get(Kind::Pvc, &previous)["metadata"][field].is_null());
     }
-    let annotations = merged(new["metadata"]["annotations"].clone(), json!({"pv.kubernetes.io/bind-completed": null}));
+    let kept = &team.get(Kind::Pvc, &previous)["metadata"];
+    assert_eq!(
+        [&kept["labels"], &kept["ownerReferences"]],
+        [&json!({"snapwarden.io/replaced-by": "undo"}), &Value::Null]
+    );
+    let added = json!({"pv.kubernetes.io/bind-completed": null, "snapwarden.io/rolled-back": null, "snapwarden.io/restored-from": null});
+    let annotations = merged(new["metadata"]["annotations"].clone(), added);
     assert!(annotations == metadata["annotations"], "{:.500}", annotations.to_string());
 
     // Some storage loses a volume's snapshots with it, and some refuses to delete it. The old volume is never deleted.
     assert_eq!((team.volume_handle(&previous), team.driver.volumes().len()), (old_volume, 2));
     assert_eq!([policy(&team.pv("data")), policy(&team.pv(&previous))], ["Delete", "Delete"]);
     team.event(Kind::Rollback, "undo", "RollbackSucceeded");
+    assert_eq!(team.operator.log().matches("swapped PersistentVolume").count(), 1);
 
     // A backup tool restores the object without its status.
     let done = team.wait(Kind::Rollback, "undo", "is let go", |it| it["metadata"]["finalizers"].is_null());
@@ -43,7 +49,7 @@ fn the_pvc_gets_the_snapshots_data_and_stays_what_it_was_and_the_old_volume_is_k
 }
 
 #[test]
-fn the_size_is_the_larger_of_the_request_and_the_restore_size() {
+fn the_request_is_the_larger_of_the_targets_and_the_sources() {
     let team = Team::new().damaged(json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}));
     for (name, request, expected) in [("small", "1Gi", "2Gi"), ("large", "3Gi", "3Gi")] {
         team.pvc(name, json!({"spec": {"resources": {"requests": {"storage": request}}}}));
@@ -92,7 +98,7 @@ fn a_pvc_that_is_gone_is_made_again_in_its_zone_even_while_a_pod_waits_for_it() 
 }
 
 #[test]
-fn no_pvc_of_a_group_is_touched_until_all_are_restored() {
+fn a_group_is_rolled_back_and_undone_with_all_of_its_pvcs_or_none() {
     let team = Team::new();
     let labels = json!({"metadata": {"labels": {"app": "db"}}});
     for name in ["data", "wal"] {
@@ -121,6 +127,17 @@ fn no_pvc_of_a_group_is_touched_until_all_are_restored() {
     for (pvc, name) in [(&status["claims"][0], "data"), (&status["claims"][1], "wal")] {
         assert_eq!([team.read(name), team.read(text(&pvc["previous"]))], [name, DAMAGED]);
     }
+
+    team.create(Kind::Rollback, "back", json!({"spec": {"undo": "whole"}}));
+    let status = team.ended("back", "Succeeded");
+    assert_eq!(["data", "wal"].map(|name| team.read(name)), [DAMAGED; 2]);
+
+    let wal = text(&status["claims"][1]["previous"]);
+    team.delete(Kind::Pvc, wal);
+    team.gone(Kind::Pvc, wal);
+    team.create(Kind::Rollback, "forth", json!({"spec": {"undo": "back"}}));
+    says(text(&team.ended("forth", "Failed")["message"]), &["cannot be undone as a whole", "wal"]);
+    assert_eq!(["data", "wal"].map(|name| team.read(name)), [DAMAGED; 2]);
 }
 
 #[test]

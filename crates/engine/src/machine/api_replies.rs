@@ -25,6 +25,7 @@ impl Machine {
             Purpose::Get { key, uid, epoch } => self.got(&in_flight, key, uid.as_ref(), *epoch, reply),
             Purpose::Write { write, version, epoch } => self.wrote(&in_flight, write, *version, *epoch, reply),
             Purpose::List { selection, epoch } => self.listed(&in_flight, selection, *epoch, reply),
+            Purpose::DryRun(write) => self.tried(&in_flight, write, reply),
             Purpose::Secret(_) | Purpose::Call { .. } => false,
         };
         self.finish_request(&in_flight, succeeded);
@@ -120,6 +121,18 @@ impl Machine {
         let Some((items, changes)) = self.cache.absorb_list(kind, json) else { return false };
         changes.into_iter().for_each(|change| self.absorb(change, Priority::Begun));
         self.work_of(in_flight).map(|work| work.memo.reads.listed(selection, items)).is_some()
+    }
+
+    fn tried(&mut self, in_flight: &InFlight, write: &Write, reply: Result<&str, ApiError>) -> bool {
+        let answer = match reply {
+            Ok(_) | Err(ApiError::Conflict | ApiError::NotFound) => Ok(()),
+            Err(ApiError::Refused(reason)) => Err(reason.into()),
+            Err(error) => {
+                self.read_failed(in_flight, &format!("try to {}", write.purpose), &error);
+                return false;
+            }
+        };
+        self.work_of(in_flight).map(|work| work.memo.reads.tried(write, answer)).is_some()
     }
 
     fn wrote(

@@ -38,6 +38,7 @@ pub(super) enum Purpose {
         selection: Selection,
         epoch: Option<Epoch>,
     },
+    DryRun(Box<Write>),
     Secret(SecretRef),
     Call {
         call: Box<Call>,

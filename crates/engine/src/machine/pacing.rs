@@ -44,6 +44,7 @@ impl Machine {
                 Some(Unsent::Barrier) if sent > 0 => break,
                 Some(Unsent::Barrier) => continue,
                 Some(Unsent::Get(other)) => self.send_get(key, other),
+                Some(Unsent::DryRun(write)) => self.send_dry_run(key, write),
                 Some(Unsent::Write(version, write)) => {
                     let is_locked = locks(&write).any(|index_key| self.writing.contains_key(&index_key));
                     if is_locked || self.version(&write.key) != version || !self.preconditions_hold(&write) {

@@ -15,6 +15,11 @@ impl Machine {
         self.send(key, purpose, |request_id| Effect::Request(request_id, Request::Get(other)));
     }
 
+    pub(super) fn send_dry_run(&mut self, key: &Key, mut write: Box<Write>) {
+        let request = Request::DryRun { key: write.key.clone(), action: write.action, body: write.body.take() };
+        self.send(key, Purpose::DryRun(write), |request_id| Effect::Request(request_id, request));
+    }
+
     pub(super) fn send_write(&mut self, key: &Key, mut write: Write) {
         tracing::debug!(object = %write.key, "writing to {}", write.purpose);
         self.writing.extend(locks(&write).map(|index_key| (index_key, Vec::new())));

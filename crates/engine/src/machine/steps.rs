@@ -62,6 +62,9 @@ impl Machine {
                 let purpose = Purpose::List { epoch: self.cache.epoch(selection.kind), selection: selection.clone() };
                 self.send(key, purpose, |request_id| Effect::Request(request_id, Request::List(selection)));
             }
+            Step::DryRun(writes) => {
+                self.begin_step(key, writes.into_iter().map(Box::new).map(Unsent::DryRun).collect())
+            }
             Step::ReadSecret(secret) => {
                 self.send(key, Purpose::Secret(secret.clone()), |request_id| Effect::ReadSecret(request_id, secret));
             }

@@ -52,6 +52,7 @@ pub(super) struct Work {
 #[derive(Debug)]
 pub(super) enum Unsent {
     Get(Key),
+    DryRun(Box<Write>),
     /// What follows is sent only when all that came before has been answered.
     Barrier,
     /// Each comes with the resourceVersion that it was planned on.

@@ -102,6 +102,7 @@ impl Rig {
     fn serve(&mut self, request: Request) -> Option<String> {
         match request {
             Request::Get(key) => self.objects.get(&key).map(Value::to_string),
+            Request::DryRun { .. } => None,
             Request::List(_) => Some(json!({"items": []}).to_string()),
             Request::Write { key, action, .. } if action != Action::Create && !self.objects.contains_key(&key) => None,
             Request::Write { key, action: Action::Delete, .. } => Some(self.delete(&key)),

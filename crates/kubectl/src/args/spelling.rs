@@ -2,7 +2,7 @@
 
 use snapwarden_model::{Family, Kind, Scope, Str, names};
 
-const SHORT_NAMES: [(&str, Kind); 10] = [
+const SHORT_NAMES: [(&str, Kind); 11] = [
     ("vs", Kind::Snapshot(Family::Single)),
     ("vgs", Kind::Snapshot(Family::Group)),
     ("vsc", Kind::Content(Family::Single)),
@@ -11,6 +11,7 @@ const SHORT_NAMES: [(&str, Kind); 10] = [
     ("vgsclass", Kind::Class(Family::Group)),
     ("snapsched", Kind::Schedule(Scope::Namespaced)),
     ("csnapsched", Kind::Schedule(Scope::Cluster)),
+    ("snaprb", Kind::Rollback),
     ("pvc", Kind::Pvc),
     ("sc", Kind::StorageClass),
 ];

@@ -31,9 +31,9 @@ impl Target {
         Target::parse_among(text, &SCHEDULES)
     }
 
-    /// Reads the name of a snapshot, a group, a content or a schedule.
+    /// Reads the name of a snapshot, a group, a content, a schedule or a rollback.
     pub fn parse_any(text: &str) -> Result<Target, String> {
-        Target::parse_among(text, &[SNAPSHOTS, CONTENTS, SCHEDULES].concat())
+        Target::parse_among(text, &[&SNAPSHOTS[..], &CONTENTS, &SCHEDULES, &[Kind::Rollback]].concat())
     }
 
     fn parse_among(text: &str, kinds: &[Kind]) -> Result<Target, String> {

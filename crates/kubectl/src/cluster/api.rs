@@ -24,7 +24,7 @@ const PAGE_SIZE: u32 = 500;
 pub struct Object {
     pub json: Value,
     pub record: Record,
-    /// When it was last written, according to the managed fields, which `json` lacks.
+    /// When it was last written, according to the managed fields, which `json` has only for a PVC.
     pub written: Option<Time>,
 }
 
@@ -275,6 +275,13 @@ impl Object {
     }
 }
 
+/// kubectl does not print them either.
+pub fn drop_managed_fields(object: &mut Value) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+}
+
 fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
     let mut readable = json.clone();
     if let Some(Value::Object(metadata)) = readable.get_mut("metadata") {
@@ -283,9 +290,12 @@ fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
     }
     let record = Record::decode(kind, &readable.to_string());
     let record = record.map_err(|error| Error::Refused(format!("the server's {kind} cannot be read: {error}")))?;
-    let managers = json.get_mut("metadata").and_then(|it| it.as_object_mut()?.remove("managedFields"));
-    let managers = managers.iter().filter_map(Value::as_array).flatten();
+    let managers = json["metadata"]["managedFields"].as_array().into_iter().flatten();
     let written = managers.filter_map(|manager| text(manager, "/time")?.parse().ok()).max();
+    // A rollback's preview asks who manages a PVC.
+    if kind != Kind::Pvc {
+        drop_managed_fields(&mut json);
+    }
     Ok(Object { json, record, written })
 }
 

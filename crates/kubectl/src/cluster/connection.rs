@@ -11,6 +11,7 @@ use snapwarden_model::names;
 
 use crate::args::flags;
 use crate::cluster::api::Api;
+use crate::output::terminal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -70,6 +71,13 @@ impl Connection {
         let given = [("--kubeconfig", &kubeconfig), ("--context", &self.context), ("--cluster", &self.cluster)];
         let given = given.into_iter().chain([("--user", &self.user)]);
         given.filter_map(|(flag, value)| Some([flag.into(), value.clone()?])).flatten().collect()
+    }
+
+    /// A kubectl command for a shell, which reaches `namespace` through this connection.
+    pub fn command(&self, words: &[&str], namespace: &str) -> String {
+        let words =
+            ["kubectl"].iter().chain(words).chain(&["-n", namespace]).map(|word| word.to_string()).collect::<Vec<_>>();
+        terminal::quote(words.into_iter().chain(self.flags()))
     }
 
     async fn config(&self) -> Result<Config> {

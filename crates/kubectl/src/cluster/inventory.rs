@@ -184,6 +184,14 @@ impl Store for Inventory<'_> {
             _ => self.index.keys(index_key).filter_map(|key| self.get(key)).collect(),
         }
     }
+
+    fn may_read(&self, index_key: &IndexKey) -> bool {
+        self.covers(index_key)
+    }
+
+    fn json(&self, key: &Key) -> Option<&Value> {
+        self.objects.get(key).map(|object| &object.json)
+    }
 }
 
 impl PartialStore for Inventory<'_> {

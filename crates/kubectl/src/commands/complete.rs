@@ -65,6 +65,7 @@ async fn names(words: &[OsString], typed: &str) -> Option<Vec<String>> {
     let family = if command == "create-group" { Family::Group } else { Family::Single };
     let kinds = match (flag, command) {
         (Some("--pvc" | "--from-claim"), _) | (Some("--to"), "rollback") => vec![Kind::Pvc],
+        (Some("--undo"), _) => vec![Kind::Rollback],
         (Some("--class"), _) => vec![Kind::Class(family)],
         (Some("--from-content"), _) => vec![Kind::Content(family)],
         (Some("--storage-class"), _) => vec![Kind::StorageClass],

@@ -29,7 +29,7 @@ pub fn quote(words: impl IntoIterator<Item = impl Display>) -> String {
 
 pub fn state(state: &str) -> StyledObject<&str> {
     match state {
-        "ready" | "passed" | "scheduled" => style(state).green(),
+        "ready" | "passed" | "scheduled" | "succeeded" => style(state).green(),
         "failed" | "unprotected" => style(state).red(),
         _ => style(state).yellow(),
     }

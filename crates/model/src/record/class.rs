@@ -50,6 +50,7 @@ pub struct StorageClass {
     pub waits_for_consumer: bool,
     /// Whether its reclaim policy is `Retain`.
     pub retains: bool,
+    pub allows_expansion: bool,
     /// The StorageClass to drill with in its place.
     pub drill_with: Option<Str>,
 }
@@ -63,6 +64,7 @@ struct RawStorageClass {
     mount_options: Option<MountOptions>,
     volume_binding_mode: Option<Str>,
     reclaim_policy: Option<Str>,
+    allow_volume_expansion: Option<bool>,
 }
 
 impl StorageClass {
@@ -75,6 +77,7 @@ impl StorageClass {
             mount_options: raw.mount_options.unwrap_or_default(),
             waits_for_consumer: raw.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
             retains: raw.reclaim_policy.as_deref() == Some("Retain"),
+            allows_expansion: raw.allow_volume_expansion == Some(true),
             drill_with: given(raw.metadata.annotation(keys::DRILL_WITH).map(|name| name.trim().to_lowercase())),
         })
     }

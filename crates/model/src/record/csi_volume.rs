@@ -1,14 +1,10 @@
 //! The `spec.csi` of a PV, whether it has one or was migrated from an in-tree plugin.
 
-use serde::Deserialize;
-
 use crate::Str;
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct CsiVolume {
     pub driver: Str,
-    #[serde(rename = "volumeHandle")]
     pub handle: Str,
     pub fs_type: Option<Str>,
 }

@@ -18,6 +18,18 @@ pub(super) struct Object<Spec, Status> {
     pub status: Option<Status>,
 }
 
+/// One of the `status.conditions` of a node or pod.
+#[derive(Deserialize)]
+pub(super) struct Condition {
+    r#type: String,
+    status: String,
+}
+
+/// `None` if there is no condition `Ready`.
+pub(super) fn is_ready(conditions: Option<Vec<Condition>>) -> Option<bool> {
+    conditions?.into_iter().find(|it| it.r#type == "Ready").map(|it| it.status == "True")
+}
+
 pub(super) fn label_index_keys<'a>(key: &'a Key, labels: &'a Labels) -> impl Iterator<Item = IndexKey> + 'a {
     let kind = key.kind;
     let each = labels.iter().cloned();

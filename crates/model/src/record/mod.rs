@@ -9,8 +9,10 @@ mod decode;
 mod meta;
 mod migration;
 mod namespace;
+mod node;
 mod pv;
 mod pvc;
+mod quota;
 pub mod rollback;
 pub mod schedule;
 pub mod snapshot;
@@ -24,8 +26,10 @@ use meta::RawMeta;
 pub use meta::{DecodeError, Meta};
 pub use migration::{InTreePlugin, Migration, NoHandle};
 pub use namespace::Namespace;
-pub use pv::{Node, Pv, PvPhase};
+pub use node::{CsiNode, Node};
+pub use pv::{MOUNT_SECRETS, Offer, Pv, PvPhase};
 pub use pvc::Pvc;
+pub use quota::ResourceQuota;
 pub use rollback::Rollback;
 pub use schedule::Schedule;
 pub use snapshot::Snapshot;
@@ -74,6 +78,8 @@ records! {
     Pod,
     StatefulSet,
     CoreEvent,
+    CsiNode,
+    ResourceQuota,
     Unreadable,
 }
 
@@ -101,6 +107,8 @@ impl Record {
             Kind::Pod => Pod::decode(json).map(Box::new).map(Record::Pod),
             Kind::StatefulSet => StatefulSet::decode(json).map(Box::new).map(Record::StatefulSet),
             Kind::Event => CoreEvent::decode(json).map(Box::new).map(Record::CoreEvent),
+            Kind::CsiNode => CsiNode::decode(json).map(Box::new).map(Record::CsiNode),
+            Kind::ResourceQuota => ResourceQuota::decode(json).map(Box::new).map(Record::ResourceQuota),
         };
         decoded.or_else(|error| {
             let meta = serde_json::from_str::<Head>(json)?.metadata.reduce(kind)?;
@@ -123,6 +131,15 @@ impl Record {
             Record::Node(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Namespace(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Rollback(it) => it.index_keys(),
+            // A view of fresh records answers a list from this index.
+            Record::StorageClass(_)
+            | Record::Pod(_)
+            | Record::StatefulSet(_)
+            | Record::CoreEvent(_)
+            | Record::CsiNode(_)
+            | Record::ResourceQuota(_) => {
+                vec![IndexKey::All { kind: self.key().kind, namespace: self.key().namespace.clone() }]
+            }
             _ => Vec::new(),
         }
     }
@@ -144,6 +161,14 @@ pub trait Store {
     /// Whether the store follows `kind`. If it does not, the absence of such an object says nothing.
     fn is_watched(&self, _kind: Kind) -> bool {
         true
+    }
+    /// Whether the store's answer to `index_key` is the cluster's. A user may be forbidden to read some objects.
+    fn may_read(&self, _index_key: &IndexKey) -> bool {
+        true
+    }
+    /// The whole object, in a store that keeps more than records.
+    fn json(&self, _key: &Key) -> Option<&serde_json::Value> {
+        None
     }
 }
 

@@ -7,7 +7,7 @@ use super::{DecodeError, Meta, Object, given, label_index_keys};
 use crate::pvc_metadata::PvcMetadata;
 use crate::rolled_back::RolledBack;
 use crate::selector::Labels;
-use crate::{Family, IndexKey, Key, Kind, Str, keys, names};
+use crate::{Family, IndexKey, Key, Kind, Str, keys, names, quantity};
 
 /// The most bytes of a record of a rollback that are read. A tenant can write anything into it.
 const MAX_RECORD_BYTES: usize = 1 << 10;
@@ -23,11 +23,15 @@ pub struct Pvc {
     /// The PV that its spec names, in any phase.
     pub volume_name: Option<Str>,
     pub phase: Str,
+    /// From the beta annotation or else the spec, as Kubernetes reads it.
     pub storage_class: Option<Str>,
+    /// Its VolumeAttributesClass.
+    pub attributes_class: Option<Str>,
     pub access_modes: Box<[Str]>,
     pub volume_mode: Option<Str>,
     /// Its capacity or, failing that, its request.
     pub size: Option<Str>,
+    pub request: Option<Str>,
     /// The VolumeSnapshot that is its data source, which may be in another namespace.
     pub restores: Option<Key>,
     /// The driver that Kubernetes has asked to provision it. Kept only for a Pending restore.
@@ -40,6 +44,8 @@ pub struct Pvc {
     pub rolled_back: Option<Box<RolledBack>>,
     /// The uid of the snapshot that `restore` has made it from.
     pub restored_from: Option<Str>,
+    /// The name of the PVC that its volume was provisioned for, if a rollback has moved that volume.
+    pub provisioned_for: Option<Str>,
     /// Whether a pod owns it, as with a generic ephemeral volume.
     pub is_owned_by_pod: bool,
     /// The whole object as JSON, for a role that may update PVCs but not patch them. A large one is not kept.
@@ -51,6 +57,7 @@ pub struct Pvc {
 struct Spec {
     volume_name: Option<Str>,
     storage_class_name: Option<Str>,
+    volume_attributes_class_name: Option<Str>,
     access_modes: Option<Box<[Str]>>,
     volume_mode: Option<Str>,
     resources: Option<Resources>,
@@ -103,6 +110,10 @@ impl Pvc {
         Some(Key::snapshot(Family::Single, self.meta.key.namespace.clone(), name))
     }
 
+    pub fn requested_bytes(&self) -> Option<i64> {
+        quantity::stored(self.request.as_ref()?)
+    }
+
     pub fn has_our_finalizer(&self) -> bool {
         self.meta.has_finalizer(keys::PVC_FINALIZER)
     }
@@ -136,7 +147,8 @@ impl Pvc {
         let Object::<Spec, Status> { mut metadata, spec, status } = serde_json::from_str(json)?;
         let (meta, status) = (metadata.reduce(Kind::Pvc)?, status.unwrap_or_default());
         let phase = given(status.phase).unwrap_or_else(|| "Pending".into());
-        let sizes = [status.capacity, spec.resources.and_then(|resources| resources.requests)];
+        let size_of = |storage: Option<Storage>| Some(Str::from(storage?.storage?.0));
+        let request = size_of(spec.resources.and_then(|resources| resources.requests));
         let snapshot = Kind::Snapshot(Family::Single);
         let source = spec.data_source_ref.or(spec.data_source).filter(|source| {
             source.api_group.as_deref() == Some(snapshot.api_group()) && *source.kind == *snapshot.name()
@@ -157,10 +169,13 @@ impl Pvc {
                 .map(|name| Key::global(Kind::Pv, name)),
             volume_name: given(spec.volume_name),
             phase,
-            storage_class: given(spec.storage_class_name),
+            storage_class: given(metadata.annotation(keys::BETA_STORAGE_CLASS).or(spec.storage_class_name)),
+            attributes_class: given(spec.volume_attributes_class_name),
+            provisioned_for: metadata.annotation(keys::PROVISIONED_FOR).filter(|name| names::is_subdomain(name)),
             access_modes: spec.access_modes.unwrap_or_default(),
             volume_mode: spec.volume_mode,
-            size: sizes.into_iter().find_map(|size| Some(size?.storage?.0.into())),
+            size: size_of(status.capacity).or(request.clone()),
+            request,
             restores: source.map(|source| {
                 let namespace = given(source.namespace).unwrap_or_else(|| meta.key.namespace.clone());
                 Key::snapshot(Family::Single, namespace, source.name)

@@ -28,6 +28,8 @@ pub enum Source {
         from: Key,
         to: Key,
     },
+    /// The previous PVCs of this earlier rollback.
+    Undo(Key),
 }
 
 impl Rollback {
@@ -65,12 +67,14 @@ impl Rollback {
         let meta = metadata.reduce(Kind::Rollback)?;
         let namespace = || meta.key.namespace.clone();
         let pvc = given(spec.claim_name).map(|name| Key::pvc(namespace(), name));
-        let source = match (spec.volume_snapshot_name, spec.volume_group_snapshot_name, spec.from_claim, pvc) {
-            (Some(name), None, None, pvc) => {
+        let source = match (spec.volume_snapshot_name, spec.volume_group_snapshot_name, spec.from_claim, spec.undo, pvc)
+        {
+            (Some(name), None, None, None, pvc) => {
                 Source::Snapshot { snapshot: Key::snapshot(Family::Single, namespace(), name), pvc }
             }
-            (None, Some(name), None, None) => Source::Group(Key::snapshot(Family::Group, namespace(), name)),
-            (None, None, Some(name), Some(to)) => Source::Pvc { from: Key::pvc(namespace(), name), to },
+            (None, Some(name), None, None, None) => Source::Group(Key::snapshot(Family::Group, namespace(), name)),
+            (None, None, Some(name), None, Some(to)) => Source::Pvc { from: Key::pvc(namespace(), name), to },
+            (None, None, None, Some(name), None) => Source::Undo(Key { name, ..meta.key.clone() }),
             _ => return Err(DecodeError::Source),
         };
         let is_carried_out = metadata.has(keys::CARRIED_OUT);

@@ -5,21 +5,26 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::decode::{Condition, is_ready};
 use super::{DecodeError, Meta, Object, RawMeta};
 use crate::{Kind, Str};
 
 /// The most characters that are kept of an Event's message.
 const MAX_MESSAGE_CHARS: usize = 1024;
 /// The metadata that is read of a pod.
-const METADATA: [&str; 6] = ["namespace", "name", "uid", "resourceVersion", "labels", "ownerReferences"];
+const METADATA: [&str; 7] =
+    ["namespace", "name", "uid", "resourceVersion", "deletionTimestamp", "labels", "ownerReferences"];
 
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub meta: Meta,
     /// The names of the PVCs that it uses, those of its ephemeral volumes included.
     pub claims: Box<[Str]>,
+    /// Those of its ephemeral volumes alone, which are deleted with it.
+    pub ephemeral_claims: Box<[Str]>,
     /// The kind and name of the workload that controls it. For a Deployment's pod, that is the Deployment.
     pub workload: Option<(Str, Str)>,
+    pub is_ready: bool,
     pub has_finished: bool,
 }
 
@@ -42,16 +47,18 @@ struct PvcSource {
     claim_name: Str,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct PodStatus {
     phase: Option<Str>,
+    conditions: Option<Vec<Condition>>,
 }
 
 impl Pod {
     /// Drops what its record does not need, which is most of a pod, so that a list of thousands stays small.
     pub fn trim(json: String) -> String {
         let Ok(mut pod) = serde_json::from_str::<Map<String, Value>>(&json) else { return json };
-        for (part, kept) in [("metadata", &METADATA[..]), ("spec", &["volumes"]), ("status", &["phase"])] {
+        for (part, kept) in [("metadata", &METADATA[..]), ("spec", &["volumes"]), ("status", &["phase", "conditions"])]
+        {
             if let Some(Value::Object(fields)) = pod.get_mut(part) {
                 fields.retain(|field, _| kept.contains(&field.as_str()));
             }
@@ -62,14 +69,18 @@ impl Pod {
     pub(super) fn decode(json: &str) -> Result<Pod, DecodeError> {
         let Object::<PodSpec, PodStatus> { mut metadata, spec, status } = serde_json::from_str(json)?;
         let meta = metadata.reduce(Kind::Pod)?;
-        let claims = spec.volumes.into_iter().flatten().filter_map(|volume| match volume.persistent_volume_claim {
-            Some(source) => Some(source.claim_name),
-            None => volume.ephemeral.map(|_| format!("{}-{}", meta.key.name, volume.name).into()),
-        });
+        let (volumes, status) = (spec.volumes.unwrap_or_default(), status.unwrap_or_default());
+        let named =
+            volumes.iter().filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()));
+        let ephemeral = volumes.iter().filter(|volume| volume.ephemeral.is_some());
+        let ephemeral_claims: Box<[Str]> =
+            ephemeral.map(|it| format!("{}-{}", meta.key.name, it.name).into()).collect();
         Ok(Pod {
-            claims: claims.collect(),
+            claims: named.chain(ephemeral_claims.iter().cloned()).collect(),
+            ephemeral_claims,
             workload: workload(&mut metadata),
-            has_finished: matches!(status.and_then(|it| it.phase).as_deref(), Some("Succeeded" | "Failed")),
+            is_ready: is_ready(status.conditions) == Some(true),
+            has_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             meta,
         })
     }

@@ -30,10 +30,14 @@ pub struct Spec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), pattern(NAME))]
     pub volume_group_snapshot_name: Option<Str>,
-    /// A PersistentVolumeClaim whose volume moves to claimName. This undoes an earlier rollback.
+    /// A PersistentVolumeClaim whose volume moves to claimName.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), pattern(NAME))]
     pub from_claim: Option<Str>,
+    /// A SnapshotRollback that has succeeded. All of its PersistentVolumeClaims get their previous volumes back, or none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern(NAME))]
+    pub undo: Option<Str>,
     /// The PersistentVolumeClaim to roll back. The default is the one that the snapshot was taken of.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), pattern(NAME))]
@@ -72,25 +76,30 @@ pub enum Phase {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ClaimStatus {
     /// The name of the PersistentVolumeClaim.
     pub name: Str,
     /// The PersistentVolumeClaim that has the volume which this one had before, if it had one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<Str>,
-    /// Only if another volume has taken the name: the PersistentVolumeClaim that has the restored volume.
+    /// Only if the rollback has failed and keeps the restored volume: the PersistentVolumeClaim that has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<Str>,
+    /// Only if the storage could not restore to the requested size: the snapshot's own size, which is tried next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_size: Option<Str>,
 }
 
 fn rules() -> Value {
     json!([
         {"rule": "self == oldSelf", "message": "spec is immutable"},
         {
-            "rule": "[has(self.volumeSnapshotName), has(self.volumeGroupSnapshotName), has(self.fromClaim)].exists_one(it, it)",
-            "message": "exactly one of volumeSnapshotName, volumeGroupSnapshotName and fromClaim must be set",
+            "rule": "[has(self.volumeSnapshotName), has(self.volumeGroupSnapshotName), has(self.fromClaim), has(self.undo)].exists_one(it, it)",
+            "message": "exactly one of volumeSnapshotName, volumeGroupSnapshotName, fromClaim and undo must be set",
         },
         {"rule": "!has(self.fromClaim) || has(self.claimName)", "message": "fromClaim needs claimName"},
+        {"rule": "!has(self.undo) || !has(self.claimName)", "message": "undo takes no claimName: it is for all claims of a rollback"},
         {
             "rule": "!has(self.volumeGroupSnapshotName) || !has(self.claimName)",
             "message": "a group takes no claimName: each member goes to the claim that it was taken of",

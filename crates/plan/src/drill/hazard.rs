@@ -1,10 +1,10 @@
 //! The StorageClasses with which a drill could overwrite or delete live data, or could not clean up after itself.
 //!
-//! CSI has the request's name decide which volume is made, but many drivers let a parameter overrule it. The lists here
-//! hold for every driver, because forks and renamed drivers keep their parameters. Skipping a drill is the cheaper
-//! mistake.
+//! A scratch volume has no PVC to expand a template for, and is deleted afterwards. So a drill refuses more than a
+//! [restore](crate::restore) does, and skipping one is the cheaper mistake.
 
-use snapwarden_model::{Parameters, StorageClass, Str, keys};
+use snapwarden_model::parameter::{self, Effect};
+use snapwarden_model::{Parameters, StorageClass, Str};
 
 use crate::resolve::parameters::{excerpt, for_driver};
 
@@ -38,62 +38,18 @@ pub(super) fn of_policy(class: &StorageClass) -> Option<Hazard> {
 
 /// `parameters` are those that go to the driver.
 pub(super) fn of_parameters(parameters: &Parameters) -> Option<Hazard> {
-    // Drivers take an empty value for none.
-    parameters.iter().filter(|(_, value)| !value.is_empty()).find_map(|(key, value)| of_parameter(key, value))
-}
-
-/// A parameter with which a restore to a PVC of a new name could land in another volume, or ignore the snapshot.
-pub(crate) fn shared_location(parameters: &Parameters) -> Option<Str> {
-    // A template with the name of the PVC or PV gives each volume a place of its own.
-    let is_fixed = |value: &str| !value.is_empty() && !value.to_lowercase().contains(".name}");
-    let mut fixed = parameters.iter().filter(|(key, value)| is_fixed(value) && !key.starts_with(keys::RESERVED_PREFIX));
-    fixed.find_map(|(key, value)| match of_parameter(key, &value.replace("${", ""))? {
-        Hazard::Pins(key) | Hazard::OtherSource(key) => Some(key),
-        Hazard::Retain | Hazard::Template(_) | Hazard::Keeps(_) => None,
-    })
+    parameters.iter().find_map(|(key, value)| of_parameter(key, value))
 }
 
 fn of_parameter(key: &str, value: &str) -> Option<Hazard> {
-    let value = value.trim().to_lowercase();
-    let is_on = !matches!(&*value, "false" | "f" | "no" | "off" | "0");
-    let hazard = match &*plain(key) {
-        _ if TEMPLATES.iter().any(|start| value.contains(start)) => Hazard::Template,
-
-        // NFS and SMB; Azure Files, Disk and Blob; EFS; JuiceFS; SeaweedFS.
-        "subdir" | "sharename" | "diskname" | "containername" | "subpathpattern" | "pathpattern" | "path" => {
-            Hazard::Pins
-        }
-        // HPE, and the plainest names that any other driver could choose.
-        "importvolumename" | "importvol" | "volumename" | "volname" | "subdirectory" | "subpath" => Hazard::Pins,
-        // Portworx.
-        "purevolname" | "proxyendpoint" | "proxynfsexportpath" | "proxynfssubpath" | "proxys3bucket" => Hazard::Pins,
-        // FSx for Lustre.
-        "s3importpath" | "s3exportpath" => Hazard::Pins,
-        // EFS; S3; IBM Storage Scale.
-        "reuseaccesspoint" | "useprefix" | "existingvolume" if is_on => Hazard::Pins,
-        // Alibaba NAS.
-        "volumeas" if value == "sharepath" => Hazard::Pins,
-
-        // NFS and SMB.
-        "ondelete" if value != "delete" => Hazard::Keeps,
-        // Alibaba NAS; Portworx.
-        "archiveondelete" | "sticky" if is_on => Hazard::Keeps,
-        // HPE; Alibaba NAS; FSx for OpenZFS.
-        "destroyondelete" | "destroyonrm" | "deletevolume" | "skipfinalbackupondeletion" if !is_on => Hazard::Keeps,
-
-        // Longhorn; HPE; Portworx.
-        "frombackup" | "datasource" | "cloneof" | "importvolasclone" | "virtualcopyof" | "parent" => {
-            Hazard::OtherSource
-        }
-        _ => return None,
+    let hazard = match parameter::effect(key, value) {
+        _ if TEMPLATES.iter().any(|start| value.to_lowercase().contains(start)) => Hazard::Template,
+        Some(Effect::Location) => Hazard::Pins,
+        Some(Effect::KeepsDeleted) => Hazard::Keeps,
+        Some(Effect::OtherSource) => Hazard::OtherSource,
+        None => return None,
     };
     Some(hazard(excerpt(key)))
-}
-
-/// A key without its domain, letter case and punctuation: `example.com/Sub_Dir` is `subdir`.
-fn plain(key: &str) -> String {
-    let name = key.rsplit('/').next().unwrap_or(key);
-    name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect()
 }
 
 #[cfg(test)]
@@ -119,13 +75,6 @@ mod tests {
                 assert_eq!(of(parameter), Some(hazard(parameter.split('=').next().unwrap().into())), "{parameter}");
             }
         }
-    }
-
-    #[test]
-    fn a_folder_is_shared_unless_its_template_has_the_name_of_the_pvc_or_pv() {
-        let shared = |value: &str| shared_location(&[("subDir".to_owned(), value.to_owned())].into()).is_some();
-        assert!(shared("data") && shared("${pvc.metadata.namespace}"));
-        assert!(!shared("${pvc.metadata.namespace}/${pvc.metadata.name}") && !shared("${.PV.name}") && !shared(""));
     }
 
     #[test]

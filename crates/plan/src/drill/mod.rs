@@ -9,7 +9,5 @@ pub(super) mod request;
 pub(super) mod run;
 mod volume;
 
-pub(super) use hazard::shared_location;
-
 /// How many calls of one drill may end in a transient error before the drill fails.
 const MAX_FAILURES: u32 = 5;

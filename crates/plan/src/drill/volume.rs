@@ -8,6 +8,7 @@ use snapwarden_model::{Content, Key, Kind, Parameters, StorageClass, Str, keys, 
 
 use super::hazard::{self, Hazard};
 use crate::resolve::parameters;
+use crate::restore;
 use crate::types::{BadParameters, Drills, View};
 
 /// Drivers that look up the PVC whose uid is in the volume's name, so that no direct call can work.
@@ -75,7 +76,7 @@ pub(super) fn scratch(view: &View, content: &Content, serial: u32, drills: &Dril
         None => (Parameters::new(), None),
     };
 
-    let min_bytes = content.status.size.or_else(|| quantity::parse(source.size.as_ref()?).ok());
+    let min_bytes = content.status.size.or_else(|| quantity::stored(source.size.as_ref()?));
     if let Some((needed, limit)) = min_bytes.zip(drills.max_bytes).filter(|(needed, limit)| needed > limit) {
         return Err(Obstacle::TooLarge { needed, limit });
     }
@@ -148,7 +149,7 @@ fn from_class(
             provisioner: class.provisioner.clone(),
         });
     }
-    if class.provisioner != content.driver {
+    if restore::ensure_restores_for(class, &content.driver).is_err() {
         return Err(Obstacle::WrongDriver(key, class.provisioner.clone()));
     }
     if let Some(hazard) = hazard::of_class(class) {

@@ -81,9 +81,11 @@ impl<'a> Bound<'a> {
             pvc: self.pvc.meta.key.name.clone(),
             pvc_uid: Some(self.pvc.meta.uid.clone()),
             storage_class: self.pvc.storage_class.clone(),
+            volume_attributes_class: self.pvc.attributes_class.clone(),
             access_modes: self.pvc.access_modes.to_vec(),
             volume_mode: self.volume.volume_mode.clone().unwrap_or_else(|| "Filesystem".into()),
             size: self.pvc.size.clone(),
+            request: self.pvc.request.clone(),
             metadata: self.pvc.recorded_metadata(),
             volume: None,
         }

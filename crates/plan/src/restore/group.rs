@@ -1,7 +1,11 @@
 //! Whether a group is whole. Its members are consistent only with each other, and its status stays ready when one goes.
 
 use snapwarden_model::record::content::Source;
-use snapwarden_model::{Content, Snapshot};
+use snapwarden_model::{Content, Family, Kind, Selection, Snapshot, Str};
+
+use super::messages::{Checked, Refusal};
+use super::{content_of, ensure_usable};
+use crate::types::View;
 
 /// The members of a group snapshot that can be restored, and how many there should be.
 pub struct Members<'a> {
@@ -26,4 +30,31 @@ impl<'a> Members<'a> {
     pub fn is_whole(&self) -> bool {
         self.usable.len() == self.expected
     }
+}
+
+/// The members of a group that is ready and whole. A group is restored with all of them, or not at all.
+pub fn members<'a>(view: &View<'a>, group: &Snapshot) -> Checked<Vec<&'a Snapshot>> {
+    ensure_usable(view, group)?;
+    let content = content_of(view, group)?;
+    let members = Members::of(group, content, view.find(group.members()));
+    if members.is_whole() {
+        return Ok(members.usable);
+    }
+    let key = group.meta.key.clone();
+    view.relist(Selection::all(Kind::Snapshot(Family::Single), &key.namespace))?;
+    if let Some(Content { source: Source::Import { members: handles, .. }, driver, .. }) = content {
+        let mut handles: Vec<Str> = handles.to_vec();
+        for member in view.find::<Snapshot>(group.members()) {
+            let imported = content_of(view, member)?;
+            handles.retain(|handle| imported.is_none_or(|content| content.handles().all(|it| it != handle)));
+        }
+        if !handles.is_empty() {
+            return Err(Refusal::NotImported { group: key, driver: driver.clone(), handles }.into());
+        }
+    }
+    Err(match members {
+        Members { usable, expected: 1 } if usable.is_empty() => Refusal::NoMembers(key),
+        Members { usable, expected } => Refusal::Incomplete { group: key, found: usable.len(), expected },
+    }
+    .into())
 }

@@ -2,7 +2,9 @@
 
 use snapwarden_model::{Key, Str, keys};
 
-use crate::types::{Step, Wait, Write};
+use crate::restore::Refusal;
+pub(super) use crate::restore::Stop;
+use crate::types::{View, Wait, Write, some_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RollbackFailure {
@@ -22,10 +24,6 @@ pub enum RollbackFailure {
     Missing(Key),
     #[error("{0} is being deleted")]
     Terminating(Key),
-    #[error("{0} is not ready to use")]
-    NotReady(Key),
-    #[error("{group} has {found} of its {expected} members")]
-    Incomplete { group: Key, found: usize, expected: usize },
     #[error("{0} does not record which PVC it was taken of: name one with --to, which sets spec.claimName")]
     NoClaimName(Key),
     #[error("{0} would be both replaced and used, or replaced twice")]
@@ -40,20 +38,42 @@ pub enum RollbackFailure {
     Busy { pvc: Key, other: Key },
     #[error("{0} is the temporary PVC of another rollback, which will delete it")]
     Temporary(Key),
+    #[error("{0} has not succeeded, so there is nothing to undo")]
+    NothingToUndo(Key),
+    #[error("{rollback} cannot be undone as a whole, because no PVC has the volume that {pvc} had before it")]
+    NoPrevious { rollback: Key, pvc: Str },
+
     /// The text names the pods, and says how to stop them.
     #[error("{0}")]
     InUse(String),
-    #[error("the labels, annotations and owners of {pvc} take more than {limit} KiB")]
-    TooLarge { pvc: Key, limit: usize },
-
-    #[error("the StorageClass or size of {0} is unknown: `kubectl volumesnapshot restore` takes both as flags")]
-    NoTemplate(Key),
-    #[error("{class} has the parameter {parameter:?}, with which a restore could overwrite another volume's data")]
-    SharedLocation { class: Key, parameter: Str },
     #[error(
-        "no node can reach the place where the volume of {0} belongs, and its StorageClass needs one to restore to"
+        "{pvc} is an ephemeral volume of pod {pod}, and Kubernetes deletes it with that pod. Restore to a PVC of its \
+         own with `kubectl volumesnapshot restore --to`"
     )]
-    NoNode(Key),
+    Ephemeral { pvc: Key, pod: Str },
+    #[error("{pvc} would not go away when it is deleted, because of its finalizers {}", some_of(finalizers))]
+    Finalizers { pvc: Key, finalizers: Vec<Str> },
+    #[error("the labels, annotations, owners and managed fields of {pvc} take more than {limit} KiB")]
+    TooLarge { pvc: Key, limit: usize },
+    #[error(
+        "the manifest of {0} names its volume in spec.volumeName, and could not be applied to a PVC with another. \
+         Restore to a new PVC with `kubectl volumesnapshot restore --to`, and have the workload use that"
+    )]
+    NamesItsVolume(Key),
+    #[error(
+        "{0} has no volume, and its class or request does not fit the one that it would get. It holds no data: \
+         remove it, and roll back again"
+    )]
+    PendingMisfit(Key),
+    #[error("exceeded quota: {quota}: the rollback needs {resource}={needed} in all, and the limit is {limit}")]
+    Quota { quota: Str, resource: Str, needed: String, limit: String },
+    #[error("the API server would not let the operator {purpose} ({pvc}): {reason}")]
+    NotAdmitted { pvc: Key, purpose: &'static str, reason: Str },
+
+    #[error("{0}{hint}", hint = flags_hint(.0))]
+    Unsafe(Refusal),
+    #[error("no node that is ready and has driver {driver} can reach the place where the volume of {pvc} belongs")]
+    NoNode { pvc: Key, driver: Str },
     #[error("the restore to {pvc} failed: {reason}")]
     Restore { pvc: Key, reason: Str },
     #[error("{0} was bound to a volume that no CSI driver has restored from the snapshot")]
@@ -62,35 +82,62 @@ pub enum RollbackFailure {
     Elsewhere(Key),
 }
 
-/// Why the rules for a rollback that can still be undone go no further.
-pub(super) enum Stop {
-    Step(Step),
-    Fail(Box<RollbackFailure>),
+/// Some refusals name a flag that a rollback does not have.
+fn flags_hint(refusal: &Refusal) -> &'static str {
+    use Refusal::*;
+    match refusal {
+        NoSize
+        | NoClass
+        | ClassMissing(_)
+        | InTreeClass { .. }
+        | SharedLocation { .. }
+        | OtherSource { .. }
+        | AvailableVolume(_)
+        | FileSystem { .. } => {
+            ". That is a flag of `kubectl volumesnapshot restore`, whose PVC `rollback --from-claim` can then swap in"
+        }
+        _ => "",
+    }
 }
 
 /// Like [`Flow`](crate::types::Flow), for a rule that can also fail the rollback.
-pub(super) type Checked<T = ()> = Result<T, Stop>;
+pub(super) type Checked<T = ()> = Result<T, Stop<RollbackFailure>>;
 
-impl From<RollbackFailure> for Stop {
-    fn from(failure: RollbackFailure) -> Stop {
-        Stop::Fail(Box::new(failure))
+/// A failure is final, so the object that it rests on is read from the API server first.
+pub(super) fn fail_on<T>(view: &View, evidence: &Key, failure: RollbackFailure) -> Checked<T> {
+    view.reread([evidence])?;
+    Err(failure.into())
+}
+
+impl From<RollbackFailure> for Stop<RollbackFailure> {
+    fn from(failure: RollbackFailure) -> Self {
+        Stop::Refuse(Box::new(failure))
     }
 }
 
-impl From<Step> for Stop {
-    fn from(step: Step) -> Stop {
-        Stop::Step(step)
+impl From<Refusal> for Stop<RollbackFailure> {
+    fn from(refusal: Refusal) -> Self {
+        RollbackFailure::Unsafe(refusal).into()
     }
 }
 
-impl From<Wait> for Stop {
-    fn from(wait: Wait) -> Stop {
+impl From<Stop<Refusal>> for Stop<RollbackFailure> {
+    fn from(stop: Stop<Refusal>) -> Self {
+        match stop {
+            Stop::Step(step) => Stop::Step(step),
+            Stop::Refuse(refusal) => (*refusal).into(),
+        }
+    }
+}
+
+impl From<Wait> for Stop<RollbackFailure> {
+    fn from(wait: Wait) -> Self {
         Stop::Step(wait.into())
     }
 }
 
-impl From<Write> for Stop {
-    fn from(write: Write) -> Stop {
+impl From<Write> for Stop<RollbackFailure> {
+    fn from(write: Write) -> Self {
         Stop::Step(write.into())
     }
 }

@@ -1,21 +1,21 @@
 //! Gives every PV its new PVC, once the rollback can no longer be undone. Only the swap records are trusted here.
 
-use serde_json::{Map, Value};
+use serde_json::Map;
 use snapwarden_model::record::Namespace;
-use snapwarden_model::swap::{Incoming, RollbackRef, SwapRecord};
+use snapwarden_model::swap::{Incoming, RollbackRef};
 use snapwarden_model::wire::rollback::ClaimStatus;
-use snapwarden_model::{Key, Kind, Pvc};
+use snapwarden_model::{Key, Kind, Pvc, quantity};
 
-use super::names;
-use super::swap::delete_old_pvcs;
-use super::together::all;
+use super::batch::all;
+use super::manifest::{self, Manifest};
 use super::volumes::{self, Volume, point, protect};
+use super::{managers, names, swap};
 use crate::types::patch::delete;
-use crate::types::{Draft, Flow, Patch, Step, View, Wait, Write, first};
+use crate::types::{Flow, Patch, Step, View, Wait, Write, first};
 
 /// Goes on once every PV is bound, and says to which PVCs.
 pub(super) fn bind_all(view: &View, volumes: &[Volume]) -> Flow<Vec<ClaimStatus>> {
-    delete_old_pvcs(view, volumes)?;
+    swap::complete(view, volumes)?;
     let sources = volumes::incoming(volumes).filter_map(|(new, _)| new.find(view, &new.record.from));
     let sources = sources.filter(|pvc| !pvc.meta.is_terminating());
     first(sources.map(|pvc| delete(&pvc.meta, "delete the PVC that had the new PV")))?;
@@ -23,20 +23,34 @@ pub(super) fn bind_all(view: &View, volumes: &[Volume]) -> Flow<Vec<ClaimStatus>
 
     let status = volumes::incoming(volumes).map(|(new, _)| {
         let name = &new.record.to;
-        let old = volumes.iter().find(|old| old.record.incoming.is_none() && old.record.from.name == *name);
         let bound_to = |volume: &Volume| volume.pv.pvc.as_ref().map(|key| key.name.clone());
         let restored = bound_to(&new).filter(|bound_to| bound_to != name);
-        ClaimStatus { name: name.clone(), previous: old.and_then(bound_to), restored }
+        let previous = volumes::outgoing(volumes, name).as_ref().and_then(bound_to);
+        ClaimStatus { name: name.clone(), previous, restored, restore_size: None }
     });
     let mut status: Vec<_> = status.collect();
     status.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(status)
 }
 
-/// Gives the PVs their reclaim policies back.
+/// Gives the PVs their reclaim policies back. For a new PV, that is the write which ends its swap.
 pub(super) fn release_all(volumes: &[Volume]) -> Flow {
-    let policy = |record: &SwapRecord| record.incoming.as_ref().map_or(record.policy, |it| it.final_policy);
-    first(volumes.iter().filter_map(|it| it.release(policy(it.record)).to("give the PV its reclaim policy back")))
+    first(volumes.iter().filter_map(|volume| {
+        let purpose = "give the PV its reclaim policy back";
+        match &volume.record.incoming {
+            Some(incoming) => {
+                Some(volume.release(incoming.final_policy).to(purpose)?.logged(describe_swap(volumes, volume)))
+            }
+            None => volume.release(volume.record.policy).to(purpose),
+        }
+    }))
+}
+
+fn describe_swap(volumes: &[Volume], new: &Volume) -> String {
+    let pvc_of = |volume: &Volume| volume.pv.pvc.clone().unwrap_or_else(|| volume.destination());
+    let old = volumes::outgoing(volumes, &new.record.to);
+    let old = old.map(|old| format!("; {} is kept as {}", old.pv.meta.key, pvc_of(&old))).unwrap_or_default();
+    format!("swapped {} in under {}, because of {}{old}", new.pv.meta.key, pvc_of(new), new.record.rollback.key())
 }
 
 fn bind(view: &View, volumes: &[Volume], volume: Volume) -> Flow {
@@ -82,40 +96,56 @@ fn bind(view: &View, volumes: &[Volume], volume: Volume) -> Flow {
     first(patch.to("bind the PV to its new PVC"))
 }
 
-/// The PVC that gets the rollback's name is like the old one. Any other has no labels, annotations or owners.
+/// Only the PVC that gets the rolled-back name is like the old one.
 fn create(view: &View, volume: Volume, key: &Key) -> Write {
-    let (mut metadata, spec) = match volume.record.incoming.as_ref().filter(|_| *key == volume.destination()) {
-        Some(incoming) => (incoming.metadata.clone(), &incoming.spec),
-        None => (Value::Null, &volume.record.from.spec),
+    let record = volume.record;
+    let mut manifest = match &record.incoming {
+        Some(Incoming { metadata, spec, .. }) if *key == volume.destination() => {
+            Manifest { metadata: metadata.clone(), spec: spec.clone(), managed_fields: Vec::new() }
+        }
+        Some(_) => Manifest::bare(&record.from),
+        None => Manifest::previous(&record.rollback, &record.from),
     };
-    // The admission plugin OwnerReferencesPermissionEnforcement asks for a right on each owner that is to be blocked.
     if view.memo().refusal.reason.as_ref().is_some_and(|reason| reason.contains("blockOwnerDeletion")) {
-        let owners = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut).into_iter().flatten();
-        owners.filter_map(Value::as_object_mut).for_each(|owner| drop(owner.remove("blockOwnerDeletion")));
+        manifest = manifest.without_blocking_owners();
     }
-    let fields = metadata.as_object().into_iter().flatten();
-    let draft = fields.fold(Draft::of(key, &[]), |draft, (field, value)| draft.set(&["metadata", field], value));
-    draft.set(&["spec"], spec).set(&["spec", "volumeName"], &volume.pv.meta.key.name).to("create the new PVC")
+    manifest.draft(key).set(&["spec", "volumeName"], &volume.pv.meta.key.name).to("create the new PVC")
 }
 
-/// Adds the old labels, annotations and owners that a PVC lacks because someone else has made it in the gap.
-pub(super) fn complete_metadata(view: &View, volumes: &[Volume]) -> Flow {
+/// Makes each new PVC what the old one was, as far as a create could not, or someone else has made the PVC in the gap.
+pub(super) fn complete(view: &View, volumes: &[Volume]) -> Flow {
+    // An admission policy that refuses one of these writes must not keep the rollback from ending.
+    if view.memo().refusal.write.is_some() {
+        return Ok(());
+    }
     let complete = |(new, incoming): (Volume, &Incoming)| {
-        let pvc = new.bound_pvc(view).filter(|pvc| pvc.meta.key == new.destination());
-        // An admission policy that refuses them must not keep the rollback from ending.
-        let Some(pvc) = pvc.filter(|_| view.memo().refusal.write.is_none()) else { return Ok(()) };
-        let (has, mut patch) = (&view.fresh_json(&pvc.meta)?["metadata"], Patch::of(&pvc.meta));
-        for field in ["labels", "annotations"] {
-            let wanted = incoming.metadata[field].as_object().into_iter().flatten();
-            let missing: Map<_, _> =
-                wanted.filter(|(key, _)| has[field][key].is_null()).map(|(k, v)| (k.clone(), v.clone())).collect();
-            patch = patch.when(!missing.is_empty(), |it| it.set(&["metadata", field], missing));
-        }
-        let owners = incoming.metadata["ownerReferences"].as_array().filter(|owners| !owners.is_empty());
-        let owners = owners.filter(|_| has["ownerReferences"].is_null()).cloned();
-        first(patch.with(owners, |it, owners| it.set(&["metadata", "ownerReferences"], owners)).to("label the new PVC"))
+        let Some(pvc) = new.bound_pvc(view).filter(|pvc| pvc.meta.key == new.destination()) else { return Ok(()) };
+        add_missing_metadata(view, pvc, incoming)?;
+        let entries = managers::handed_back(view.fresh_json(&pvc.meta)?, &incoming.managed_fields);
+        let patch = Patch::of(&pvc.meta).with(entries, |it, entries| it.set(&["metadata", "managedFields"], entries));
+        first(patch.to("hand the new PVC back to its managers"))?;
+
+        let request = manifest::request_in(&incoming.spec).filter(|it| quantity::stored(it) > pvc.requested_bytes());
+        let path = ["spec", "resources", "requests", "storage"];
+        first(
+            Patch::of(&pvc.meta)
+                .with(request, |it, size| it.set(&path, size))
+                .to("have the quota count the new volume"),
+        )
     };
     all(volumes::incoming(volumes).map(complete)).map(drop)
+}
+
+fn add_missing_metadata(view: &View, pvc: &Pvc, incoming: &Incoming) -> Flow {
+    let (has, mut patch) = (&view.fresh_json(&pvc.meta)?["metadata"], Patch::of(&pvc.meta));
+    for field in ["labels", "annotations"] {
+        let mut missing: Map<_, _> = incoming.metadata[field].as_object().cloned().unwrap_or_default();
+        missing.retain(|key, _| has[field][key].is_null());
+        patch = patch.when(!missing.is_empty(), |it| it.set(&["metadata", field], missing));
+    }
+    let owners = incoming.metadata["ownerReferences"].as_array().filter(|owners| !owners.is_empty());
+    let owners = owners.filter(|_| has["ownerReferences"].is_null()).cloned();
+    first(patch.with(owners, |it, owners| it.set(&["metadata", "ownerReferences"], owners)).to("label the new PVC"))
 }
 
 /// No PVC can be made in a namespace that is being deleted, and a new namespace of the same name may be someone else's.
@@ -132,6 +162,6 @@ fn ensure_namespace(view: &View, rollback: &RollbackRef, volumes: &[Volume]) -> 
     }))
 }
 
-fn wait_for_deletion(pvc: &Pvc) -> Step {
+pub(super) fn wait_for_deletion(pvc: &Pvc) -> Step {
     Wait::RollbackDeletion { pvc: pvc.meta.key.clone(), finalizers: pvc.meta.finalizers.to_vec() }.into()
 }

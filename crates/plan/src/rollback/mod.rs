@@ -2,39 +2,42 @@
 //!
 //! | Stage | File | If it fails here |
 //! |---|---|---|
-//! | Find the PVCs, and check that no pod or other rollback has them | `targets.rs`, `pods.rs` | Nothing has changed |
-//! | Restore each snapshot to a temporary PVC | `restore.rs`, `placement.rs`, `provisioning.rs` | The temporary PVCs are deleted |
-//! | Protect both PVs, reserve the new one for the name, and delete the old PVC | `swap.rs` | `undo.rs` |
-//! | Make the new PVCs, and give the PVs their reclaim policies back | `finish.rs` | It does not fail; it waits |
+//! | Find the PVCs, and check all that can be checked. The plugin's preview does the same | `targets.rs`, `preflight.rs` | Nothing has changed |
+//! | Restore each snapshot to a temporary PVC | `copy.rs`, `placement.rs`, `provisioning.rs` | `cleanup.rs` |
+//! | Protect both PVs, and reserve the new one for the name | `swap.rs` | `abort.rs` |
+//! | Prove that the rest can finish, and delete the old PVC | `holders.rs`, `admission.rs`, `swap.rs` | `abort.rs` |
+//! | Make the new PVCs, and give the PVs their reclaim policies back | `finish.rs`, `managers.rs` | It does not fail; it waits |
 //!
-//! The deletion of an old PVC is the point of no return. Progress is kept in [swap records](snapwarden_model::swap).
+//! Our own deletion of an old PVC is the point of no return. Progress is kept in [swap records](snapwarden_model::swap).
 
+mod abort;
+mod admission;
+mod batch;
+mod cleanup;
+mod copy;
 mod failure;
 mod finish;
+mod holders;
+mod managers;
 mod manifest;
 mod names;
 mod placement;
-mod pods;
+mod preflight;
 mod provisioning;
-mod restore;
 mod status;
 mod swap;
 mod targets;
-mod together;
-mod undo;
 mod volumes;
 
 use jiff::SignedDuration;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::{Pv, Pvc, text};
 
+use self::batch::all_checked;
 pub use self::failure::RollbackFailure;
 use self::failure::{Checked, Stop};
-pub use self::names::previous_names;
-pub use self::pods::{in_use, users};
-pub use self::targets::pvc_of;
-use self::targets::{Origin, Target};
-use self::together::all_checked;
+pub use self::names::label_value;
+pub use self::preflight::{Preview, PreviewedPvc, preview};
 use self::volumes::Volume;
 use super::types::{Flow, Step, View};
 
@@ -44,24 +47,29 @@ pub(super) fn plan(view: &View, rollback: &Rollback) -> Flow {
     carry_out(view, rollback).map_err(|step| status::show(view, rollback, step))
 }
 
-/// Finishes or undoes the swap of a rollback that someone has removed in spite of its finalizer.
+/// Finishes or aborts the swap of a rollback that someone has removed in spite of its finalizer.
 pub(super) fn plan_orphan(view: &View, pv: &Pv) -> Flow {
-    let Some(reference) = pv.swap.as_ref().map(|record| &record.rollback) else { return Ok(()) };
-    let exists = || view.get::<Rollback>(&reference.key()).is_some_and(|rollback| rollback.meta.uid == reference.uid);
-    if !view.is_watched(reference.key().kind) || exists() {
+    let Some(record) = pv.swap.as_deref().filter(|record| view.is_watched(record.rollback.key().kind)) else {
+        return Ok(());
+    };
+    let reference = &record.rollback;
+    if view.get::<Rollback>(&reference.key()).is_some_and(|rollback| rollback.meta.uid == reference.uid) {
         return Ok(());
     }
     // The first PV acts for all.
     let volumes = volumes::of(view, reference);
-    if volumes.first().is_none_or(|first| first.pv.meta.key != pv.meta.key) {
+    if !record.is_foreign && volumes.first().is_none_or(|first| first.pv.meta.key != pv.meta.key) {
         return Ok(());
     }
-    view.reread([&reference.key()])?;
+    view.reread([reference.key()])?;
+    if record.is_foreign {
+        return cleanup::give_back(view, Volume { pv, record });
+    }
     if !volumes::is_past_return(view, &volumes)? {
-        return undo::plan(view, &volumes);
+        return abort::plan(view, &volumes);
     }
     finish::bind_all(view, &volumes)?;
-    finish::complete_metadata(view, &volumes)?;
+    finish::complete(view, &volumes)?;
     finish::release_all(&volumes)
 }
 
@@ -70,7 +78,7 @@ fn carry_out(view: &View, rollback: &Rollback) -> Flow {
     if volumes::is_past_return(view, &volumes)? {
         let claims = finish::bind_all(view, &volumes)?;
         if !status::has_recorded_swap(rollback) {
-            finish::complete_metadata(view, &volumes)?;
+            finish::complete(view, &volumes)?;
             status::record_swap(rollback, &claims)?;
         }
         return finish::release_all(&volumes);
@@ -79,11 +87,11 @@ fn carry_out(view: &View, rollback: &Rollback) -> Flow {
         return match advance(view, rollback, &volumes) {
             Ok(()) => Ok(()),
             Err(Stop::Step(step)) => Err(step),
-            Err(Stop::Fail(failure)) => status::record_failure(rollback, &failure),
+            Err(Stop::Refuse(failure)) => status::record_failure(rollback, &failure),
         };
     }
-    undo::plan(view, &volumes)?;
-    restore::delete_temporary(view, rollback)?;
+    abort::plan(view, &volumes)?;
+    cleanup::plan(view, rollback)?;
     status::end(rollback)
 }
 
@@ -94,18 +102,19 @@ fn advance(view: &View, rollback: &Rollback, volumes: &[Volume]) -> Checked {
     if volumes.is_empty() {
         targets::ensure_free(view, rollback, &targets)?;
     }
-    if rollback.status.claims.is_empty() {
-        ensure_unused(view, &targets, &[])?;
+    if rollback.status.claims.is_empty() && volumes.is_empty() {
+        preflight::check(view, rollback, &targets)?;
     }
-    status::admit(rollback, &targets)?;
+    status::admit(view, rollback, &targets)?;
 
-    let restored = targets.iter().map(|target| Ok((target, restore::new_volume(view, rollback, target)?)));
+    let restored = targets.iter().map(|target| Ok((target, copy::new_volume(view, rollback, target)?)));
     let pairs = all_checked(restored)?;
-    let next = swap::record(view, &rollback.reference(), &pairs, volumes)
-        .and_then(|()| Ok(swap::delete_old_pvcs(view, volumes)?));
+    let sources = pairs.iter().map(|(_, new)| new.pvc);
+    let to_delete: Vec<&Pvc> = targets.iter().filter_map(|target| target.replaced()).chain(sources).collect();
+    let next = swap::advance(view, &rollback.reference(), &pairs, volumes);
+    // No pod can start on a PVC once its PV is set aside, so a list that is newer than that write holds for good.
     if let Err(Stop::Step(Step::Write(_))) = next {
-        let sources: Vec<_> = pairs.iter().map(|(_, new)| new.pvc).collect();
-        ensure_unused(view, &targets, &sources)?;
+        holders::check(view, &to_delete)?.map_or(Ok(()), |wait| Err(Step::from(wait)))?;
     }
     next
 }
@@ -128,16 +137,4 @@ fn ensure_wanted(view: &View, rollback: &Rollback) -> Checked {
         }
         _ => Ok(()),
     }
-}
-
-/// A pod that waits for a PVC with no volume does not count: the rollback gives it what it waits for.
-fn ensure_unused(view: &View, targets: &[Target], sources: &[&Pvc]) -> Checked {
-    let named = targets.iter().flat_map(|target| match target.origin {
-        Origin::Pvc(from) => [target.replaced(), Some(from.pvc)],
-        Origin::Snapshot(_) => [target.replaced(), None],
-    });
-    let mut keys: Vec<_> = named.flatten().chain(sources.iter().copied()).map(|pvc| &pvc.meta.key).collect();
-    keys.sort();
-    keys.dedup();
-    pods::ensure_unused(view, &keys)
 }

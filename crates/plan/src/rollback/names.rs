@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 use snapwarden_model::swap::RollbackRef;
-use snapwarden_model::{Key, Pvc, Str, keys};
+use snapwarden_model::{Key, Pvc, Str, keys, names};
 
 use crate::types::{Flow, Step, View};
 
@@ -21,17 +21,22 @@ pub(super) fn is_temporary(pvc: &Pvc) -> bool {
 }
 
 fn temporary_suffix(uid: &str) -> String {
-    format!("-rollback-{}", short_hash(uid))
+    format!("{}{}", names::TEMPORARY_INFIX, short_hash(uid))
 }
 
 /// The names for the PVC that keeps the old volume of `pvc`, such as `data-before-20260101-0930`, best first.
-pub fn previous_names(rollback: &RollbackRef, pvc: &str) -> impl Iterator<Item = Key> {
+pub(super) fn previous_names(rollback: &RollbackRef, pvc: &str) -> impl Iterator<Item = Key> {
     numbered(rollback, pvc, "before")
 }
 
 /// The names for a restored volume that cannot have the name `pvc`.
 pub(super) fn restored_names(rollback: &RollbackRef, pvc: &str) -> impl Iterator<Item = Key> {
     numbered(rollback, pvc, "restored")
+}
+
+/// What stands for the rollback `name` in the label of its previous PVCs.
+pub fn label_value(name: &Str) -> Str {
+    names::schedule_label(name)
 }
 
 /// The first of `names` that no PVC has.

@@ -6,24 +6,68 @@
 use serde_json::json;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::wire::rollback::{ClaimStatus, Phase};
-use snapwarden_model::{Str, keys};
+use snapwarden_model::{Key, Pvc, Str, keys, quantity};
 
 use super::failure::RollbackFailure;
 use super::targets::Target;
+use super::{names, preflight};
 use crate::types::{Event, Flow, Patch, Step, View, first, some_of};
 
 /// How the message of a rollback that has failed with every PVC as it was ends.
 const UNCHANGED: &str = "Nothing was changed";
 
 /// Adds the finalizer, and lists the PVCs, so that other rollbacks leave them alone.
-pub(super) fn admit(rollback: &Rollback, targets: &[Target]) -> Flow {
+pub(super) fn admit(view: &View, rollback: &Rollback, targets: &[Target]) -> Flow {
     first(Patch::of(&rollback.meta).add_finalizer(keys::ROLLBACK_FINALIZER).to("add the finalizer"))?;
     if !rollback.status.claims.is_empty() {
         return Ok(());
     }
     let claims: Vec<_> = targets.iter().map(|target| json!({"name": target.key.name})).collect();
     let patch = Patch::of(&rollback.meta).status("phase", json!(Phase::Running)).status("claims", claims);
-    first(patch.to("start the rollback"))
+    let warning = preflight::lone_member(view, rollback, targets);
+    let warning = warning.map(|message| Event::warning(&rollback.meta, "RollbackOfOneMember", message));
+    first(patch.to("start the rollback").map(|write| write.with_events(warning)))
+}
+
+/// The size to restore `pvc` at, if the storage has refused a larger one.
+pub(super) fn restore_size(rollback: &Rollback, pvc: &Key) -> Option<i64> {
+    let claim = rollback.status.claims.iter().find(|claim| claim.name == pvc.name)?;
+    quantity::stored(claim.restore_size.as_ref()?)
+}
+
+/// Goes on if a size is recorded already, since there is no third to try.
+pub(super) fn record_restore_size(rollback: &Rollback, pvc: &Key, size: i64) -> Flow {
+    let mut claims = rollback.status.claims.clone();
+    let Some(claim) = claims.iter_mut().find(|it| it.name == pvc.name && it.restore_size.is_none()) else {
+        return Ok(());
+    };
+    claim.restore_size = Some(quantity::format(size).into());
+    first(Patch::of(&rollback.meta).status("claims", json!(claims)).to("restore at the snapshot's own size"))
+}
+
+/// Names the temporary PVCs that a failed rollback keeps.
+pub(super) fn record_kept(rollback: &Rollback, copies: &[&Pvc]) -> Flow {
+    let Rollback { meta, status, .. } = rollback;
+    let (mut claims, mut news) = (status.claims.clone(), Vec::new());
+    for claim in claims.iter_mut().filter(|claim| claim.restored.is_none()) {
+        let copy = names::temporary(&rollback.reference(), &claim.name);
+        if copies.iter().any(|pvc| pvc.meta.key == copy) {
+            news.push(format!("the data for {} is kept as {}: {}", claim.name, copy.name, swap_in(&copy, &claim.name)));
+            claim.restored = Some(copy.name);
+        }
+    }
+    if news.is_empty() {
+        return Ok(());
+    }
+    let message =
+        format!("{}. The snapshot is going, so {}", status.message.as_deref().unwrap_or_default(), some_of(&news));
+    first(
+        Patch::of(meta).status("claims", json!(claims)).status("message", message).to("name the copies that are kept"),
+    )
+}
+
+fn swap_in(from: &Key, to: &str) -> String {
+    format!("run `kubectl volumesnapshot rollback -n {} --from-claim {} --to {to}`", from.namespace, from.name)
 }
 
 pub(super) fn record_failure(rollback: &Rollback, failure: &RollbackFailure) -> Flow {
@@ -38,11 +82,10 @@ pub(super) fn has_recorded_swap(rollback: &Rollback) -> bool {
 }
 
 pub(super) fn record_swap(rollback: &Rollback, claims: &[ClaimStatus]) -> Flow {
-    let describe = |ClaimStatus { name, previous, restored }: &ClaimStatus| match (restored, previous) {
+    let describe = |ClaimStatus { name, previous, restored, .. }: &ClaimStatus| match (restored, previous) {
         (Some(restored), _) => format!(
-            "a PVC with another volume has taken the name {name}, so the restored volume is kept as {restored}: \
-             run `kubectl volumesnapshot rollback -n {} --from-claim {restored} --to {name}`",
-            rollback.meta.key.namespace
+            "a PVC with another volume has taken the name {name}, so the restored volume is kept as {restored}: {}",
+            swap_in(&rollback.reference().pvc(restored), name)
         ),
         (None, Some(previous)) => format!("{name} is rolled back and its previous volume is kept as {previous}"),
         (None, None) => format!("{name} is restored"),

@@ -3,28 +3,34 @@
 use std::collections::BTreeSet;
 
 use snapwarden_model::record::rollback::Source;
-use snapwarden_model::record::{Rollback, Variant, content, snapshot};
-use snapwarden_model::{Content, Family, IndexKey, Key, Kind, Pv, Pvc, Snapshot};
+use snapwarden_model::record::{Rollback, Variant};
+use snapwarden_model::wire::rollback::{ClaimStatus, Phase};
+use snapwarden_model::{IndexKey, Key, Pv, Pvc, Snapshot, keys};
 
-use super::failure::{Checked, RollbackFailure};
+use super::batch::all_checked;
+use super::failure::{Checked, RollbackFailure, fail_on};
 use super::names;
-use super::together::all_checked;
-use crate::types::{Flow, Selection, View};
+use crate::types::View;
+use crate::{lineage, restore};
 
 /// One PVC to roll back.
 pub(super) struct Target<'a> {
     pub key: Key,
     /// The PVC that has the name, in whatever state.
     pub current: Option<&'a Pvc>,
-    /// The PV of `current`, if it has one.
+    /// The PV of `current`, if it has one and that may be read.
     pub volume: Option<&'a Pv>,
     pub origin: Origin<'a>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Origin<'a> {
+    /// A snapshot that has no temporary PVC yet.
     Snapshot(&'a Snapshot),
-    Pvc(Bound<'a>),
+    /// The temporary PVC that a snapshot is restored to.
+    Copy(&'a Pvc),
+    /// A PVC whose own volume moves to the target.
+    Pvc(&'a Pvc),
 }
 
 #[derive(Clone, Copy)]
@@ -38,57 +44,146 @@ impl<'a> Target<'a> {
     pub fn replaced(&self) -> Option<&'a Pvc> {
         self.current.filter(|pvc| pvc.volume_name.is_some())
     }
+
+    /// The PVC that holds the new data until the swap.
+    pub fn source_pvc(&self) -> Option<&'a Pvc> {
+        match self.origin {
+            Origin::Snapshot(_) => None,
+            Origin::Copy(pvc) | Origin::Pvc(pvc) => Some(pvc),
+        }
+    }
+
+    /// The snapshot that it gets the data of, while that exists.
+    pub fn snapshot(&self, view: &View<'a>) -> Option<&'a Snapshot> {
+        match self.origin {
+            Origin::Snapshot(snapshot) => Some(snapshot),
+            Origin::Copy(copy) => snapshot_of(view, copy),
+            Origin::Pvc(_) => None,
+        }
+    }
+}
+
+/// The very snapshot that the temporary PVC `copy` restores. Its name may have been used again.
+pub(super) fn snapshot_of<'a>(view: &View<'a>, copy: &Pvc) -> Option<&'a Snapshot> {
+    view.get::<Snapshot>(copy.restores.as_ref()?).filter(|snapshot| is_copy_of(copy, snapshot))
+}
+
+fn is_copy_of(copy: &Pvc, snapshot: &Snapshot) -> bool {
+    let is_older = snapshot.meta.created <= copy.meta.created;
+    copy.restores.as_ref() == Some(&snapshot.meta.key)
+        && copy.restored_from.as_ref().map_or(is_older, |uid| *uid == snapshot.meta.uid)
 }
 
 pub(super) fn of<'a>(view: &View<'a>, rollback: &Rollback) -> Checked<Vec<Target<'a>>> {
-    let origins = match &rollback.source {
-        Source::Snapshot { snapshot, pvc } => {
-            let snapshot = usable(view, existing(view, snapshot)?)?;
-            vec![(pvc.clone().map_or_else(|| pvc_of(snapshot), Ok)?, Origin::Snapshot(snapshot))]
-        }
-        Source::Group(group) => {
-            let with_pvc = |member| Ok((pvc_of(member)?, Origin::Snapshot(usable(view, member)?)));
-            all_checked(members(view, rollback, group)?.into_iter().map(with_pvc))?
-        }
-        Source::Pvc { from, to } if from == to => return Err(RollbackFailure::Twice(to.clone()).into()),
-        Source::Pvc { from, to } => {
-            let pvc = lasting(view, existing(view, from)?)?;
-            let Some(pv) = volume_of(view, rollback, pvc)? else {
-                return fail_on(view, from, RollbackFailure::Unbound(from.clone()));
-            };
-            vec![(to.clone(), Origin::Pvc(Bound { pvc, pv }))]
-        }
+    let origins = match copies(view, rollback)? {
+        Some(copies) => copies,
+        None => origins(view, rollback)?,
     };
     let mut seen = BTreeSet::new();
-    if let Some((key, _)) = origins.iter().find(|(key, _)| !seen.insert(key)) {
-        return Err(RollbackFailure::Twice(key.clone()).into());
+    for (key, origin) in &origins {
+        let source = if let Origin::Pvc(from) = origin { Some(&from.meta.key) } else { None };
+        if let Some(key) = [key].into_iter().chain(source).find(|key| !seen.insert(*key)) {
+            return Err(RollbackFailure::Twice(key.clone()).into());
+        }
+    }
+    // A group that has lost a member since the rollback began.
+    let is_left_out = |claim: &&ClaimStatus| origins.iter().all(|(key, _)| key.name != claim.name);
+    if let Some(claim) =
+        rollback.status.claims.iter().filter(|_| origins.len() < rollback.status.claims.len()).find(is_left_out)
+    {
+        return Err(RollbackFailure::Changed(rollback.reference().pvc(&claim.name)).into());
     }
     let mut targets = all_checked(origins.into_iter().map(|(key, origin)| target(view, rollback, key, origin)))?;
     targets.sort_by(|one, other| one.key.cmp(&other.key));
     Ok(targets)
 }
 
-/// The PVC that `snapshot` was taken of.
-pub fn pvc_of(snapshot: &Snapshot) -> Result<Key, RollbackFailure> {
-    let key = &snapshot.meta.key;
-    let recorded = || Some(Key::pvc(key.namespace.clone(), snapshot.source_record.as_ref()?.read()?.pvc));
-    let named = match &snapshot.source {
-        snapshot::Source::Pvc(pvc) => Some(pvc.clone()),
-        _ => None,
-    };
-    named
-        .filter(Key::is_valid)
-        .or_else(recorded)
-        .filter(Key::is_valid)
-        .ok_or_else(|| RollbackFailure::NoClaimName(key.clone()))
+/// The temporary PVCs, once all exist. From then on the rollback needs no snapshot, and goes on whatever becomes of it.
+fn copies<'a>(view: &View<'a>, rollback: &Rollback) -> Checked<Option<Vec<(Key, Origin<'a>)>>> {
+    if rollback.snapshot().is_none() || rollback.status.claims.is_empty() {
+        return Ok(None);
+    }
+    let reference = rollback.reference();
+    let (mut copies, mut missing) = (Vec::new(), Vec::new());
+    for claim in &rollback.status.claims {
+        let key = names::temporary(&reference, &claim.name);
+        match view.get::<Pvc>(&key).filter(|pvc| pvc.restores.is_some()) {
+            Some(copy) => copies.push((reference.pvc(&claim.name), Origin::Copy(copy))),
+            None => missing.push(key),
+        }
+    }
+    view.reread(&missing)?;
+    Ok(missing.is_empty().then_some(copies))
+}
+
+fn origins<'a>(view: &View<'a>, rollback: &Rollback) -> Checked<Vec<(Key, Origin<'a>)>> {
+    match &rollback.source {
+        Source::Snapshot { snapshot, pvc } => {
+            let snapshot = existing(view, snapshot)?;
+            restore::ensure_usable(view, snapshot)?;
+            Ok(vec![from_snapshot(view, rollback, snapshot, pvc.as_ref())?])
+        }
+        Source::Group(group) if !view.is_watched(group.kind) => Err(RollbackFailure::Missing(group.clone()).into()),
+        Source::Group(group) => {
+            let members = restore::members(view, existing(view, group)?)?;
+            all_checked(members.into_iter().map(|member| from_snapshot(view, rollback, member, None)))
+        }
+        Source::Pvc { from, to } => Ok(vec![(to.clone(), from_pvc(view, rollback, from)?)]),
+        Source::Undo(earlier) => previous_pvcs(view, rollback, existing(view, earlier)?),
+    }
+}
+
+fn from_snapshot<'a>(
+    view: &View<'a>,
+    rollback: &Rollback,
+    snapshot: &'a Snapshot,
+    named: Option<&Key>,
+) -> Checked<(Key, Origin<'a>)> {
+    let key = named.cloned().or_else(|| lineage::pvc_of(snapshot)).filter(Key::is_valid);
+    let key = key.ok_or_else(|| RollbackFailure::NoClaimName(snapshot.meta.key.clone()))?;
+    let temporary = names::temporary(&rollback.reference(), &key.name);
+    match view.get::<Pvc>(&temporary) {
+        None => Ok((key, Origin::Snapshot(snapshot))),
+        Some(copy) if is_copy_of(copy, snapshot) => Ok((key, Origin::Copy(copy))),
+        Some(_) => fail_on(view, &temporary, RollbackFailure::Changed(temporary.clone())),
+    }
+}
+
+fn from_pvc<'a>(view: &View<'a>, rollback: &Rollback, key: &Key) -> Checked<Origin<'a>> {
+    let pvc = lasting(view, existing(view, key)?)?;
+    let is_hidden = |volume: &Key| !view.may_read(IndexKey::Object(volume.clone()));
+    if volume_of(view, rollback, pvc)?.is_none() && !pvc.volume.as_ref().is_some_and(is_hidden) {
+        return fail_on(view, key, RollbackFailure::Unbound(key.clone()));
+    }
+    Ok(Origin::Pvc(pvc))
+}
+
+/// Every PVC of `earlier` gets its previous volume back, or none does: the volumes of a group fit only each other.
+fn previous_pvcs<'a>(view: &View<'a>, rollback: &Rollback, earlier: &Rollback) -> Checked<Vec<(Key, Origin<'a>)>> {
+    let (key, reference) = (&earlier.meta.key, earlier.reference());
+    if earlier.status.phase != Some(Phase::Succeeded) || earlier.status.claims.is_empty() {
+        return fail_on(view, key, RollbackFailure::NothingToUndo(key.clone()));
+    }
+    // The name of a previous PVC is free again once that has been used up, and a later rollback may have taken it.
+    let own_label = names::label_value(&key.name);
+    let is_anothers =
+        |pvc: &Pvc| pvc.labels.iter().any(|(label, value)| **label == *keys::REPLACED_BY && *value != own_label);
+    all_checked(earlier.status.claims.iter().map(|claim| {
+        let failure = || RollbackFailure::NoPrevious { rollback: key.clone(), pvc: claim.name.clone() };
+        let previous = reference.pvc(claim.previous.as_ref().ok_or_else(failure)?);
+        if view.get::<Pvc>(&previous).is_none_or(is_anothers) {
+            return fail_on(view, &previous, failure());
+        }
+        Ok((reference.pvc(&claim.name), from_pvc(view, rollback, &previous)?))
+    }))
 }
 
 fn target<'a>(view: &View<'a>, rollback: &Rollback, key: Key, origin: Origin<'a>) -> Checked<Target<'a>> {
     let current = view.get::<Pvc>(&key).map(|pvc| lasting(view, pvc)).transpose()?;
     let volume = current.map(|pvc| volume_of(view, rollback, pvc)).transpose()?.flatten();
     match (origin, current) {
-        (Origin::Pvc(from), Some(to)) if from.pvc.volume_mode != to.volume_mode => {
-            Err(RollbackFailure::VolumeMode { from: from.pvc.meta.key.clone(), to: key }.into())
+        (Origin::Pvc(from), Some(to)) if from.volume_mode != to.volume_mode => {
+            Err(RollbackFailure::VolumeMode { from: from.meta.key.clone(), to: key }.into())
         }
         _ => Ok(Target { key, current, volume, origin }),
     }
@@ -121,43 +216,6 @@ pub(super) fn volume_of<'a>(view: &View<'a>, rollback: &Rollback, pvc: &Pvc) -> 
     fail_on(view, key, failure)
 }
 
-/// The content of `snapshot`. The operator watches none.
-pub(super) fn content_of<'a>(view: &View<'a>, snapshot: &Snapshot) -> Flow<Option<&'a Content>> {
-    let Some(name) = &snapshot.status.content else { return Ok(None) };
-    Ok(view.fresh::<Content>(&Key::content(snapshot.family, name.clone()))?.filter(|it| it.is_for(snapshot)))
-}
-
-/// All members of a group, since a part of a group is not consistent with the rest.
-fn members<'a>(view: &View<'a>, rollback: &Rollback, key: &Key) -> Checked<Vec<&'a Snapshot>> {
-    if !view.is_watched(key.kind) {
-        return Err(RollbackFailure::Missing(key.clone()).into());
-    }
-    let group = usable(view, existing(view, key)?)?;
-    let members: Vec<&Snapshot> = view.find(group.members());
-    let expected = match rollback.status.claims.len() {
-        0 => content_of(view, group)?.map_or(0, |content| match &content.source {
-            content::Source::Import { members, .. } => members.len(),
-            _ => content.status.members.len(),
-        }),
-        admitted => admitted,
-    };
-    let (found, expected) = (members.len(), expected.max(1));
-    if found < expected {
-        view.relist(Selection::all(Kind::Snapshot(Family::Single), &key.namespace))?;
-        return Err(RollbackFailure::Incomplete { group: key.clone(), found, expected }.into());
-    }
-    Ok(members)
-}
-
-fn usable<'a>(view: &View, snapshot: &'a Snapshot) -> Checked<&'a Snapshot> {
-    let key = &snapshot.meta.key;
-    match snapshot {
-        _ if snapshot.meta.is_terminating() => fail_on(view, key, RollbackFailure::Terminating(key.clone())),
-        _ if !snapshot.is_ready() => fail_on(view, key, RollbackFailure::NotReady(key.clone())),
-        _ => Ok(snapshot),
-    }
-}
-
 /// Refuses another rollback's temporary PVC, which is deleted with whatever volume it has by then.
 fn lasting<'a>(view: &View, pvc: &'a Pvc) -> Checked<&'a Pvc> {
     let key = &pvc.meta.key;
@@ -166,12 +224,6 @@ fn lasting<'a>(view: &View, pvc: &'a Pvc) -> Checked<&'a Pvc> {
 
 fn existing<'a, T: Variant>(view: &View<'a>, key: &Key) -> Checked<&'a T> {
     view.get(key).map_or_else(|| fail_on(view, key, RollbackFailure::Missing(key.clone())), Ok)
-}
-
-/// A failure is final, so the object that it rests on is read from the API server first.
-pub(super) fn fail_on<T>(view: &View, evidence: &Key, failure: RollbackFailure) -> Checked<T> {
-    view.reread([evidence])?;
-    Err(failure.into())
 }
 
 /// Fails if another rollback has one of the PVCs. Of two that were admitted at the same time, the older goes on.

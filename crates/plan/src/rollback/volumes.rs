@@ -10,12 +10,10 @@
 
 use serde_json::{Value, json};
 use snapwarden_model::record::PvPhase;
-use snapwarden_model::swap::{FormerPvc, Incoming, ReclaimPolicy, RollbackRef, SwapRecord};
+use snapwarden_model::swap::{Deletion, FormerPvc, Incoming, ReclaimPolicy, RollbackRef, SwapRecord};
 use snapwarden_model::{IndexKey, Key, Pv, Pvc, Str, keys};
 
 use crate::types::{Flow, Patch, View, encode};
-
-const POLICY: [&str; 2] = ["spec", "persistentVolumeReclaimPolicy"];
 
 /// A PV with a swap record.
 #[derive(Clone, Copy)]
@@ -24,10 +22,24 @@ pub(super) struct Volume<'a> {
     pub record: &'a SwapRecord,
 }
 
-/// The PVs of `rollback`, by name.
+/// The PVs that `rollback` swaps, by name.
 pub(super) fn of<'a>(view: &View<'a>, rollback: &RollbackRef) -> Vec<Volume<'a>> {
+    with_records(view, rollback).filter(|volume| !volume.record.is_foreign).collect()
+}
+
+/// The PVs that the binder has given to a temporary PVC of `rollback`, and that it has to give back.
+pub(super) fn foreign<'a>(view: &View<'a>, rollback: &RollbackRef) -> Vec<Volume<'a>> {
+    with_records(view, rollback).filter(|volume| volume.record.is_foreign).collect()
+}
+
+fn with_records<'a>(view: &View<'a>, rollback: &RollbackRef) -> impl Iterator<Item = Volume<'a>> + use<'a> {
     let pvs: Vec<&Pv> = view.find(IndexKey::Swapping(rollback.uid.clone()));
-    pvs.into_iter().filter_map(|pv| Some(Volume { pv, record: pv.swap.as_deref()? })).collect()
+    pvs.into_iter().filter_map(|pv| Some(Volume { pv, record: pv.swap.as_deref()? }))
+}
+
+/// The PV that gives up the name `pvc`.
+pub(super) fn outgoing<'a>(volumes: &[Volume<'a>], pvc: &Str) -> Option<Volume<'a>> {
+    volumes.iter().copied().find(|volume| volume.record.incoming.is_none() && volume.record.from.name == *pvc)
 }
 
 /// The PVs that take over a name.
@@ -35,10 +47,15 @@ pub(super) fn incoming<'a>(volumes: &[Volume<'a>]) -> impl Iterator<Item = (Volu
     volumes.iter().filter_map(|volume| Some((*volume, volume.record.incoming.as_ref()?)))
 }
 
-/// Whether the rollback can only go forward: a PV is reserved for a name that its old PVC has given up.
+/// Whether the rollback can only go forward: a PV is reserved for a name, and we have deleted the PVC that had it.
+///
+/// A deletion by someone else does not count, unless a new PVC of that name has taken the PV since and may be in use.
 pub(super) fn is_past_return(view: &View, volumes: &[Volume]) -> Flow<bool> {
-    let is_free = |(volume, it): &(Volume, &Incoming)| it.reserved && volume.replaced(view).is_none();
-    let Some((volume, _)) = incoming(volumes).find(is_free) else { return Ok(false) };
+    let is_committed = |(volume, it): &(Volume, &Incoming)| {
+        let is_taken = volume.pv.pvc_uid.is_some() && volume.pv.pvc == Some(volume.destination());
+        it.reserved && volume.replaced(view).is_none() && (it.deletion != Deletion::NotSent || is_taken)
+    };
+    let Some((volume, _)) = incoming(volumes).find(is_committed) else { return Ok(false) };
     view.reread([volume.pv.meta.key.clone(), volume.destination()])?;
     Ok(true)
 }
@@ -72,15 +89,14 @@ impl<'a> Volume<'a> {
         self.pv.pvc.as_ref() == Some(pvc) && self.pv.pvc_uid.as_ref() == uid
     }
 
-    /// A patch that changes nothing but `reserved` in the record.
-    pub fn with_reserved(&self, reserved: bool) -> Patch<'a> {
-        let incoming = self.record.incoming.clone().map(|incoming| Incoming { reserved, ..incoming });
-        protect(self.pv, &SwapRecord { incoming, ..self.record.clone() })
+    /// A patch that replaces this part of the record.
+    pub fn with(&self, incoming: Incoming) -> Patch<'a> {
+        protect(self.pv, &SwapRecord { incoming: Some(incoming), ..self.record.clone() })
     }
 
     /// A patch that ends the rollback's hold on the PV.
     pub fn release(&self, policy: ReclaimPolicy) -> Patch<'a> {
-        Patch::of(&self.pv.meta).unannotate(keys::SWAP).set(&POLICY, json!(policy))
+        with_policy(Patch::of(&self.pv.meta).unannotate(keys::SWAP), policy)
     }
 }
 
@@ -88,10 +104,12 @@ impl<'a> Volume<'a> {
 ///
 /// With the annotation `bound-by-controller`, the binder could clear `claimRef`, and offer the PV to every namespace.
 pub(super) fn protect<'a>(pv: &'a Pv, record: &SwapRecord) -> Patch<'a> {
-    Patch::of(&pv.meta)
-        .annotate(keys::SWAP, encode(record))
-        .unannotate(keys::BOUND_BY_CONTROLLER)
-        .set(&POLICY, json!(ReclaimPolicy::Retain))
+    let patch = Patch::of(&pv.meta).annotate(keys::SWAP, encode(record)).unannotate(keys::BOUND_BY_CONTROLLER);
+    with_policy(patch, ReclaimPolicy::Retain)
+}
+
+pub(super) fn with_policy(patch: Patch, policy: ReclaimPolicy) -> Patch {
+    patch.set(&["spec", "persistentVolumeReclaimPolicy"], json!(policy))
 }
 
 /// Sets a PV's `claimRef`. Without a uid, that reserves the PV for the name.

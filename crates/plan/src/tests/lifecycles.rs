@@ -78,7 +78,7 @@ impl Play {
                     backs_off,
                 );
             }
-            Step::ReadSecret(_) | Step::Wait(_) | Step::WaitUntil(..) | Step::Done => return false,
+            Step::DryRun(_) | Step::ReadSecret(_) | Step::Wait(_) | Step::WaitUntil(..) | Step::Done => return false,
         }
         true
     }

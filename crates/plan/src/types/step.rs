@@ -21,6 +21,8 @@ pub enum Step {
     Get(Vec<Key>),
     /// Ask the API server for a list, because the cache may lack some of these objects or does not watch their kind.
     List(Selection),
+    /// Ask the API server whether it would admit these writes. It stores nothing.
+    DryRun(Vec<Write>),
     ReadSecret(SecretRef),
     Call(Box<CallRequest>),
     Wait(Wait),

@@ -24,7 +24,7 @@ use super::memo::{Evidence, Fetched, Memo, Memos};
 use super::metrics::{Gauges, Sample};
 use super::pool::Pool;
 use super::settings::Settings;
-use super::step::{Flow, MAX_REQUESTS, Preconditions, Step};
+use super::step::{Flow, MAX_REQUESTS, Preconditions, Step, Write};
 use super::wait::Wait;
 
 /// How often an object that no watch covers is read again while it holds up the subject.
@@ -159,6 +159,15 @@ impl<'a> View<'a> {
         self.store.is_watched(kind)
     }
 
+    /// Whether finding nothing under `index_key` means that there is nothing. It does not for a user who may not read it.
+    pub(crate) fn may_read(&self, index_key: IndexKey) -> bool {
+        let may_read = self.store.may_read(&index_key);
+        if !may_read {
+            self.footprint.borrow_mut().reads.push(index_key);
+        }
+        may_read
+    }
+
     /// These objects as the cache has them, for a write that they justify.
     pub(crate) fn preconditions(&self, keys: impl Iterator<Item = Key>) -> Preconditions {
         let with_version = |key: Key| {
@@ -213,7 +222,19 @@ impl<'a> View<'a> {
     /// All of an object as JSON, of which its record has only a part. It is at least as new as `meta`.
     pub(crate) fn fresh_json(&self, meta: &Meta) -> Flow<&'a Value> {
         let current = self.fetched(&meta.key).flatten().filter(|it| it.record.meta().version >= meta.version);
-        current.map(Fetched::json).ok_or_else(|| Step::Get(vec![meta.key.clone()]))
+        let json = current.map(Fetched::json).or_else(|| self.store.json(&meta.key));
+        json.ok_or_else(|| Step::Get(vec![meta.key.clone()]))
+    }
+
+    /// Whether the API server would admit `write`, or else why not. A conflict counts as admitted, since it comes later.
+    ///
+    /// A view of fresh records cannot ask, and takes it for admitted.
+    pub(crate) fn dry_run(&self, write: Write) -> Flow<Result<(), Str>> {
+        let Some(memo) = self.memo else { return Ok(Ok(())) };
+        match memo.reads.until_write.dry_runs.get(&(write.key.clone(), write.purpose)) {
+            Some(answer) => Ok(answer.clone()),
+            None => Err(Step::DryRun(vec![write])),
+        }
     }
 
     /// The objects as the API server has listed them since the subject's last write or wait.

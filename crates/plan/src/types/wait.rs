@@ -152,6 +152,8 @@ pub enum Wait {
     RollbackBinding(Key),
     #[error("waiting for {pvc} to be deleted; it has the finalizers {}", some_of(finalizers))]
     RollbackDeletion { pvc: Key, finalizers: Vec<Str> },
+    #[error("waiting for {holder} to let go of {pvc}")]
+    RollbackHolder { pvc: Key, holder: Str },
 }
 
 /// How a user learns of a wait that has outlasted its grace period. The text is the event's reason.
@@ -244,7 +246,7 @@ impl WaitName {
             | Scratch
             | SharedHandle
             | InUse => Shown::Normal("SnapshotDeletePending"),
-            RollbackRestore | RollbackBinding | RollbackDeletion => Shown::Normal("RollbackPending"),
+            RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder => Shown::Normal("RollbackPending"),
             DrillQueued => Shown::Normal("RestoreDrillQueued"),
             Failed | Refused | Pause | Peer | Drill => Shown::Elsewhere,
         }

@@ -17,9 +17,10 @@ const WRITE_OPTIONS: &str = "fieldManager=snapwarden&fieldValidation=Ignore";
 
 /// Returns the response as JSON. `version` is the API version of the request's kind.
 pub(super) async fn send(client: &Client, request: Request, version: &str, role: Role) -> Result<String, ApiError> {
+    let is_dry_run = matches!(request, Request::DryRun { .. });
     let (key, mut action, mut body) = match request {
         Request::Get(key) => (key, None, Value::Null),
-        Request::Write { key, action, body } => (key, Some(action), body),
+        Request::Write { key, action, body } | Request::DryRun { key, action, body } => (key, Some(action), body),
         Request::List(selection) => return Ok(list(client, selection, version).await?),
     };
     if !key.is_valid() {
@@ -42,7 +43,12 @@ pub(super) async fn send(client: &Client, request: Request, version: &str, role:
         object.insert("apiVersion".into(), key.kind.api_version(version).into());
         object.insert("kind".into(), key.kind.name().into());
     }
-    Ok(resource.write(method, target, WRITE_OPTIONS, body.to_string()).await?)
+    // The API server ignores the query of a DELETE that has a body.
+    if let (Some(Action::Delete), Value::Object(options), true) = (action, &mut body, is_dry_run) {
+        options.insert("dryRun".into(), ["All"].into());
+    }
+    let query = format!("{WRITE_OPTIONS}{}", if is_dry_run { "&dryRun=All" } else { "" });
+    Ok(resource.write(method, target, &query, body.to_string()).await?)
 }
 
 async fn list(client: &Client, selection: Selection, version: &str) -> Result<String, Error> {

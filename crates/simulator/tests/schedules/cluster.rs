@@ -183,6 +183,7 @@ impl Cluster {
     fn serve(&mut self, request: Request) -> Result<String, ApiError> {
         let (key, action, body) = match request {
             Request::Get(key) => return self.objects.get(&key).map(Value::to_string).ok_or(ApiError::NotFound),
+            Request::DryRun { key, .. } => panic!("a schedule tries nothing out: {key}"),
             Request::List(selection) => panic!("a schedule lists nothing: {selection:?}"),
             Request::Write { key, action, body } => (key, action, body),
         };

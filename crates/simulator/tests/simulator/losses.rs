@@ -15,14 +15,12 @@ const HAS_FAILED: Milestone = |world| world.has(Kind::Rollback, |it| it.phase() 
 const HAS_SUCCEEDED: Milestone = |world| world.has(Kind::Rollback, |it| it.phase() == "Succeeded");
 
 #[test]
-#[ignore = "fails"]
 fn a_schedule_spares_the_snapshot_of_a_running_rollback() {
     let moves = [User(Schedule(0)), NextRun, Settle, User(RollBack(0)), RunUntil(Stage::Restored), NextRun];
     holds(&[Operator], &moves, &[|world| world.is_at(Stage::Restored), HAS_SUCCEEDED]);
 }
 
 #[test]
-#[ignore = "fails"]
 fn a_rollback_goes_on_when_its_snapshot_is_deleted_after_the_restore() {
     let moves = [User(TakeSnapshot(0)), Settle, User(RollBack(0)), RunUntil(Stage::Restored), User(Delete(0))];
     holds(
@@ -40,7 +38,6 @@ fn a_clone_does_not_overwrite_the_folder_of_its_original() {
 }
 
 #[test]
-#[ignore = "fails"]
 fn a_rollback_that_is_being_undone_does_not_go_forward_when_a_user_deletes_one_of_its_pvcs() {
     let start = [User(TakeGroup(0)), Settle, User(RollBackGroup(0)), RunUntil(Stage::Reserved)];
     let rest = [User(TogglePod(0)), RunUntil(Stage::Retreat), User(DeletePvc(1)), Settle];

@@ -52,6 +52,7 @@ fn shorten(line: &str) -> String {
 
 pub fn payload(payload: &Payload) -> String {
     match payload {
+        Payload::Request(Request::DryRun { key, action, .. }) => format!("dry run of {action:?} {key}"),
         Payload::Request(Request::Get(key)) => format!("Get {key}"),
         Payload::Request(Request::Write { key, action, body }) => format!("{action:?} {key} {:.320}", body.to_string()),
         Payload::Request(Request::List(selection)) => {

@@ -6,9 +6,10 @@ use snapwarden_diagnose::Visibility;
 use snapwarden_model::record::snapshot::Source;
 use snapwarden_model::source::SourceRecord;
 use snapwarden_model::{Content, Family, Key, Policy, Snapshot, keys};
+use snapwarden_plan::restore::SourcePvc;
 
 use crate::cluster::import::{Entries, Import, StoredSnapshot};
-use crate::cluster::source::{self, SourcePvc};
+use crate::cluster::source;
 
 /// Annotations that ask for work on the original or report on it. The source record is written anew.
 const NOT_EXPORTED: [&str; 5] =
@@ -56,7 +57,7 @@ pub fn plan(visibility: &Visibility, snapshot: &Snapshot) -> Result<Export, Unex
         Source::Pvc(pvc) => Some(SourceRecord { pvc: pvc.name.clone(), ..SourceRecord::default() }),
         _ => None,
     };
-    let record = match SourcePvc::of(visibility, snapshot) {
+    let record = match source::pvc(visibility, snapshot) {
         SourcePvc::Recorded(record) => Some(record),
         // The PV of today may not be the one that was cut.
         SourcePvc::Live(record) => Some(SourceRecord { volume: None, ..record }),

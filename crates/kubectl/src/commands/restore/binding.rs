@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use snapwarden_model::record::Variant;
-use snapwarden_model::{Pvc, keys};
+use snapwarden_model::{Pvc, keys, quantity};
+use snapwarden_plan::restore;
 
-use super::plan::{self, PvcPlan};
+use super::plan::PvcPlan;
 use crate::cluster::api::{Api, Object, text};
+use crate::cluster::inventory::Inventory;
 use crate::output;
 use crate::output::progress::Progress;
 use crate::output::terminal;
@@ -30,10 +32,19 @@ pub async fn follow(
         if let (Some(progress), Some(object), false) = (&mut progress, object.as_mut(), needs_pod) {
             needs_pod = wait(api, plan, object, progress, started).await?;
         }
+        if let Some(pvc) = object.as_ref().and_then(|object| Pvc::of(&object.record)) {
+            ensure_restored(api, pvc).await?;
+        }
         let report = || report(plan, object.as_ref(), needs_pod, announce);
         progress.as_ref().map_or_else(report, |progress| progress.aside(report))?;
     }
     Ok(())
+}
+
+async fn ensure_restored(api: &Api, pvc: &Pvc) -> Result<()> {
+    let mut inventory = Inventory::new(api, pvc.meta.key.namespace.clone());
+    let answer = inventory.answer(|visibility| visibility.ask(|view| restore::binding::ensure_restored(view, pvc)).0);
+    Ok(answer.await?.0?)
 }
 
 fn report(plan: &PvcPlan, object: Option<&Object>, needs_pod: bool, announce: bool) -> Result<()> {
@@ -45,8 +56,8 @@ fn report(plan: &PvcPlan, object: Option<&Object>, needs_pod: bool, announce: bo
         ));
     }
     let Some((object, pvc)) = object.and_then(|it| Some((it, Pvc::of(&it.record)?))) else { return Ok(()) };
-    let requested = || text(&object.json, "/spec/resources/requests/storage").and_then(plan::bytes);
-    plan::shortfall(pvc, plan.size.or_else(requested)).into_iter().for_each(terminal::warn);
+    let requested = || text(&object.json, "/spec/resources/requests/storage").and_then(quantity::stored);
+    restore::shortfall(pvc, plan.size.or_else(requested)).into_iter().for_each(terminal::warn);
     if announce && pvc.volume.is_some() {
         terminal::print(format_args!("{} is bound", output::name(&plan.pvc)))?;
     }

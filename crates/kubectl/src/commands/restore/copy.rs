@@ -1,21 +1,66 @@
-//! Makes and removes the copy of a snapshot through which a PVC in another namespace is filled.
+//! Plans, makes and removes the copy of a snapshot through which a PVC in another namespace is filled.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use snapwarden_diagnose::{Lookup, Visibility};
 use snapwarden_model::record::Variant;
-use snapwarden_model::{Content, Key};
+use snapwarden_model::record::snapshot::Source;
+use snapwarden_model::{Content, Key, Policy, Snapshot, keys};
+use snapwarden_plan::restore::{Refusal, clone};
 
-use super::plan;
 use crate::args::target;
 use crate::cluster::api::{Api, Error, Object};
 use crate::cluster::connection::Connection;
-use crate::cluster::import::Import;
+use crate::cluster::import::{Import, StoredSnapshot};
+use crate::cluster::source;
 use crate::output::progress::Progress;
 use crate::output::terminal;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The copy of `snapshot` that `pvc` is filled from, if it is in another namespace.
+pub fn plan(visibility: &Visibility, snapshot: &Snapshot, pvc: &Key) -> Result<Option<Import>, Refusal> {
+    let key = clone::data_source(snapshot, pvc);
+    if key == snapshot.meta.key {
+        return Ok(None);
+    }
+    let original = source::content(visibility, snapshot);
+    let Some((original, stored)) = original.and_then(|content| Some((content, StoredSnapshot::of(content)?))) else {
+        return Err(Refusal::NoContent(snapshot.meta.key.clone()));
+    };
+    // The source record would tell the other namespace about the original PVC.
+    let mut copy = Import::new(key.clone(), key.name.to_string(), StoredSnapshot { source: None, ..stored });
+    copy.class = source::class_for_import(visibility, original);
+    copy.labels.insert(keys::COPY_OF.into(), snapshot.meta.uid.clone());
+    copy.stored.labels.extend(copy.labels.clone());
+    check_leftovers(visibility, &copy)?;
+    Ok(Some(copy))
+}
+
+/// Whatever already has the copy's names must be this very copy, from an earlier run.
+fn check_leftovers(visibility: &Visibility, copy: &Import) -> Result<(), Refusal> {
+    let snapshot = visibility.get::<Snapshot>(&copy.snapshot).found();
+    let imports_it =
+        |snapshot: &Snapshot| matches!(&snapshot.source, Source::Import(content) if *content == copy.content);
+    if snapshot.is_some_and(|snapshot| !imports_it(snapshot)) {
+        return Err(Refusal::NotOurCopy(copy.snapshot.clone()));
+    }
+    match visibility.get::<Content>(&copy.content) {
+        Lookup::Found(content) if !is_copy(content, copy) => Err(Refusal::NotOurCopy(copy.content.clone())),
+        _ => Ok(()),
+    }
+}
+
+/// Whether `content` is the one that `copy` describes, so that deleting it leaves the data alone.
+fn is_copy(content: &Content, copy: &Import) -> bool {
+    content.is_import()
+        && content.policy == Policy::Retain
+        && content.snapshot == copy.snapshot
+        && content.driver == copy.stored.driver
+        && content.handles().any(|handle| *handle == copy.stored.handle)
+}
 
 /// Creates whatever an earlier run has not.
 pub async fn create(api: &Api, copy: &Import, dry_run: bool) -> Result<()> {
@@ -57,7 +102,7 @@ pub async fn wait_until_ready(api: &Api, copy: &Import, progress: &mut Progress)
 /// Deletes the copy, unless someone has changed it into something whose deletion could reach the storage.
 pub async fn delete(api: &Api, copy: &Import) -> Result<()> {
     let content = find(api, &copy.content).await?;
-    let is_safe = |object: &Object| Content::of(&object.record).is_some_and(|content| plan::is_copy(content, copy));
+    let is_safe = |object: &Object| Content::of(&object.record).is_some_and(|content| is_copy(content, copy));
     ensure!(content.iter().all(is_safe), "{} has been changed, so it is not deleted", copy.content);
     for object in find(api, &copy.snapshot).await?.iter().chain(&content) {
         match api.delete(object.record.meta(), false).await {

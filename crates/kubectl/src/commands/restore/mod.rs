@@ -7,15 +7,18 @@ mod plan;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
 use snapwarden_model::record::Variant;
-use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Snapshot, Str, keys, quantity};
+use snapwarden_model::{Family, Key, Kind, Pvc, Snapshot, Str, quantity};
+use snapwarden_plan::restore::{self, Overrides};
 
-use self::plan::{Naming, Overrides, PvcPlan};
+pub use self::plan::settled;
+use self::plan::{Naming, PvcPlan};
 use crate::args::flags::{self, DryRun, VolumeMode, Writing};
 use crate::args::target::{self, Target};
-use crate::cluster::api::{Api, Object};
+use crate::cluster::api::{Api, Object, drop_managed_fields};
 use crate::cluster::connection::Connection;
-use crate::cluster::inventory::{Inventory, plurals};
+use crate::cluster::inventory::Inventory;
 use crate::output::progress::Progress;
 use crate::output::{self, Output, terminal};
 
@@ -112,7 +115,8 @@ impl Restore {
             // What a dry run prints can be applied, so it needs the copy too.
             let copy = plan.copy.iter().filter(|_| self.writing.dry_run != DryRun::None && plan.manifest.is_some());
             let pvc = pvc.map(|it| it.json).or(plan.manifest.clone()).map(|json| (&plan.pvc, json));
-            for (key, item) in copy.flat_map(|copy| copy.manifests("v1")).chain(pvc) {
+            for (key, mut item) in copy.flat_map(|copy| copy.manifests("v1")).chain(pvc) {
+                drop_managed_fields(&mut item);
                 keys.push(key);
                 items.push(item);
             }
@@ -181,22 +185,16 @@ impl Restore {
             jobs.push((Key::pvc(namespace, name?), source));
         }
         jobs.sort_by(|one, other| one.0.cmp(&other.0));
-        let (overrides, mut plans, mut unseen) = (self.overrides(), Vec::<PvcPlan>::new(), BTreeSet::new());
+        let (overrides, is_group, mut plans) = (self.overrides(), jobs.len() > 1, Vec::<PvcPlan>::new());
         for (pvc, source) in &jobs {
             ensure!(plans.last().is_none_or(|last| last.pvc != *pvc), "two members would both become {pvc}");
-            inventory.fetch(&IndexKey::Object(pvc.clone())).await?;
-            let from = inventory.object(pvc).and_then(|it| it.annotation(keys::RESTORED_FROM)).map(String::from);
-            let (plan, kinds) =
-                inventory.answer(|visibility| plan::plan(visibility, source, pvc, from.as_deref(), &overrides)).await?;
-            unseen.extend(kinds);
-            plans.push(match plan {
+            let (plan, _) =
+                inventory.answer(|visibility| plan::plan(visibility, source, pvc, &overrides, is_group)).await?;
+            plans.push(match settled(plan) {
                 Ok(plan) => plan,
-                Err(refusal) if snapshot.family == Family::Single => bail!(refusal),
+                Err(refusal) if snapshot.family == Family::Single => return Err(refusal),
                 Err(refusal) => bail!("no PVC was made, because {} cannot be: {refusal}", pvc.name),
             });
-        }
-        if !unseen.is_empty() {
-            terminal::warn(format_args!("you may not read {}, so not everything could be checked", plurals(&unseen)));
         }
         let warnings = plans.iter().flat_map(|plan| &plan.warnings).map(ToString::to_string);
         warnings.collect::<BTreeSet<_>>().into_iter().for_each(terminal::warn);
@@ -210,6 +208,7 @@ impl Restore {
             volume_mode: self.volume_mode.map(|mode| <&str>::from(mode).into()),
             access_modes: self.access_mode.iter().map(|mode| <&str>::from(mode).into()).collect(),
             drops_metadata: self.to.is_some() && !self.keep_labels,
+            ..Overrides::default()
         }
     }
 
@@ -227,6 +226,9 @@ impl Restore {
             Some(_) if dry_run == DryRun::Client => (None, "created"),
             Some(manifest) => (Some(api.create(&plan.pvc, manifest, dry_run == DryRun::Server).await?), "created"),
         };
+        if plan.manifest.is_some() && dry_run == DryRun::None {
+            disown_fields(api, &plan.pvc).await;
+        }
         if self.output.format.is_none() {
             let print = || terminal::print(format_args!("{} {verb}{}", output::name(&plan.pvc), dry_run.suffix()));
             progress.map_or_else(print, |progress| progress.aside(print))?;
@@ -235,16 +237,30 @@ impl Restore {
     }
 }
 
+/// Whoever creates a PVC manages all of its fields, and a server-side apply of the PVC's own manifest would conflict with
+/// that. The restore is complete without this, so a user who may not patch PVCs gets no error.
+async fn disown_fields(api: &Api, pvc: &Key) {
+    let entry = json!({
+        "manager": "kubectl-volumesnapshot",
+        "operation": "Update",
+        "apiVersion": "v1",
+        "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:spec": {"f:dataSource": {}}},
+    });
+    api.patch(pvc, &json!({"metadata": {"managedFields": [entry]}}), false).await.ok();
+}
+
 fn is_bound(pvc: Option<&Object>) -> bool {
     pvc.and_then(|object| Pvc::of(&object.record)).is_some_and(|pvc| pvc.volume.is_some())
 }
 
-/// The members of a group that is ready and complete.
+/// The members of a group that is ready and whole.
 pub async fn members(inventory: &mut Inventory<'_>, group: &Snapshot) -> Result<Vec<Snapshot>> {
-    let (members, unseen) = inventory.answer(|visibility| plan::members(visibility, group)).await?;
+    let owned = |members: Vec<&Snapshot>| members.into_iter().cloned().collect();
+    let (members, unseen) = inventory.answer(|it| it.ask(|view| restore::members(view, group).map(owned)).0).await?;
     ensure!(
         !unseen.contains(&Kind::Snapshot(Family::Single)),
         "you may not list volumesnapshots, so the members cannot be found"
     );
-    Ok(members?)
+    settled(members)
 }

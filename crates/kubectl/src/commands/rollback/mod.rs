@@ -8,11 +8,12 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
-use snapwarden_model::{Family, Key, Kind, Str, text};
+use snapwarden_model::wire::rollback::Spec;
+use snapwarden_model::{Family, Key, Kind, Str, Time, text};
 
 use crate::args::flags::{self, DryRun, Writing};
-use crate::args::target::Target;
-use crate::cluster::api::Error;
+use crate::args::target::{self, Target};
+use crate::cluster::api::{Api, Error};
 use crate::cluster::connection::Connection;
 use crate::output::{self, Output, terminal};
 
@@ -26,11 +27,11 @@ stays, as the PVC NAME-before-TIME. Stop the pods that use the PVC first. This n
 Examples:
   kubectl volumesnapshot rollback monday --wait
   kubectl volumesnapshot rollback nightly --group --yes
-  kubectl volumesnapshot rollback --from-claim data-before-20260101-0930 --to data    # undoes a rollback"
+  kubectl volumesnapshot rollback --undo monday-rollback-3f9a1"
 )]
 pub struct Rollback {
     /// The snapshot or, with --group, the group
-    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse, required_unless_present = "from_claim")]
+    #[arg(id = "name", value_name = "NAME", value_parser = Target::parse, required_unless_present_any = ["from_claim", "undo"])]
     target: Option<Target>,
     /// Roll back the PVC of every member of a group
     #[arg(long)]
@@ -38,6 +39,10 @@ pub struct Rollback {
     /// Take the volume of this PVC in place of a snapshot; the PVC itself is deleted
     #[arg(long, value_name = "CLAIM", value_parser = flags::name_of(Kind::Pvc), conflicts_with = "name", requires = "to")]
     from_claim: Option<Str>,
+    /// Give all PVCs of this SnapshotRollback their previous volumes back, or none
+    #[arg(long, value_name = "ROLLBACK", value_parser = flags::name_of(Kind::Rollback))]
+    #[arg(conflicts_with_all = ["name", "from_claim", "to", "group"])]
+    undo: Option<Str>,
     /// The PVC to roll back [default: the one that the snapshot was taken of]
     #[arg(long, value_name = "CLAIM", value_parser = flags::name_of(Kind::Pvc))]
     to: Option<Str>,
@@ -65,25 +70,24 @@ impl Rollback {
             target.kind = Some(groups);
         }
         let api = connection.open().await?;
-        let mut preview = match (&self.target, &self.from_claim, &self.to) {
-            (Some(target), _, to) => preview::of_snapshot(&api, target, to.as_ref()).await?,
-            (None, Some(from), Some(to)) => preview::of_pvc(&api, from, to).await?,
-            (None, ..) => bail!("give a snapshot, or --from-claim and --to"),
-        };
-        preview.lines.iter().for_each(terminal::note);
-        let dry_run = self.writing.dry_run;
-        if dry_run == DryRun::None && !self.yes && io::stdin().is_terminal() {
-            confirm()?;
-        }
-
-        preview.spec.timeout = self.restore_timeout.as_deref().map(Str::from);
-        let key = Key { kind: Kind::Rollback, namespace: api.namespace.clone(), name: name_after(&preview.source) };
+        let Source { spec, name, data } = self.source(&api).await?;
+        let key = Key { kind: Kind::Rollback, namespace: api.namespace.clone(), name };
         let manifest = json!({
             "apiVersion": key.kind.api_version("v1"),
             "kind": key.kind.name(),
             "metadata": {"namespace": key.namespace, "name": key.name},
-            "spec": preview.spec,
+            "spec": Spec { claim_name: self.to.clone(), timeout: self.restore_timeout.as_deref().map(Str::from), ..spec },
         });
+        let preview = preview::check(&api, &manifest).await?;
+        let dry_run = self.writing.dry_run;
+        if dry_run == DryRun::Server {
+            preview::check_admission(&api, &preview).await?;
+        }
+        terminal::note(preview::describe(&preview, &data));
+        if dry_run == DryRun::None && !self.yes && io::stdin().is_terminal() {
+            confirm()?;
+        }
+
         let mut created = match dry_run {
             DryRun::Client => None,
             DryRun::None | DryRun::Server => match api.create(&key, &manifest, dry_run == DryRun::Server).await {
@@ -102,7 +106,7 @@ impl Rollback {
             let report = report::RollbackReport { api: &api, connection, is_for_people };
             match self.wait {
                 true => *object = report.follow(object, self.writing.timeout).await?,
-                false => report.forecast(object, &preview.replaced).await?,
+                false => report.forecast(&key, &preview)?,
             }
         }
         if let Some(format) = self.output.format {
@@ -110,6 +114,43 @@ impl Rollback {
         }
         created.as_ref().map_or(Ok(()), report::ensure_not_failed)
     }
+
+    async fn source(&self, api: &Api) -> Result<Source> {
+        if let Some(earlier) = &self.undo {
+            let spec = Spec { undo: Some(earlier.clone()), ..Spec::default() };
+            let data = format!("the data from before SnapshotRollback {earlier}");
+            return Ok(Source { spec, name: name_after(earlier, "undo"), data });
+        }
+        if let Some(from) = &self.from_claim {
+            let spec = Spec { from_claim: Some(from.clone()), ..Spec::default() };
+            let data = format!("the volume of {from}, which is then deleted");
+            return Ok(Source { spec, name: name_after(from, "rollback"), data });
+        }
+        let Some(target) = &self.target else { bail!("give a snapshot, --undo, or --from-claim and --to") };
+        let object = target.find(api).await?;
+        let snapshot = target::snapshot(&object)?;
+        let (key, name) = (&snapshot.meta.key, Some(snapshot.meta.key.name.clone()));
+        let spec = match snapshot.family {
+            Family::Single => Spec { volume_snapshot_name: name, ..Spec::default() },
+            Family::Group => {
+                ensure!(target.kind == Some(key.kind), "{key} is a group: add --group");
+                ensure!(self.to.is_none(), "a group takes no --to: each member goes to the PVC that it was taken of");
+                Spec { volume_group_snapshot_name: name, ..Spec::default() }
+            }
+        };
+        let age = snapshot.status.created.map(|time| format!(", taken {} ago", output::age(time, Time::now())));
+        let data = format!("the data of {} {}{}", key.kind, key.name, age.unwrap_or_default());
+        Ok(Source { spec, name: name_after(&key.name, "rollback"), data })
+    }
+}
+
+/// Where the data of a rollback comes from.
+struct Source {
+    spec: Spec,
+    /// A name for the SnapshotRollback.
+    name: Str,
+    /// What the PVCs get, as part of a sentence.
+    data: String,
 }
 
 fn confirm() -> Result<()> {
@@ -120,9 +161,9 @@ fn confirm() -> Result<()> {
     Ok(())
 }
 
-fn name_after(source: &str) -> Str {
+fn name_after(source: &str, word: &str) -> Str {
     let start: String = source.chars().take(40).collect();
-    format!("{}-rollback-{:05x}", start.trim_end_matches(['-', '.']), fastrand::u32(..1 << 20)).into()
+    format!("{}-{word}-{:05x}", start.trim_end_matches(['-', '.']), fastrand::u32(..1 << 20)).into()
 }
 
 /// A duration in the one spelling that the CRD always takes.

@@ -1,20 +1,24 @@
-//! Follows a rollback, and prints how to delete the old volume and how to undo.
+//! Follows a rollback, and prints how to undo it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use snapwarden_model::Key;
 use snapwarden_model::record::{Rollback, Variant};
 use snapwarden_model::wire::rollback::Phase;
-use snapwarden_plan::rollback::previous_names;
+use snapwarden_plan::WaitName;
+use snapwarden_plan::rollback::Preview;
 
 use crate::cluster::api::{Api, Object};
 use crate::cluster::connection::Connection;
+use crate::commands::why;
 use crate::output::progress::Progress;
 use crate::output::terminal;
 
 /// A running operator takes up a rollback well within this.
 const ACKNOWLEDGEMENT: Duration = Duration::from_secs(10);
+/// Every rollback waits for the provisioner and the binder, so such a wait is news only once it has lasted this long.
+const ROUTINE_WAIT: Duration = Duration::from_secs(20);
 
 pub struct RollbackReport<'a> {
     pub api: &'a Api,
@@ -28,19 +32,21 @@ impl RollbackReport<'_> {
     pub async fn follow(&self, created: &Object, limit: Duration) -> Result<Object> {
         let meta = created.record.meta();
         let mut progress = Progress::start(limit);
+        let (mut last_message, mut since) = (None, Instant::now());
         while let Some(object) = progress.next(self.api, meta).await? {
             let rollback = rollback(&object)?;
             if rollback.has_ended() {
                 drop(progress);
-                for pvc in &rollback.status.claims {
-                    if rollback.status.phase == Some(Phase::Succeeded) {
-                        self.say(format!("persistentvolumeclaim/{} rolled back", pvc.name))?;
-                    }
-                    pvc.previous.iter().try_for_each(|previous| self.advise("is", &pvc.name, previous))?;
+                if rollback.status.phase == Some(Phase::Succeeded) {
+                    self.succeeded(rollback)?;
                 }
                 return Ok(object);
             }
+            if last_message != rollback.status.message {
+                (last_message, since) = (rollback.status.message.clone(), Instant::now());
+            }
             match &rollback.status.message {
+                Some(message) if is_routine(message) && since.elapsed() < ROUTINE_WAIT => {}
                 Some(message) if rollback.status.outcome.is_none() => progress.say(message.to_string()),
                 None if rollback.status.phase.is_none() && progress.elapsed() > ACKNOWLEDGEMENT => {
                     progress.say("no operator has taken up the rollback yet: is `snapwarden operator` running?".into());
@@ -53,32 +59,35 @@ impl RollbackReport<'_> {
     }
 
     /// For a rollback that has only just been created.
-    pub async fn forecast(&self, created: &Object, replaced: &[Key]) -> Result<()> {
-        let reference = rollback(created)?.reference();
-        self.say(format!("To follow it:  {}", self.kubectl(&["get", "snapshotrollback", &reference.name, "--watch"])))?;
-        for key in replaced {
-            for previous in previous_names(&reference, &key.name) {
-                if self.api.get(&previous).await.is_err() {
-                    self.advise("will be", &key.name, &previous.name)?;
-                    break;
-                }
-            }
+    pub fn forecast(&self, key: &Key, preview: &Preview) -> Result<()> {
+        self.say(format!("To follow it:  {}", why::command(self.connection, key)))?;
+        if preview.pvcs.iter().all(|pvc| pvc.has_volume) { self.offer_undo(key) } else { Ok(()) }
+    }
+
+    fn succeeded(&self, rollback: &Rollback) -> Result<()> {
+        let (key, claims) = (&rollback.meta.key, &rollback.status.claims);
+        for pvc in claims {
+            let kept = pvc.previous.as_ref().map(|previous| format!("; its previous volume is kept as {previous}"));
+            self.say(format!("persistentvolumeclaim/{} rolled back{}", pvc.name, kept.unwrap_or_default()))?;
+        }
+        if claims.iter().all(|pvc| pvc.previous.is_some()) {
+            self.offer_undo(key)?;
+        }
+        if claims.iter().any(|pvc| pvc.previous.is_some()) {
+            self.say(format!(
+                "Once the workload runs again, this says how to clean up:  {}",
+                why::command(self.connection, key)
+            ))?;
         }
         Ok(())
     }
 
-    fn advise(&self, tense: &str, pvc: &str, previous: &str) -> Result<()> {
-        self.say(format!("The previous volume of {pvc} {tense} kept as the PVC {previous}."))?;
-        let undo = self.kubectl(&["volumesnapshot", "rollback", "--from-claim", previous, "--to", pvc]);
-        self.say(format!("  To undo:       {undo}"))?;
-        self.say(format!("  To delete it:  {}", self.kubectl(&["delete", "pvc", previous])))?;
-        self.say("  On some storage, deleting a volume also deletes its snapshots.".into())
+    fn offer_undo(&self, key: &Key) -> Result<()> {
+        self.say(format!("To undo:  {}", self.kubectl(&["volumesnapshot", "rollback", "--undo", &key.name])))
     }
 
     fn kubectl(&self, words: &[&str]) -> String {
-        let flags = self.connection.flags();
-        let flags = ["-n", &self.api.namespace].into_iter().chain(flags.iter().map(String::as_str));
-        format!("kubectl {}", terminal::quote(words.iter().copied().chain(flags)))
+        self.connection.command(words, &self.api.namespace)
     }
 
     fn say(&self, line: String) -> Result<()> {
@@ -88,6 +97,11 @@ impl RollbackReport<'_> {
         }
         Ok(())
     }
+}
+
+fn is_routine(message: &str) -> bool {
+    use WaitName::{RollbackBinding, RollbackDeletion, RollbackRestore};
+    matches!(WaitName::split(message), Some((RollbackRestore | RollbackBinding | RollbackDeletion, _)))
 }
 
 pub fn ensure_not_failed(object: &Object) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod events;
 mod report;
+mod rollback;
 mod schedule;
 mod snapshot;
 #[cfg(test)]
@@ -13,10 +14,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use snapwarden_diagnose::{Diagnosis, explain};
 use snapwarden_model::selector::Selector;
-use snapwarden_model::{Key, Record};
+use snapwarden_model::{Key, Kind, Record};
 
 use self::events::Events;
 pub use self::report::{Fix, Waiting};
+use self::rollback::RollbackReport;
 use self::schedule::ScheduleReport;
 use crate::args::target::{self, Target};
 use crate::args::{selection, selector};
@@ -29,13 +31,13 @@ use crate::output::{self, Output, terminal};
 /// The objects do not say when the last wait ended, so a controller gets this long to act before it is called absent.
 const RECHECK_DELAY: Duration = Duration::from_secs(2);
 
-/// Show what a snapshot, a group or a schedule waits for, and the command that would fix it
+/// Show what a snapshot, a group, a schedule or a rollback waits for, and the command that would fix it
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl volumesnapshot why monday
   kubectl volumesnapshot why vgs/nightly -o json")]
 pub struct Why {
-    /// Snapshots, groups or schedules; vs/, vgs/ and snapsched/ say which, and vsc/ and vgsc/ name a content
+    /// Snapshots, groups, schedules or rollbacks; vs/, vgs/, snapsched/ and snaprb/ say which, and vsc/ and vgsc/ name a content
     #[arg(id = "name", value_name = "NAME", required = true, value_parser = Target::parse_any)]
     targets: Vec<Target>,
     #[command(flatten)]
@@ -114,9 +116,14 @@ impl Asking<'_> {
     }
 
     async fn answer(&self, target: &Target) -> Result<Answer> {
-        let object = target.find_among(self.api, &[target::SNAPSHOTS, target::SCHEDULES].concat()).await?;
+        let object = target
+            .find_among(self.api, &[&target::SNAPSHOTS[..], &target::SCHEDULES, &[Kind::Rollback]].concat())
+            .await?;
         let (mut text, mut document, finds_no_controller) = if let Record::Schedule(schedule) = &object.record {
             let report = ScheduleReport::of(self.api, self.connection, schedule).await?;
+            (report.to_string(), json!(report), report.finds_no_operator())
+        } else if let Record::Rollback(rollback) = &object.record {
+            let report = RollbackReport::of(self.api, self.connection, rollback).await?;
             (report.to_string(), json!(report), report.finds_no_operator())
         } else {
             let report = snapshot::investigate(self.api, self.connection, &object).await?;
@@ -141,6 +148,5 @@ pub async fn in_short(api: &Api, object: &Object) -> Option<String> {
 
 /// The command that explains `key`.
 pub fn command(connection: &Connection, key: &Key) -> String {
-    let names = ["kubectl", "volumesnapshot", "why", &target::spelling(key), "-n", &key.namespace].map(String::from);
-    terminal::quote(names.into_iter().chain(connection.flags()))
+    connection.command(&["volumesnapshot", "why", &target::spelling(key)], &key.namespace)
 }

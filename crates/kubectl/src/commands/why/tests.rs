@@ -124,7 +124,7 @@ fn subject(kind: Kind, wait: &Wait) -> Record {
 #[test]
 fn every_wait_is_explained_with_a_command() {
     let covered: BTreeSet<&str> = waits().iter().map(|(_, wait)| wait.name()).collect();
-    // A rollback shows its wait in its own status, and `why` does not take one.
+    // A rollback shows its wait in its own status, which `why` repeats.
     assert_eq!(covered, Wait::VARIANTS.iter().copied().filter(|name| !name.starts_with("Rollback")).collect());
 
     let print = |(kind, wait): (Kind, Wait)| {

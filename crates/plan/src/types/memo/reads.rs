@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use serde_json::Value;
-use snapwarden_model::{Key, Record, Selection};
+use snapwarden_model::{Key, Record, Selection, Str};
+
+use crate::types::step::Write;
 
 #[derive(Clone, Debug, Default)]
 pub struct Reads {
@@ -35,6 +37,8 @@ pub(crate) struct UntilWrite {
     /// `None` stands for an object that does not exist.
     pub objects: BTreeMap<Key, Option<Fetched>>,
     pub lists: Vec<(Selection, Vec<Record>)>,
+    /// The dry runs by their object and purpose, each with the reason if it was refused.
+    pub dry_runs: BTreeMap<(Key, &'static str), Result<(), Str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +81,10 @@ impl Reads {
     /// A GET has returned `object`, or `None` if there is no such object.
     pub fn fetched(&mut self, key: &Key, object: Option<Fetched>) {
         self.until_write.objects.insert(key.clone(), object);
+    }
+
+    pub fn tried(&mut self, write: &Write, answer: Result<(), Str>) {
+        self.until_write.dry_runs.insert((write.key.clone(), write.purpose), answer);
     }
 
     /// A GET has shown that what the cache says of `key` is at least as new as the subject.

@@ -24,7 +24,7 @@ impl World<'_> {
                 match request {
                     Request::Write { .. } if process.role == Role::Operator => Ok(()),
                     Request::Write { key, action, body } => self.check_restores(index, key, *action, body),
-                    Request::Get(_) | Request::List(_) => Ok(()),
+                    Request::Get(_) | Request::List(_) | Request::DryRun { .. } => Ok(()),
                 }
             }
             Effect::ReadSecret(..) => {

@@ -99,6 +99,7 @@ impl Api {
         match request {
             Request::Get(key) => self.get(&key).cloned().map(Reply::Object).ok_or(Refusal::NotFound),
             Request::Write { key, action, body } => self.write(&key, action, body),
+            Request::DryRun { .. } => Ok(Reply::List("{}".into())),
             Request::List(selection) => {
                 let is_in_scope =
                     |it: &Object| selection.namespace.is_empty() || it.key.namespace == selection.namespace;

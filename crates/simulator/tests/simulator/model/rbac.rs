@@ -33,7 +33,7 @@ pub fn permits(role: Role, request: &Request) -> bool {
     match request {
         Request::Get(key) => allows(role, "get", key.kind.plural()),
         Request::List(_) => allows(role, "list", request.kind().plural()),
-        Request::Write { key, action, .. } => match action {
+        Request::Write { key, action, .. } | Request::DryRun { key, action, .. } => match action {
             Action::Create => allows(role, "create", key.kind.plural()),
             Action::Patch => allows(role, "patch", key.kind.plural()),
             Action::PatchStatus => allows(role, "patch", &format!("{}/status", key.kind.plural())),

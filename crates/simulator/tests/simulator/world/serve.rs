@@ -154,7 +154,7 @@ impl World<'_> {
         request: Request,
     ) -> CheckResult {
         let key = match &request {
-            Request::Get(key) | Request::Write { key, .. } => key.clone(),
+            Request::Get(key) | Request::Write { key, .. } | Request::DryRun { key, .. } => key.clone(),
             Request::List(selection) => Key::pvc(selection.namespace.clone(), "*"),
         };
         let (sender, backend, fault) =

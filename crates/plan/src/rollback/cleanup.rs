@@ -1,0 +1,148 @@
+//! What becomes of the temporary PVCs of a rollback that has failed.
+//!
+//! | Its volume | What happens |
+//! |---|---|
+//! | None yet | The PVC is deleted |
+//! | A copy of a snapshot that stays | Both are deleted, whatever the class's reclaim policy |
+//! | A copy of a snapshot that is going | Both stay, as they may be all that is left of the data |
+//! | One that was not provisioned for it | The PVC is deleted, and the PV is made Available again |
+
+use serde_json::Value;
+use snapwarden_model::record::{PvPhase, Rollback};
+use snapwarden_model::swap::{FormerPvc, ReclaimPolicy, SwapRecord};
+use snapwarden_model::{Family, IndexKey, Key, Kind, Pv, Pvc, Snapshot, keys};
+
+use super::batch::all;
+use super::targets::snapshot_of;
+use super::volumes::{self, Volume, protect, with_policy};
+use super::{finish, names, status};
+use crate::restore::{Members, binding, content_of};
+use crate::types::patch::delete;
+use crate::types::{Flow, Patch, View, Wait, first};
+
+pub(super) fn plan(view: &View, rollback: &Rollback) -> Flow {
+    all(volumes::foreign(view, &rollback.reference()).into_iter().map(|volume| give_back(view, volume)))?;
+
+    let (namespace, value) = (rollback.meta.key.namespace.clone(), rollback.meta.uid.clone());
+    let mut copies: Vec<&Pvc> =
+        view.find(IndexKey::Labelled { kind: Kind::Pvc, namespace, label: keys::ROLLBACK.into(), value });
+    copies.retain(|pvc| names::is_temporary(pvc) && !pvc.meta.is_terminating());
+    let last_copies = all(copies.into_iter().map(|copy| dispose_of(view, rollback, copy)))?;
+    let last_copies: Vec<&Pvc> = last_copies.into_iter().flatten().collect();
+    status::record_kept(rollback, &last_copies)?;
+    first(last_copies.into_iter().filter_map(|copy| {
+        let patch = Patch::of(&copy.meta).set(&["metadata", "labels", keys::ROLLBACK], Value::Null);
+        patch.set(&["metadata", "ownerReferences"], Value::Null).to("keep the copy of a snapshot that is going")
+    }))?;
+    delete_late_volumes(view, rollback)
+}
+
+/// Gives `copy` back if it has to be kept.
+fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Option<&'a Pvc>> {
+    let deletion = delete(&copy.meta, "delete the temporary PVC");
+    let Some(pv) = volume_of(view, copy)? else { return Err(deletion.into()) };
+    if pv.swap.is_some() {
+        return Ok(None);
+    }
+    if !binding::was_provisioned_for(pv, &copy.meta) {
+        let (name, uid) = (copy.meta.key.name.clone(), copy.meta.uid.clone());
+        let record = SwapRecord {
+            rollback: rollback.reference(),
+            from: FormerPvc { name: name.clone(), uid, spec: Value::Null, provisioned_for: None },
+            to: name,
+            policy: pv.policy,
+            incoming: None,
+            is_foreign: true,
+        };
+        return first(protect(pv, &record).to("protect a PV that was bound by mistake")).map(|()| None);
+    }
+    let is_promised = rollback.status.claims.iter().any(|it| it.restored.as_ref() == Some(&copy.meta.key.name));
+    if is_promised || !has_lasting_snapshot(view, copy)? {
+        return Ok(Some(copy));
+    }
+    if pv.policy != ReclaimPolicy::Delete {
+        first(with_policy(Patch::of(&pv.meta), ReclaimPolicy::Delete).to("have the copy deleted with its PVC"))?;
+    }
+    let line = format!(
+        "deleted {} with {}, a copy of a snapshot that still exists, because the rollback has failed",
+        copy.meta.key, pv.meta.key
+    );
+    Err(deletion.logged(line).into())
+}
+
+/// Whether the temporary PVC `copy` can be deleted and made again with no loss.
+pub(super) fn is_empty_and_replaceable(view: &View, copy: &Pvc) -> Flow<bool> {
+    Ok(volume_of(view, copy)?.is_none() && has_lasting_snapshot(view, copy)?)
+}
+
+/// The PV that would be released with `copy`. The binder and the provisioner write to a PV before its PVC shows it.
+fn volume_of<'a>(view: &View<'a>, copy: &Pvc) -> Flow<Option<&'a Pv>> {
+    let provisioned = Key::global(Kind::Pv, format!("pvc-{}", copy.meta.uid));
+    view.reread([copy.volume_key().unwrap_or(provisioned)])?;
+    let claimed: Vec<&Pv> = view.find(IndexKey::TemporaryVolumes(copy.meta.key.clone()));
+    Ok(claimed.into_iter().find(|pv| pv.pvc_uid.as_ref() == Some(&copy.meta.uid)))
+}
+
+fn has_lasting_snapshot(view: &View, copy: &Pvc) -> Flow<bool> {
+    view.reread(&copy.restores)?;
+    snapshot_of(view, copy).map_or(Ok(false), |snapshot| lasts(view, snapshot))
+}
+
+/// Whether `snapshot` could be restored again. A member goes with its group.
+pub(super) fn lasts(view: &View, snapshot: &Snapshot) -> Flow<bool> {
+    let group = snapshot.group_key().filter(|key| view.is_watched(key.kind));
+    view.reread(group.iter().chain([&snapshot.meta.key]))?;
+    let stays = |it: &Snapshot| it.is_ready() && !it.meta.is_terminating();
+    let has_its_group = |key: Key| view.get::<Snapshot>(&key).is_some_and(|it| snapshot.is_owned_by(it) && stays(it));
+    Ok(stays(snapshot) && group.is_none_or(has_its_group))
+}
+
+/// A provisioner can finish after its PVC has been deleted. On a `Retain` class, nothing else would delete that volume.
+fn delete_late_volumes(view: &View, rollback: &Rollback) -> Flow {
+    let Some(source) = rollback.snapshot().filter(|key| view.is_watched(key.kind)) else { return Ok(()) };
+    let unkept = rollback.status.claims.iter().filter(|claim| claim.restored.is_none());
+    for key in unkept.map(|claim| names::temporary(&rollback.reference(), &claim.name)) {
+        let is_left = |pv: &&Pv| {
+            let was_made_for_it =
+                pv.pvc_uid.as_ref().is_some_and(|uid| binding::is_named_after(&pv.meta.key.name, uid));
+            was_made_for_it && pv.phase == PvPhase::Other && pv.policy == ReclaimPolicy::Retain && pv.swap.is_none()
+        };
+        let claimed: Vec<&Pv> = view.find(IndexKey::TemporaryVolumes(key.clone()));
+        let Some(pv) = claimed.into_iter().find(is_left) else { continue };
+        view.reread([&key])?;
+        let snapshot = view.get::<Snapshot>(source).filter(|it| it.meta.created <= rollback.meta.created);
+        if view.get::<Pvc>(&key).is_none() && snapshot.map_or(Ok(false), |snapshot| lasts_whole(view, snapshot))? {
+            let line = format!("had {} deleted, a copy of {source} that came too late for the rollback", pv.meta.key);
+            let write = with_policy(Patch::of(&pv.meta), ReclaimPolicy::Delete).to("delete a copy that came too late");
+            first(write.map(|write| write.logged(line)))?;
+        }
+    }
+    Ok(())
+}
+
+fn lasts_whole(view: &View, snapshot: &Snapshot) -> Flow<bool> {
+    let is_whole = match snapshot.family {
+        Family::Single => true,
+        Family::Group => Members::of(snapshot, content_of(view, snapshot)?, view.find(snapshot.members())).is_whole(),
+    };
+    Ok(is_whole && lasts(view, snapshot)?)
+}
+
+/// Makes a PV that the binder gave to a temporary PVC Available again. It is `Retain` for as long as it is Released.
+pub(super) fn give_back(view: &View, volume: Volume) -> Flow {
+    let Volume { pv, record } = volume;
+    view.reread([volume.origin(), pv.meta.key.clone()])?;
+    match volume.find(view, &record.from) {
+        Some(copy) if copy.meta.is_terminating() => return Err(finish::wait_for_deletion(copy)),
+        Some(copy) => return Err(delete(&copy.meta, "delete the temporary PVC").into()),
+        None => {}
+    }
+    // A binder that has not seen the PVC go would bind the PV to it again.
+    match (pv.pvc_uid.as_ref() == Some(&record.from.uid), pv.phase) {
+        (true, PvPhase::Other) => first(Patch::of(&pv.meta).set(&["spec", "claimRef"], Value::Null).to("free the PV")),
+        (false, PvPhase::Available | PvPhase::Bound) => {
+            first(volume.release(record.policy).to("give the PV its reclaim policy back"))
+        }
+        _ => Err(Wait::RollbackBinding(pv.meta.key.clone()).into()),
+    }
+}

@@ -1,0 +1,75 @@
+//! All that can be checked before a rollback has changed anything. The operator and the plugin's preview both ask here.
+
+use serde_json::Value;
+use snapwarden_model::record::Rollback;
+use snapwarden_model::record::rollback::Source;
+use snapwarden_model::{IndexKey, Key, Pvc, Snapshot};
+
+use super::batch::all_checked;
+use super::failure::{Checked, RollbackFailure, Stop};
+use super::targets::{self, Origin, Target};
+use super::{admission, copy, holders, manifest};
+use crate::types::{View, Wait};
+
+/// What a rollback would do.
+pub struct Preview {
+    pub pvcs: Vec<PreviewedPvc>,
+    pub warnings: Vec<String>,
+}
+
+pub struct PreviewedPvc {
+    pub key: Key,
+    /// Whether it has a volume, which would be kept. A PVC that may not be read counts as having one.
+    pub has_volume: bool,
+    /// The PVC that would take its name, apart from `spec.volumeName`.
+    pub manifest: Value,
+}
+
+/// Runs the operator's own checks on `rollback`, which need not exist.
+pub fn preview(view: &View, rollback: &Rollback) -> Result<Preview, Stop<RollbackFailure>> {
+    let targets = targets::of(view, rollback)?;
+    targets::ensure_free(view, rollback, &targets)?;
+    let mut warnings = check(view, rollback, &targets)?;
+    warnings.extend(lone_member(view, rollback, &targets));
+    let describe = |target: &Target| {
+        let is_hidden = !view.may_read(IndexKey::Object(target.key.clone()));
+        let manifest = manifest::for_target(view, target)?.draft(&target.key).to("preview the new PVC").body;
+        Ok(PreviewedPvc { key: target.key.clone(), has_volume: is_hidden || target.replaced().is_some(), manifest })
+    };
+    Ok(Preview { pvcs: all_checked(targets.iter().map(describe))?, warnings })
+}
+
+/// Gives what the user should know although it does not stop the rollback.
+pub(super) fn check(view: &View, rollback: &Rollback, targets: &[Target]) -> Checked<Vec<String>> {
+    // A pod that waits for a PVC with no volume does not count: the rollback gives it what it waits for.
+    let pvcs = targets.iter().flat_map(|target| [target.replaced(), target.source_pvc()]);
+    let wait = holders::check(view, &pvcs.flatten().collect::<Vec<&Pvc>>())?;
+
+    let manifests = all_checked(targets.iter().map(|target| manifest::for_target(view, target)))?;
+    let plans = all_checked(targets.iter().map(|target| match target.origin {
+        Origin::Snapshot(snapshot) => Ok(Some(copy::plan(view, rollback, target, snapshot)?.0)),
+        Origin::Copy(_) | Origin::Pvc(_) => Ok(None),
+    }))?;
+    let copies: Vec<&Value> = plans.iter().flatten().map(|plan| &plan.spec).collect();
+    admission::ensure_room_for_copies(view, &rollback.meta.key.namespace, &copies)?;
+    admission::ensure_room_afterwards(view, &rollback.meta.key.namespace, targets.iter().zip(&manifests))?;
+
+    let of_restores = plans.iter().flatten().flat_map(|plan| &plan.warnings).filter(|it| it.is_about_safety());
+    let of_wait = wait.as_ref().map(Wait::to_string).map(|wait| format!("the rollback will begin by {wait}"));
+    Ok(of_restores.map(ToString::to_string).chain(of_wait).collect())
+}
+
+/// The warning for a rollback to one member of a group that has others.
+pub(super) fn lone_member(view: &View, rollback: &Rollback, targets: &[Target]) -> Option<String> {
+    let (Source::Snapshot { .. }, [target]) = (&rollback.source, targets) else { return None };
+    let member = target.snapshot(view)?;
+    let (group, owner) = (member.group_key()?, member.owner.as_ref()?);
+    let members = IndexKey::Members { namespace: group.namespace.clone(), uid: owner.uid.clone() };
+    (view.find::<Snapshot>(members).len() != 1).then(|| {
+        format!(
+            "{} is one member of {group}. Rolled back alone, {} will not fit the data of the group's other PVCs; \
+             `rollback {} --group` rolls back all",
+            member.meta.key.name, target.key.name, group.name
+        )
+    })
+}

@@ -1,0 +1,408 @@
+//! The decisions of a rollback, one write at a time. The simulator has what depends on timing.
+
+use snapwarden_model::keys;
+use snapwarden_model::record::Rollback;
+
+use super::shop::*;
+use super::*;
+use crate::restore::Stop;
+use crate::rollback;
+
+const DELETION: &str = "delete the old PVC";
+const ANNOUNCEMENT: &str = "announce the deletion of the old PVC";
+
+fn subject() -> Key {
+    in_team(Kind::Rollback, "undo")
+}
+
+impl Shop {
+    fn roll_back(&mut self, spec: Value) {
+        self.put(&subject(), json!({"metadata": {"creationTimestamp": NOON}, "spec": spec}));
+    }
+
+    fn rolling_back() -> Shop {
+        let mut shop = Shop::new();
+        shop.roll_back(json!({"volumeSnapshotName": "monday"}));
+        shop
+    }
+
+    /// Makes the operator's writes until one has this purpose, or there is none. Gives the step that it stops at.
+    fn run_until(&mut self, purpose: &str) -> Step {
+        for _ in 0..100 {
+            let step = self.ask(&subject(), |view, it: &Rollback| rollback::plan(view, it).err().unwrap_or(Step::Done));
+            match step {
+                Step::Write(writes) if writes.iter().all(|it| it.purpose != purpose) => {
+                    writes.into_iter().for_each(|write| self.apply(write));
+                }
+                step => return step,
+            }
+        }
+        panic!("the rollback does not come to rest");
+    }
+
+    fn run(&mut self) -> Step {
+        self.run_until("")
+    }
+
+    /// The binder marks a reserved PV as Available at once, and one that has its PVC back as Bound.
+    fn apply(&mut self, Write { key, action, body, .. }: Write) {
+        if action == Action::Delete {
+            return self.remove(&key);
+        }
+        let reference = body["spec"].get("claimRef").cloned();
+        self.put(&key, body);
+        if let Some(reference) = reference {
+            self.put(
+                &key,
+                json!({"status": {"phase": if reference["uid"].is_null() { "Available" } else { "Bound" }}}),
+            );
+        }
+    }
+
+    fn temporary(&self) -> Option<Key> {
+        self.scene.objects.keys().find(|key| key.kind == Kind::Pvc && key.name.contains("-rollback-")).cloned()
+    }
+
+    /// Runs until the temporary PVC exists, and gives it its PV.
+    fn restore(&mut self) -> Key {
+        self.run();
+        self.provision(&self.temporary().unwrap_or_else(|| panic!("{}", self.message())))
+    }
+
+    fn at(&self, key: &Key, pointer: &str) -> Value {
+        self.scene.objects.get(key).and_then(|object| object.pointer(pointer)).cloned().unwrap_or_default()
+    }
+
+    fn message(&self) -> Value {
+        self.at(&subject(), "/status/message")
+    }
+
+    /// Runs to the end, which must be a failure that leaves `data` with its volume.
+    #[track_caller]
+    fn fails(&mut self, parts: &[&str]) {
+        self.run();
+        assert_eq!(self.at(&subject(), "/status/phase"), "Failed", "{}", self.message());
+        says(self.message(), parts);
+        assert_eq!(self.at(&pvc("data"), "/metadata/uid"), self.at(&pv("pvc-data-uid"), "/spec/claimRef/uid"));
+    }
+
+    /// The preview and the operator refuse alike, before anything is made.
+    #[track_caller]
+    fn is_refused(&mut self, parts: &[&str]) {
+        let Err(Stop::Refuse(failure)) = self.ask(&subject(), rollback::preview) else { panic!("the preview passes") };
+        says(failure, parts);
+        assert_eq!(self.run_until("create the PVC to restore to"), Step::Done);
+        self.fails(parts);
+    }
+
+    /// Runs until the new PVC is created, and gives it.
+    #[track_caller]
+    fn new_pvc(&mut self) -> Value {
+        let Step::Write(writes) = self.run_until("create the new PVC") else { panic!("{}", self.message()) };
+        writes.into_iter().find(|write| write.key == pvc("data")).unwrap().body
+    }
+
+    fn pod(&mut self, fields: Value) {
+        let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+        self.put(&in_team(Kind::Pod, "db"), json!({"spec": {"volumes": [volume]}}));
+        self.put(&in_team(Kind::Pod, "db"), fields);
+    }
+
+    fn report_failure(&mut self, code: &str) {
+        let about = json!({"uid": self.at(&self.temporary().unwrap(), "/metadata/uid")});
+        let event = json!({"involvedObject": about, "reason": "ProvisioningFailed", "message": format!("code = {code} desc = no")});
+        self.put(&in_team(Kind::Event, "failure"), event);
+    }
+}
+
+fn request(size: &str) -> Value {
+    json!({"spec": {"resources": {"requests": {"storage": size}}}})
+}
+
+#[test]
+fn what_would_keep_the_swap_from_finishing_is_refused_by_the_preview_too() {
+    let secret = "csi.storage.k8s.io/node-stage-secret-name";
+    let applied = json!({"spec": {"volumeName": "pvc-data-uid"}}).to_string();
+    let helm = json!([{"manager": "helm", "operation": "Update", "fieldsV1": {"f:spec": {"f:volumeName": {}}}}]);
+    let quota =
+        |resource: &str, limit: &str| (in_team(Kind::ResourceQuota, "q"), json!({"spec": {"hard": {resource: limit}}}));
+    let of_data = |metadata: Value| (pvc("data"), json!({"metadata": metadata}));
+    for ((key, patch), saying) in [
+        (of_data(json!({"finalizers": ["example.com/hold"]})), "example.com/hold"),
+        (
+            of_data(json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": applied}})),
+            "names its volume",
+        ),
+        (of_data(json!({"managedFields": helm})), "names its volume"),
+        (quota("requests.storage", "1536Mi"), "exceeded quota"),
+        (quota("disk.storageclass.storage.k8s.io/persistentvolumeclaims", "1"), "exceeded quota"),
+        ((class("disk"), json!({"parameters": {"subDir": "live"}})), "subDir"),
+        ((class("disk"), json!({"parameters": {secret: "${pvc.name}-key"}})), "Secret after each PVC"),
+        ((class("disk"), json!({"volumeBindingMode": "WaitForFirstConsumer"})), "no node"),
+    ] {
+        let mut shop = Shop::rolling_back();
+        shop.put(&key, patch);
+        shop.is_refused(&[saying]);
+    }
+}
+
+#[test]
+fn a_volume_name_that_the_binder_or_we_have_set_does_not_count() {
+    for (manager, annotation) in [("kube-controller-manager", None), ("snapwarden", None), ("k3s", Some("yes"))] {
+        let mut shop = Shop::rolling_back();
+        let entry = json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": {"f:volumeName": {}}}});
+        let metadata = json!({"managedFields": [entry], "annotations": {keys::BOUND_BY_CONTROLLER: annotation}});
+        shop.put(&pvc("data"), json!({"metadata": metadata}));
+        shop.restore();
+    }
+}
+
+#[test]
+fn room_for_two_copies_is_enough_and_is_proved_again_before_the_deletion() {
+    let quota = |limit: &str| json!({"spec": {"hard": {"requests.storage": limit}}});
+    let mut shop = Shop::rolling_back();
+    shop.put(&in_team(Kind::ResourceQuota, "q"), quota("2Gi"));
+    shop.restore();
+    assert!(matches!(shop.run_until(ANNOUNCEMENT), Step::Write(_)));
+    shop.put(&in_team(Kind::ResourceQuota, "q"), quota("1Gi"));
+    shop.fails(&["exceeded quota"]);
+}
+
+#[test]
+fn a_finalizer_that_comes_late_stops_the_deletion_and_that_of_a_snapshot_delays_it() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    shop.run_until(DELETION);
+    shop.put(&pvc("data"), json!({"metadata": {"finalizers": [keys::PVC_FINALIZER]}}));
+    assert!(matches!(shop.run(), Step::Wait(Wait::RollbackHolder { .. })));
+    shop.put(&pvc("data"), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    shop.fails(&["example.com/hold"]);
+}
+
+#[test]
+fn a_terminating_pod_is_waited_for_and_the_pod_of_an_ephemeral_volume_is_not_to_be_deleted() {
+    let mut shop = Shop::rolling_back();
+    shop.pod(json!({"metadata": {"deletionTimestamp": NOON}}));
+    shop.restore();
+    assert!(matches!(shop.run(), Step::Wait(Wait::RollbackHolder { .. })));
+    shop.remove(&in_team(Kind::Pod, "db"));
+    shop.new_pvc();
+
+    let mut shop = Shop::new();
+    shop.bound_pvc("db-work");
+    shop.pod(json!({"spec": {"volumes": [{"name": "work", "ephemeral": {}}]}}));
+    shop.roll_back(json!({"volumeSnapshotName": "monday", "claimName": "db-work"}));
+    shop.is_refused(&["ephemeral"]);
+    assert!(!shop.message().to_string().contains("delete pod"));
+}
+
+#[test]
+fn only_our_own_deletion_is_the_point_of_no_return() {
+    let is_swapped_after_deletion_at = |purpose: &str| {
+        let mut shop = Shop::rolling_back();
+        shop.restore();
+        shop.run_until(purpose);
+        shop.remove(&pvc("data"));
+        matches!(shop.run_until("create the new PVC"), Step::Write(_))
+    };
+    assert!(!is_swapped_after_deletion_at(ANNOUNCEMENT));
+    assert!(is_swapped_after_deletion_at(DELETION));
+}
+
+#[test]
+fn a_swap_whose_records_say_nothing_of_the_deletion_is_finished_or_aborted() {
+    for is_deleted in [true, false] {
+        let mut shop = Shop::rolling_back();
+        let new = shop.restore();
+        shop.run_until(ANNOUNCEMENT);
+        let text = shop.at(&new, "/metadata/annotations/snapwarden.io~1swap");
+        let mut record: Value = serde_json::from_str(text.as_str().unwrap()).unwrap();
+        json_patch::merge(
+            &mut record,
+            &json!({"incoming": {"deletion": null, "snapshot": null, "managedFields": null}}),
+        );
+        shop.put(&new, json!({"metadata": {"annotations": {keys::SWAP: record.to_string()}}}));
+        if is_deleted {
+            shop.remove(&pvc("data"));
+            assert_eq!(shop.new_pvc()["spec"]["volumeName"], *new.name);
+        } else {
+            shop.pod(json!({}));
+            shop.fails(&["in use"]);
+        }
+    }
+}
+
+#[test]
+fn a_rollback_needs_no_snapshot_once_it_has_its_copy() {
+    let mut shop = Shop::rolling_back();
+    shop.record(json!({"labels": {"app": "db"}}));
+    shop.remove(&pvc("data"));
+    shop.restore();
+    shop.remove(&monday());
+    assert_eq!(shop.new_pvc()["metadata"]["labels"], json!({"app": "db"}));
+}
+
+#[test]
+fn a_failed_rollback_keeps_its_copy_unless_the_very_snapshot_stays() {
+    let gone = [json!({"metadata": {"deletionTimestamp": NOON}}), json!({"metadata": {"uid": "another"}})];
+    for (change, is_kept) in gone.map(|it| (it, true)).into_iter().chain([(json!({}), false)]) {
+        let mut shop = Shop::rolling_back();
+        let copy = shop.restore();
+        shop.put(&copy, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+        shop.put(&monday(), change);
+        shop.pod(json!({}));
+        shop.fails(&["in use"]);
+        assert_eq!(shop.temporary().is_some(), is_kept);
+        assert_eq!(shop.at(&copy, "/spec/persistentVolumeReclaimPolicy"), if is_kept { "Retain" } else { "Delete" });
+        assert!(shop.temporary().is_none_or(|kept| shop.at(&kept, "/metadata/ownerReferences").is_null()));
+    }
+}
+
+#[test]
+fn a_volume_that_is_provisioned_after_the_rollback_has_failed_is_deleted_too() {
+    let mut shop = Shop::rolling_back();
+    shop.run();
+    let (temporary, stored) = shop.temporary().map(|key| (key.clone(), shop.scene.objects[&key].clone())).unwrap();
+    shop.report_failure("NotFound");
+    shop.fails(&["the restore to"]);
+    shop.put(&temporary, stored);
+    let late = shop.provision(&temporary);
+    shop.remove(&temporary);
+    shop.put(&late, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}, "status": {"phase": "Released"}}));
+    shop.run();
+    assert_eq!(shop.at(&late, "/spec/persistentVolumeReclaimPolicy"), "Delete");
+}
+
+#[test]
+fn a_volume_that_was_not_provisioned_for_the_rollback_is_retained_before_its_pvc_goes() {
+    let mut shop = Shop::rolling_back();
+    let provisioned = shop.restore();
+    let mut spare = shop.scene.objects.remove(&provisioned).unwrap();
+    spare["metadata"] = json!({"annotations": {keys::BOUND_BY_CONTROLLER: "yes"}});
+    shop.put(&pv("spare"), spare);
+    shop.put(&shop.temporary().unwrap(), json!({"spec": {"volumeName": "spare"}}));
+    assert!(matches!(shop.run_until("delete the temporary PVC"), Step::Write(_)));
+    assert_eq!(shop.at(&pv("spare"), "/spec/persistentVolumeReclaimPolicy"), "Retain");
+}
+
+#[test]
+fn a_new_volume_that_could_not_be_mounted_as_the_old_one_was_is_not_swapped_in() {
+    let secret = |name: &str| json!({"csi": {"nodeStageSecretRef": {"namespace": "team", "name": name}}});
+    for (old, new, saying) in [
+        (secret("key"), secret("other"), "node-stage-secret"),
+        (secret("key"), json!({}), "node-stage-secret"),
+        (json!({"csi": {"fsType": "xfs"}}), json!({"csi": {"fsType": "ext4"}}), "file system xfs"),
+        (json!({"csi": {"fsType": "xfs"}}), json!({}), "file system xfs"),
+        (json!({"mountOptions": ["password=a"]}), json!({"mountOptions": ["password=b"]}), "option password=..."),
+    ] {
+        let mut shop = Shop::rolling_back();
+        shop.put(&pv("pvc-data-uid"), json!({"spec": old}));
+        let copy = shop.restore();
+        shop.put(&copy, json!({"spec": new}));
+        shop.fails(&[saying]);
+    }
+}
+
+#[test]
+fn the_new_volume_gets_the_mount_options_that_it_lacks() {
+    let mut shop = Shop::rolling_back();
+    shop.put(&pv("pvc-data-uid"), json!({"spec": {"mountOptions": ["hard,nfsvers=4.1"]}}));
+    let copy = shop.restore();
+    shop.put(&copy, json!({"spec": {"mountOptions": ["hard", "noatime"]}}));
+    shop.new_pvc();
+    assert_eq!(shop.at(&copy, "/spec/mountOptions"), json!(["hard", "noatime", "nfsvers=4.1"]));
+}
+
+#[test]
+fn the_request_is_the_larger_of_the_two_pvcs_whatever_the_restore_needs() {
+    // What the source asked for, the snapshot's size, and the requests of the temporary and the new PVC.
+    for (source, restore_size, expected) in [("1Gi", "4Gi", ["4Gi", "1Gi"]), ("3Gi", "4Gi", ["4Gi", "3Gi"])] {
+        let mut shop = Shop::rolling_back();
+        shop.record(json!({"request": source, "size": restore_size}));
+        shop.put(&monday(), json!({"status": {"restoreSize": restore_size}}));
+        shop.restore();
+        let temporary = shop.at(&shop.temporary().unwrap(), "/spec/resources/requests/storage");
+        assert_eq!([&temporary, &shop.new_pvc()["spec"]["resources"]["requests"]["storage"]], expected);
+    }
+    for (target, source) in [("1Gi", "5Gi"), ("5Gi", "1Gi")] {
+        let mut shop = Shop::new();
+        shop.bound_pvc("spare");
+        shop.put(&pvc("data"), request(target));
+        shop.put(&pvc("spare"), request(source));
+        shop.roll_back(json!({"fromClaim": "spare", "claimName": "data"}));
+        assert_eq!(shop.new_pvc()["spec"]["resources"]["requests"]["storage"], "5Gi");
+    }
+}
+
+#[test]
+fn a_pending_pvc_does_not_get_a_volume_that_the_quota_would_miss() {
+    for spec in [json!({"storageClassName": "other"}), request("1Mi")["spec"].take()] {
+        let mut shop = Shop::new();
+        shop.put(&pvc("small"), json!({"spec": {"storageClassName": "disk", "volumeMode": "Filesystem"}}));
+        shop.put(&pvc("small"), request("1Gi"));
+        shop.put(&pvc("small"), json!({"spec": spec}));
+        shop.roll_back(json!({"fromClaim": "data", "claimName": "small"}));
+        shop.is_refused(&["does not fit"]);
+    }
+}
+
+#[test]
+fn an_expanded_pvc_is_restored_at_the_snapshots_size_if_the_storage_refuses_a_larger_one() {
+    let mut shop = Shop::rolling_back();
+    shop.put(&class("disk"), json!({"allowVolumeExpansion": true}));
+    shop.put(&pvc("data"), request("2Gi"));
+    shop.run();
+    shop.report_failure("OutOfRange");
+    shop.run_until("create the PVC to restore to");
+    shop.remove(&in_team(Kind::Event, "failure"));
+    shop.restore();
+    assert_eq!(shop.at(&shop.temporary().unwrap(), "/spec/resources/requests/storage"), "1Gi");
+    assert_eq!(shop.new_pvc()["spec"]["resources"]["requests"]["storage"], "2Gi");
+}
+
+#[test]
+fn the_restore_goes_to_a_node_that_is_ready_and_has_the_driver() {
+    let mut shop = Shop::rolling_back();
+    shop.put(&class("disk"), json!({"volumeBindingMode": "WaitForFirstConsumer"}));
+    shop.put(&pvc("data"), json!({"metadata": {"annotations": {keys::SELECTED_NODE: "down"}}}));
+    for (name, ready, driver) in [("bare", "True", "other"), ("down", "Unknown", DRIVER), ("worker", "True", DRIVER)] {
+        shop.put(
+            &Key::global(Kind::Node, name),
+            json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}),
+        );
+        shop.put(&Key::global(Kind::CsiNode, name), json!({"spec": {"drivers": [{"name": driver}]}}));
+    }
+    shop.run();
+    assert_eq!(shop.at(&shop.temporary().unwrap(), "/metadata/annotations")[keys::SELECTED_NODE], "worker");
+}
+
+#[test]
+fn an_undo_is_for_all_pvcs_of_a_rollback_or_none() {
+    let undoing = |previous_of_wal: Value, its_label: &str| {
+        let mut shop = Shop::new();
+        ["wal", "data-before", "wal-before"].into_iter().for_each(|name| shop.bound_pvc(name));
+        shop.put(&pvc("wal-before"), json!({"metadata": {"labels": {keys::REPLACED_BY: its_label}}}));
+        let claims = json!([{"name": "data", "previous": "data-before"}, {"name": "wal", "previous": previous_of_wal}]);
+        let earlier =
+            json!({"spec": {"volumeGroupSnapshotName": "nightly"}, "status": {"phase": "Succeeded", "claims": claims}});
+        shop.put(&in_team(Kind::Rollback, "earlier"), earlier);
+        shop.roll_back(json!({"undo": "earlier"}));
+        shop
+    };
+    assert_eq!(undoing(json!("wal-before"), "earlier").new_pvc()["spec"]["volumeName"], "pvc-data-before-uid");
+    for (previous, label) in [(Value::Null, "earlier"), (json!("gone"), "earlier"), (json!("wal-before"), "later")] {
+        undoing(previous, label).is_refused(&["cannot be undone as a whole"]);
+    }
+}
+
+#[test]
+fn a_member_that_is_rolled_back_alone_gets_a_warning() {
+    let mut shop = Shop::rolling_back();
+    let group = Kind::Snapshot(Family::Group);
+    let owner = json!({"apiVersion": group.api_version("v1"), "kind": group.name(), "name": "nightly", "uid": "u"});
+    let member =
+        json!({"metadata": {"ownerReferences": [owner]}, "spec": {"source": {"persistentVolumeClaimName": "data"}}});
+    shop.put(&monday(), member.clone());
+    shop.put(&Key::snapshot(Family::Single, "team", "other"), member);
+    says(shop.ask(&subject(), rollback::preview).ok().unwrap().warnings.concat(), &["one member", "nightly --group"]);
+}
