@@ -59,8 +59,8 @@ spec:
             properties:
               deadline:
                 description: >-
-                  A snapshot that is still not ready this long after it was created is deleted.
-                  The default is 24h.
+                  A snapshot is deleted if it is not cut this long after it was created, or has
+                  shown an error for this long. The default is 24h.
                 maxLength: 64
                 pattern: ^\s*[0-9][0-9A-Za-z.,\s]*$
                 type: string
@@ -77,35 +77,50 @@ spec:
                 description: The namespaces to work in. Left out or empty, it selects all of them.
                 properties:
                   matchExpressions:
-                    description: Conditions that a claim's labels must all meet.
+                    description: Conditions that the labels must all meet.
                     items:
                       description: A condition on one label.
                       properties:
                         key:
                           description: The label.
+                          maxLength: 317
                           type: string
                         operator:
                           description: In, NotIn, Exists or DoesNotExist.
+                          maxLength: 64
                           type: string
                         values:
                           description: At least one value for In and NotIn, and none for the other two.
                           items:
+                            maxLength: 63
                             type: string
+                          maxItems: 2000
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 100
                     type: array
                     x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: the expressions may have at most 2000 values in all
+                      rule: "self.map(it, has(it.values) ? size(it.values) : 0).sum() <= 2000"
                   matchLabels:
                     additionalProperties:
+                      maxLength: 63
                       type: string
-                    description: Labels that a claim must have, with these values.
+                    description: Labels that must be present, with these values.
+                    maxProperties: 100
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key may have at most 317 characters
+                      rule: self.all(key, size(key) <= 317)
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               retention:
                 description: >-
                   Which ready snapshots to keep, for each PVC or group. A snapshot stays if any
@@ -113,8 +128,8 @@ spec:
                 properties:
                   afterClaimGone:
                     description: >-
-                      Delete the snapshots of a PVC that no longer exists, this long after its newest
-                      one. Left out, they stay.
+                      Delete the snapshots of a PVC that no longer exists, this long after it was
+                      first seen to be gone. Left out, they stay.
                     maxLength: 64
                     pattern: ^\s*[0-9][0-9A-Za-z.,\s]*$
                     type: string
@@ -164,44 +179,62 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               schedule:
                 description: "When to run, as in a CronJob: five fields such as \"30 2 * * *\", or a macro such as @daily."
                 maxLength: 256
                 minLength: 1
                 type: string
               selector:
-                description: The PVCs to take snapshots of. An empty selector, {}, selects all of them.
+                description: >-
+                  The PVCs to take snapshots of. An empty selector, {}, selects all but those
+                  that a pod owns or a rollback has left behind.
                 properties:
                   matchExpressions:
-                    description: Conditions that a claim's labels must all meet.
+                    description: Conditions that the labels must all meet.
                     items:
                       description: A condition on one label.
                       properties:
                         key:
                           description: The label.
+                          maxLength: 317
                           type: string
                         operator:
                           description: In, NotIn, Exists or DoesNotExist.
+                          maxLength: 64
                           type: string
                         values:
                           description: At least one value for In and NotIn, and none for the other two.
                           items:
+                            maxLength: 63
                             type: string
+                          maxItems: 2000
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 100
                     type: array
                     x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: the expressions may have at most 2000 values in all
+                      rule: "self.map(it, has(it.values) ? size(it.values) : 0).sum() <= 2000"
                   matchLabels:
                     additionalProperties:
+                      maxLength: 63
                       type: string
-                    description: Labels that a claim must have, with these values.
+                    description: Labels that must be present, with these values.
+                    maxProperties: 100
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key may have at most 317 characters
+                      rule: self.all(key, size(key) <= 317)
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               spread:
                 description: >-
                   Each PVC's snapshot is delayed by a fixed offset within this duration, such as
@@ -220,10 +253,14 @@ spec:
                 properties:
                   annotations:
                     additionalProperties:
+                      maxLength: 16384
                       type: string
                     description: Annotations for each snapshot.
                     maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: the annotations may have at most 16384 bytes in all
+                      rule: self.map(key, size(key) + size(self[key])).sum() <= 16384
                   className:
                     description: >-
                       The VolumeSnapshotClass or, in the mode Group, the VolumeGroupSnapshotClass.
@@ -232,10 +269,14 @@ spec:
                     type: string
                   labels:
                     additionalProperties:
+                      maxLength: 63
                       type: string
                     description: Labels for each snapshot. It inherits none from the schedule or the PVC.
                     maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key may have at most 317 characters
+                      rule: self.all(key, size(key) <= 317)
                 type: object
               timeZone:
                 description: >-
@@ -247,6 +288,7 @@ spec:
             - schedule
             - selector
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: How the schedule is doing.
             properties:
@@ -255,6 +297,10 @@ spec:
                 properties:
                   manual:
                     description: Whether the annotation snapwarden.io/run started it. Such a run is not spread.
+                    type: boolean
+                  obstructed:
+                    default: false
+                    description: Whether all that is left of it waits for an obstacle to go away.
                     type: boolean
                   startTime:
                     description: When the operator began the run. The offsets of `spread` count from here.
@@ -269,7 +315,7 @@ spec:
                 items:
                   properties:
                     claim:
-                      description: The name of the PVC. Absent for a group.
+                      description: The name of the PVC. Absent for a group, and for the schedule as a whole.
                       type: string
                     message:
                       description: The cause, in a sentence.
@@ -327,6 +373,30 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              goneClaims:
+                description: "With afterClaimGone: up to 1,000 PVCs that have snapshots and are gone."
+                items:
+                  properties:
+                    claim:
+                      description: The name of the PVC, which another may have taken.
+                      type: string
+                    namespace:
+                      description: The namespace of the PVC.
+                      type: string
+                    since:
+                      description: When the operator first saw that it was gone.
+                      format: date-time
+                      type: string
+                    volume:
+                      description: A hash that tells its volume from those of other PVCs of that name.
+                      type: string
+                  required:
+                  - namespace
+                  - claim
+                  - volume
+                  - since
+                  type: object
+                type: array
               lastRunRequest:
                 description: The value of the annotation snapwarden.io/run that last started a run.
                 type: string

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use snapwarden_model::drill::DrillResult;
-use snapwarden_model::record::snapshot::Source;
-use snapwarden_model::wire::schedule::Spec;
+use snapwarden_model::wire::schedule::{Behind, Spec};
 use snapwarden_model::{Key, Kind, Pvc, Schedule, Snapshot, Time};
-use snapwarden_plan::View;
-use snapwarden_plan::schedule::{ValidSpec, all_series};
+use snapwarden_plan::schedule::{ValidSpec, selected_pvcs};
+use snapwarden_plan::{View, lineage};
 
 use super::run::reported_fault;
 
@@ -30,12 +29,19 @@ pub enum State {
 pub struct Protection {
     pub pvc: Key,
     pub state: State,
-    /// The newest ready snapshot, and when it was cut.
-    pub newest: Option<(Key, Option<Time>)>,
+    pub newest: Option<Newest>,
     /// Each schedule, and why it takes no snapshots if it does not.
     pub schedules: Vec<(Key, Option<&'static str>)>,
     /// The latest drill of any of its ready snapshots.
     pub last_drill: Option<DrillResult>,
+}
+
+/// A PVC's newest ready snapshot.
+pub struct Newest {
+    pub snapshot: Key,
+    /// The group that it is a member of.
+    pub group: Option<Key>,
+    pub time: Option<Time>,
 }
 
 /// The objects that the user may read.
@@ -48,9 +54,9 @@ pub struct Objects<'a> {
 }
 
 pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> {
-    let mut snapshots: BTreeMap<&Key, Vec<&Snapshot>> = BTreeMap::new();
+    let mut snapshots: BTreeMap<Key, Vec<&Snapshot>> = BTreeMap::new();
     for snapshot in objects.snapshots.iter().filter(|it| it.is_ready() && !it.meta.is_terminating()) {
-        if let Source::Pvc(pvc) = &snapshot.source {
+        if let Some(pvc) = lineage::pvc_of(snapshot) {
             snapshots.entry(pvc).or_default().push(snapshot);
         }
     }
@@ -58,23 +64,26 @@ pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> 
     let specs: Vec<_> = objects.schedules.iter().map(|it| (*it, selection(it))).collect();
     let mut selecting: BTreeMap<Key, Vec<(&Schedule, &ValidSpec)>> = BTreeMap::new();
     for (schedule, spec) in specs.iter().filter_map(|(schedule, spec)| Some((*schedule, spec.as_ref()?))) {
-        for pvc in all_series(view, schedule, spec).iter().flat_map(|series| &series.selected) {
+        for pvc in selected_pvcs(view, schedule, spec) {
             selecting.entry(pvc.meta.key.clone()).or_default().push((schedule, spec));
         }
     }
 
     let of_pvc = |pvc: &&Pvc| {
-        let own = || snapshots.get(&pvc.meta.key).into_iter().flatten().filter(|it| is_of(it, pvc));
-        let newest = own().max_by_key(|it| (it.status.created, it.meta.created));
+        let named = snapshots.get(&pvc.meta.key).into_iter().flatten().copied();
+        let own: Vec<&Snapshot> = named.filter(|it| lineage::is_snapshot_of(view, it, pvc)).collect();
+        let own = || own.iter().copied();
+        let newest = own().max_by_key(|it| (lineage::cut_time(it), it.meta.created));
         let selecting = selecting.get(&pvc.meta.key).map_or(&[][..], Vec::as_slice);
         let mut schedules: Vec<_> = selecting.iter().map(|(it, _)| (it.meta.key.clone(), impediment(it))).collect();
-        let labelled = own().map(|it| it.group_key().and_then(|group| by_key.get(&group)).unwrap_or(it));
+        let labelled = own().map(|it| it.group_key().and_then(|group| by_key.get(&group).copied()).unwrap_or(it));
         for key in labelled.flat_map(|it| it.scheduled.iter().flat_map(|marks| &marks.schedules)) {
             if objects.unseen.contains(&key.kind) && schedules.iter().all(|(known, _)| known != key) {
                 schedules.push((key.clone(), None));
             }
         }
-        let requested = own().filter_map(|it| it.meta.created).max();
+        // An import is as old as its data.
+        let requested = own().filter_map(|it| if it.is_import() { it.status.created } else { it.meta.created }).max();
         let is_behind = |(it, spec): &(&Schedule, &ValidSpec)| is_behind(it, spec, pvc, requested, now);
         let state = match newest {
             None => State::Unprotected,
@@ -85,21 +94,16 @@ pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> 
         Protection {
             pvc: pvc.meta.key.clone(),
             state,
-            newest: newest.map(|it| (it.meta.key.clone(), it.status.created.or(it.meta.created))),
+            newest: newest.map(|it| Newest {
+                snapshot: it.meta.key.clone(),
+                group: it.group_key(),
+                time: lineage::cut_time(it).or(it.meta.created),
+            }),
             schedules,
             last_drill: own().filter_map(|it| it.drill_result.as_deref()).max_by_key(|it| it.time).cloned(),
         }
     };
     objects.pvcs.iter().map(of_pvc).collect()
-}
-
-/// A snapshot of an earlier PVC of the same name holds other data.
-fn is_of(snapshot: &Snapshot, pvc: &Pvc) -> bool {
-    match snapshot.scheduled.as_ref().and_then(|marks| marks.pvc_uid.as_ref()) {
-        Some(uid) => *uid == pvc.meta.uid,
-        // A snapshot may be requested before its PVC exists, and the time of its cut is from the storage's clock.
-        None => snapshot.meta.created.max(snapshot.status.created) >= pvc.meta.created,
-    }
 }
 
 /// The spec or, if that has a fault, one with the same selectors, so that a broken schedule still shows beside its PVCs.
@@ -111,7 +115,7 @@ fn selection(schedule: &Schedule) -> Option<ValidSpec> {
 }
 
 fn impediment(schedule: &Schedule) -> Option<&'static str> {
-    let is_invalid = ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref()).is_err();
+    let is_invalid = ValidSpec::of(schedule).is_err();
     let is_broken = is_invalid || reported_fault(schedule).is_some();
     is_broken.then_some("not ready").or(schedule.spec.suspend.then_some("suspended"))
 }
@@ -119,7 +123,7 @@ fn impediment(schedule: &Schedule) -> Option<&'static str> {
 /// `requested` is when the PVC's newest ready snapshot was requested. The timetable tells even if no operator runs.
 fn is_behind(schedule: &Schedule, spec: &ValidSpec, pvc: &Pvc, requested: Option<Time>, now: Time) -> bool {
     let key = &pvc.meta.key;
-    let mut listed = schedule.status.behind.iter().flatten();
+    let mut listed = schedule.status.behind.iter().flatten().filter(|it| it.reason != Behind::NO_CLAIMS);
     let is_listed = listed.any(|it| it.namespace == key.namespace && it.pvc.as_ref().is_none_or(|it| *it == key.name));
     let settled = now.checked_sub(spec.spread).ok().and_then(|time| time.checked_sub(GRACE).ok());
     let due = settled.and_then(|time| spec.timetable.latest(time));

@@ -1,6 +1,6 @@
 //! How far a run that a user has asked for has come.
 
-use snapwarden_model::wire::schedule::Condition;
+use snapwarden_model::wire::schedule::{Behind, Condition};
 use snapwarden_model::{Key, Schedule, Str, Time};
 use snapwarden_plan::schedule::{Series, ValidSpec, all_series};
 use snapwarden_plan::{View, WaitName};
@@ -71,13 +71,21 @@ fn outcome(schedule: &Schedule, series: &Series, time: Time) -> Option<Outcome> 
         (Some(_), [pvc]) => pvc.meta.key.to_string(),
         _ => format!("the group in {}", series.namespace),
     };
-    let mut behind = schedule.status.behind.iter().flatten();
+    let mut behind = schedule.status.behind.iter().flatten().filter(|it| it.reason != Behind::NO_CLAIMS);
     let entry = behind.find(|it| it.namespace == series.namespace && it.pvc.as_ref() == series.claim_name());
     let problem =
         format!("{subject} has no snapshot{}", entry.map(|it| format!(": {}", it.message)).unwrap_or_default());
-    if schedule.status.active_run.is_some() {
+    // The run waits a while for any obstacle. Whoever is waiting for the run should learn of one that needs their help.
+    let needs_help = entry.is_some_and(|it| !it.reason.parse().is_ok_and(passes_by_itself));
+    if schedule.status.active_run.is_some_and(|run| !(run.obstructed && needs_help)) {
         return Some(Outcome::Pending(problem));
     }
     // A PVC that was created after the run is none of its business.
     series.selected.iter().any(|pvc| pvc.meta.created <= Some(time)).then_some(Outcome::Failed(problem))
+}
+
+/// The waits of a PVC that is being provisioned, deleted or rolled back.
+fn passes_by_itself(wait: WaitName) -> bool {
+    use WaitName::*;
+    matches!(wait, ClaimUnbound | ClaimTerminating | VolumeMissing | VolumeMisbound)
 }

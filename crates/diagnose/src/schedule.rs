@@ -62,7 +62,7 @@ pub fn explain(schedule: &Schedule, census: Option<&Census>, now: Time) -> Optio
         Some(Finding { state, reason: reason.into(), message: message.into(), remedy: Remedy { advice, commands } })
     };
     let edit = || vec![on("edit", key, &[])];
-    if let Err(fault) = ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref()) {
+    if let Err(fault) = ValidSpec::of(schedule) {
         let advice = "Correct the spec. Until then, the schedule makes and deletes nothing.";
         return finding("failed", fault.reason, &fault.message, advice, edit());
     }
@@ -80,7 +80,7 @@ pub fn explain(schedule: &Schedule, census: Option<&Census>, now: Time) -> Optio
         let message = "it is suspended, so it deletes nothing and runs only on request";
         return finding("suspended", "Suspended", message, "Resume it.", vec![resume]);
     }
-    if census.is_some_and(|census| census.pvcs == 0) {
+    if census.map_or_else(|| selects_nothing(schedule), |census| census.pvcs == 0) {
         let scope = if key.kind.is_namespaced() { vec!["-n", &key.namespace] } else { vec!["-A"] };
         let pvcs = Command::of(["get", Kind::Pvc.plural(), "--show-labels"]).then(scope);
         let advice = "Label the PVCs, or correct the selector.";
@@ -92,6 +92,10 @@ pub fn explain(schedule: &Schedule, census: Option<&Census>, now: Time) -> Optio
         unready.map(|it| on("volumesnapshot why", &it.meta.key, &[])).chain([on("volumesnapshot run", key, &[])]);
     let message = format!("{count} of its PVCs or groups {} behind or skipped", if count == 1 { "is" } else { "are" });
     finding("behind", "ClaimsBehind", &message, "Remove each cause, and then run the schedule.", commands.collect())
+}
+
+fn selects_nothing(schedule: &Schedule) -> bool {
+    matches!(schedule.status.behind.as_deref(), Some([only]) if only.reason == Behind::NO_CLAIMS)
 }
 
 /// What a running operator would have done by now.

@@ -70,7 +70,14 @@ impl<'a> Visibility<'a> {
     /// Runs one of the controller's rules. Also returns the rule's lookups that the store does not cover.
     pub fn ask<T>(&self, rule: impl FnOnce(&View) -> T) -> (T, Vec<IndexKey>) {
         let settings = Settings { drills: Some(Drills::default()), ..Settings::new(Role::Controller) };
-        let at = Context { settings: &settings, driver: None, connected: false, group_version: "v1", now: self.now };
+        let at = Context {
+            settings: &settings,
+            driver: None,
+            connected: false,
+            group_version: "v1",
+            now: self.now,
+            api_server_now: None,
+        };
         let view = View::of_fresh_records(at, self.store);
         let answer = rule(&view);
         (answer, view.into_footprint().reads.into_iter().filter(|index_key| !self.sees(index_key)).collect())

@@ -8,11 +8,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Str, names};
 
-/// The most requirements in a label selector, and the most values in all of them. The CRD sets no limit.
-const MAX_REQUIREMENTS: usize = 100;
-const MAX_VALUES: usize = 2000;
+/// The most requirements in a label selector, and the most values in all of them. A group's CRD sets no limit.
+pub(crate) const MAX_REQUIREMENTS: usize = 100;
+pub(crate) const MAX_VALUES: usize = 2000;
 /// No label's key is longer, so a message quotes no more.
-const MAX_QUOTED_CHARS: usize = 317;
+pub(crate) const MAX_KEY_CHARS: usize = 317;
 
 /// An object's labels.
 pub type Labels = Box<[(Str, Str)]>;
@@ -130,7 +130,7 @@ impl Requirement {
     fn new(label: String, operator: &str, values: Vec<String>) -> Result<Requirement, BadRequirement> {
         let count = values.len();
         let values = Vec::from_iter(values.into_iter().map(Str::from).collect::<BTreeSet<_>>());
-        let quote = |text: &str| text.chars().take(MAX_QUOTED_CHARS).collect();
+        let quote = |text: &str| text.chars().take(MAX_KEY_CHARS).collect();
         let test = match (operator, count) {
             ("In", 1..) => Test::In(values),
             ("NotIn", 1..) => Test::NotIn(values),

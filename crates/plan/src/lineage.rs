@@ -63,6 +63,11 @@ pub fn cut_time(snapshot: &Snapshot) -> Option<Time> {
 
 /// Which data the single `snapshot` holds. `pvc` is the PVC that has the name [`pvc_of`] today, if there is one.
 pub fn data_of(view: &View, snapshot: &Snapshot, pvc: Option<&Pvc>) -> Data {
+    // This is the usual case, and spares the reading of a source record.
+    let volume = content_of(view, snapshot).and_then(|content| content.volumes().first());
+    if volume.is_some() && volume == pvc.and_then(|pvc| handle_of(view, pvc)) {
+        return Data::Current;
+    }
     let cut = Cut::of(view, snapshot);
     if pvc.is_some_and(|pvc| cut.belongs_to(view, pvc)) { Data::Current } else { Data::Earlier(cut.origin()) }
 }
@@ -70,6 +75,12 @@ pub fn data_of(view: &View, snapshot: &Snapshot, pvc: Option<&Pvc>) -> Data {
 /// Whether the single `snapshot` holds the data of `pvc`, as it was at some time.
 pub fn is_snapshot_of(view: &View, snapshot: &Snapshot, pvc: &Pvc) -> bool {
     pvc_of(snapshot).as_ref() == Some(&pvc.meta.key) && data_of(view, snapshot, Some(pvc)) == Data::Current
+}
+
+/// Whether `snapshot` alone shows that it was taken of this very PVC. If not, it takes other objects to tell.
+pub fn is_plainly_of(snapshot: &Snapshot, pvc: &Pvc) -> bool {
+    let cut = Cut::without_volume(snapshot, None);
+    cut.pvc_uid.as_ref().map_or_else(|| cut.is_taken_since(pvc.meta.created), |uid| *uid == pvc.meta.uid)
 }
 
 /// The record for the PVC that takes the place of `current`, with the PV `volume` that was restored from `snapshot`.
@@ -101,13 +112,18 @@ struct Cut<'a> {
 impl<'a> Cut<'a> {
     fn of(view: &View, snapshot: &'a Snapshot) -> Cut<'a> {
         let content = content_of(view, snapshot);
+        let volume_handle = content.and_then(|content| volume_handle(view, content));
+        Cut { volume_handle, ..Cut::without_volume(snapshot, content) }
+    }
+
+    fn without_volume(snapshot: &'a Snapshot, content: Option<&Content>) -> Cut<'a> {
         let stored = content.and_then(|content| content.source_record.as_ref()).or(snapshot.source_record.as_ref());
         let record = stored.and_then(|stored| stored.read_origin()).unwrap_or_default();
         // A schedule records the PVC that it asked for, and the controller the one that it found.
         let asked_for = snapshot.scheduled.as_ref().and_then(|marks| marks.pvc_uid.clone());
         Cut {
             snapshot,
-            volume_handle: content.and_then(|content| volume_handle(view, content)),
+            volume_handle: None,
             pvc_uid: record.pvc_uid.or(asked_for),
             pv_name: record.volume.map(|volume| volume.name).filter(|name| names::pvc_uid_in(name).is_some()),
         }
@@ -132,8 +148,7 @@ impl<'a> Cut<'a> {
 
     /// Whether it was cut from the volume of `pvc`. `None` if nothing tells.
     fn is_of_volume(&self, view: &View, pvc: &Pvc) -> Option<bool> {
-        let handle = pv_of(view, pvc).and_then(|pv| pv.csi.as_ref()).map(|csi| &csi.handle);
-        if let (Some(cut), Some(handle)) = (&self.volume_handle, handle) {
+        if let (Some(cut), Some(handle)) = (&self.volume_handle, handle_of(view, pvc)) {
             return Some(cut == handle);
         }
         if let Some(uid) = &self.pvc_uid {
@@ -231,8 +246,12 @@ pub(crate) fn rollbacks_in<'a>(view: &View<'a>, namespace: &Str) -> Vec<&'a Roll
     if view.is_watched(Kind::Rollback) { view.find(all) } else { Vec::new() }
 }
 
+fn handle_of<'a>(view: &View<'a>, pvc: &Pvc) -> Option<&'a Str> {
+    pv_of(view, pvc)?.csi.as_ref().map(|csi| &csi.handle)
+}
+
 pub(crate) fn pv_of<'a>(view: &View<'a>, pvc: &Pvc) -> Option<&'a Pv> {
-    visible(view, pvc.volume.as_ref()?)
+    view.peek(pvc.volume.as_ref()?).and_then(Pv::of)
 }
 
 /// An object that does not decode, or whose kind is not watched, is only less evidence.

@@ -106,7 +106,11 @@ pub fn is_abandoned(subject: &Record) -> bool {
 /// `index_key`, may alter what it wants for all of them.
 pub fn drops_unsent_writes(reader: Kind, changed: &Key, index_key: &IndexKey) -> bool {
     let is_group = changed.kind.family() == Some(Family::Group);
-    (is_group && !Planner::of(reader).checks_each_write) || matches!(index_key, IndexKey::Restores(_))
+    let is_use = matches!(
+        index_key,
+        IndexKey::Restores(_) | IndexKey::Restored(_) | IndexKey::RestoredFrom(_) | IndexKey::Copies(_)
+    );
+    (is_group && !Planner::of(reader).checks_each_write) || is_use
 }
 
 /// Whether a `reader` takes an object of the kind `other` to be absent if this process may not read it. A group that

@@ -28,6 +28,10 @@ impl Watches {
             watches.required.push(Kind::Schedule(Scope::Namespaced).into());
             watches.offer("ClusterSnapshotSchedules", [Kind::Schedule(Scope::Cluster), Kind::Namespace]);
             watches.offer("rollbacks", [Kind::Rollback]);
+            watches.offer("VolumeSnapshotContents", [Kind::Content(Family::Single)]);
+            if groups {
+                watches.offer("VolumeGroupSnapshotContents", [Kind::Content(Family::Group)]);
+            }
         }
         if groups {
             watches.offer("group snapshots", of_family(settings, Family::Group));

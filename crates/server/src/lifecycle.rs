@@ -47,8 +47,10 @@ pub async fn run(
     let election = options.election.map(|options| (options, election::Metrics::register(&mut registry)));
     let health = Arc::new(Health::new(if driver.is_some() { Phase::WaitingForDriver } else { Phase::WaitingForCrds }));
     health.outages.register(&mut registry);
+    let api_server_clock = client::ApiServerClock::default();
     let mut parts = runner::Parts {
-        client: client::connect(&options.client).await.map_err(Exit::failure)?,
+        client: client::connect(&options.client, api_server_clock.clone()).await.map_err(Exit::failure)?,
+        api_server_clock,
         driver: None,
         config: config.subscribe(),
         metrics: engine::Metrics::register(&mut registry, options.engine.settings.role),

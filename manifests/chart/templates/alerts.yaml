@@ -73,7 +73,7 @@ spec:
             severity: warning
           annotations:
             summary: PVCs lack the snapshot that their schedule should have taken.
-            description: '{{ `{{ $value }} PVCs or groups of the schedule {{ $labels.schedule }}` }} are behind. Its `status.behind` says why.'
+            description: '{{ `{{ $value }} PVCs or groups of the schedule {{ $labels.schedule }}` }} are behind, or it selects none. Its `status.behind` says why.'
         - alert: SnapwardenScheduleNotRunning
           expr: |
             max by (namespace, schedule) (snapwarden_schedule_ready) == 0

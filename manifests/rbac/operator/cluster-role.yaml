@@ -26,10 +26,17 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list, watch]
-  # get confirms that a PVC is gone before afterClaimGone deletes its snapshots.
+  # Contents tell which volume a snapshot was cut from, and whether a group has all of its members.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [get, list, watch]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotcontents]
+    verbs: [get, list, watch]
+  # get confirms a PVC before its snapshots are deleted. patch labels a PVC that a group is to leave out.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   # For the namespaceSelector of a ClusterSnapshotSchedule.
   - apiGroups: [""]
     resources: [namespaces]
@@ -64,11 +71,4 @@ rules:
     verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
-    verbs: [get]
-  # The zone of a PVC that is gone, and the number of a group's members.
-  - apiGroups: [snapshot.storage.k8s.io]
-    resources: [volumesnapshotcontents]
-    verbs: [get]
-  - apiGroups: [groupsnapshot.storage.k8s.io]
-    resources: [volumegroupsnapshotcontents]
     verbs: [get]

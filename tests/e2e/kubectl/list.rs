@@ -15,7 +15,7 @@ fn each_row_has_the_facts_and_the_wait() {
     says(row("snap "), &["ready", "data", "1Gi"]);
     says(row("snapshot-"), &["ready", "data", "nightly"]);
     says(row("typo"), &["ClaimMissing", "dta does not exist"]);
-    says(row("vgs/nightly"), &["ready"]);
+    says(row("vgs/nightly"), &["ready", "data", "1Gi"]);
 
     says(&run(&world, "volumesnapshot list -A -n default").success(), &["NAMESPACE", world.namespace()]);
     run(&world, "label volumesnapshot snap keep=yes").success();

@@ -77,6 +77,9 @@ fn create_checks_the_spec_and_shows_the_next_runs() {
     let output = run(&world, &format!("create snapshotschedule typo {SELDOM} -l app=bd --class nil --dry-run=server"));
     says(&output.stderr, &["matches no PersistentVolumeClaim", "nil does not exist", "pile up"]);
     assert_eq!(world.list(Kind::Schedule).len(), 1);
+    world.patch(Kind::Class, &world.scoped("gold"), json!({"deletionPolicy": "Retain"}));
+    let output = run(&world, &format!("create snapshotschedule kept {SELDOM} --all --keep-last 1 --dry-run=server"));
+    says(&output.stderr, &["pruning frees nothing"]);
 
     let line = format!("create snapshotschedule all {SELDOM} --all -A --kubeconfig /absent --dry-run -o json");
     let manifest = document(run(&world, &line));
@@ -122,8 +125,10 @@ fn a_cluster_schedule_of_groups_is_run_and_shown() {
     }
     until("the members are ready", || items(&world, "status", &["state"]) == ["scheduled", "scheduled"]);
     let output = run_as(&world, &tenant(&world), "volumesnapshot status");
-    says(&output.stderr, &["you may not read clustersnapshotschedules"]);
-    says(&output.success(), &[&format!("csnapsched/{name}")]);
+    assert_eq!(output.stderr, "");
+    let table = output.success();
+    says(&table, &[&format!("csnapsched/{name}"), "vgs/"]);
+    assert!(!table.contains("snapshot-"), "{table}");
     world.delete(Kind::ClusterSchedule, &name);
 }
 
@@ -189,7 +194,16 @@ fn status_needs_no_operator_and_ignores_the_snapshots_of_an_earlier_pvc() {
     let world = super::with_snapshot(&["--restore-drills"]);
     run(&world, "volumesnapshot verify snap").success();
     says(&run(&world, "volumesnapshot status -A").success(), &["NAMESPACE", "unscheduled", "snap", "passed"]);
-    let marks = json!({"labels": {"snapwarden.io/schedule": "a"}, "annotations": {"snapwarden.io/pvc-uid": "earlier"}});
-    world.patch(Kind::Snapshot, "snap", json!({"metadata": marks}));
+    world.delete(Kind::Pvc, "data");
+    world.gone(Kind::Pvc, "data");
+    world.delete(Kind::Volume, &world.scoped("data"));
+    world.gone(Kind::Volume, &world.scoped("data"));
+    let labelled = json!({"metadata": {"labels": {"app": "db"}}});
+    world.pvc_with("data", labelled, json!({"spec": {"csi": {"volumeHandle": "vol-empty"}}}));
+    for line in ["volumesnapshot list", "volumesnapshot list snap"] {
+        says(&run(&world, line).success(), &["data (earlier)"]);
+        says(&run_as(&world, &tenant(&world), line).success(), &["data (earlier)"]);
+    }
+    says(&run_as(&world, &tenant(&world), "volumesnapshot status").success(), &["unprotected"]);
     assert_eq!(items(&world, "status -l app=db", &["state", "newestSnapshot"]), ["unprotected null"]);
 }

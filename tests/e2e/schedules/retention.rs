@@ -114,6 +114,9 @@ fn the_snapshots_of_a_deleted_pvc_stay_until_after_claim_gone() {
     stays("both stay", || names(&world).len() == 2);
 
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"retention": {"afterClaimGone": "30d"}}}));
+    world.wait(Kind::Schedule, "nightly", "records it", |it| it["status"]["goneClaims"].is_array());
+    assert_eq!(names(&world).len(), 2);
+    world.patch(Kind::Schedule, "nightly", json!({"spec": {"retention": {"afterClaimGone": "1s"}}}));
     until("only the existing PVC's is left", || names(&world) == ["there"]);
 }
 
@@ -127,7 +130,9 @@ fn a_pvc_that_comes_back_empty_does_not_push_out_all_of_its_old_data() {
     world.delete(Kind::Pvc, "data");
     world.gone(Kind::Pvc, "data");
     world.delete(Kind::Volume, &world.scoped("data"));
-    world.app_pvc("data", "db");
+    world.driver.add_volume("vol-empty");
+    let labelled = json!({"metadata": {"labels": {"app": "db"}}});
+    world.pvc_with("data", labelled, json!({"spec": {"csi": {"volumeHandle": "vol-empty"}}}));
     operator(&world);
     run_to_success(&world, "nightly", "2");
     let new = run_to_success(&world, "nightly", "3");

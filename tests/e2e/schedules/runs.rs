@@ -145,7 +145,7 @@ fn a_spread_run_that_is_killed_halfway_is_finished_by_two_replicas_with_no_doubl
 }
 
 #[test]
-fn a_stuck_snapshot_blocks_no_later_run() {
+fn a_slow_upload_blocks_no_later_run_and_only_a_snapshot_that_is_not_cut_has_a_deadline() {
     let world = world_with(&["data"]);
     world.create(Kind::Schedule, "nightly", schedule(json!({"retention": {"last": 1}})));
     operator(&world);
@@ -155,11 +155,18 @@ fn a_stuck_snapshot_blocks_no_later_run() {
 
     world.driver.set(|it| it.slow = false);
     run_to_success(&world, "nightly", "2");
-    stays("the stuck snapshot has until the deadline", || names(&world).len() == 2);
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"deadline": "1s"}}));
+    let both = names(&world);
+    assert_eq!(both.len(), 2);
+
+    world
+        .driver
+        .inject(Method::CreateSnapshot, Fault::fail(Code::InvalidArgument, "bad disk").mentioning("vol-broken"));
+    world.app_pvc("broken", "other");
+    world.snapshot("broken", "broken", None);
+    world.patch(Kind::Snapshot, "broken", json!({"metadata": {"labels": {LABEL: "nightly"}}}));
     world.event(Kind::Schedule, "nightly", "UnreadySnapshotDeleted");
-    let [left] = &live(&world)[..] else { panic!("{:?}", names(&world)) };
-    assert_eq!(left["status"]["readyToUse"], true);
+    assert_eq!(names(&world), both);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use super::*;
 #[test]
 fn the_schema_refuses_what_it_can() {
     let world = world_with(&[]);
+    let (many, long) = (json!({"key": "a", "operator": "In", "values": vec!["v"; 1001]}), "x".repeat(9000));
     for (spec, field) in [
         (json!({"selector": null}), "spec.selector"),
         (json!({"schedule": ""}), "spec.schedule"),
@@ -14,6 +15,10 @@ fn the_schema_refuses_what_it_can() {
         (json!({"spread": "-1m"}), "spec.spread"),
         (json!({"deadline": "soon"}), "spec.deadline"),
         (json!({"retention": {"daily": -1}}), "spec.retention.daily"),
+        (json!({"selector": {"matchLabels": {"a": "v".repeat(64)}}}), "spec.selector.matchLabels"),
+        (json!({"selector": {"matchLabels": {"k".repeat(318): "v"}}}), "spec.selector.matchLabels"),
+        (json!({"selector": {"matchExpressions": [many, many]}}), "2000 values in all"),
+        (json!({"template": {"annotations": {"a": long, "b": long}}}), "16384 bytes in all"),
     ] {
         let refusal = world.try_create(Kind::Schedule, "bad", schedule(spec)).unwrap_err();
         assert!(refusal.code == 422 && refusal.message.contains(field), "{refusal}");
@@ -33,6 +38,9 @@ fn a_schedule_that_is_not_ready_says_why_and_makes_and_deletes_nothing() {
         (json!({"timeZone": "Mars/Olympus"}), "InvalidTimeZone", "IANA"),
         (json!({"selector": in_nothing}), "InvalidSelector", "spec.selector"),
         (json!({"retention": {"within": "6m"}}), "InvalidDuration", "minutes or months"),
+        (json!({"retention": {"dayly": 7}}), "UnknownField", "spec.retention.dayly"),
+        (json!({"selector": {"matchLabel": {"a": "b"}}}), "UnknownField", "spec.selector.matchLabel"),
+        (json!({"suspended": true}), "UnknownField", "spec.suspended"),
         (json!({"template": {"labels": {LABEL: "other"}}}), "InvalidTemplate", LABEL),
     ] {
         world.delete(Kind::Schedule, "nightly");

@@ -1,13 +1,17 @@
 //! Independent writes, with which one object looks after thousands of others.
 //!
-//! One that fails backs off alone, so the others go on. The objects that justify one are read again just before it is
-//! sent, so a deletion never rests on a cache that lags, and that takes no second plan.
+//! One that fails backs off alone, so the others go on. The objects that justify one are read again before it is sent,
+//! so a deletion never rests on a cache that lags, and that takes no second plan.
+//!
+//! Many writes often rest on the same objects. Each of those is read once, however many batches and steps the writes take.
+//! Only the subject is read for each batch, since a user changes that in order to stop them.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use jiff::SignedDuration;
 use snapwarden_model::{Key, Time, backoff};
-use snapwarden_plan::{FailedWrite, Write};
+use snapwarden_plan::{FailedWrite, MAX_REQUESTS, Write};
 
 use super::in_flight::InFlight;
 use super::pacing::BATCH;
@@ -18,19 +22,83 @@ use crate::ApiError;
 /// After this many failures in a row, one that is not a refusal is shown too.
 const SILENT_FAILURES: u32 = 3;
 
+/// A step that begins later than this after the first read of a backlog reads everything again.
+const LONGEST_BACKLOG: Duration = Duration::from_secs(60);
+
+/// What the steps share that work off one lot of independent writes, with no wait or failure in between.
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    /// The preconditions that have been read, and when the first step began.
+    read: BTreeSet<Key>,
+    began: Duration,
+    /// Whether the latest step has left writes for the next.
+    is_unfinished: bool,
+    /// When the subject is planned again, even if that step has requests left.
+    deadline: Option<Time>,
+}
+
+impl Backlog {
+    pub fn note_read(&mut self, key: &Key) {
+        self.read.insert(key.clone());
+    }
+
+    /// Some of the latest step's writes will not be sent.
+    pub fn leave_unfinished(&mut self) {
+        self.is_unfinished = true;
+    }
+}
+
 impl Machine {
-    /// The requests for `writes`, in order. Each batch follows the reads of its preconditions.
-    pub(super) fn requests_for(&self, writes: Vec<Write>) -> VecDeque<Unsent> {
+    /// The requests for the `writes` of `subject`, in order. Each batch follows the reads of its preconditions.
+    /// `deadline` is when the plan may come out differently.
+    pub(super) fn requests_for(
+        &mut self,
+        subject: &Key,
+        writes: Vec<Write>,
+        deadline: Option<Time>,
+    ) -> VecDeque<Unsent> {
+        let mut read = self.continue_backlog(subject, &writes, deadline);
         let (mut requests, mut writes) = (VecDeque::new(), writes.into_iter().peekable());
-        while writes.peek().is_some() {
-            let batch: Vec<Write> = writes.by_ref().take(BATCH).collect();
-            let reads: BTreeSet<&Key> = batch.iter().flat_map(preconditions).map(|(key, _)| key).collect();
-            if !reads.is_empty() {
-                requests.extend(reads.into_iter().cloned().map(Unsent::Get).chain([Unsent::Barrier]));
+        while let Some(first) = writes.next() {
+            // A write that rests on nothing does not wait for the reads of those after it.
+            let needs_reads = |write: &Write| preconditions(write).next().is_some();
+            let is_alike = |write: &Write| needs_reads(write) == needs_reads(&first);
+            let rest: Vec<Write> = std::iter::from_fn(|| writes.next_if(is_alike)).take(BATCH - 1).collect();
+            let batch: Vec<Write> = [first].into_iter().chain(rest).collect();
+            let needed: BTreeSet<&Key> = batch.iter().flat_map(preconditions).map(|(key, _)| key).collect();
+            let unread: Vec<&Key> =
+                needed.into_iter().filter(|key| *key == subject || read.insert((*key).clone())).collect();
+            if !unread.is_empty() {
+                requests.extend(unread.into_iter().cloned().map(Unsent::Precondition).chain([Unsent::Barrier]));
             }
             requests.extend(batch.into_iter().map(|write| Unsent::Write(self.version(&write.key), Box::new(write))));
         }
         requests
+    }
+
+    /// Returns the preconditions that need no other read.
+    fn continue_backlog(&mut self, subject: &Key, writes: &[Write], deadline: Option<Time>) -> BTreeSet<Key> {
+        let clock = self.clock;
+        let work = self.tasks.work(subject).filter(|_| writes.iter().all(|write| write.preconditions.is_some()));
+        let Some(backlog) = work.map(|work| &mut work.backlog) else { return BTreeSet::new() };
+        if !backlog.is_unfinished || clock.saturating_sub(backlog.began) > LONGEST_BACKLOG {
+            *backlog = Backlog { began: clock, ..Backlog::default() };
+        }
+        // A step that rests on nothing may have come between two that do.
+        let is_interlude = backlog.is_unfinished && writes.iter().flat_map(preconditions).next().is_none();
+        backlog.is_unfinished = is_interlude || writes.len() >= MAX_REQUESTS;
+        backlog.deadline = deadline;
+        backlog.read.clone()
+    }
+
+    /// Drops the rest of a step of independent writes if a time that its plan has asked about has come. Otherwise a long
+    /// step would hold up whatever is due then.
+    pub(super) fn cut_short_at_deadline(&mut self, subject: &Key) {
+        let Some(work) = self.tasks.0.get_mut(subject).and_then(|task| task.work.as_mut()) else { return };
+        let is_over = |deadline: &mut Time| *deadline <= self.now && work.cools_until <= self.clock;
+        if work.backlog.deadline.take_if(is_over).is_some() {
+            self.discard_plan(subject);
+        }
     }
 
     pub(super) fn preconditions_hold(&self, write: &Write) -> bool {

@@ -40,6 +40,11 @@ impl Machine {
         (self.clock, self.now) = (since_start, now);
     }
 
+    /// The time by the API server's clock, if that is known.
+    pub fn set_api_server_time(&mut self, now: Option<Time>) {
+        self.api_server_now = now;
+    }
+
     pub fn set_config(&mut self, config: Config) {
         if config != self.config {
             self.config = config;

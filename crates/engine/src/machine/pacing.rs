@@ -37,7 +37,8 @@ impl Machine {
     /// next plan.
     pub(super) fn continue_step(&mut self, key: &Key) -> bool {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return false };
-        let (mut unsent, mut sent) = (std::mem::take(&mut work.unsent), 0);
+        let (mut unsent, mut backlog) = (std::mem::take(&mut work.unsent), std::mem::take(&mut work.backlog));
+        let mut sent = 0;
         while sent < BATCH {
             match unsent.pop_front() {
                 None => break,
@@ -45,9 +46,14 @@ impl Machine {
                 Some(Unsent::Barrier) => continue,
                 Some(Unsent::Get(other)) => self.send_get(key, other),
                 Some(Unsent::DryRun(write)) => self.send_dry_run(key, write),
+                Some(Unsent::Precondition(other)) => {
+                    backlog.note_read(&other);
+                    self.send_get(key, other);
+                }
                 Some(Unsent::Write(version, write)) => {
                     let is_locked = locks(&write).any(|index_key| self.writing.contains_key(&index_key));
                     if is_locked || self.version(&write.key) != version || !self.preconditions_hold(&write) {
+                        backlog.leave_unfinished();
                         continue;
                     }
                     self.send_write(key, *write);
@@ -55,8 +61,9 @@ impl Machine {
             }
             sent += 1;
         }
-        if let Some(work) = self.tasks.work(key).filter(|_| !unsent.is_empty()) {
-            work.unsent = unsent;
+        if let Some(work) = self.tasks.work(key) {
+            work.backlog = backlog;
+            work.unsent = if unsent.is_empty() { VecDeque::new() } else { unsent };
         }
         sent > 0
     }
@@ -85,6 +92,9 @@ impl Machine {
     /// Drops what is left of the last plan of `key`: its unsent requests and its pause.
     pub(super) fn discard_plan(&mut self, key: &Key) {
         if let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) {
+            if !work.unsent.is_empty() {
+                work.backlog.leave_unfinished();
+            }
             (work.unsent, work.cools_until) = (VecDeque::new(), Duration::ZERO);
         }
     }

@@ -26,6 +26,7 @@ pub struct Machine {
     /// The time since the start, by a clock that never goes back, and the time of day.
     pub(super) clock: Duration,
     pub(super) now: Time,
+    pub(super) api_server_now: Option<Time>,
 
     pub(super) cache: Cache,
     pub(super) tasks: Tasks,
@@ -62,6 +63,7 @@ impl Machine {
             group_version: "v1",
             clock: Duration::ZERO,
             now: Time::default(),
+            api_server_now: None,
             tasks: Tasks::default(),
             readers: Index::default(),
             queue: Queue::default(),
@@ -88,6 +90,7 @@ impl Machine {
             connected: self.connected,
             group_version: self.group_version,
             now: self.now,
+            api_server_now: self.api_server_now,
         };
         View::of_cache(context, &self.cache, self.tasks.memo(subject)).among(&self.tasks, self.pools.turn_of(subject))
     }

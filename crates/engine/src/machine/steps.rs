@@ -29,6 +29,7 @@ impl Machine {
         if self.wait_for_writes(key, [&itself]) {
             return;
         }
+        self.cut_short_at_deadline(key);
         if self.continue_step(key) || self.is_cooling_down(key) {
             return;
         }
@@ -37,7 +38,7 @@ impl Machine {
         let step = plan::next(&view, subject);
         let ours = plan::our_snapshot(&view, subject);
 
-        let Footprint { mut reads, lookups, samples, pool } = view.into_footprint();
+        let Footprint { mut reads, lookups, deadline, samples, pool } = view.into_footprint();
         #[cfg(test)]
         {
             PLANS.set(PLANS.get() + 1);
@@ -56,7 +57,7 @@ impl Machine {
 
         let has_few_writes = pacing::has_few_writes(&step);
         match step {
-            Step::Write(writes) => self.write(key, writes),
+            Step::Write(writes) => self.write(key, writes, deadline),
             Step::Get(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
             Step::List(selection) => {
                 let purpose = Purpose::List { epoch: self.cache.epoch(selection.kind), selection: selection.clone() };
@@ -77,7 +78,7 @@ impl Machine {
         self.cool_down(key, lookups, has_few_writes);
     }
 
-    fn write(&mut self, key: &Key, writes: Vec<Write>) {
+    fn write(&mut self, key: &Key, writes: Vec<Write>, deadline: Option<Time>) {
         let mut needed: Vec<IndexKey> = writes.iter().take(BATCH).flat_map(locks).collect();
         // A create has no precondition, so it also waits until nothing that it was planned on is being changed.
         if writes.iter().any(|write| write.action == Action::Create) {
@@ -86,7 +87,8 @@ impl Machine {
         if self.wait_for_writes(key, &needed) {
             return;
         }
-        self.begin_step(key, self.requests_for(writes));
+        let requests = self.requests_for(key, writes, deadline);
+        self.begin_step(key, requests);
     }
 
     /// Whether one of `index_keys` is being written. If so, `key` is woken afterwards: we never conflict with ourselves.

@@ -8,6 +8,7 @@ use snapwarden_model::call::{SecretRef, Secrets};
 use snapwarden_model::{IndexKey, Key, Str, Time, backoff};
 use snapwarden_plan::{Memo, Memos, Priority, Shown, State, Wait, Write};
 
+use super::independent::Backlog;
 use crate::call_slots::CallSlot;
 
 /// After this many failures in a row, a restart of the driver is no longer a likely cause.
@@ -38,6 +39,7 @@ pub(super) struct Work {
     pub step: Option<Running>,
     /// The requests of a large step that are yet to be sent.
     pub unsent: VecDeque<Unsent>,
+    pub backlog: Backlog,
     /// After a costly plan that led to nothing, the next one waits until then.
     pub cools_until: Duration,
     pub slot: Option<CallSlot>,
@@ -53,6 +55,8 @@ pub(super) struct Work {
 pub(super) enum Unsent {
     Get(Key),
     DryRun(Box<Write>),
+    /// The read of an object that justifies the writes after it.
+    Precondition(Key),
     /// What follows is sent only when all that came before has been answered.
     Barrier,
     /// Each comes with the resourceVersion that it was planned on.
@@ -111,6 +115,7 @@ impl Work {
         self.memo.paused();
         self.secrets.clear();
         self.unsent = VecDeque::new();
+        self.backlog = Backlog::default();
     }
 
     pub fn stop_waiting(&mut self) {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use snapwarden_diagnose::Visibility;
-use snapwarden_diagnose::protection::{Objects, Protection, protection};
+use snapwarden_diagnose::protection::{Newest, Objects, Protection, protection};
+use snapwarden_model::record::Variant;
 use snapwarden_model::selector::Selector;
-use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Schedule, Scope, Str, Time};
+use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Schedule, Scope, Snapshot, Str, Time};
 
 use crate::args::{flags, selector, target};
 use crate::cluster::api::Error;
@@ -44,15 +45,28 @@ impl Status {
         // A group only adds its schedule's label to its members.
         _ = inventory.scan(Kind::Snapshot(Family::Group), |_| true).await?;
         let unseen = read_schedules(&mut inventory, &namespace).await?;
-        for kind in &unseen {
+        // No tenant may read ClusterSnapshotSchedules, so that is no news.
+        if let Some(kind) = unseen.iter().find(|kind| kind.is_namespaced()) {
             terminal::warn(format_args!("you may not read {}, so they go by the snapshots' labels", kind.plural()));
         }
 
         let is_selected = |pvc: &&Pvc| self.selector.as_ref().is_none_or(|selector| selector.matches(&pvc.labels));
-        let pvcs = inventory.all::<Pvc>().into_iter().filter(is_selected).collect();
-        let objects = Objects { pvcs, snapshots: inventory.all(), schedules: inventory.all(), unseen };
+        let pvcs: Vec<Key> =
+            inventory.all::<Pvc>().into_iter().filter(is_selected).map(|it| it.meta.key.clone()).collect();
+        let snapshots: Vec<Key> = inventory.all::<Snapshot>().into_iter().map(|it| it.meta.key.clone()).collect();
+        let schedules: Vec<Key> = inventory.all::<Schedule>().into_iter().map(|it| it.meta.key.clone()).collect();
+        let judge = |visibility: &Visibility| {
+            let objects = Objects {
+                pvcs: found(visibility, &pvcs),
+                snapshots: found(visibility, &snapshots),
+                schedules: found(visibility, &schedules),
+                unseen: unseen.clone(),
+            };
+            visibility.ask(|view| protection(view, &objects, visibility.now)).0
+        };
+        // This adds the contents, PVs and rollbacks that tell which data a snapshot holds, if the user may read them.
+        let (rows, _) = inventory.answer_in_bulk(judge).await?;
         let now = Time::now();
-        let (rows, _) = Visibility::new(&inventory, now).ask(|view| protection(view, &objects, now));
         if let Some(format) = self.output.format {
             let items: Vec<Value> = rows.iter().map(item).collect();
             return format.print(&json!({"items": items}), rows.iter().map(|row| &row.pvc));
@@ -64,6 +78,10 @@ impl Status {
         let mut columns = Columns::new(HEADINGS, !self.no_headers, self.all_namespaces);
         Ok(columns.print(rows.iter().map(|row| cells(row, now)))?)
     }
+}
+
+fn found<'a, T: Variant>(visibility: &Visibility<'a>, keys: &[Key]) -> Vec<&'a T> {
+    keys.iter().filter_map(|key| visibility.get(key).found()).collect()
 }
 
 /// Reads the schedules, and the labels of the namespaces. Returns the kinds of schedule that cannot be judged.
@@ -90,11 +108,12 @@ async fn read_schedules(inventory: &mut Inventory<'_>, namespace: &Str) -> Resul
 
 fn item(row: &Protection) -> Value {
     let schedule = |(key, impediment): &(Key, Option<&str>)| json!({"kind": key.kind.name(), "name": key.name, "state": impediment.unwrap_or("active")});
+    let newest = |it: &Newest| json!({"name": it.snapshot.name, "group": it.group.as_ref().map(|group| &group.name), "time": it.time});
     json!({
         "namespace": row.pvc.namespace,
         "claim": row.pvc.name,
         "state": <&str>::from(row.state),
-        "newestSnapshot": row.newest.as_ref().map(|(key, time)| json!({"name": key.name, "time": time})),
+        "newestSnapshot": row.newest.as_ref().map(newest),
         "schedules": Vec::from_iter(row.schedules.iter().map(schedule)),
         "lastDrill": row.last_drill,
     })
@@ -110,8 +129,8 @@ fn cells(row: &Protection, now: Time) -> [Option<String>; 7] {
         Some(row.pvc.namespace.to_string()),
         Some(row.pvc.name.to_string()),
         Some(<&str>::from(row.state).into()),
-        row.newest.as_ref().map(|(key, _)| key.name.to_string()),
-        row.newest.as_ref().and_then(|(_, time)| Some(output::age((*time)?, now))),
+        row.newest.as_ref().map(|it| target::spelling(it.group.as_ref().unwrap_or(&it.snapshot))),
+        row.newest.as_ref().and_then(|it| Some(output::age(it.time?, now))),
         (!schedules.is_empty()).then(|| schedules.join(",")),
         row.last_drill.as_ref().map(|drill| output::drill(drill, now)),
     ]

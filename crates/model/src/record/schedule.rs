@@ -1,11 +1,13 @@
 //! A SnapshotSchedule or a ClusterSnapshotSchedule, and the marks that tie a snapshot to one.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{DecodeError, Meta, Object, RawMeta, given};
 use crate::wire::schedule::{ClusterSpec, Spec, Status};
-use crate::{IndexKey, Key, Kind, Scope, Str, Time, keys, names};
+use crate::{IndexKey, Key, Kind, Scope, Str, Time, keys, names, text};
 
 /// A longer value of the annotation that asks for a run is recorded by its hash.
 const MAX_RUN_REQUEST_BYTES: usize = 256;
@@ -20,6 +22,8 @@ pub struct Schedule {
     /// As the user wrote it. `plan::schedule` checks it.
     pub spec: Spec,
     pub namespace_selector: Option<LabelSelector>,
+    /// The path of a field of the spec that has no meaning, such as `spec.retention.dayly`.
+    pub unknown_field: Option<String>,
     pub status: Status,
     pub run_request: Option<Str>,
 }
@@ -36,7 +40,12 @@ impl Schedule {
     }
 
     pub(super) fn decode(scope: Scope, json: &str) -> Result<Schedule, DecodeError> {
-        let Object::<ClusterSpec, Status> { mut metadata, spec, status } = serde_json::from_str(json)?;
+        let Object::<Value, Status> { mut metadata, spec: written, status } = serde_json::from_str(json)?;
+        let spec = ClusterSpec::deserialize(&written)?;
+        let mut understood = json!(spec.common);
+        if let (Scope::Cluster, Value::Object(fields)) = (scope, &mut understood) {
+            fields.insert("namespaceSelector".into(), json!(spec.namespace_selector));
+        }
         let bounded = |request: Str| match request.len() {
             ..=MAX_RUN_REQUEST_BYTES => request,
             _ => hex::encode(Sha256::digest(request.as_bytes())).into(),
@@ -47,9 +56,23 @@ impl Schedule {
             generation: metadata.generation,
             spec: spec.common,
             namespace_selector: spec.namespace_selector,
+            unknown_field: first_unknown(&written, &understood).map(|path| text::excerpt(&format!("spec{path}"))),
             status: status.unwrap_or_default(),
             run_request: given(metadata.annotation(keys::RUN)).map(bounded),
         })
+    }
+}
+
+/// The path of the first field that `written` has and `understood` lacks.
+fn first_unknown(written: &Value, understood: &Value) -> Option<String> {
+    match written {
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| match understood.get(name) {
+            Some(known) => Some(format!(".{name}{}", first_unknown(value, known)?)),
+            None => (!value.is_null()).then(|| format!(".{name}")),
+        }),
+        Value::Array(items) => (items.iter().enumerate())
+            .find_map(|(index, item)| Some(format!("[{index}]{}", first_unknown(item, understood.get(index)?)?))),
+        _ => None,
     }
 }
 

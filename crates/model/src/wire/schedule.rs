@@ -5,9 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::schema;
+use crate::selector::{MAX_KEY_CHARS, MAX_REQUIREMENTS, MAX_VALUES};
 use crate::{Str, Time};
+
+/// The most bytes of annotations in a template. Every snapshot gets a copy.
+pub const MAX_ANNOTATION_BYTES: usize = 16 << 10;
 
 /// Takes snapshots of this namespace's PVCs on a schedule, and deletes those that its retention does not keep.
 #[derive(JsonSchema)]
@@ -29,9 +34,10 @@ pub struct ClusterSnapshotSchedule {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ClusterSpec {
     /// The namespaces to work in. Left out or empty, it selects all of them.
-    #[schemars(with = "Option<schema::Selector>")]
+    #[schemars(with = "Option<Selector>")]
     pub namespace_selector: Option<LabelSelector>,
     #[serde(flatten)]
     pub common: Spec,
@@ -39,6 +45,9 @@ pub struct ClusterSpec {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+// The API server would drop a misspelt field silently, unless the client asks for strict validation. It keeps those of
+// the spec, the selectors and the retention, so that the operator can refuse them.
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct Spec {
     /// When to run, as in a CronJob: five fields such as "30 2 * * *", or a macro such as @daily.
     #[schemars(length(min = 1, max = 256))]
@@ -46,8 +55,9 @@ pub struct Spec {
     /// The IANA time zone of the schedule and of the retention's days, such as Europe/Berlin. The default is UTC.
     #[schemars(length(max = 64))]
     pub time_zone: Option<String>,
-    /// The PVCs to take snapshots of. An empty selector, {}, selects all of them.
-    #[schemars(with = "schema::Selector")]
+    /// The PVCs to take snapshots of. An empty selector, {}, selects all but those that a pod owns or a rollback
+    /// has left behind.
+    #[schemars(with = "Selector")]
     pub selector: LabelSelector,
     /// Each takes one VolumeSnapshot of each PVC. Group takes one VolumeGroupSnapshot in each namespace.
     #[serde(default)]
@@ -58,7 +68,8 @@ pub struct Spec {
     /// Each PVC's snapshot is delayed by a fixed offset within this duration, such as 10m. The default is 0.
     #[schemars(with = "Option<Span>")]
     pub spread: Option<String>,
-    /// A snapshot that is still not ready this long after it was created is deleted. The default is 24h.
+    /// A snapshot is deleted if it is not cut this long after it was created, or has shown an error for this long. The
+    /// default is 24h.
     #[schemars(with = "Option<Span>")]
     pub deadline: Option<String>,
     /// What each new snapshot gets.
@@ -67,6 +78,42 @@ pub struct Spec {
     /// always stays. With no rule, all stay.
     pub retention: Option<Retention>,
 }
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic", "x-kubernetes-preserve-unknown-fields" = true))]
+pub struct Selector {
+    /// Labels that must be present, with these values.
+    #[schemars(extend("maxProperties" = MAX_REQUIREMENTS, "x-kubernetes-validations" = [short_keys()]))]
+    pub match_labels: Option<BTreeMap<String, LabelValue>>,
+    /// Conditions that the labels must all meet.
+    #[schemars(extend("maxItems" = MAX_REQUIREMENTS, "x-kubernetes-list-type" = "atomic"))]
+    #[schemars(extend("x-kubernetes-validations" = [few_values()]))]
+    pub match_expressions: Option<Vec<Requirement>>,
+}
+
+/// A condition on one label.
+#[derive(JsonSchema)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct Requirement {
+    /// The label.
+    #[schemars(extend("maxLength" = MAX_KEY_CHARS))]
+    pub key: String,
+    /// In, NotIn, Exists or DoesNotExist.
+    #[schemars(length(max = 64))]
+    pub operator: String,
+    /// At least one value for In and NotIn, and none for the other two.
+    #[schemars(extend("maxItems" = MAX_VALUES, "x-kubernetes-list-type" = "atomic"))]
+    pub values: Option<Vec<LabelValue>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(extend("maxLength" = 63))]
+pub struct LabelValue(pub String);
+
+#[derive(JsonSchema)]
+#[schemars(extend("maxLength" = MAX_ANNOTATION_BYTES))]
+pub struct AnnotationValue(pub String);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Mode {
@@ -86,15 +133,18 @@ pub struct Template {
     #[schemars(length(max = 253))]
     pub class_name: Option<Str>,
     /// Labels for each snapshot. It inherits none from the schedule or the PVC.
-    #[schemars(extend("maxProperties" = 64))]
+    #[schemars(with = "Option<BTreeMap<String, LabelValue>>")]
+    #[schemars(extend("maxProperties" = 64, "x-kubernetes-validations" = [short_keys()]))]
     pub labels: Option<BTreeMap<String, String>>,
     /// Annotations for each snapshot.
-    #[schemars(extend("maxProperties" = 64))]
+    #[schemars(with = "Option<BTreeMap<String, AnnotationValue>>")]
+    #[schemars(extend("maxProperties" = 64, "x-kubernetes-validations" = [small_annotations()]))]
     pub annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct Retention {
     /// Keep this many of the newest snapshots.
     #[schemars(with = "Option<Count>")]
@@ -117,7 +167,8 @@ pub struct Retention {
     /// Keep all snapshots within this duration of the newest one, such as 36h, 2d, 6mo or 1y.
     #[schemars(with = "Option<Span>")]
     pub within: Option<String>,
-    /// Delete the snapshots of a PVC that no longer exists, this long after its newest one. Left out, they stay.
+    /// Delete the snapshots of a PVC that no longer exists, this long after it was first seen to be gone. Left
+    /// out, they stay.
     #[schemars(with = "Option<Span>")]
     pub after_claim_gone: Option<String>,
 }
@@ -149,6 +200,8 @@ pub struct Status {
     pub behind: Option<Vec<Behind>>,
     /// How many PVCs or groups are behind or are skipped.
     pub behind_count: Option<i64>,
+    /// With afterClaimGone: up to 1,000 PVCs that have snapshots and are gone.
+    pub gone_claims: Option<Vec<GoneClaim>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -178,13 +231,16 @@ pub struct ActiveRun {
     pub start_time: Time,
     /// Whether the annotation snapwarden.io/run started it. Such a run is not spread.
     pub manual: bool,
+    /// Whether all that is left of it waits for an obstacle to go away.
+    #[serde(default)]
+    pub obstructed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Behind {
     /// The namespace of the PVC or group.
     pub namespace: Str,
-    /// The name of the PVC. Absent for a group.
+    /// The name of the PVC. Absent for a group, and for the schedule as a whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "claim")]
     pub pvc: Option<Str>,
@@ -192,4 +248,47 @@ pub struct Behind {
     pub reason: String,
     /// The cause, in a sentence.
     pub message: String,
+}
+
+impl Behind {
+    /// The reason of a schedule that protects nothing.
+    pub const NO_CLAIMS: &str = "NoClaims";
+
+    /// What is behind, for a message.
+    pub fn subject(&self) -> String {
+        match &self.pvc {
+            Some(pvc) => format!("PVC {}/{pvc}", self.namespace),
+            None if self.reason == Behind::NO_CLAIMS => "the schedule".into(),
+            None => format!("the group in {}", self.namespace),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GoneClaim {
+    /// The namespace of the PVC.
+    pub namespace: Str,
+    /// The name of the PVC, which another may have taken.
+    #[serde(rename = "claim")]
+    pub pvc: Str,
+    /// A hash that tells its volume from those of other PVCs of that name.
+    pub volume: Str,
+    /// When the operator first saw that it was gone.
+    #[schemars(with = "schema::Timestamp")]
+    pub since: Time,
+}
+
+fn short_keys() -> Value {
+    let rule = format!("self.all(key, size(key) <= {MAX_KEY_CHARS})");
+    json!({"rule": rule, "message": format!("a key may have at most {MAX_KEY_CHARS} characters")})
+}
+
+fn few_values() -> Value {
+    let rule = format!("self.map(it, has(it.values) ? size(it.values) : 0).sum() <= {MAX_VALUES}");
+    json!({"rule": rule, "message": format!("the expressions may have at most {MAX_VALUES} values in all")})
+}
+
+fn small_annotations() -> Value {
+    let rule = format!("self.map(key, size(key) + size(self[key])).sum() <= {MAX_ANNOTATION_BYTES}");
+    json!({"rule": rule, "message": format!("the annotations may have at most {MAX_ANNOTATION_BYTES} bytes in all")})
 }

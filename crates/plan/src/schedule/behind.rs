@@ -1,15 +1,22 @@
 //! Whether a selected PVC or group has the snapshot that the latest run should have given it, and if not, why.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 use snapwarden_model::text::excerpt;
 use snapwarden_model::wire::schedule::Behind;
-use snapwarden_model::{Schedule, Snapshot, Time};
+use snapwarden_model::{Pvc, Schedule, Time};
 
+use super::entry::Entry;
 use super::run::{self, Turn};
-use super::series::{Series, Subject, pvc_uid_of, time_of};
+use super::series::{Series, Subject};
 use super::spec::ValidSpec;
+use super::unready;
+use crate::lineage::Data;
 use crate::types::{View, Wait};
 
+/// A group and its members arrive on separate watches, so a new group may seem to lack some.
+const WATCH_LAG: SignedDuration = SignedDuration::from_secs(10);
 /// How long a snapshot may take to turn ready before its PVC counts as behind.
 const SLOW_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
@@ -23,11 +30,19 @@ pub(super) enum Standing {
     Behind(Behind),
 }
 
-/// The time of the newest ready snapshot. One of an earlier PVC of the same name does not protect today's.
+/// The time of the newest ready snapshot that holds the data of the selected PVCs.
 pub(super) fn last_success(view: &View, series: &Series) -> Option<Time> {
-    let is_of_this_pvc =
-        |it: &&Snapshot| pvc_uid_of(it).is_none_or(|uid| series.selected.iter().any(|pvc| pvc.meta.uid == *uid));
-    series.live().filter(|it| it.is_ready()).filter(is_of_this_pvc).filter_map(time_of).find(|it| !view.is_before(*it))
+    let successes = series.live_entries().filter(|entry| entry.snapshot.is_ready() && protects(entry, series));
+    successes.filter_map(|entry| entry.time).find(|time| !view.is_before(*time))
+}
+
+/// A snapshot of an earlier PVC of the same name does not protect today's. A PVC that has joined a group since is new.
+fn protects(entry: &Entry, series: &Series) -> bool {
+    let current = entry.usable_parts().filter(|part| part.data == Data::Current);
+    let covered: BTreeSet<_> = current.filter_map(|part| part.pvc.as_ref()).collect();
+    let is_covered_or_new =
+        |pvc: &&Pvc| covered.contains(&pvc.meta.key) || pvc.meta.created >= entry.snapshot.meta.created;
+    entry.is_whole && !covered.is_empty() && series.selected.iter().all(is_covered_or_new)
 }
 
 pub(super) fn standing(view: &View, schedule: &Schedule, spec: &ValidSpec, series: &Series, turn: &Turn) -> Standing {
@@ -41,10 +56,10 @@ pub(super) fn standing(view: &View, schedule: &Schedule, spec: &ValidSpec, serie
     let success = last_success(view, series);
     let crowded = |count| behind("RunSkipped", &format!("it has {count} unready snapshots, and none can make room"));
     match turn {
-        Turn::Obstructed(wait) if is_harmless(series, wait, success) => {
+        Turn::Obstructed { obstacle: wait, .. } if is_harmless(series, wait, success) => {
             return Standing::Skipped(entry(wait.name(), &wait.to_string()));
         }
-        Turn::Obstructed(wait) => return behind(wait.name(), &wait.to_string()),
+        Turn::Obstructed { obstacle: wait, .. } => return behind(wait.name(), &wait.to_string()),
         Turn::Crowded(count) => return crowded(*count),
         Turn::Due(writes) => {
             let failure =
@@ -60,39 +75,50 @@ pub(super) fn standing(view: &View, schedule: &Schedule, spec: &ValidSpec, serie
     if success >= Some(run_time) {
         return Standing::OnTime;
     }
-    let since_success = || series.live().filter(|it| time_of(it).or(it.meta.created) > success);
-    let unready: Vec<&Snapshot> = since_success().filter(|it| !it.is_ready()).collect();
-    let has_own = since_success().any(|it| time_of(it) == Some(run_time));
-    let is_missing = !has_own && matches!(turn, Turn::Nothing);
-    if let (true, Err(count)) = (is_missing, run::room(schedule, spec, series)) {
+    let since_success = || series.live_entries().filter(|it| it.time.or(it.snapshot.meta.created) > success);
+    let unready: Vec<&Entry> = since_success().filter(|it| !it.snapshot.is_ready()).collect();
+    let own = since_success().find(|it| it.time == Some(run_time));
+    let is_on_its_way = |it: &Entry| !it.snapshot.is_ready() || protects(it, series) || !is_older(view, it, WATCH_LAG);
+    let is_missing = !own.is_some_and(is_on_its_way) && matches!(turn, Turn::Nothing);
+    if is_missing
+        && own.is_none()
+        && let Err(count) = unready::room(view, schedule, spec, series)
+    {
         return crowded(count);
     }
-    if let Some((it, error)) = unready.iter().find_map(|it| Some((it, it.status.error.as_ref()?))) {
+    if let Some((it, error)) = unready.iter().find_map(|it| Some((it, it.snapshot.status.error.as_ref()?))) {
         let error = error.message.as_deref().unwrap_or_default();
-        return behind("SnapshotFailed", &format!("{} has failed: {error}", it.meta.key));
+        return behind("SnapshotFailed", &format!("{} has failed: {error}", it.key()));
     }
-    let is_slow = |it: &Snapshot| {
-        let slow_from = it.meta.created.and_then(|created| created.checked_add(SLOW_AFTER).ok());
-        time_of(it) < Some(run_time) || slow_from.is_some_and(|from| !view.is_before(from))
-    };
-    match unready.iter().rfind(|it| is_slow(it)) {
-        Some(it) => behind("NotReady", &format!("{} is not ready yet", it.meta.key)),
-        None if !is_missing => Standing::OnTime,
-        None if series.selected.iter().all(|pvc| pvc.meta.created >= Some(run_time)) => Standing::New,
-        None => behind(
+    if let Some(slow) = unready.iter().rfind(|it| it.time < Some(run_time) || is_older(view, it, SLOW_AFTER)) {
+        return behind("NotReady", &format!("{} is not ready yet", slow.key()));
+    }
+    match own {
+        _ if !is_missing => Standing::OnTime,
+        Some(group) if !group.is_whole => behind("NoSnapshot", &format!("{} lacks a member", group.key())),
+        _ if series.selected.iter().all(|pvc| pvc.meta.created >= Some(run_time)) => Standing::New,
+        _ => behind(
             "NoSnapshot",
             "it has no snapshot from the latest run: that was deleted, or it was not selected then",
         ),
     }
 }
 
+fn is_older(view: &View, entry: &Entry, age: SignedDuration) -> bool {
+    let from = entry.snapshot.meta.created.and_then(|created| created.checked_add(age).ok());
+    from.is_some_and(|from| !view.is_before(from))
+}
+
 /// Whether the obstacle is in the nature of the PVC. It is not if the PVC has had snapshots, if the PVC keeps its
-/// group from having one, or if it is a mistake in the classes.
+/// group from having one, or if all that a CSI volume lacks is a class.
 fn is_harmless(series: &Series, obstacle: &Wait, success: Option<Time>) -> bool {
     match obstacle {
         _ if series.subject == Subject::Group => false,
         Wait::ClaimTerminating(_) => true,
-        Wait::ClassMissing(_) | Wait::ManyDefaultClasses { .. } => false,
+        Wait::ClassMissing(_)
+        | Wait::NoDefaultClass { .. }
+        | Wait::ManyDefaultClasses { .. }
+        | Wait::WrongDriver { .. } => false,
         _ => success.is_none(),
     }
 }

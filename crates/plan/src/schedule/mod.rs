@@ -3,34 +3,51 @@
 //! | Question | File |
 //! |---|---|
 //! | Why is a schedule not Ready? | `spec.rs` |
-//! | When is it due? | `timetable.rs` |
+//! | When is it due? | `timetable.rs`, `cron.rs` |
+//! | Which PVCs does it select? | `selection.rs` |
 //! | When does a run start, and why did it skip a PVC? | `run.rs` |
-//! | Why was a snapshot deleted, or kept? | `prune.rs`, `retention.rs` |
+//! | Why was a ready snapshot deleted, or kept? | `keep.rs`, `retention.rs`, `gone.rs` |
+//! | Why was an unready one? | `unready.rs` |
+//! | What is read before a deletion? | `prune.rs` |
 //! | Why is a PVC listed as behind? | `behind.rs` |
 //!
-//! The plugins use [`ValidSpec::parse`], [`Timetable::runs_after`], and [`all_series`] with [`verdicts`].
+//! The plugins use [`ValidSpec`], [`Timetable::runs_after`], and [`all_series`] with [`decisions`].
 
 mod behind;
+mod cron;
 mod duration;
+mod entry;
 mod gauges;
+mod gone;
+mod keep;
+mod names;
+mod notice;
 mod prune;
 mod retention;
 mod run;
+mod selection;
 mod series;
 mod spec;
 mod status;
+mod suspension;
 mod timetable;
+mod unready;
 
 pub use duration::Period;
+pub use entry::time_of;
 pub(crate) use gauges::ScheduleGauges;
-pub use prune::{RetentionDecision, verdicts};
+pub use keep::{RetentionDecision, decisions};
+pub use notice::retain_warning;
 pub use retention::{KeptBy, Retention};
-pub use series::{Series, Subject, all_series, time_of};
-use snapwarden_model::wire::schedule::Status;
+pub use selection::selected_pvcs;
+pub use series::{Series, Subject, all_series};
+use snapwarden_model::wire::schedule::{ActiveRun, Status};
 use snapwarden_model::{Kind, Schedule};
 pub use spec::{BadSpec, ValidSpec};
 pub use timetable::{Timetable, time_zone};
 
+use self::gone::Gone;
+use self::notice::Notice;
 use self::run::{Run, Turn};
 use self::status::Tally;
 use super::types::{Flow, MAX_REQUESTS, Step, View, Write, first};
@@ -43,49 +60,57 @@ pub(super) fn plan(view: &View, schedule: &Schedule) -> Flow {
         Ok(spec) => spec,
         Err(fault) => return first(status::not_ready(view, schedule, &fault)),
     };
+    let all = all_series(view, schedule, &spec);
+    let classes: Vec<_> = all.iter().map(|series| series.class(view, &spec)).collect();
+    let notice = Notice::of(view, &spec, classes.iter().flatten().flatten().copied());
+    let conditions = status::ready(view, schedule, notice.as_ref());
     if let Some(started) = run::start(view, schedule, &spec) {
         let next_schedule_time = run::next(view, schedule, &spec, started.last_schedule_time);
-        first(status::start_run(view, schedule, Status { next_schedule_time, ..started }))?;
+        let started = Status { next_schedule_time, conditions: conditions.clone(), ..started };
+        first(status::start_run(schedule, &started, notice.as_ref()))?;
     }
 
-    let mut all = all_series(view, schedule, &spec);
     let run = Run::active(view, schedule, &spec);
-    if run.is_some() {
-        // The stalest go first, so that a run which the next one cuts short does not always leave out the same PVCs.
-        all.sort_by_key(|series| series.snapshots.first().and_then(|newest| time_of(newest)));
-    }
-    let (mut tally, mut is_run_over) = (Tally::default(), true);
-    let (mut for_the_run, mut deletions) = (Batch::default(), Batch::default());
-    for series in &all {
-        tally.add_snapshots(view, series);
-        deletions.add(view, prune::deletions(view, schedule, &spec, series));
-        if series.selected.is_empty() {
-            continue;
-        }
-        let turn = match (series.obstacle(view, &spec), &run) {
-            (Some(obstacle), _) => Turn::Obstructed(obstacle),
-            (None, Some(run)) => run.turn(view, series),
+    let (mut tally, mut turns) = (Tally::default(), Vec::new());
+    for (series, class) in all.iter().zip(classes) {
+        let turn = match (&run, class.err()) {
+            (Some(run), obstacle) => run.turn(view, series, obstacle),
+            (None, Some(obstacle)) => Turn::Obstructed { obstacle, is_awaited: false },
             (None, None) => Turn::Nothing,
         };
-        tally.add_selected(view, schedule, &spec, series, &turn);
-        is_run_over &= !matches!(turn, Turn::Later | Turn::Due(_));
-        if let Turn::Due(writes) = turn {
-            for_the_run.add(view, writes);
+        tally.add_snapshots(series);
+        if !series.selected.is_empty() {
+            tally.add_selected(view, schedule, &spec, series, &turn);
         }
+        turns.push((series, turn));
     }
-
+    let gone = Gone::observe(view, schedule, &spec, &all);
     let status = Status {
-        active_run: schedule.status.active_run.filter(|_| !is_run_over),
+        conditions,
+        active_run: schedule.status.active_run.and_then(|active| still_active(active, &turns)),
         next_schedule_time: run::next(view, schedule, &spec, schedule.status.last_schedule_time),
+        gone_claims: gone.records(),
         ..schedule.status.clone()
     };
-    first(status::update(view, schedule, &tally.into_status(view, schedule, status)))?;
-    let writes = [for_the_run.0, deletions.0].into_iter().flatten().collect::<Vec<_>>();
-    if writes.is_empty() { Ok(()) } else { Err(Step::Write(writes)) }
+    let mut update = status::update(view, schedule, &tally.into_status(view, schedule, status), notice.as_ref());
+    // A status that the API server does not take, as with an outdated CRD, must not stop the snapshots.
+    first(update.take_if(|_| view.memo().refusal.write.is_none()))?;
+
+    // Pruning waits for the run, unless it might then wait for ever.
+    let mut writes = due(view, writes_of(turns));
+    if writes.is_empty() || run.is_some_and(|run| run.is_late(view)) {
+        let deletions = prune::deletions(view, schedule, &spec, &all, &gone).into_iter();
+        let deletions = due(view, deletions.filter(|it| writes.iter().all(|other| other.key != it.key)));
+        if !deletions.is_empty() {
+            prune::relist_rollbacks(view, schedule)?;
+        }
+        writes.extend(deletions);
+    }
+    if writes.is_empty() { first(update) } else { Err(Step::Write(writes)) }
 }
 
 fn usable_spec(view: &View, schedule: &Schedule) -> Result<ValidSpec, BadSpec> {
-    let spec = ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref())?;
+    let spec = ValidSpec::of(schedule)?;
     if view.is_watched(Kind::Snapshot(spec.family)) {
         return Ok(spec);
     }
@@ -94,17 +119,25 @@ fn usable_spec(view: &View, schedule: &Schedule) -> Result<ValidSpec, BadSpec> {
     Err(BadSpec { reason: "GroupSnapshotsUnavailable", message: message.into() })
 }
 
-/// The writes for one step. Creates and deletes have a batch each, so that neither can starve the other.
-#[derive(Default)]
-struct Batch(Vec<Write>);
-
-impl Batch {
-    /// Leaves out the writes that have failed and are backing off.
-    fn add(&mut self, view: &View, writes: Vec<Write>) {
-        let is_due = |write: &Write| {
-            view.memo().independent.failed.get(&write.key).is_none_or(|failure| !view.is_before(failure.retry_at))
-        };
-        let room = MAX_REQUESTS - self.0.len();
-        self.0.extend(writes.into_iter().filter(is_due).take(room));
-    }
+fn still_active(run: ActiveRun, turns: &[(&Series, Turn)]) -> Option<ActiveRun> {
+    let has_work = turns.iter().any(|(_, turn)| matches!(turn, Turn::Later | Turn::Due(_)));
+    let waits = turns.iter().any(|(_, turn)| matches!(turn, Turn::Obstructed { is_awaited: true, .. }));
+    (has_work || waits).then_some(ActiveRun { obstructed: !has_work, ..run })
 }
+
+/// The stalest go first, so that a run which the next one cuts short does not always leave out the same PVCs.
+fn writes_of(mut turns: Vec<(&Series, Turn)>) -> impl Iterator<Item = Write> {
+    turns.sort_by_key(|(series, _)| series.entries.first().and_then(|newest| newest.time));
+    turns.into_iter().flat_map(|(_, turn)| if let Turn::Due(writes) = turn { writes } else { Vec::new() })
+}
+
+/// As many of `writes` as one step takes, without those that have failed and are backing off.
+fn due(view: &View, writes: impl Iterator<Item = Write>) -> Vec<Write> {
+    let is_due = |write: &Write| {
+        view.memo().independent.failure_of(&write.key).is_none_or(|failure| !view.is_before(failure.retry_at))
+    };
+    writes.filter(is_due).take(MAX_REQUESTS).collect()
+}
+
+#[cfg(test)]
+mod tests;

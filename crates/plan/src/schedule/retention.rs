@@ -1,10 +1,11 @@
-//! The retention rules, which are those of restic's `forget`. They see only times; `prune.rs` says which snapshots count.
+//! The retention rules, which are those of restic's `forget`. They see only times; `keep.rs` says which snapshots count.
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use snapwarden_model::Time;
 
 use super::duration::{Period, to_zoned};
+use crate::usage::Use;
 
 /// A count of zero turns its rule off.
 #[derive(Clone, Debug, Default)]
@@ -43,8 +44,26 @@ pub enum KeptBy {
     NotReady,
     /// It is the newest snapshot of an earlier PVC of the same name.
     EarlierClaim,
-    /// A Pending PVC restores from it.
-    Restoring,
+    /// It is the newest group with a PVC that later groups lack.
+    LastOfClaim,
+    /// It is a group that lacks a member, and would be kept if it were whole.
+    Incomplete,
+    /// It is from a run on request in the last three days.
+    OnRequest,
+    /// It is the newest that has passed a drill, and a later one has failed or has no result yet.
+    PassedDrill,
+    /// It is the latest to have failed a drill since one passed.
+    FailedDrill,
+    #[strum(to_string = "{0}")]
+    InUse(Use),
+}
+
+impl KeptBy {
+    /// Whether it is one of the reasons that [`Retention::apply`] gives.
+    pub(super) fn is_a_rule(&self) -> bool {
+        use KeptBy::*;
+        matches!(self, Newest | Last | Hourly | Daily | Weekly | Monthly | Yearly | Within | NoRule)
+    }
 }
 
 impl Retention {
@@ -52,6 +71,11 @@ impl Retention {
     pub fn has_rule(&self) -> bool {
         let counts = [self.last, self.hourly, self.daily, self.weekly, self.monthly, self.yearly];
         self.within.is_some() || counts.iter().any(|count| *count > 0)
+    }
+
+    /// The rules `hourly` to `yearly` alone, if there is one.
+    pub(super) fn calendar_rules(&self) -> Option<Retention> {
+        Some(Retention { last: 0, within: None, ..self.clone() }).filter(Retention::has_rule)
     }
 
     /// For each of `times`, which are sorted with the newest first, the rules that keep it.

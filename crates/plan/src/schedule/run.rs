@@ -4,33 +4,31 @@
 //! fixes the run's time, from which the names of the snapshots follow. So a crash or a second replica doubles nothing.
 
 use jiff::SignedDuration;
-use sha2::{Digest, Sha256};
 use snapwarden_model::wire::schedule::{ActiveRun, Status};
-use snapwarden_model::{Family, Key, Schedule, Snapshot, Time, keys, names, time};
+use snapwarden_model::{Family, Key, Schedule, Time, keys, time};
 
-use super::prune;
-use super::series::{Series, Subject};
+use super::series::Series;
 use super::spec::ValidSpec;
+use super::{names, prune, selection, unready};
+use crate::lineage;
 use crate::types::{Draft, View, Wait, Write, seconds};
 
 /// A recorded time that is further ahead than this comes from a clock that was wrong.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
-/// The most unready snapshots in a series.
-pub(super) const MAX_UNREADY: usize = 2;
-/// The most unready snapshots in a series that we cannot remove, because they are pinned or their deletion hangs.
-const MAX_STUCK: usize = 10;
+/// For how long after its turn a series gets its snapshot if an obstacle goes away.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
 
 /// What the latest run has left to do for one series.
 pub(super) enum Turn {
     /// The snapshot has been made, or the run is over.
     Nothing,
-    /// No snapshot can be taken of it.
-    Obstructed(Wait),
+    /// No snapshot can be taken of it. The run may wait for that to change.
+    Obstructed { obstacle: Wait, is_awaited: bool },
     /// It has this many unready snapshots, and none of them can make room.
     Crowded(usize),
-    /// Its offset within the spread has not come.
+    /// Its offset within the spread has not come, or a rollback is about to bring back a PVC.
     Later,
-    /// A create, or the deletes that make room for it.
+    /// A create, or the writes that must come before it.
     Due(Vec<Write>),
 }
 
@@ -55,7 +53,7 @@ pub(super) fn start(view: &View, schedule: &Schedule, spec: &ValidSpec) -> Optio
     Some(Status {
         last_schedule_time: Some(time),
         last_run_request: request.or(status.last_run_request.as_ref()).cloned(),
-        active_run: Some(ActiveRun { start_time: now, manual: request.is_some() }),
+        active_run: Some(ActiveRun { start_time: now, manual: request.is_some(), obstructed: false }),
         ..status.clone()
     })
 }
@@ -72,57 +70,73 @@ pub(super) struct Run<'a> {
     spec: &'a ValidSpec,
     time: Time,
     start: Time,
-    /// Every offset is below this many seconds, so that each PVC has its turn before the next run.
-    window: i64,
+    is_on_request: bool,
+    /// From its start to the next run.
+    period: SignedDuration,
 }
 
 impl<'a> Run<'a> {
     pub fn active(view: &View, schedule: &'a Schedule, spec: &'a ValidSpec) -> Option<Run<'a>> {
         let run = schedule.status.active_run.filter(|run| run.manual || !schedule.spec.suspend)?;
-        let until_next =
-            spec.timetable.next_after(run.start_time).map_or(spec.spread, |next| next.duration_since(run.start_time));
-        let window = if run.manual { 0 } else { until_next.as_secs().saturating_mul(9) / 10 };
+        let next = spec.timetable.next_after(run.start_time);
+        let period = next.map_or(spec.spread, |next| next.duration_since(run.start_time));
         let time = plausible(view, schedule.status.last_schedule_time)?;
-        Some(Run { schedule, spec, time, start: run.start_time, window })
+        Some(Run { schedule, spec, time, start: run.start_time, is_on_request: run.manual, period })
     }
 
-    pub fn turn(&self, view: &View, series: &Series) -> Turn {
-        let hash = self.hash(series);
-        let key = Key::snapshot(self.spec.family, series.namespace.clone(), self.name(series, hash));
+    /// Whether it has used up half of its time. The runs may then be following each other without a pause.
+    pub fn is_late(&self, view: &View) -> bool {
+        view.at.now.duration_since(self.start) > self.period / 2
+    }
+
+    pub fn turn(&self, view: &View, series: &Series, obstacle: Option<Wait>) -> Turn {
+        let key = names::snapshot(self.schedule, series, self.time);
         // A snapshot that someone has deleted since is not made again.
-        if view.memo().independent.created.contains(&key) || view.peek(&key).is_some() {
+        let is_made = || view.memo().independent.created.contains(&key) || view.peek(&key).is_some();
+        if let Some(obstacle) = obstacle {
+            let can_end = !matches!(obstacle, Wait::VolumeNotCsi { .. } | Wait::NoVolumeHandle { .. });
+            let is_awaited = can_end && !is_made() && self.is_before_turn(view, series, PATIENCE);
+            return Turn::Obstructed { obstacle, is_awaited };
+        }
+        if series.family() != self.spec.family || is_made() {
             return Turn::Nothing;
         }
-        let offset = i64::try_from(hash >> 1).unwrap_or(0) % self.spec.spread.as_secs().max(1) % self.window.max(1);
-        if self.start.checked_add(SignedDuration::from_secs(offset)).ok().is_some_and(|due| view.is_before(due)) {
+        if lacks_a_pvc_in_a_rollback(view, series) && self.is_before_turn(view, series, PATIENCE) {
             return Turn::Later;
         }
-        match room(self.schedule, self.spec, series) {
-            Err(unready) => Turn::Crowded(unready),
-            Ok(failed) if failed.is_empty() => Turn::Due(vec![self.create(series, &key)]),
-            Ok(failed) => {
-                let why = "it had failed, and the next snapshot is due";
-                Turn::Due(failed.iter().map(|it| prune::delete_unready(view, self.schedule, series, it, why)).collect())
-            }
+        if series.selected.is_empty() {
+            return Turn::Nothing;
         }
-    }
-
-    /// Tells apart the names that shortening or joining would make the same, and gives each PVC its offset.
-    fn hash(&self, series: &Series) -> u64 {
-        let Key { kind, name, .. } = &self.schedule.meta.key;
-        let pvc = series.claim_name().map_or("", |name| name);
-        let digest = Sha256::digest(format!("{kind}/{name}/{}/{pvc}", series.namespace));
-        digest.iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
-    }
-
-    /// At most 63 characters, because backup tools put the names of snapshots into labels.
-    fn name(&self, series: &Series, hash: u64) -> String {
-        let schedule = &self.schedule.meta.key.name;
-        let stem = match &series.subject {
-            Subject::Pvc(pvc) => &format!("{}-{pvc}", names::shorten(schedule, 16)),
-            _ => &**schedule,
+        if self.is_before_turn(view, series, SignedDuration::ZERO) {
+            return Turn::Later;
+        }
+        let failed = match unready::room(view, self.schedule, self.spec, series) {
+            Ok(failed) => failed,
+            Err(count) => return Turn::Crowded(count),
         };
-        format!("{}-{}-{:010x}", names::shorten(stem, 36), self.time.strftime("%Y%m%d-%H%M%S"), hash >> 24)
+        let why = "it had failed, and the next snapshot is due";
+        let mut writes = Vec::from_iter(failed.iter().map(|it| prune::delete_unready(view, self.schedule, it, why)));
+        writes.extend(self.labels(view, series));
+        Turn::Due(if writes.is_empty() { vec![self.create(series, &key)] } else { writes })
+    }
+
+    /// Whether `delay` has yet to pass after the offset of `series` within the spread.
+    fn is_before_turn(&self, view: &View, series: &Series, delay: SignedDuration) -> bool {
+        // Each PVC has its turn before the next run.
+        let window = if self.is_on_request { 0 } else { self.period.as_secs().saturating_mul(9) / 10 };
+        let hash = i64::try_from(names::hash(self.schedule, series) >> 1).unwrap_or(0);
+        let offset = SignedDuration::from_secs(hash % self.spec.spread.as_secs().max(1) % window.max(1));
+        self.start.checked_add(offset.saturating_add(delay)).is_ok_and(|time| view.is_before(time))
+    }
+
+    /// A group with one PVC too many is better than none, so a label that the API server refuses is done without.
+    fn labels(&self, view: &View, series: &Series) -> Vec<Write> {
+        if self.spec.family == Family::Single {
+            return Vec::new();
+        }
+        let mut writes = selection::labels_for_a_group(view, self.spec, &series.namespace);
+        writes.retain(|write| view.memo().independent.failure_of(&write.key).is_none_or(|it| it.reason.is_none()));
+        writes
     }
 
     /// The snapshot has no owner, so deleting the schedule does not delete it.
@@ -133,26 +147,27 @@ impl<'a> Run<'a> {
             .set(&["metadata", "annotations"], &spec.annotations)
             .set(&["metadata", "labels", label], value)
             .annotate(keys::SCHEDULED_FOR, seconds(self.time))
+            .annotate(keys::ON_REQUEST, self.is_on_request.to_string())
             .set(&["spec", spec.family.names().class_field], &spec.class);
         let draft = match spec.family {
             Family::Single => draft
                 .annotate(keys::PVC_UID, series.selected.first().map(|pvc| &pvc.meta.uid))
                 .set(&["spec", "source", "persistentVolumeClaimName"], series.claim_name()),
-            Family::Group => draft.set(&["spec", "source", "selector"], &self.schedule.spec.selector),
+            Family::Group => draft.set(&["spec", "source", "selector"], selection::group_selector(self.schedule, spec)),
         };
         draft.to("create a snapshot").independent([].into())
     }
 }
 
-/// The failed snapshots that must go before `series` may have another, or else how many unready ones it has.
-pub(super) fn room<'a>(schedule: &Schedule, spec: &ValidSpec, series: &Series<'a>) -> Result<Vec<&'a Snapshot>, usize> {
-    let has_never_been_ready = |it: &&Snapshot| !it.is_ready() && prune::relapsed_at(spec, it).is_none();
-    let unready = series.snapshots.iter().rev().copied().filter(has_never_been_ready);
-    let (mut removable, stuck): (Vec<_>, Vec<_>) = unready.partition(|it| prune::is_removable_unready(it));
-    let (count, excess) = (removable.len() + stuck.len(), (removable.len() + 1).saturating_sub(MAX_UNREADY));
-    removable.retain(|snapshot| snapshot.status.error.is_some() && !schedule.spec.suspend);
-    // One that has been cut holds data and may yet turn ready, so the others go first, and of those the oldest.
-    removable.sort_by_key(|snapshot| snapshot.status.created.is_some());
-    removable.truncate(excess);
-    if removable.len() == excess && stuck.len() < MAX_STUCK { Ok(removable) } else { Err(count) }
+/// Whether a PVC that may belong to `series` is missing because a rollback is about to make it again.
+fn lacks_a_pvc_in_a_rollback(view: &View, series: &Series) -> bool {
+    if series.family() == Family::Single && !series.selected.is_empty() {
+        return false;
+    }
+    let running = lineage::rollbacks_in(view, &series.namespace).into_iter().filter(|rollback| !rollback.has_ended());
+    let mut names = running.flat_map(|rollback| &rollback.status.claims).map(|claim| &claim.name);
+    names.any(|name| {
+        series.claim_name().is_none_or(|own| own == name)
+            && view.peek(&Key::pvc(series.namespace.clone(), name.clone())).is_none()
+    })
 }

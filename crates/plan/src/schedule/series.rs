@@ -3,13 +3,15 @@
 //! A series never spans namespaces. Whatever a tenant labels or annotates can therefore affect only their own snapshots.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use snapwarden_model::record::snapshot::Source;
-use snapwarden_model::{Family, Key, Kind, Namespace, Pvc, Schedule, Scope, Snapshot, Str, Time};
+use snapwarden_model::{Class, Family, Pvc, Schedule, Snapshot, Str};
 
+use super::entry::Entry;
+use super::selection;
 use super::spec::ValidSpec;
-use crate::resolve::sources::{self, Bound, MAX_PVCS};
+use crate::lineage;
+use crate::resolve::sources::{Bound, MAX_PVCS};
 use crate::resolve::{binding, class};
 use crate::types::{View, Wait};
 
@@ -25,19 +27,18 @@ pub enum Subject {
 pub struct Series<'a> {
     pub namespace: Str,
     pub subject: Subject,
-    /// The PVCs that the selector matches. Empty if the series only has snapshots from earlier.
+    /// The PVCs that the schedule selects. Empty if the series only has snapshots from earlier.
     pub selected: Vec<&'a Pvc>,
     /// The snapshots that carry the schedule's label, the newest first.
-    pub snapshots: Vec<&'a Snapshot>,
+    pub(super) entries: Vec<Entry<'a>>,
 }
 
 /// Every series of `schedule`, sorted. A namespace that is not selected is left alone, with its snapshots.
 pub fn all_series<'a>(view: &View<'a>, schedule: &Schedule, spec: &ValidSpec) -> Vec<Series<'a>> {
-    let namespaces = namespaces(view, schedule, spec);
-    let mut all: BTreeMap<_, (Vec<&Pvc>, Vec<&Snapshot>)> = BTreeMap::new();
+    let namespaces = selection::namespaces(view, schedule, spec);
+    let mut all: BTreeMap<_, (Vec<&Pvc>, Vec<Entry>)> = BTreeMap::new();
     for namespace in &namespaces {
-        let candidates: Vec<&Pvc> = sources::candidates(view, Kind::Pvc, namespace, &spec.selector);
-        for pvc in candidates.into_iter().filter(|pvc| spec.selector.matches(&pvc.labels)) {
+        for pvc in selection::selected_in(view, spec, namespace) {
             let subject = match spec.family {
                 Family::Single => Subject::Pvc(pvc.meta.key.name.clone()),
                 Family::Group => Subject::Group,
@@ -50,27 +51,18 @@ pub fn all_series<'a>(view: &View<'a>, schedule: &Schedule, spec: &ValidSpec) ->
         // A member goes with its group, whatever labels it carries.
         let is_member = snapshot.owner.is_some() || snapshot.status.group.is_some() || binding::is_member(snapshot);
         if namespaces.contains(namespace) && !is_member {
-            all.entry((namespace.clone(), subject_of(snapshot))).or_default().1.push(snapshot);
+            all.entry((namespace.clone(), subject_of(snapshot))).or_default().1.push(Entry::of(view, snapshot));
         }
     }
-    let series = all.into_iter().map(|((namespace, subject), (selected, mut snapshots))| {
-        snapshots.sort_by_key(|it| Reverse((time_of(it), it.meta.created, &it.meta.key.name)));
-        Series { namespace, subject, selected, snapshots }
+    let series = all.into_iter().map(|((namespace, subject), (selected, mut entries))| {
+        entries.sort_by_key(newest_first);
+        Series { namespace, subject, selected, entries }
     });
     series.collect()
 }
 
-/// The time by which retention goes.
-pub fn time_of(snapshot: &Snapshot) -> Option<Time> {
-    snapshot.scheduled.as_ref().and_then(|it| it.scheduled_for).or(snapshot.status.created)
-}
-
-pub(super) fn pvc_uid_of(snapshot: &Snapshot) -> Option<&Str> {
-    snapshot.scheduled.as_ref()?.pvc_uid.as_ref()
-}
-
-pub(super) fn is_import(snapshot: &Snapshot) -> bool {
-    matches!(snapshot.source, Source::Import(_))
+pub(super) fn newest_first<'a>(entry: &Entry<'a>) -> impl Ord + use<'a> {
+    Reverse((entry.time, entry.snapshot.meta.created, &entry.key().name))
 }
 
 impl<'a> Series<'a> {
@@ -78,18 +70,23 @@ impl<'a> Series<'a> {
         if let Subject::Pvc(name) = &self.subject { Some(name) } else { None }
     }
 
-    pub(super) fn pvc_key(&self) -> Option<Key> {
-        Some(Key::pvc(self.namespace.clone(), self.claim_name()?.clone()))
+    pub(super) fn family(&self) -> Family {
+        if self.subject == Subject::Group { Family::Group } else { Family::Single }
     }
 
     /// The snapshots that are not being deleted, the newest first.
-    pub fn live(&self) -> impl DoubleEndedIterator<Item = &'a Snapshot> {
-        self.snapshots.iter().copied().filter(|snapshot| !snapshot.meta.is_terminating())
+    pub fn live(&self) -> impl Iterator<Item = &'a Snapshot> {
+        self.live_entries().map(|entry| entry.snapshot)
     }
 
-    /// Why a snapshot of the selected PVCs would fail, as far as the objects tell.
-    pub(super) fn obstacle(&self, view: &View, spec: &ValidSpec) -> Option<Wait> {
-        let check = |pvc: &&Pvc| {
+    pub(super) fn live_entries(&self) -> impl Iterator<Item = &Entry<'a>> {
+        self.entries.iter().filter(|entry| !entry.snapshot.meta.is_terminating())
+    }
+
+    /// The class that a snapshot of the selected PVCs would get, or why it would fail, as far as the objects tell.
+    /// `None` if no PVC is selected.
+    pub(super) fn class(&self, view: &View<'a>, spec: &ValidSpec) -> Result<Option<&'a Class>, Wait> {
+        let class_for = |pvc: &'a Pvc| {
             if pvc.meta.is_terminating() {
                 return Err(Wait::ClaimTerminating(pvc.meta.key.clone()));
             }
@@ -98,34 +95,21 @@ impl<'a> Series<'a> {
                 Some(name) => class::named(view, spec.family, name)?,
                 None => class::default(view, spec.family, driver)?,
             };
-            class::check_driver(class, &pvc.meta.key, driver)
+            class::check_driver(class, &pvc.meta.key, driver).map(|()| Some(class))
         };
         if self.selected.len() > MAX_PVCS {
-            return Some(Wait::TooManyClaims { found: self.selected.len(), limit: MAX_PVCS });
+            return Err(Wait::TooManyClaims { found: self.selected.len(), limit: MAX_PVCS });
         }
-        let obstacle = self.selected.iter().try_for_each(check).err();
+        let class = self.selected.iter().try_fold(None, |_, pvc| class_for(pvc));
         // A PV or a class that does not decode stops this series, and not the whole schedule.
-        view.unreadable().or(obstacle)
+        view.unreadable().map_or(class, Err)
     }
-}
-
-fn namespaces(view: &View, schedule: &Schedule, spec: &ValidSpec) -> BTreeSet<Str> {
-    if schedule.scope == Scope::Namespaced {
-        return [schedule.meta.key.namespace.clone()].into();
-    }
-    let selector = &spec.namespace_selector;
-    let candidates: Vec<&Namespace> = sources::candidates(view, Kind::Namespace, &Str::default(), selector);
-    let selected = candidates.into_iter().filter(|it| selector.matches(&it.labels) && !it.meta.is_terminating());
-    selected.map(|namespace| namespace.meta.key.name.clone()).collect()
 }
 
 fn subject_of(snapshot: &Snapshot) -> Subject {
-    match (&snapshot.source, snapshot.family) {
-        (Source::Pvc(pvc), _) => Subject::Pvc(pvc.name.clone()),
-        (_, Family::Group) => Subject::Group,
-        (_, Family::Single) => match snapshot.source_record.as_ref().and_then(|record| record.read()) {
-            Some(record) if !record.pvc.is_empty() => Subject::Pvc(record.pvc),
-            _ => Subject::Import(snapshot.meta.key.name.clone()),
-        },
+    match (snapshot.family, lineage::pvc_of(snapshot)) {
+        (Family::Group, _) => Subject::Group,
+        (Family::Single, Some(pvc)) => Subject::Pvc(pvc.name),
+        (Family::Single, None) => Subject::Import(snapshot.meta.key.name.clone()),
     }
 }

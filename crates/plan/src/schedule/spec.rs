@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use snapwarden_model::selector::{Selector, Test};
-use snapwarden_model::wire::schedule::{self as wire, Mode};
-use snapwarden_model::{Family, Str, keys, names};
+use snapwarden_model::wire::schedule::{self as wire, MAX_ANNOTATION_BYTES, Mode};
+use snapwarden_model::{Family, Schedule, Str, keys, names};
 
 use super::duration::{self, Period};
 use super::retention::Retention;
 use super::timetable::{Timetable, time_zone};
 
 const DEFAULT_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
-/// The most bytes of annotations in a template. Every snapshot gets a copy.
-const MAX_ANNOTATION_BYTES: usize = 16 << 10;
 /// The operator writes these itself.
-const RESERVED: [&str; 4] = [keys::SCHEDULE, keys::CLUSTER_SCHEDULE, keys::SCHEDULED_FOR, keys::PVC_UID];
+const RESERVED: [&str; 5] =
+    [keys::SCHEDULE, keys::CLUSTER_SCHEDULE, keys::SCHEDULED_FOR, keys::PVC_UID, keys::ON_REQUEST];
 
 /// A spec that has been checked, with its defaults filled in.
 #[derive(Clone, Debug)]
@@ -43,6 +42,17 @@ pub struct BadSpec {
 }
 
 impl ValidSpec {
+    /// A field that is misspelt is a fault: without it, retention would keep less, and a selector would match more.
+    pub fn of(schedule: &Schedule) -> Result<ValidSpec, BadSpec> {
+        if let Some(path) = &schedule.unknown_field {
+            return Err(BadSpec {
+                reason: "UnknownField",
+                message: format!("a {} has no field {path:?}", schedule.meta.key.kind),
+            });
+        }
+        ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref())
+    }
+
     pub fn parse(spec: &wire::Spec, namespace_selector: Option<&LabelSelector>) -> Result<ValidSpec, BadSpec> {
         let name = spec.time_zone.as_deref();
         let zone = field("InvalidTimeZone", "timeZone", name.unwrap_or_default(), |_| time_zone(name))?;

@@ -4,10 +4,12 @@ use jiff::SignedDuration;
 use serde_json::json;
 use snapwarden_model::text::excerpt;
 use snapwarden_model::wire::schedule::{Behind, Condition, Status};
-use snapwarden_model::{Family, Schedule, Snapshot, Time, quantity, time};
+use snapwarden_model::{Schedule, Time, quantity, time};
 
 use super::behind::{self, Standing};
+use super::entry::Part;
 use super::gauges::ScheduleGauges;
+use super::notice::Notice;
 use super::run::{self, Turn};
 use super::series::Series;
 use super::spec::{BadSpec, ValidSpec};
@@ -25,25 +27,27 @@ pub(super) struct Tally {
     skipped: Vec<Behind>,
     /// The last success of each series that should have had one.
     successes: Vec<Option<Time>>,
+    /// Whether any series is selected and not skipped.
+    has_work: bool,
     snapshots: i64,
     bytes: i64,
 }
 
 impl Tally {
-    pub fn add_snapshots(&mut self, view: &View, series: &Series) {
-        for snapshot in series.live().filter(|it| it.is_ready()) {
-            let size = |it: &Snapshot| it.status.size.as_ref().and_then(|it| quantity::parse(it).ok()).unwrap_or(0);
-            let bytes = match snapshot.family {
-                Family::Single => size(snapshot),
-                Family::Group => view.find(snapshot.members()).into_iter().map(size).fold(0, i64::saturating_add),
-            };
-            (self.snapshots, self.bytes) = (self.snapshots + 1, self.bytes.saturating_add(bytes));
+    pub fn add_snapshots(&mut self, series: &Series) {
+        let size =
+            |part: &Part| part.snapshot.status.size.as_ref().and_then(|it| quantity::parse(it).ok()).unwrap_or(0);
+        for entry in series.live_entries().filter(|entry| entry.snapshot.is_ready()) {
+            self.snapshots += 1;
+            self.bytes = entry.parts.iter().map(size).fold(self.bytes, i64::saturating_add);
         }
     }
 
     pub fn add_selected(&mut self, view: &View, schedule: &Schedule, spec: &ValidSpec, series: &Series, turn: &Turn) {
         let success = behind::last_success(view, series);
-        match behind::standing(view, schedule, spec, series, turn) {
+        let standing = behind::standing(view, schedule, spec, series, turn);
+        self.has_work |= !matches!(standing, Standing::Skipped(_));
+        match standing {
             Standing::Skipped(entry) => return self.skipped.push(entry),
             Standing::New if success.is_none() => return,
             Standing::Behind(entry) => self.behind.push(entry),
@@ -53,7 +57,12 @@ impl Tally {
     }
 
     /// `status` with all that the series tell. Publishes the gauges too.
-    pub fn into_status(self, view: &View, schedule: &Schedule, status: Status) -> Status {
+    pub fn into_status(mut self, view: &View, schedule: &Schedule, status: Status) -> Status {
+        if !self.has_work {
+            let message = "it selects no PVC that can have snapshots, so it protects nothing".into();
+            let namespace = schedule.meta.key.namespace.clone();
+            self.behind.push(Behind { namespace, pvc: None, reason: Behind::NO_CLAIMS.into(), message });
+        }
         let stalest = self.successes.into_iter().min().flatten().map(time::whole_seconds);
         let count = |entries: &[Behind]| i64::try_from(entries.len()).unwrap_or(i64::MAX);
         let (behind, skipped) = (count(&self.behind), count(&self.skipped));
@@ -68,7 +77,6 @@ impl Tally {
         });
         let listed: Vec<Behind> = self.behind.into_iter().chain(self.skipped).take(MAX_LISTED).collect();
         Status {
-            conditions: conditions(view, schedule, None),
             last_successful_time: run::plausible(view, status.last_successful_time).max(stalest),
             behind: Some(listed).filter(|listed| !listed.is_empty()),
             behind_count: Some(behind + skipped),
@@ -80,26 +88,33 @@ impl Tally {
 pub(super) fn not_ready(view: &View, schedule: &Schedule, fault: &BadSpec) -> Option<Write> {
     view.publish(ScheduleGauges::default());
     let status = Status {
-        conditions: conditions(view, schedule, Some(fault)),
+        conditions: conditions(view, schedule, "False", fault.reason, &fault.message),
         next_schedule_time: None,
         active_run: None,
         behind: None,
         behind_count: None,
+        // A PVC may come back and go again while the schedule does not look.
+        gone_claims: None,
         ..schedule.status.clone()
     };
     let event = Event::warning(&schedule.meta, fault.reason, excerpt(&fault.message));
     Some(write(schedule, &status, "show why the schedule is not ready")?.with_events([event]))
 }
 
-pub(super) fn start_run(view: &View, schedule: &Schedule, status: Status) -> Option<Write> {
-    let status = Status { conditions: conditions(view, schedule, None), ..status };
+pub(super) fn start_run(schedule: &Schedule, status: &Status, notice: Option<&Notice>) -> Option<Write> {
     let message = format!("Started the run for {}", seconds(status.last_schedule_time?));
     let event = Event::normal(&schedule.meta, "RunStarted", message);
-    Some(write(schedule, &status, "start a run")?.with_events([event]).with_memo_update(MemoUpdate::RunStarted))
+    Some(
+        write(schedule, status, "start a run")?
+            .with_events([event])
+            .with_events(announce(schedule, notice))
+            .with_memo_update(MemoUpdate::RunStarted),
+    )
 }
 
-pub(super) fn update(view: &View, schedule: &Schedule, status: &Status) -> Option<Write> {
-    let (old, write) = (&schedule.status, write(schedule, status, "update the schedule's status")?);
+pub(super) fn update(view: &View, schedule: &Schedule, status: &Status, notice: Option<&Notice>) -> Option<Write> {
+    let old = &schedule.status;
+    let write = write(schedule, status, "update the schedule's status")?.with_events(announce(schedule, notice));
     if (&status.behind, status.behind_count) == (&old.behind, old.behind_count) {
         return Some(write);
     }
@@ -112,30 +127,45 @@ pub(super) fn update(view: &View, schedule: &Schedule, status: &Status) -> Optio
     }
     let identity = |it: &Behind| (it.namespace.clone(), it.pvc.clone(), it.reason.clone());
     let is_new = |new: &&Behind| !old.behind.iter().flatten().any(|old| identity(old) == identity(new));
-    let event = status.behind.iter().flatten().find(is_new).map(|Behind { namespace, pvc, message, .. }| {
-        let subject = pvc.as_ref().map_or(format!("The group in {namespace}"), |it| format!("PVC {namespace}/{it}"));
-        let count = status.behind_count.unwrap_or(0);
-        Event::warning(&schedule.meta, "ClaimsBehind", format!("{count} behind or skipped. {subject}: {message}"))
+    let event = status.behind.iter().flatten().find(is_new).map(|entry| {
+        let message =
+            format!("{} behind or skipped. {}: {}", status.behind_count.unwrap_or(0), entry.subject(), entry.message);
+        Event::warning(&schedule.meta, "ClaimsBehind", message)
     });
     // An empty list holds nothing back, so the first failure after it shows at once.
     let listed_at = status.behind.as_ref().map(|_| MemoUpdate::ListedBehind(view.at.now));
     Some(Write { memo_update: listed_at, ..write.with_events(event) })
 }
 
-fn conditions(view: &View, schedule: &Schedule, fault: Option<&BadSpec>) -> Option<Vec<Condition>> {
-    let (status, reason, message) = match fault {
-        Some(fault) => ("False", fault.reason, excerpt(&fault.message)),
-        None if schedule.spec.suspend => {
-            ("True", "Suspended", "The schedule deletes nothing, and runs only on request".into())
-        }
-        None => ("True", "Scheduled", "The spec is valid".into()),
-    };
+/// The conditions of a schedule whose spec can be used.
+pub(super) fn ready(view: &View, schedule: &Schedule, notice: Option<&Notice>) -> Option<Vec<Condition>> {
+    if schedule.spec.suspend {
+        return conditions(
+            view,
+            schedule,
+            "True",
+            "Suspended",
+            "The schedule deletes nothing, and runs only on request",
+        );
+    }
+    conditions(view, schedule, "True", "Scheduled", notice.map_or("The spec is valid", |notice| &notice.message))
+}
+
+/// The event for a notice that the condition does not show yet.
+fn announce(schedule: &Schedule, notice: Option<&Notice>) -> Option<Event> {
+    let is_shown =
+        |notice: &Notice| schedule.status.conditions.iter().flatten().any(|it| it.message == excerpt(&notice.message));
+    let notice = notice.filter(|notice| !schedule.spec.suspend && !is_shown(notice))?;
+    Some(Event::warning(&schedule.meta, notice.reason, &notice.message))
+}
+
+fn conditions(view: &View, schedule: &Schedule, status: &str, reason: &str, message: &str) -> Option<Vec<Condition>> {
     let unchanged = schedule.status.conditions.iter().flatten().find(|it| it.r#type == "Ready" && it.status == status);
     Some(vec![Condition {
         r#type: "Ready".into(),
         status: status.into(),
         reason: reason.into(),
-        message,
+        message: excerpt(message),
         observed_generation: schedule.generation,
         last_transition_time: unchanged.map_or(time::whole_seconds(view.at.now), |it| it.last_transition_time),
     }])

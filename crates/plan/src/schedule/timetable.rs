@@ -1,11 +1,11 @@
 //! When a schedule is due: a CronJob's `schedule` and `timeZone`.
 
 use croner::Cron;
-use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 use snapwarden_model::Time;
 
+use super::cron;
 use super::duration::{self, from_zoned, to_zoned};
 
 #[derive(Clone, Debug)]
@@ -38,13 +38,14 @@ impl Timetable {
             Some(interval) if interval < SignedDuration::from_secs(1) => {
                 return Err("expected at least one second".into());
             }
+            Some(interval) if Time::UNIX_EPOCH.checked_add(interval).is_err() => {
+                return Err("no day of the calendar matches it".into());
+            }
             Some(interval) => Times::Every(interval.as_secs()),
             None if schedule.contains("tz=") => return Err("the time zone belongs in timeZone".into()),
-            None => Times::Cron(Box::new(cron(&schedule)?)),
+            None => Times::Cron(Box::new(cron::parse(&schedule)?)),
         };
-        let timetable = Timetable { times, zone };
-        timetable.next_after(Time::UNIX_EPOCH).ok_or("no day of the calendar matches it")?;
-        Ok(timetable)
+        Ok(Timetable { times, zone })
     }
 
     /// The runs after `time`, in order.
@@ -66,21 +67,4 @@ impl Timetable {
             Times::Every(seconds) => Time::from_second(time.as_second() - time.as_second().rem_euclid(*seconds)).ok(),
         }
     }
-}
-
-fn cron(schedule: &str) -> Result<Cron, String> {
-    // A day must match both day fields if one of them is a wildcard, and otherwise either. To a CronJob, `?`, `*/1`
-    // and a list with a wildcard in it are wildcards too.
-    let is_wildcard = |field: &str| field.split(',').any(|item| matches!(item, "*" | "?" | "*/1" | "?/1"));
-    let fields = schedule.split_whitespace().map(|field| if is_wildcard(field) { "*" } else { field });
-    let parser = CronParser::builder()
-        .seconds(Seconds::Disallowed)
-        .year(Year::Disallowed)
-        // This allows `5/15`, as a CronJob does.
-        .sloppy_ranges(true)
-        // When daylight saving skips or repeats a time that is spelt out, it runs once.
-        .fixed_time_rule(FixedTimeRule::NoWildcard)
-        .build();
-    let parsed = parser.parse(&Vec::from_iter(fields).join(" "));
-    parsed.map_err(|error| format!("expected five fields such as \"30 2 * * *\", or a macro such as @daily ({error})"))
 }

@@ -86,8 +86,14 @@ impl Scene {
 
     fn look<T>(&self, cache: &Cache, key: &Key, ask: impl FnOnce(&View, &Record) -> T) -> T {
         let driver = self.settings.role.is_sidecar().then_some(&self.driver);
-        let at =
-            Context { settings: &self.settings, driver, connected: true, group_version: "v1", now: Time::default() };
+        let at = Context {
+            settings: &self.settings,
+            driver,
+            connected: true,
+            group_version: "v1",
+            now: Time::default(),
+            api_server_now: None,
+        };
         ask(&View::of_cache(at, cache, self.memos.get(key)), cache.get(key).unwrap())
     }
 

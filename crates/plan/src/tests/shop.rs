@@ -99,7 +99,14 @@ impl Shop {
     pub fn ask<T: Variant, R>(&self, key: &Key, rule: impl FnOnce(&View, &T) -> R) -> R {
         let store = Seen { shop: self, cache: self.scene.cache(WatchEvent::Listed) };
         let now = NOON.parse().unwrap();
-        let at = Context { settings: &self.scene.settings, driver: None, connected: false, group_version: "v1", now };
+        let at = Context {
+            settings: &self.scene.settings,
+            driver: None,
+            connected: false,
+            group_version: "v1",
+            now,
+            api_server_now: None,
+        };
         rule(&View::of_fresh_records(at, &store), T::of(store.get(key).unwrap()).unwrap())
     }
 }

@@ -43,6 +43,8 @@ pub struct Context<'a> {
     pub group_version: &'a str,
     /// The time to write into errors and results. A rule that depends on it asks `View::is_before`.
     pub now: Time,
+    /// The time by the API server's clock, if that is known.
+    pub api_server_now: Option<Time>,
 }
 
 pub struct View<'a> {
@@ -66,6 +68,8 @@ pub struct Footprint {
     pub reads: Vec<IndexKey>,
     /// The cost of the plan: one for each lookup, and one for each record that an index returned.
     pub lookups: usize,
+    /// When the plan may come out differently although nothing has changed.
+    pub deadline: Option<Time>,
     pub samples: Vec<Sample>,
     /// The pool in which the subject wants a turn.
     pub pool: Option<&'static Pool>,
@@ -99,7 +103,7 @@ impl<'a> View<'a> {
     }
 
     pub fn into_footprint(self) -> Footprint {
-        let mut footprint = self.footprint.into_inner();
+        let mut footprint = Footprint { deadline: self.deadline(), ..self.footprint.into_inner() };
         footprint.lookups += footprint.reads.len();
         footprint.reads.sort_unstable();
         footprint.reads.dedup();

@@ -62,7 +62,8 @@ pub fn main(options: &Options) -> ExitCode {
 
 /// Gives the text to print and the exit code.
 async fn run(options: &Options) -> Result<(String, u8)> {
-    let client = client::connect(&client::Options { kubeconfig: options.kubeconfig.clone(), rate: None }).await?;
+    let unlimited = client::Options { kubeconfig: options.kubeconfig.clone(), rate: None };
+    let client = client::connect(&unlimited, client::ApiServerClock::default()).await?;
     let metrics = csi::Metrics::register(&mut Registry::default());
     let socket = options.socket.clone();
     let connect = csi::Driver::connect(csi::Options { socket, min_version: None, timeout: options.timeout, metrics });

@@ -3,6 +3,7 @@
 //! It is assembled here because kube's own stack sets no socket options, repeats failed writes without telling the
 //! caller, and opens a tracing span for each request.
 
+mod clock;
 mod deadline;
 mod proxy;
 mod rate_limit;
@@ -22,6 +23,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
+pub use self::clock::ApiServerClock;
 pub use self::rate_limit::Rate;
 use self::rate_limit::RateLimits;
 
@@ -41,7 +43,8 @@ pub struct Options {
     pub rate: Option<Rate>,
 }
 
-pub async fn connect(options: &Options) -> anyhow::Result<Client> {
+/// The client sets `clock` by each response.
+pub async fn connect(options: &Options, clock: ApiServerClock) -> anyhow::Result<Client> {
     let mut config = match &options.kubeconfig {
         Some(path) => load(path).await.with_context(|| format!("--kubeconfig {}", path.display()))?,
         None => Config::incluster().context("not in a cluster, and no --kubeconfig was given")?,
@@ -59,13 +62,13 @@ pub async fn connect(options: &Options) -> anyhow::Result<Client> {
 
     let rate_limit = RateLimits::new(options.rate);
     let Some(proxy) = proxy::choose(&config, |name| std::env::var(name).ok())? else {
-        return assemble(&config, direct, rate_limit);
+        return assemble(&config, direct, rate_limit, clock);
     };
     let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }
-    assemble(&config, config.rustls_https_connector_with_connector(tunnel)?, rate_limit)
+    assemble(&config, config.rustls_https_connector_with_connector(tunnel)?, rate_limit, clock)
 }
 
 async fn load(path: &Path) -> anyhow::Result<Config> {
@@ -82,7 +85,7 @@ fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
-fn assemble<C>(config: &Config, connector: C, rate_limit: RateLimits) -> anyhow::Result<Client>
+fn assemble<C>(config: &Config, connector: C, rate_limit: RateLimits, clock: ApiServerClock) -> anyhow::Result<Client>
 where
     C: Connect + Clone + Send + Sync + 'static,
 {
@@ -91,15 +94,16 @@ where
         .pool_idle_timeout(IDLE_TIMEOUT)
         .http1_max_buf_size(READ_BUFFER)
         .build(connector);
-    let shared = Arc::new((pool, rate_limit));
+    let shared = Arc::new((pool, rate_limit, clock));
     let send = move |request: Request<Body>| {
         let shared = shared.clone();
         async move {
-            let (pool, rate_limit) = &*shared;
+            let (pool, rate_limit, clock) = &*shared;
             let (lane, is_watch) = (rate_limit.lane(request.uri()), rate_limit::is_watch(request.uri()));
             lane.admit(is_watch).await;
             let response = deadline::within(REQUEST_TIMEOUT, is_watch, pool.request(request)).await?;
             lane.observe(response.status(), response.headers());
+            clock.observe(response.headers());
             Ok::<_, BoxError>(response)
         }
     };

@@ -24,6 +24,7 @@ use self::events::{Delivery, Outbox};
 pub use self::requests::read_secret;
 use self::standby::REPORTS;
 pub use self::standby::Standby;
+use crate::client::ApiServerClock;
 
 /// How long work that has begun may go on after the signal to stop.
 const GRACE: Duration = Duration::from_secs(5);
@@ -33,6 +34,7 @@ const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Parts {
     pub client: Client,
+    pub api_server_clock: ApiServerClock,
     pub driver: Option<Driver>,
     pub config: watch::Receiver<Config>,
     pub metrics: Metrics,
@@ -59,6 +61,7 @@ enum Finished {
 struct Runner {
     machine: Machine,
     client: Client,
+    api_server_clock: ApiServerClock,
     driver: Option<Driver>,
     config: Config,
     metrics: Metrics,
@@ -68,7 +71,8 @@ struct Runner {
 }
 
 /// Runs until `stop`, and then for as long as it takes to record what is in flight, within a grace period.
-pub async fn run(Parts { client, driver, mut config, metrics, synced, stop, .. }: Parts, standby: Standby) {
+pub async fn run(parts: Parts, standby: Standby) {
+    let Parts { client, api_server_clock, driver, mut config, metrics, synced, stop, .. } = parts;
     let first = config.borrow_and_update().clone();
     let Standby { mut machine, mut reports, mut watches } = standby;
     machine.set_config(first.clone());
@@ -78,7 +82,8 @@ pub async fn run(Parts { client, driver, mut config, metrics, synced, stop, .. }
     let mut connected = driver.as_ref().map_or(never, Driver::connected);
 
     let (outbox, running, started) = (Outbox::default(), FuturesUnordered::new(), Instant::now());
-    let mut runner = Runner { machine, client, driver, config: first, metrics, outbox, running, started };
+    let mut runner =
+        Runner { machine, client, api_server_clock, driver, config: first, metrics, outbox, running, started };
     runner.set_driver(*connected.borrow_and_update());
     let (mut last_resync, mut next_gauge_update, mut batch) = (Duration::ZERO, None, Vec::new());
     let mut timer = std::pin::pin!(sleep_until(started));
@@ -132,6 +137,7 @@ impl Runner {
     fn tick(&mut self) -> Duration {
         let clock = self.started.elapsed();
         self.machine.set_time(clock, Time::now());
+        self.machine.set_api_server_time(self.api_server_clock.now());
         clock
     }
 

@@ -30,6 +30,10 @@ pub struct Cluster {
     pub created: BTreeSet<(String, Time)>,
     pub pruned: usize,
     pub requests: usize,
+    /// How many of them were GETs of snapshots.
+    pub snapshot_reads: usize,
+    /// How long the API server takes for each batch of requests.
+    pub latency: SignedDuration,
     machine: Machine,
     clock: Duration,
     version: u64,
@@ -72,6 +76,8 @@ impl Cluster {
             created: BTreeSet::new(),
             pruned: 0,
             requests: 0,
+            snapshot_reads: 0,
+            latency: SignedDuration::ZERO,
             machine: new_machine(),
             clock: Duration::ZERO,
             version: 0,
@@ -134,9 +140,13 @@ impl Cluster {
             if effects.is_empty() && !self.machine.has_work() {
                 return;
             }
+            if !effects.is_empty() {
+                (self.now, self.clock) = (self.now + self.latency, self.clock + self.latency.unsigned_abs());
+            }
             for effect in effects {
                 let Effect::Request(id, request) = effect else { continue };
                 self.requests += 1;
+                self.snapshot_reads += usize::from(matches!(&request, Request::Get(key) if key.kind == SNAPSHOT));
                 let fault = (self.random.f32() < self.fault_rate).then(|| self.random.u8(..3));
                 let reply = (fault != Some(0)).then(|| self.serve(request));
                 match (fault, reply) {
@@ -223,6 +233,11 @@ impl Cluster {
         let age = now.duration_since(time(snapshot["metadata"]["creationTimestamp"].as_str().unwrap()));
         let may_go = match is_ready(snapshot) {
             true => self.expired(pvc).contains(&time_of(snapshot)),
+            // One that has been cut goes only a whole deadline after its error.
+            false if snapshot["status"]["creationTime"].is_string() => {
+                let failed = snapshot["status"]["error"]["time"].as_str().map(time);
+                failed.is_some_and(|failed| now.duration_since(failed) >= self.spec().deadline)
+            }
             false => age >= self.spec().deadline || snapshot["status"]["error"].is_object(),
         };
         assert!(may_go, "{now}: {snapshot} must stay by {}", self.objects[&schedule_key()]["spec"]);

@@ -1,6 +1,7 @@
 //! The rules of schedules, on simulated time. `tests/e2e/schedules` runs them on a real control plane.
 
 mod cluster;
+mod cost;
 mod restic;
 mod timetable;
 mod years;

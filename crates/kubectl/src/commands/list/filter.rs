@@ -4,8 +4,9 @@ use clap::builder::PossibleValuesParser;
 use snapwarden_model::record::Variant;
 use snapwarden_model::selector::Selector;
 use snapwarden_model::{Kind, Snapshot, Str};
+use snapwarden_plan::lineage;
 
-use super::row::{self, Row};
+use super::row::Row;
 use crate::args::target::Target;
 use crate::args::{flags, selector};
 use crate::cluster::api::Object;
@@ -35,7 +36,8 @@ impl Filter {
         let is_named = |target: &Target| target.name == key.name && target.kind.is_none_or(|kind| kind == key.kind);
         (self.targets.is_empty() || self.targets.iter().any(is_named))
             && self.selector.as_ref().is_none_or(|selector| selector.matches(&object.labels()))
-            && (self.pvc.is_none() || Snapshot::of(&object.record).and_then(row::pvc) == self.pvc)
+            && (self.pvc.is_none()
+                || Snapshot::of(&object.record).and_then(lineage::pvc_of).map(|pvc| pvc.name) == self.pvc)
     }
 
     pub fn admits_state(&self, row: &Row) -> bool {

@@ -1,21 +1,25 @@
 //! `kubectl volumesnapshot list`, or `get`.
 //!
-//! It reads page by page and keeps a row for each snapshot. It keeps objects only if they explain a wait.
+//! It reads page by page and keeps a row for each snapshot. It keeps objects only if they explain a wait or complete a row.
 
+mod facts;
 mod filter;
 mod row;
 mod sort;
 mod watch;
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use snapwarden_model::{Family, Kind, Str, Time};
+use snapwarden_model::record::Variant;
+use snapwarden_model::{Family, Kind, Pvc, Str, Time};
 
 use self::filter::Filter;
 use self::row::{Layout, Row, Rows};
 use self::sort::{SortBy, SortKey};
 use crate::args::{flags, target};
-use crate::cluster::api::Api;
+use crate::cluster::api::{Api, Object};
 use crate::cluster::connection::Connection;
 use crate::cluster::inventory::{Inventory, plurals};
 use crate::output::columns::Columns;
@@ -135,8 +139,14 @@ impl List {
 
     /// The rows of all snapshots, by namespace, and the kinds that the user may list.
     async fn all(&self, api: &Api, namespace: &Str, layout: Layout) -> Result<(Vec<Row>, Vec<Kind>)> {
-        let (mut rows, mut inventory) =
-            (Rows::new(layout, self.sort_by.as_ref()), Inventory::new(api, namespace.clone()));
+        let (mut inventory, mut pvcs) = (Inventory::new(api, namespace.clone()), BTreeMap::new());
+        let note_pvc = |object: &Object| {
+            pvcs.extend(Pvc::of(&object.record).map(|pvc| (pvc.meta.key.clone(), pvc.clone())));
+            false
+        };
+        // A user who may not list PVCs is not told which snapshots are of earlier ones.
+        _ = inventory.scan(Kind::Pvc, note_pvc).await?;
+        let mut rows = Rows::new(layout, self.sort_by.as_ref()).with_pvcs(pvcs);
         let mut kinds = Vec::new();
         for kind in target::SNAPSHOTS {
             match inventory.scan(kind, |object| self.filter.admits(object) && rows.add(object)).await? {

@@ -4,9 +4,10 @@ use anyhow::Result;
 use clap::ArgGroup;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
+use snapwarden_model::record::Variant;
 use snapwarden_model::wire::schedule::{Mode, Retention, Spec, Template};
-use snapwarden_model::{Key, Kind, Scope, Str, Time};
-use snapwarden_plan::schedule::ValidSpec;
+use snapwarden_model::{Class, Key, Kind, Scope, Str, Time};
+use snapwarden_plan::schedule::{ValidSpec, retain_warning};
 
 use super::keep::Keep;
 use super::read::local_time;
@@ -41,7 +42,7 @@ pub struct Create {
     /// The labels of the PVCs, with =, ==, !=, in, notin, KEY and !KEY
     #[arg(short = 'l', long, group = "source", value_parser = selector::parse)]
     selector: Option<LabelSelector>,
-    /// Select every PVC
+    /// Select every PVC, but none that a pod owns or a rollback has left behind
     #[arg(long, group = "source")]
     all: bool,
     /// Create a ClusterSnapshotSchedule for every namespace
@@ -59,7 +60,7 @@ pub struct Create {
     /// Delay each PVC's snapshot by a fixed offset within this long
     #[arg(long, value_name = "DURATION")]
     spread: Option<String>,
-    /// Delete a snapshot that is not ready after this long [default: 24h]
+    /// Delete a snapshot that is not cut after this long, or has shown an error for this long [default: 24h]
     #[arg(long, value_name = "DURATION")]
     deadline: Option<String>,
     /// Create it suspended: it deletes nothing, and runs only on request
@@ -88,6 +89,7 @@ impl Create {
             let key = self.key(&api.namespace);
             let created = api.create(&key, &self.manifest(&key, &spec), dry_run == DryRun::Server).await?;
             warn_of_typos(&api, &key, &valid).await;
+            warn_of_retain(&api, &valid).await;
             (key, created.json)
         };
         if !valid.retention.has_rule() {
@@ -145,4 +147,15 @@ async fn warn_of_typos(api: &Api, key: &Key, spec: &ValidSpec) {
     if key.kind.is_namespaced() {
         typos::warn_if_no_pvc_matches(api, &spec.selector).await;
     }
+}
+
+/// Without a named class, any default class may be used. A user who may not look gets no warning.
+async fn warn_of_retain(api: &Api, spec: &ValidSpec) {
+    let objects = match &spec.class {
+        Some(name) => Vec::from_iter(api.get(&Key::class(spec.family, name.clone())).await),
+        None => api.list(Kind::Class(spec.family), "").await.unwrap_or_default(),
+    };
+    let classes = objects.iter().filter_map(|object| Class::of(&object.record));
+    let used = classes.filter(|class| class.is_default || spec.class.is_some());
+    used.filter_map(|class| retain_warning(spec, class)).for_each(terminal::warn);
 }

@@ -32,7 +32,7 @@ pub struct Keep {
     /// Keep all snapshots within this long of the newest, as in 36h, 2d or 6mo
     #[arg(long, value_name = "DURATION", value_parser = period)]
     keep_within: Option<String>,
-    /// Delete the snapshots of a PVC that no longer exists, this long after its newest
+    /// Delete the snapshots of a PVC that no longer exists, this long after it went
     #[arg(long, alias = "after-claim-gone", value_name = "DURATION", value_parser = period)]
     keep_after_claim_gone: Option<String>,
 }

@@ -19,7 +19,7 @@ pub fn schedule(object: &Object) -> Result<&Schedule> {
 }
 
 pub fn valid_spec(schedule: &Schedule) -> Result<ValidSpec> {
-    let spec = ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref());
+    let spec = ValidSpec::of(schedule);
     spec.with_context(|| format!("{} is not ready, so it makes and deletes nothing", schedule.meta.key))
 }
 

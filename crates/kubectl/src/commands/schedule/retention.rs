@@ -3,10 +3,9 @@
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
-use snapwarden_diagnose::Visibility;
 use snapwarden_model::{Key, Schedule, Scope, Str, Time};
-use snapwarden_plan::View;
-use snapwarden_plan::schedule::{ValidSpec, all_series, time_of, verdicts};
+use snapwarden_plan::schedule::{RetentionDecision, ValidSpec, all_series, decisions, time_of};
+use snapwarden_plan::{View, lineage};
 
 use super::keep::Keep;
 use super::read::{self, local_time, read_series};
@@ -60,8 +59,9 @@ impl Retention {
         let (mut schedule, is_preview) = (read::schedule(&object)?.clone(), self.keep != Keep::default());
         schedule.spec.retention = Some(self.keep.over(schedule.spec.retention.take().unwrap_or_default()));
         let spec = read::valid_spec(&schedule)?;
-        let inventory = read_series(&api, &schedule, connection.namespace.as_deref()).await?;
-        let (rows, _) = Visibility::new(&inventory, Time::now()).ask(|view| rows(view, &schedule, &spec));
+        let mut inventory = read_series(&api, &schedule, connection.namespace.as_deref()).await?;
+        let (rows, _) =
+            inventory.answer_in_bulk(|visibility| visibility.ask(|view| rows(view, &schedule, &spec)).0).await?;
 
         if let Some(format) = self.output.format {
             format.print(&json!({"items": rows}), rows.iter().map(|row| &row.key))?;
@@ -80,23 +80,20 @@ impl Retention {
 }
 
 fn rows(view: &View, schedule: &Schedule, spec: &ValidSpec) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for series in all_series(view, schedule, spec) {
-        for verdict in verdicts(view, spec, &series) {
-            let key = &verdict.snapshot.meta.key;
-            rows.push(Row {
-                key: key.clone(),
-                kind: key.kind.name(),
-                namespace: key.namespace.clone(),
-                name: key.name.clone(),
-                pvc: series.claim_name().cloned(),
-                time: time_of(verdict.snapshot),
-                kept: !verdict.kept_by.is_empty(),
-                kept_by: verdict.kept_by.iter().map(ToString::to_string).collect(),
-            });
+    let row = |RetentionDecision { snapshot, kept_by }: RetentionDecision| {
+        let key = &snapshot.meta.key;
+        Row {
+            key: key.clone(),
+            kind: key.kind.name(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            pvc: lineage::pvc_of(snapshot).map(|pvc| pvc.name),
+            time: time_of(snapshot),
+            kept: !kept_by.is_empty(),
+            kept_by: kept_by.iter().map(ToString::to_string).collect(),
         }
-    }
-    rows
+    };
+    decisions(view, schedule, spec, &all_series(view, schedule, spec)).into_iter().map(row).collect()
 }
 
 impl Row {

@@ -52,7 +52,7 @@ struct Problem {
 impl ScheduleReport {
     pub async fn of(api: &Api, connection: &Connection, schedule: &Schedule) -> Result<ScheduleReport> {
         let (key, status, now) = (&schedule.meta.key, &schedule.status, Time::now());
-        let spec = ValidSpec::parse(&schedule.spec, schedule.namespace_selector.as_ref()).ok();
+        let spec = ValidSpec::of(schedule).ok();
         let census = match (&spec, read_series(api, schedule, None).await) {
             (None, _) | (_, Err(Error::Forbidden(_) | Error::NotServed(_))) => None,
             (Some(spec), read) => Some(Visibility::new(&read?, now).ask(|view| Census::of(view, schedule, spec)).0),
@@ -104,8 +104,8 @@ impl fmt::Display for ScheduleReport {
             return write!(f, "{} its next run", style("Waits for:").bold());
         };
         write!(f, "{} {}", style(format!("Waits for ({}):", clean(reason))).bold(), clean(message))?;
-        for Behind { namespace, pvc, reason, message } in &self.behind {
-            let subject = pvc.as_ref().map_or(format!("the group in {namespace}"), |it| format!("{namespace}/{it}"));
+        for entry @ Behind { reason, message, .. } in &self.behind {
+            let subject = entry.subject();
             write!(f, "\n  {}", clean(terminal::shorten(&format!("{subject} ({reason}): {message}"), 2000)))?;
         }
         let Some(fix) = &self.fix else { return Ok(()) };

@@ -1,0 +1,129 @@
+//! What a run selects and waits for, and what the status says.
+
+use snapwarden_model::Snapshot;
+
+use super::*;
+
+impl Cluster {
+    /// `data`, and one PVC of each kind that a selector with no label leaves out.
+    fn with_leftovers(mode: &str) -> Cluster {
+        let mut cluster = Cluster::new(json!({"mode": mode, "selector": {"matchLabels": null}}));
+        let pod = json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "web"}]}});
+        for (name, marks) in [
+            ("previous", label(keys::REPLACED_BY, "undo")),
+            ("temporary", label(keys::ROLLBACK, "uid")),
+            ("data-before-20270101-0930", json!({})),
+            ("data-restored-20270101-0930-2", json!({})),
+            ("web-scratch", pod),
+        ] {
+            cluster.bind(name, name);
+            cluster.put(&pvc(name), marks);
+        }
+        cluster
+    }
+
+    fn set_phase(&mut self, name: &str, phase: &str) {
+        self.put(&pvc(name), json!({"status": {"phase": phase}}));
+    }
+}
+
+#[test]
+fn a_selector_that_requires_no_label_leaves_out_leftovers_and_ephemeral_pvcs() {
+    let mut cluster = Cluster::with_leftovers("Each");
+    cluster.request_run();
+    assert!(matches!(&cluster.left()[..], [only] if only.starts_with("plan-data-2027")));
+
+    cluster.change(json!({"selector": {"matchExpressions": [{"key": keys::REPLACED_BY, "operator": "Exists"}]}}));
+    cluster.request_run();
+    assert!(cluster.left().iter().any(|name| name.starts_with("plan-previous-")));
+}
+
+#[test]
+fn so_does_the_selector_of_its_groups() {
+    let mut cluster = Cluster::with_leftovers("Group");
+    cluster.request_run();
+    let name = cluster.left().remove(0);
+    cluster.look(|view, cache| {
+        let members = crate::resolve::sources::claims(view, Snapshot::of(cache.get(&group(&name)).unwrap()).unwrap());
+        assert_eq!(Vec::from_iter(members.unwrap().iter().map(|it| &*it.meta.key.name)), ["data"]);
+    });
+}
+
+#[test]
+fn a_run_waits_out_a_short_obstacle_and_not_a_long_one() {
+    for (minutes, groups) in [(14, 1), (16, 0)] {
+        let mut cluster = Cluster::new(json!({"mode": "Group"}));
+        cluster.set_phase("data", "Pending");
+        cluster.request_run();
+        assert_eq!(cluster.behind(), ["ClaimUnbound"]);
+        assert_eq!(cluster.status()["activeRun"]["obstructed"], true);
+        cluster.pass(SignedDuration::from_mins(minutes));
+        cluster.set_phase("data", "Bound");
+        assert_eq!(cluster.left().len(), groups);
+        assert_eq!(cluster.status()["activeRun"], Value::Null);
+    }
+}
+
+#[test]
+fn a_run_waits_for_a_pvc_that_a_rollback_is_about_to_make_again() {
+    for (mode, before) in [("Each", 2), ("Group", 1)] {
+        let mut cluster = Cluster::new(json!({"mode": mode}));
+        cluster.provision("wal");
+        cluster.take("old");
+        cluster.rollback(json!({"volumeSnapshotName": "old"}), "Running");
+        cluster.delete(&pvc("data"));
+        cluster.request_run();
+        assert_eq!(cluster.left().len(), before);
+        cluster.provision("data");
+        assert_eq!(cluster.left().len(), before + 1);
+    }
+}
+
+#[test]
+fn a_schedule_that_protects_nothing_is_behind() {
+    let mut cluster = Cluster::new(json!({}));
+    assert_eq!(cluster.behind(), [""; 0]);
+    cluster.set_phase("data", "Pending");
+    assert_eq!(cluster.behind(), ["NoClaims", "ClaimUnbound"]);
+    cluster.put(&pvc("data"), label("app", "database"));
+    assert_eq!(cluster.behind(), ["NoClaims"]);
+}
+
+#[test]
+fn a_csi_volume_with_no_class_is_behind_and_not_skipped() {
+    let class = Key::class(Family::Single, "gold");
+    let mut cluster = Cluster::new(json!({}));
+    cluster.put(&class, json!({"driver": "other.example.com"}));
+    assert_eq!(cluster.behind(), ["NoDefaultClass"]);
+    cluster.change(json!({"template": {"className": "gold"}}));
+    assert_eq!(cluster.behind(), ["WrongDriver"]);
+}
+
+#[test]
+fn the_condition_says_when_pruning_frees_nothing() {
+    let mut cluster = Cluster::new(json!({}));
+    cluster.put(&Key::class(Family::Single, "gold"), json!({"deletionPolicy": "Retain"}));
+    assert_eq!(cluster.status()["conditions"][0]["message"], "The spec is valid");
+    cluster.change(json!({"retention": {"last": 1}}));
+    assert!(cluster.status()["conditions"][0]["message"].as_str().unwrap().contains("pruning frees nothing"));
+}
+
+#[test]
+fn a_misspelt_field_makes_the_schedule_not_ready() {
+    let expression = json!({"key": "a", "operator": "Exists", "value": "b"});
+    for (typo, path) in [
+        (json!({"retention": {"dayly": 7}}), "spec.retention.dayly"),
+        (json!({"selector": {"matchLabel": {"app": "db"}}}), "spec.selector.matchLabel"),
+        (json!({"selector": {"matchExpressions": [expression]}}), "spec.selector.matchExpressions[0].value"),
+        (json!({"suspended": true}), "spec.suspended"),
+        (json!({"namespaceSelector": {}}), "spec.namespaceSelector"),
+    ] {
+        let mut cluster = Cluster::new(json!({"retention": {"last": 1}}));
+        cluster.take("a");
+        cluster.take("b");
+        cluster.change(typo);
+        assert_eq!(cluster.left(), ["a", "b"]);
+        let ready = cluster.status()["conditions"][0].take();
+        assert!(ready["status"] == "False" && ready["message"].as_str().unwrap().contains(path), "{ready}");
+    }
+}
