@@ -5,6 +5,7 @@
 mod args;
 mod cluster;
 mod commands;
+mod detached;
 mod output;
 mod signals;
 
@@ -23,6 +24,7 @@ use crate::output::terminal;
 pub fn main() -> ExitCode {
     let program: PathBuf = std::env::args_os().next().unwrap_or_default().into();
     let (connection, command) = match program.file_name().and_then(OsStr::to_str) {
+        Some(detached::PROGRAM) => return exit_code(detached::exec_shell()),
         Some("kubectl_complete-volumesnapshot") => return finish(complete::run(std::env::args_os().skip(1).collect())),
         Some("kubectl-create-volumesnapshot") => parse_alone("kubectl create volumesnapshot", Command::Create),
         Some("kubectl-create-volumegroupsnapshot") => {
@@ -56,6 +58,10 @@ fn finish(command: impl Future<Output = Result<()>>) -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    exit_code(outcome)
+}
+
+fn exit_code(outcome: Result<()>) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

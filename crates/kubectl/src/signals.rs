@@ -1,5 +1,7 @@
 //! The signals that would end a command which has something to clean up.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, bail};
 use futures::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,13 +18,13 @@ impl Signals {
         let kinds = [
             ("SIGINT", SignalKind::interrupt()),
             ("SIGTERM", SignalKind::terminate()),
-            ("SIGHUP", SignalKind::hangup()),
             // A stopped process would put off its clean-up for as long as nobody resumes it.
             ("SIGTSTP", SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw())),
             (QUIT, SignalKind::quit()),
         ];
+        let hangup = (!is_hangup_ignored()).then_some(("SIGHUP", SignalKind::hangup()));
         let listen = |(name, kind)| Ok((name, signal(kind).context("cannot handle signals")?));
-        kinds.into_iter().map(listen).collect::<Result<_>>().map(Signals)
+        kinds.into_iter().chain(hangup).map(listen).collect::<Result<_>>().map(Signals)
     }
 
     /// Cancels `work` on any signal.
@@ -52,4 +54,9 @@ impl Signals {
         let each = self.0.iter_mut().map(|(name, signal)| Box::pin(async { (signal.recv().await, *name).1 }));
         select_all(each).await.0
     }
+}
+
+/// Whether the plugin runs under `nohup`. Asking the kernel takes `unsafe`, but a child inherits an ignored signal.
+fn is_hangup_ignored() -> bool {
+    Command::new("sh").args(["-c", "kill -s HUP $$"]).output().is_ok_and(|output| output.status.success())
 }

@@ -1,9 +1,11 @@
 //! `--before` and `--after`. Each hook appends a line to a file, so the file shows what ran, and in which order.
 
 use std::fs;
+use std::io::{self, Read};
 use std::process::Command;
 
 use serde_json::json;
+use testbed::csi::CreateSnapshotResponse;
 use testbed::{Code, Fault, Kind, Method, Output, Program, World, until};
 
 use super::{TENANT, db_pvc, document, says, with_snapshot};
@@ -12,10 +14,24 @@ const FREEZE: &str = "echo freeze >>hooks";
 const THAW: &str = "echo thaw >>hooks";
 const SINGLE: &str = "volumesnapshot db --pvc data";
 
+/// The tests themselves may run under `nohup`, which the plugin would inherit.
 fn command(world: &World, line: &str, before: &str, after: &str) -> Command {
+    command_under(&["env", "--default-signal=HUP"], world, line, before, after)
+}
+
+/// `wrapper` is a program, with its arguments, that starts kubectl.
+fn command_under(wrapper: &[&str], world: &World, line: &str, before: &str, after: &str) -> Command {
     fs::write(world.folder().join("hooks"), "").unwrap();
-    let mut command = world.cluster.kubectl_command(&world.kubeconfig());
+    let (kubectl, mut command) = (world.cluster.kubectl_command(&world.kubeconfig()), Command::new(wrapper[0]));
+    for (name, value) in kubectl.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
     command
+        .args(&wrapper[1..])
+        .arg(kubectl.get_program())
         .current_dir(world.folder())
         .arg("create")
         .args(line.split(' '))
@@ -152,6 +168,64 @@ fn a_crash_of_the_plugin_still_thaws() {
     let world = with_snapshot(&[]);
     stalled(&world, THAW).kill();
     until("--after runs", || ran(&world) == "freeze thaw");
+}
+
+#[test]
+fn the_thaw_runs_although_its_output_has_no_reader_or_one_that_goes_halfway() {
+    let world = with_snapshot(&[]);
+    for (name, bytes_read) in [("none", 0), ("some", 100)] {
+        let (mut reader, writer) = io::pipe().unwrap();
+        let after = format!("echo out && echo error >&2 && seq 100000 && {THAW}");
+        let mut command = command(&world, &format!("volumesnapshot {name} --pvc data"), FREEZE, &after);
+        let mut plugin = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        drop(command);
+        reader.read_exact(&mut vec![0; bytes_read]).unwrap();
+        drop(reader);
+        assert!(plugin.wait().unwrap().success());
+        assert_eq!(ran(&world), "freeze thaw");
+    }
+}
+
+#[test]
+fn under_nohup_a_hangup_interrupts_nothing() {
+    let world = with_snapshot(&[]);
+    let before = format!("echo begun; until test -e gate; do sleep 0.05; done; {FREEZE}");
+    let program = world.run(command_under(&["nohup"], &world, SINGLE, &before, THAW));
+    program.logs("begun");
+    program.signal("HUP");
+    fs::write(world.folder().join("gate"), "").unwrap();
+    assert!(program.exited().success(), "{}", program.log());
+    assert_eq!(ran(&world), "freeze thaw");
+}
+
+#[test]
+fn a_command_that_asks_the_terminal_for_a_password_is_refused_and_does_not_hang() {
+    let world = with_snapshot(&[]);
+    let ask = |then: &str| format!("(read -r password </dev/tty) || {then}");
+    // `script` gives the plugin a terminal. It passes no arguments on, so these go through a file.
+    let on_terminal = r#"printf "'%s' " "$@" >line; exec script --quiet --return --command 'sh line' /dev/null"#;
+    let program = world.run(command_under(&["sh", "-c", on_terminal, "sh"], &world, SINGLE, &ask(FREEZE), &ask(THAW)));
+    assert!(program.exited().success(), "{}", program.log());
+    assert_eq!(ran(&world), "freeze thaw");
+}
+
+#[test]
+fn the_thaw_waits_for_a_driver_that_accepts_the_call_and_cuts_later() {
+    let world = with_snapshot(&[]);
+    world.driver.set(|driver| driver.slow = true);
+    world.driver.tamper(|reply: &mut CreateSnapshotResponse| reply.snapshot.as_mut().unwrap().creation_time = None);
+    world.driver.forget_calls();
+    let program = world.run(command(&world, SINGLE, FREEZE, THAW));
+    world.driver.called(Method::CreateSnapshot, 3);
+    assert_eq!(
+        (ran(&world), &world.get(Kind::Snapshot, "db")["status"]["creationTime"]),
+        ("freeze".into(), &json!(null))
+    );
+    says(&world.kubectl(&["volumesnapshot", "why", "db"]).success(), &["Waits for (Cut)"]);
+    world.driver.finish();
+    assert!(program.exited().success());
+    assert_eq!(ran(&world), "freeze thaw");
+    assert!(world.ready(Kind::Snapshot, "db")["status"]["creationTime"].is_string());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::future::maybe_done;
 use serde_json::{Value, json};
 use snapwarden_diagnose as diagnose;
-use snapwarden_model::{Key, backoff, keys};
+use snapwarden_model::{Key, Time, backoff, keys};
 use tokio::time::{sleep, timeout};
 
 use super::hooks::Hooks;
@@ -58,7 +58,7 @@ impl Quiesce {
         manifest["metadata"]["annotations"][keys::REQUEST_ID] = json!(request_id);
         signals.unless_interrupted(check(api, key, &manifest)).await?;
 
-        let mut hooks = Hooks::arm(self.after.as_deref())?;
+        let mut hooks = Hooks::arm(self.after.as_deref()).await?;
         // An interruption does not cancel this request, because only its response says what there is to delete.
         let mut create = pin!(maybe_done(api.create(key, &manifest, false)));
         let mut is_sent = false;
@@ -110,7 +110,8 @@ async fn wait_for_cut(api: &Api, mut object: Object) -> Result<Object> {
     let mut progress = Progress::start(Duration::MAX).polling_every(POLL_PERIOD);
     loop {
         let snapshot = target::snapshot(&object)?;
-        if snapshot.status.created.is_some() || snapshot.is_ready() {
+        // external-snapshotter writes the start of 1970 while the driver gives no time.
+        if snapshot.status.created.is_some_and(|time| time > Time::UNIX_EPOCH) || snapshot.is_ready() {
             return Ok(object);
         }
         if let Some(message) = diagnose::error(snapshot).filter(|message| !message.contains(CONFLICT)) {
