@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use testbed::{Crds, Kind, Options, Output, World};
+use testbed::{Crds, Kind, Options, Output, World, free_port, until};
 
 use super::{TENANT, run, run_as, says, start};
 use crate::common::text;
@@ -57,6 +57,27 @@ fn following_the_fixes_makes_a_cluster_healthy() {
     says(&run(&world, "volumesnapshot doctor").success(), &["Errors: 0. Warnings: 0. Skipped: 0."]);
     upstream_is_checked_too(&world);
     a_tenant_gets_what_they_may_read(&world);
+    a_dead_conversion_webhook_is_found(&world);
+}
+
+fn a_dead_conversion_webhook_is_found(world: &World) {
+    let convert_with = |client: Value| {
+        let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client});
+        let patch = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}).to_string();
+        let crd = "crd/volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io";
+        world.kubectl(&["patch", crd, "--type=merge", "-p", &patch]).success();
+    };
+    let finds = |words: &str| {
+        let is_it = |it: &Value| it["reason"] == "ConversionWebhookDown" && text(&it["message"]).contains(words);
+        until("doctor names the webhook", || findings(&run(world, DOCTOR)).iter().any(is_it));
+    };
+    let reference = json!({"namespace": world.namespace(), "name": "db"});
+    let spec = json!({"driver": "other.example.com", "deletionPolicy": "Retain", "source": {"volumeHandles": ["a"]}, "volumeGroupSnapshotRef": reference});
+    world.create(Kind::GroupContent, "stored", json!({"spec": spec}));
+    convert_with(json!({"service": {"namespace": world.namespace(), "name": "gone"}}));
+    finds("/gone does not exist");
+    convert_with(json!({"service": null, "url": format!("https://127.0.0.1:{}/convert", free_port())}));
+    finds("a list in v1");
 }
 
 /// Upstream's sidecar appears as its Lease and its pods, in another namespace than snapwarden's.

@@ -44,6 +44,30 @@ fn describe_adds_the_events_and_goes_on_after_a_missing_name() {
 }
 
 #[test]
+fn describe_makes_no_more_requests_for_more_snapshots() {
+    let world = with_snapshot(&[]);
+    let reader = world.user(&[("*", "*", "get list")]);
+    let mut count = 0;
+    let mut requests_for = |total: usize| {
+        for name in (count..total).map(|number| format!("s{number}")) {
+            world.pvc(&name);
+            world.snapshot(&name, &name, None);
+            world.ready(Kind::Snapshot, &name);
+        }
+        count = total;
+        world.event(Kind::Snapshot, &format!("s{}", total - 1), "SnapshotReady");
+        let requests = || world.cluster.audit().iter().filter(|it| it.user == reader.name).count();
+        let before = requests();
+        let all = document(run_as(&world, &reader, "volumesnapshot describe -o json"));
+        let last = all["items"].as_array().unwrap().iter().find(|it| it["name"] == format!("s{}", total - 1)).unwrap();
+        says(&last.to_string(), &["SnapshotReady", "PersistentVolume", "snapcontent-"]);
+        requests() - before
+    };
+    let few = requests_for(10);
+    assert_eq!(requests_for(20), few);
+}
+
+#[test]
 fn create_takes_labels_annotations_and_a_prefix() {
     let world = with_snapshot(&[]);
     let flags = "--pvc data --labels a=b,c=d --labels a=e --annotations note=one,two -o json";

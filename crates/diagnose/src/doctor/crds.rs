@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use snapwarden_model::{Family, Kind};
 
-use super::{Command, Finding, Severity};
+use super::{Command, Finding, Severity, webhook};
 
 /// The versions in which discovery lists each kind. A kind that it does not list has no entry.
 pub type Served = BTreeMap<Kind, Vec<String>>;
@@ -79,8 +79,7 @@ pub fn check_conversion(group_contents: &CustomResourceDefinition) -> Option<Fin
     let CustomResourceDefinition { spec, status, metadata } = group_contents;
     let is_stored = status.as_ref()?.stored_versions.as_ref()?.iter().any(|version| version == "v1beta1");
     let has_later = spec.versions.iter().any(|it| Kind::Content(Family::Group).versions().contains(&&*it.name));
-    let has_webhook = spec.conversion.as_ref().is_some_and(|conversion| conversion.strategy == "Webhook");
-    (is_stored && has_later && !has_webhook).then(|| {
+    (is_stored && has_later && !webhook::is_named_by(group_contents)).then(|| {
         let message = "group contents may still be stored in v1beta1, and their CRD names no conversion webhook".into();
         let advice = "Run the conversion webhook, with the chart's webhook.enabled or the component manifests/webhook.";
         let describe = Command::of(["describe", &format!("crd/{}", metadata.name.as_deref().unwrap_or_default())]);

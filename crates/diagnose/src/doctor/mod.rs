@@ -8,6 +8,7 @@ pub mod sidecars;
 #[cfg(test)]
 mod tests;
 pub mod waits;
+pub mod webhook;
 
 use serde::Serialize;
 

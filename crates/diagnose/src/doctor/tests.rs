@@ -47,6 +47,24 @@ fn contents_that_may_be_stored_in_v1beta1_need_the_webhook() {
     assert!(needs_it("v1beta1", "None") && !needs_it("v1beta1", "Webhook") && !needs_it("v1beta2", "None"));
 }
 
+#[test]
+fn a_webhook_needs_a_service_with_a_ready_endpoint() {
+    let problem = |service: Value, endpoints: Value| {
+        let reference = serde_json::from_value(json!({"namespace": "kube-system", "name": "webhook"})).unwrap();
+        let slice = serde_json::from_value(json!({"addressType": "IPv4", "endpoints": endpoints})).unwrap();
+        let service: Option<_> = serde_json::from_value(service).unwrap();
+        let finding = webhook::check_service(Kind::Content(Family::Group), &reference, service.as_ref(), &[slice]);
+        finding.map(|it| it.message.rsplit("kube-system/webhook ").next().unwrap().to_owned())
+    };
+    let endpoint = |ready: Option<bool>| json!([{"addresses": ["10.0.0.1"], "conditions": {"ready": ready}}]);
+    assert_eq!(problem(Value::Null, json!([])).unwrap(), "does not exist");
+    assert_eq!(problem(json!({}), Value::Null).unwrap(), "has no ready pod");
+    assert_eq!(problem(json!({}), endpoint(Some(false))).unwrap(), "has no ready pod");
+    assert_eq!(problem(json!({}), endpoint(Some(true))), None);
+    assert_eq!(problem(json!({}), endpoint(None)), None);
+    assert_eq!(problem(json!({"spec": {"externalName": "webhook.example.com"}}), json!([])), None);
+}
+
 fn lease(namespace: &str, name: &str, holder: &str, minutes_ago: u32) -> Lease {
     let renewed = format!("2030-01-01T00:{:02}:00.000000Z", 59 - minutes_ago);
     let spec = json!({"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 15});

@@ -98,10 +98,19 @@ impl Api {
     /// The events about an object, the oldest first.
     pub async fn events(&self, about: &Record) -> Result<Vec<Value>, Error> {
         let meta = about.meta();
-        let namespace = if meta.key.namespace.is_empty() { "default" } else { &meta.key.namespace };
-        let params = ListParams::default().fields(&format!("involvedObject.uid={}", meta.uid));
-        let resource = Resource::named(&self.client, "v1", "events", namespace);
-        let mut events = take_items(&mut self.json(async { rest::read(resource.list(&params).await?).await }).await?);
+        self.events_matching(&meta.key.namespace, &format!("involvedObject.uid={}", meta.uid)).await
+    }
+
+    /// Likewise for all objects of a kind in a namespace.
+    pub async fn events_of_kind(&self, kind: Kind, namespace: &str) -> Result<Vec<Value>, Error> {
+        self.events_matching(namespace, &format!("involvedObject.kind={}", kind.name())).await
+    }
+
+    async fn events_matching(&self, namespace: &str, fields: &str) -> Result<Vec<Value>, Error> {
+        // Kubernetes keeps the events of cluster-scoped objects in this namespace.
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        let (mut events, params) = (Vec::new(), ListParams::default().fields(fields));
+        self.for_each("v1", "events", namespace, params, |event| events.push(event)).await?;
         events.sort_by_key(recency);
         Ok(events)
     }
@@ -153,21 +162,29 @@ impl Api {
         }
     }
 
-    /// Lists a kind that has no record in all namespaces, one page at a time.
+    /// Lists a kind that has no record, one page at a time. An empty namespace stands for all.
     pub async fn for_each<T: DeserializeOwned>(
         &self,
         api_version: &str,
         plural: &str,
+        namespace: &str,
         params: ListParams,
         mut each: impl FnMut(T),
     ) -> Result<(), Error> {
-        let (resource, mut params) = (Resource::named(&self.client, api_version, plural, ""), params.limit(PAGE_SIZE));
+        let (resource, mut params) =
+            (Resource::named(&self.client, api_version, plural, namespace), params.limit(PAGE_SIZE));
         loop {
             let mut list = self.json(async { rest::read(resource.list(&params).await?).await }).await?;
             take_items(&mut list).into_iter().try_for_each(|item| typed(item).map(&mut each))?;
             let Some(next) = next_page(&list) else { return Ok(()) };
             params.continue_token = Some(next);
         }
+    }
+
+    /// Lists one object of a kind in `version`, which makes the API server convert it if it is stored in another.
+    pub async fn list_one(&self, kind: Kind, version: &str) -> Result<(), Error> {
+        let (resource, params) = (Resource::of(&self.client, kind, version, ""), ListParams::default().limit(1));
+        self.json(async { rest::read(resource.list(&params).await?).await }).await.map(drop)
     }
 
     /// The caller has checked that its names are valid.

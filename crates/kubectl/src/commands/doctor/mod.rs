@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use snapwarden_diagnose::doctor::crds::{self, Served};
-use snapwarden_diagnose::doctor::{Finding, Severity, classes, leases, sidecars, waits};
+use snapwarden_diagnose::doctor::{Finding, Severity, classes, leases, sidecars, waits, webhook};
 use snapwarden_diagnose::{Diagnosis, explain};
 use snapwarden_model::record::Variant;
 use snapwarden_model::{Class, Family, Kind, Record, Str, Time};
@@ -66,11 +66,25 @@ impl Doctor {
 
 async fn check_crds(section: &mut Section<'_>, served: &Served) {
     section.findings.extend(crds::SETS.iter().map(|set| set.check(served)));
-    let kind = Kind::Content(Family::Group);
-    if served.contains_key(&kind)
-        && let Some(crd) = section.crd(kind).await
-    {
-        section.findings.extend(crds::check_conversion(&crd));
+    let mut may_read_crds = true;
+    for kind in crds::GROUPS.kinds {
+        let Some(versions) = served.get(&kind) else { continue };
+        let crd = if may_read_crds { section.crd(kind).await } else { None };
+        may_read_crds = crd.is_some();
+        if kind == Kind::Content(Family::Group) {
+            section.findings.extend(crd.as_ref().and_then(crds::check_conversion));
+        }
+        let mut finding = None;
+        // The Service comes first, since a list may hang for as long as the webhook does.
+        if let Some(reference) = crd.as_ref().and_then(webhook::service_of)
+            && let Some((service, slices)) = section.service(reference).await
+        {
+            finding = webhook::check_service(kind, reference, service.as_ref(), &slices);
+        }
+        if finding.is_none() && versions.len() > 1 {
+            finding = section.failed_conversion(kind, versions, crd.as_ref().is_some_and(webhook::is_named_by)).await;
+        }
+        section.findings.extend(finding);
     }
 }
 

@@ -3,17 +3,19 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::storage::v1::CSIDriver;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ServiceReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
-use snapwarden_diagnose::doctor::Finding;
 use snapwarden_diagnose::doctor::crds::{SETS, Served};
 use snapwarden_diagnose::doctor::leases::Lease;
 use snapwarden_diagnose::doctor::sidecars::Container;
+use snapwarden_diagnose::doctor::{Finding, webhook};
 use snapwarden_model::call::SecretRef;
-use snapwarden_model::{Kind, Record, Str, Time};
+use snapwarden_model::{Kind, Record, Str, Time, names};
 
 use crate::cluster::api::{Api, Error};
 
@@ -50,6 +52,33 @@ impl<'a> Section<'a> {
         let name = format!("{}.{}", kind.plural(), kind.api_group());
         let crd = self.api.get_at("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &name).await;
         self.note_failure("get customresourcedefinitions", crd)?
+    }
+
+    /// The finding for the first of `versions` in which a conversion webhook keeps `kind` from being listed. A refusal is
+    /// left to the checks that need the objects.
+    pub async fn failed_conversion(&self, kind: Kind, versions: &[String], has_webhook: bool) -> Option<Finding> {
+        for version in versions {
+            if let Err(Error::Unavailable(error)) = self.api.list_one(kind, version).await {
+                return webhook::check_list_error(kind, version, &error, has_webhook);
+            }
+        }
+        None
+    }
+
+    /// A Service, if it exists, and its endpoints.
+    pub async fn service(&mut self, reference: &ServiceReference) -> Option<(Option<Service>, Vec<EndpointSlice>)> {
+        let ServiceReference { namespace, name, .. } = reference;
+        let mut slices = Vec::new();
+        if !names::is_label(namespace) || !names::is_label(name) {
+            return Some((None, slices));
+        }
+        let service = self.api.get_at(&format!("/api/v1/namespaces/{namespace}/services"), name).await;
+        let service = self.note_failure(&format!("get the Service {namespace}/{name}"), service)?;
+        let params = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+        let add = |slice| slices.push(slice);
+        let listed = self.api.for_each("discovery.k8s.io/v1", "endpointslices", namespace, params, add).await;
+        self.note_failure(&format!("list endpointslices in {namespace}"), listed)?;
+        Some((service, slices))
     }
 
     pub async fn leases(&mut self) -> Option<Vec<Lease>> {
@@ -117,7 +146,7 @@ impl<'a> Section<'a> {
         fields: &str,
         each: impl FnMut(T),
     ) -> Option<()> {
-        let listed = self.api.for_each(api_version, plural, ListParams::default().fields(fields), each).await;
+        let listed = self.api.for_each(api_version, plural, "", ListParams::default().fields(fields), each).await;
         self.note_failure(&format!("list the cluster's {plural}"), listed)
     }
 

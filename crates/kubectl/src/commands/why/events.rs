@@ -5,10 +5,10 @@ use std::fmt;
 use console::style;
 use serde::Serialize;
 use serde_json::Value;
-use snapwarden_model::record::Variant;
-use snapwarden_model::{Key, Record, Snapshot, Time};
+use snapwarden_model::{Record, Time};
 
-use crate::cluster::api::{Api, raised_at, text};
+use super::event_log::EventLog;
+use crate::cluster::api::{raised_at, text};
 use crate::output;
 use crate::output::terminal::{clean, shorten};
 
@@ -31,16 +31,12 @@ struct Event {
 }
 
 impl Events {
-    /// The events of `subject`, and of its content if the user may read that.
-    pub async fn of(api: &Api, subject: &Record) -> Events {
-        let Ok(own) = api.events(subject).await else { return Events(None) };
+    pub async fn of(log: &mut EventLog<'_>, subject: &Record, content: Option<&Record>) -> Events {
+        let Some(own) = log.about(subject).await else { return Events(None) };
         let mut events: Vec<Event> = own.iter().map(|event| Event::of(subject, event)).collect();
-        let content = Snapshot::of(subject).and_then(|it| Some(Key::content(it.family, it.status.content.clone()?)));
-        if let Some(key) = content
-            && let Ok(content) = api.get(&key).await
-        {
-            let listed = api.events(&content.record).await.unwrap_or_default();
-            events.extend(listed.iter().map(|event| Event::of(&content.record, event)));
+        if let Some(content) = content {
+            let listed = log.about(content).await.unwrap_or_default();
+            events.extend(listed.iter().map(|event| Event::of(content, event)));
         }
         events.sort_by_key(|event| event.time);
         Events(Some(events))

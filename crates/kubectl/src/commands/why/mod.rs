@@ -1,5 +1,6 @@
 //! `kubectl volumesnapshot why`, and `describe`, which adds the events.
 
+mod event_log;
 mod events;
 mod report;
 mod rollback;
@@ -8,6 +9,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,10 +18,10 @@ use snapwarden_diagnose::{Diagnosis, explain};
 use snapwarden_model::selector::Selector;
 use snapwarden_model::{Key, Kind, Record};
 
-use self::events::Events;
 pub use self::report::{Fix, Waiting};
 use self::rollback::RollbackReport;
 use self::schedule::ScheduleReport;
+use self::snapshot::Investigation;
 use crate::args::target::{self, Target};
 use crate::args::{selection, selector};
 use crate::cluster::api::{Api, Object};
@@ -60,22 +62,22 @@ pub struct Describe {
 impl Why {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let asking = Asking { api: &connection.open().await?, connection, with_events: false };
-        asking.print(&self.targets, self.targets.len() == 1, &self.output).await
+        asking.print(self.targets.into_iter().map(Subject::Named).collect(), &self.output).await
     }
 }
 
 impl Describe {
-    pub async fn run(mut self, connection: &Connection) -> Result<()> {
-        let (api, is_one) = (&connection.open().await?, self.targets.len() == 1);
-        if self.targets.is_empty() {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let api = &connection.open().await?;
+        let mut subjects: Vec<Subject> = self.targets.into_iter().map(Subject::Named).collect();
+        if subjects.is_empty() {
             let objects = selection::matching(api, self.selector.as_ref()).await?;
-            let keys = objects.iter().map(|object| object.record.key());
-            self.targets = keys.map(|key| Target { kind: Some(key.kind), name: key.name.clone() }).collect();
+            subjects.extend(objects.into_iter().map(Box::new).map(Subject::Listed));
         }
-        if self.targets.is_empty() {
+        if subjects.is_empty() {
             output::note_none_found("snapshots", &api.namespace);
         }
-        Asking { api, connection, with_events: true }.print(&self.targets, is_one, &self.output).await
+        Asking { api, connection, with_events: true }.print(subjects, &self.output).await
     }
 }
 
@@ -83,6 +85,11 @@ struct Asking<'a> {
     api: &'a Api,
     connection: &'a Connection,
     with_events: bool,
+}
+
+enum Subject {
+    Named(Target),
+    Listed(Box<Object>),
 }
 
 struct Answer {
@@ -93,15 +100,21 @@ struct Answer {
 }
 
 impl Asking<'_> {
-    /// The document is the answer itself if `is_one`, and otherwise has the answers under `items`.
-    async fn print(&self, targets: &[Target], is_one: bool, output: &Output) -> Result<()> {
+    /// The document is the answer itself if one name was given, and otherwise has the answers under `items`.
+    async fn print(&self, subjects: Vec<Subject>, output: &Output) -> Result<()> {
+        let is_one = matches!(subjects[..], [Subject::Named(_)]);
+        let mut investigation = Investigation::new(self.api, self.connection);
         let (mut failures, mut keys, mut documents) = (Failures::default(), Vec::new(), Vec::new());
         let mut has_waited = false;
-        for target in targets {
-            let mut answer = self.answer(target).await;
+        let mut subjects = VecDeque::from(subjects);
+        while let Some(subject) = subjects.pop_front() {
+            let answer = self.answer(&mut investigation, &subject).await;
             if !has_waited && answer.as_ref().is_ok_and(|it| it.finds_no_controller) {
                 tokio::time::sleep(RECHECK_DELAY).await;
-                (answer, has_waited) = (self.answer(target).await, true);
+                subjects.push_front(subject);
+                self.refresh(subjects.make_contiguous()).await?;
+                (investigation, has_waited) = (Investigation::new(self.api, self.connection), true);
+                continue;
             }
             let Some(answer) = failures.check(answer) else { continue };
             match output.format {
@@ -115,10 +128,30 @@ impl Asking<'_> {
         failures.into_result()
     }
 
-    async fn answer(&self, target: &Target) -> Result<Answer> {
-        let object = target
-            .find_among(self.api, &[&target::SNAPSHOTS[..], &target::SCHEDULES, &[Kind::Rollback]].concat())
-            .await?;
+    /// Lists again those of `subjects` that came from a list. One that has gone keeps the state in which it was last seen.
+    async fn refresh(&self, subjects: &mut [Subject]) -> Result<()> {
+        let mut listed: BTreeMap<Key, &mut Object> = BTreeMap::new();
+        for subject in subjects {
+            if let Subject::Listed(object) = subject {
+                listed.insert(object.record.key().clone(), object);
+            }
+        }
+        for kind in BTreeSet::from_iter(listed.keys().map(|key| key.kind)) {
+            for object in self.api.list(kind, &self.api.namespace).await? {
+                if let Some(earlier) = listed.remove(object.record.key()) {
+                    *earlier = object;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, investigation: &mut Investigation<'_>, subject: &Subject) -> Result<Answer> {
+        let kinds = [&target::SNAPSHOTS[..], &target::SCHEDULES, &[Kind::Rollback]].concat();
+        let object = match subject {
+            Subject::Named(target) => &target.find_among(self.api, &kinds).await?,
+            Subject::Listed(object) => &**object,
+        };
         let (mut text, mut document, finds_no_controller) = if let Record::Schedule(schedule) = &object.record {
             let report = ScheduleReport::of(self.api, self.connection, schedule).await?;
             (report.to_string(), json!(report), report.finds_no_operator())
@@ -126,11 +159,11 @@ impl Asking<'_> {
             let report = RollbackReport::of(self.api, self.connection, rollback).await?;
             (report.to_string(), json!(report), report.finds_no_operator())
         } else {
-            let report = snapshot::investigate(self.api, self.connection, &object).await?;
+            let report = investigation.report(object).await?;
             (report.to_string(), json!(report), matches!(report.diagnosis, Diagnosis::NoController(_)))
         };
         if self.with_events {
-            let events = Events::of(self.api, &object.record).await;
+            let events = investigation.events(&object.record).await?;
             text = format!("{text}\n\n{events}");
             document["events"] = json!(events);
         }
