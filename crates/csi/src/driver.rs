@@ -95,7 +95,7 @@ impl Driver {
     pub async fn list_all(&self, secrets: &Secrets, timeout: Duration) -> Result<Vec<CsiSnapshot>, Failure> {
         let link = self.link.borrow().clone();
         let exchange = || Exchange::new(&link.transport, &self.metrics, &link.info.name, timeout);
-        list::all(exchange, request::expose(secrets)).await.map_err(|failure| redact::failure(failure, secrets))
+        list::all(exchange, "", request::expose(secrets)).await.map_err(|failure| redact::failure(failure, secrets))
     }
 }
 

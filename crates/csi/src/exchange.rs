@@ -48,6 +48,7 @@ methods! {
     "GroupController/GetVolumeGroupSnapshot": GetVolumeGroupSnapshotRequest -> GetVolumeGroupSnapshotResponse,
 }
 
+#[derive(Clone)]
 pub struct Exchange<'a> {
     transport: &'a Transport,
     metrics: &'a Metrics,

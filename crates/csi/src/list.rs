@@ -1,9 +1,9 @@
-//! Pages through ListSnapshots without a filter.
+//! Pages through ListSnapshots, for one volume or for all.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use snapwarden_model::Parameters;
 use snapwarden_model::call::{CsiSnapshot, Failure};
+use snapwarden_model::{Parameters, Str};
 use tonic::Code;
 
 use super::exchange::Exchange;
@@ -17,9 +17,16 @@ const MAX_SNAPSHOTS: usize = 500_000;
 /// when anyone starts another listing.
 const MAX_RESTARTS: usize = 3;
 
-/// Every snapshot that the driver lists, each once. `exchange` gives each page its own deadline.
-pub async fn all<'a>(exchange: impl Fn() -> Exchange<'a>, secrets: Parameters) -> Result<Vec<CsiSnapshot>, Failure> {
-    let mut request = proto::ListSnapshotsRequest { max_entries: PAGE_ENTRIES, secrets, ..Default::default() };
+/// Every snapshot that the driver lists, each once. An empty `volume` stands for all. `exchange` gives each page its
+/// deadline.
+pub async fn all<'a>(
+    exchange: impl Fn() -> Exchange<'a>,
+    volume: &str,
+    secrets: Parameters,
+) -> Result<Vec<CsiSnapshot>, Failure> {
+    let source_volume_id = volume.to_owned();
+    let mut request =
+        proto::ListSnapshotsRequest { max_entries: PAGE_ENTRIES, source_volume_id, secrets, ..Default::default() };
     let (mut snapshots, mut tokens, mut restarts) = (BTreeMap::new(), BTreeSet::new(), 0);
     for _ in 0..MAX_PAGES {
         let page = match exchange().send(request.clone()).await {
@@ -49,4 +56,18 @@ pub async fn all<'a>(exchange: impl Fn() -> Exchange<'a>, secrets: Parameters) -
         request.starting_token = page.next_token;
     }
     Err(Failure::malformed(format!("the driver's list has more than {MAX_PAGES} pages")))
+}
+
+/// What the driver lists for each of `volumes`, within one deadline.
+pub async fn of_volumes(
+    exchange: &Exchange<'_>,
+    volumes: &[Str],
+    secrets: Parameters,
+) -> Result<Vec<CsiSnapshot>, Failure> {
+    let mut snapshots = BTreeMap::new();
+    for volume in volumes {
+        let listed = all(|| exchange.clone(), volume, secrets.clone()).await?;
+        snapshots.extend(listed.into_iter().map(|snapshot| (snapshot.handle.clone(), snapshot)));
+    }
+    Ok(snapshots.into_values().collect())
 }

@@ -13,7 +13,7 @@ use tonic::{Code, Status};
 use super::exchange::Exchange;
 use super::proto::volume_capability::access_mode::Mode;
 use super::proto::volume_capability::{self, AccessType};
-use super::{classify, proto, reply};
+use super::{classify, list, proto, reply};
 
 /// How far a list is followed for a driver that ignores the filter by id.
 const MAX_PAGES: usize = 100;
@@ -82,6 +82,7 @@ async fn send(exchange: &Exchange<'_>, call: &Call, secrets: Parameters) -> Resu
                 other => other.map(Reply::Snapshot),
             }
         }
+        Call::ListSnapshotsOfVolumes(volumes) => list::of_volumes(exchange, volumes, secrets).await.map(Reply::Listed),
         Call::DeleteSnapshot(SnapshotIds { family: Family::Single, handle, .. }) => {
             exchange.send(proto::DeleteSnapshotRequest { snapshot_id: handle.to_string(), secrets }).await?;
             Ok(Reply::Deleted)

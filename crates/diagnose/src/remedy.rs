@@ -40,7 +40,7 @@ pub struct Related<'a> {
 }
 
 impl Related<'_> {
-    /// The Secret for the next CSI call. The content names it, except before there is one and for ListSnapshots.
+    /// The Secret for the next CSI call. The content names it, except before there is one and for an import.
     pub fn secret(&self, subject: &Record) -> Option<SecretRef> {
         let class = self.classes.iter().find(|class| self.chain.iter().any(|link| link.key == class.meta.key));
         let Some(content) = self.content else {
@@ -50,7 +50,11 @@ impl Related<'_> {
         let is_listed = !matches!(content.source, Source::Volumes(_)) && !content.is_released();
         let of_class =
             class.filter(|_| is_listed).and_then(|it| parameters::list_secret(it, &content.meta.key).ok()?);
-        of_class.or_else(|| content.secret.clone())
+        let for_deletion = || {
+            let class = class.filter(|_| content.is_import() && content.is_released())?;
+            parameters::secret(class, &content.snapshot, &content.meta.key).ok()?
+        };
+        of_class.or_else(|| content.secret.clone()).or_else(for_deletion)
     }
 }
 
@@ -268,6 +272,15 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
         SharedHandle => (
             "The snapshot is deleted from the storage when the last of these contents is no longer in use.",
             named.iter().take(MAX_COMMANDS).map(describe).collect(),
+        ),
+        Unsettled => (
+            "Remove the cause of the content's error. The call is repeated until the settle timeout ends.",
+            vec![describe(content)],
+        ),
+        UnclaimedSnapshot => (
+            "Remove the cause of the content's error; the call is repeated. Or look the snapshot up on the storage, delete \
+             it there if it has that name, and abandon the content.",
+            vec![describe(content), annotate(content, keys::ABANDON)],
         ),
         Orphaned => (
             "Delete the content if it is no longer needed. With the policy Delete, that deletes the data too.",

@@ -214,7 +214,7 @@ impl Counts {
             *self.states.entry((kind, state)).or_default() += 1;
         }
         match waiting {
-            Some((wait, age)) if Planner::of(kind).counts_waits || matches!(wait, Wait::Refused { .. }) => {
+            Some((wait, age)) if Planner::of(kind).counts_waits || wait.is_always_counted() => {
                 let (count, oldest) = self.waits.entry((kind, wait.name())).or_default();
                 (*count, *oldest) = (*count + 1, age.max(*oldest));
             }

@@ -65,6 +65,8 @@ pub enum Call {
     CreateSnapshot { family: Family, name: String, volumes: Vec<Str>, parameters: Parameters },
     /// ListSnapshots by id, or GetVolumeGroupSnapshot. Answered by [`Reply::Snapshot`] or [`Reply::Missing`].
     ListSnapshots(SnapshotIds),
+    /// ListSnapshots by source volume, for each of these. Answered by [`Reply::Listed`].
+    ListSnapshotsOfVolumes(Vec<Str>),
     /// DeleteSnapshot or DeleteVolumeGroupSnapshot. Answered by [`Reply::Deleted`].
     DeleteSnapshot(SnapshotIds),
     /// CreateVolume from a snapshot. Answered by [`Reply::Volume`].
@@ -86,7 +88,9 @@ impl Call {
         match self {
             Call::CreateSnapshot { family: Family::Single, .. } => "CreateSnapshot",
             Call::CreateSnapshot { family: Family::Group, .. } => "CreateVolumeGroupSnapshot",
-            Call::ListSnapshots(SnapshotIds { family: Family::Single, .. }) => "ListSnapshots",
+            Call::ListSnapshots(SnapshotIds { family: Family::Single, .. }) | Call::ListSnapshotsOfVolumes(_) => {
+                "ListSnapshots"
+            }
             Call::ListSnapshots(SnapshotIds { family: Family::Group, .. }) => "GetVolumeGroupSnapshot",
             Call::DeleteSnapshot(SnapshotIds { family: Family::Single, .. }) => "DeleteSnapshot",
             Call::DeleteSnapshot(SnapshotIds { family: Family::Group, .. }) => "DeleteVolumeGroupSnapshot",
@@ -153,6 +157,8 @@ pub enum Reply {
     Snapshot(CsiSnapshot),
     /// The storage has no snapshot with the handle that was asked for.
     Missing,
+    /// All that the driver has listed, which may include the snapshots of other volumes.
+    Listed(Vec<CsiSnapshot>),
     Deleted,
     Volume(ScratchVolume),
     /// `confirmed` has the capabilities that the driver confirmed, without any incomplete entry.

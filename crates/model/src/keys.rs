@@ -39,6 +39,8 @@ pub const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
 
 /// On a content: the create call as it was sent, so that it can be replayed.
 pub const CREATE_REQUEST: &str = "snapwarden.io/create-request";
+/// On a content that is being deleted: how far it is in its [search](super::record::content::Search) for its snapshot.
+pub const SEARCH: &str = "snapwarden.io/search";
 /// On a content that has never been ready: when we made it.
 pub const CREATED_AT: &str = "snapwarden.io/created-at";
 /// On a content: the driver's own spelling of its handle, where that differs from the one in its status.

@@ -11,6 +11,7 @@
 //! | When is CreateSnapshot called? | `content/create.rs` |
 //! | Why is a snapshot still terminating? | `snapshot/delete.rs` |
 //! | When is DeleteSnapshot called? | `content/delete.rs` |
+//! | Why does a content outlive its snapshot? | `content/search.rs` |
 //! | Why does a PVC have our finalizer? | `pvc_finalizer.rs` |
 //! | Which data is this a snapshot of? | `lineage.rs` |
 //! | Is this snapshot in use? | `usage.rs` |

@@ -17,7 +17,7 @@ pub struct Planner {
     is_due: fn(&Record) -> bool,
     /// Whether what `View::reread` has read is read again after each wait, because others act on it meanwhile.
     pub rereads_after_waits: bool,
-    /// Whether `snapwarden_waiting` counts their waits. A refusal always counts, since it shows nowhere else.
+    /// Whether `snapwarden_waiting` counts their waits. Some waits count for every kind.
     pub counts_waits: bool,
     /// Whether each write of a large step is checked against its own preconditions just before it is sent.
     checks_each_write: bool,

@@ -6,17 +6,23 @@ use snapwarden_model::Content;
 
 use super::types::{Event, View};
 
-/// How often a deletion repeats a create call that has failed in a way that may leave a snapshot behind.
+/// How many repeats of a failed create call a VolumeSnapshot waits for.
 const REPLAYS: u32 = 3;
+/// How often a deletion tries to list the snapshots of its volumes.
+const LISTS: u32 = 3;
 
 /// Whether the driver has answered this deletion's calls for all of `--settle-timeout`.
 pub(super) fn has_timed_out(view: &View) -> bool {
     view.memo().csi.settling.and_then(|it| it.remaining(view.at.settings)).is_some_and(|left| left.is_zero())
 }
 
-/// Whether this deletion has repeated the create call often enough to give up on a snapshot that only may exist.
-pub(super) fn is_out_of_replays(view: &View) -> bool {
+/// Whether this deletion has repeated the create call often enough to stop holding up its snapshot.
+pub(super) fn is_out_of_first_replays(view: &View) -> bool {
     view.memo().csi.settling.is_some_and(|it| it.failed_replays >= REPLAYS) || has_timed_out(view)
+}
+
+pub(super) fn is_out_of_lists(view: &View) -> bool {
+    view.memo().csi.settling.is_some_and(|it| it.failed_lists >= LISTS)
 }
 
 /// The Warning for letting `content` go although `what`, such as "a snapshot named x", may be on the storage.

@@ -1,9 +1,9 @@
 //! Deleting a snapshot, and what holds that up.
 
 use serde_json::json;
-use testbed::{Code, Fault, Kind, Method, World, stays};
+use testbed::{Code, Fault, Kind, Method, Role, World, stays};
 
-use crate::common::{annotate, running, text};
+use crate::common::{annotate, running, start, text};
 
 fn ready() -> (World, String) {
     let (world, class) = running(&[]);
@@ -128,4 +128,31 @@ fn an_unready_content_of_ours_goes_by_its_policy_if_its_snapshot_went_while_noth
     world.delete(Kind::Snapshot, "snap");
     program.restart();
     world.nothing_left();
+}
+
+#[test]
+fn each_deletion_from_the_storage_leaves_one_line_in_the_log_at_the_default_level() {
+    let world = World::new();
+    let program = start(&world, Role::Standalone, &["--restore-drills"]);
+    world.storage_class("disk", json!({}));
+    let pvc = json!({"metadata": {"labels": {"app": "db"}}, "spec": {"storageClassName": world.scoped("disk")}});
+    world.pvc_with("data", pvc, json!({}));
+    world.default_class(Kind::Class, "gold");
+    world.default_class(Kind::GroupClass, "gold");
+    world.kubectl(&["create", "volumesnapshot", "snap", "--pvc=data", "--wait"]).success();
+    world.kubectl(&["create", "volumegroupsnapshot", "db", "-l", "app=db", "--wait"]).success();
+    world.kubectl(&["volumesnapshot", "verify", "snap"]).success();
+    let handle = world.snapshot_handle("snap");
+    world.driver.inject(Method::DeleteSnapshot, Fault::fail(Code::Internal, "busy").times(1));
+    world.delete(Kind::Snapshot, "snap");
+    world.delete(Kind::Group, "db");
+    world.nothing_left();
+    let log = program.log();
+    for what in [&format!("deleted snapshot {handle} from"), "deleted group snapshot", "deleted scratch volume"] {
+        assert_eq!(
+            log.lines().filter(|line| line.contains(what) && line.contains("because")).count(),
+            1,
+            "{what}\n{log}"
+        );
+    }
 }

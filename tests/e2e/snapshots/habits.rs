@@ -36,16 +36,6 @@ fn a_snapshot_that_exists_despite_an_error_is_found_and_deleted() {
 }
 
 #[test]
-fn a_snapshot_that_fails_for_ever_goes_after_three_more_calls_with_a_warning() {
-    let (world, class) = running(&["--retry-interval-start=1h", "--retry-interval-max=1h"]);
-    let content = failing(&world, &class, Fault::fail(Code::Internal, "the backup failed"), "the backup failed");
-    world.delete(Kind::Snapshot, "snap");
-    world.nothing_left();
-    assert_warned(&world, &content);
-    assert_eq!(world.driver.count(Method::CreateSnapshot), 1 + 3);
-}
-
-#[test]
 fn a_refusal_does_not_prove_that_an_earlier_call_made_nothing() {
     let (world, class) = running(&[]);
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Unavailable, "lost").after_work().times(1));

@@ -1,7 +1,7 @@
 //! Snapshots that the storage already has, as administrators and backup tools bring them in.
 
 use serde_json::json;
-use testbed::csi::ListSnapshotsRequest;
+use testbed::csi::{DeleteSnapshotRequest, ListSnapshotsRequest};
 use testbed::{Kind, Method, stays};
 
 use crate::common::{CONTENT_FINALIZER, running};
@@ -36,6 +36,34 @@ fn the_class_gives_the_secret_for_listing() {
     world.import_with("snap", &world.driver.add_snapshot("old"), json!({"spec": {"volumeSnapshotClassName": class}}));
     world.ready(Kind::Snapshot, "snap");
     assert_eq!(world.driver.requests::<ListSnapshotsRequest>()[0].secrets["token"], "read-only");
+}
+
+#[test]
+fn an_import_is_listed_with_its_own_secret_if_it_has_no_class_and_deleted_with_its_classs_if_it_has_none() {
+    for (has_own, has_class, listed, deleted) in
+        [(true, false, Some("own"), "own"), (false, true, None, "class"), (true, true, None, "own")]
+    {
+        let (world, _) = running(&[]);
+        ["own", "class"].iter().for_each(|name| _ = world.secret(name, &[("token", name)]));
+        let parameters = json!({
+            "csi.storage.k8s.io/snapshotter-secret-name": "class",
+            "csi.storage.k8s.io/snapshotter-secret-namespace": "${volumesnapshot.namespace}",
+        });
+        let class = has_class.then(|| world.class_with(Kind::Class, "locked", json!({"parameters": parameters})));
+        let annotations = has_own.then(|| {
+            json!({
+                "snapshot.storage.kubernetes.io/deletion-secret-name": "own",
+                "snapshot.storage.kubernetes.io/deletion-secret-namespace": world.namespace(),
+            })
+        });
+        let content = json!({"metadata": {"annotations": annotations}, "spec": {"volumeSnapshotClassName": class}});
+        world.import_with("snap", &world.driver.add_snapshot("old"), content);
+        world.ready(Kind::Snapshot, "snap");
+        world.delete(Kind::Snapshot, "snap");
+        world.nothing_left();
+        assert_eq!(world.driver.requests::<ListSnapshotsRequest>()[0].secrets.get("token").map(String::as_str), listed);
+        assert_eq!(world.driver.requests::<DeleteSnapshotRequest>()[0].secrets["token"], deleted);
+    }
 }
 
 #[test]

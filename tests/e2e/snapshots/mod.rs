@@ -11,4 +11,5 @@ mod import;
 mod limits;
 mod migration;
 mod refusals;
+mod search;
 mod shared_handles;

@@ -39,6 +39,7 @@ pub struct Content {
     pub being_deleted: bool,
     /// The recorded create call. The cache drops it once the content is ready and nothing is left to replay.
     pub request: Option<Box<CreateRequest>>,
+    pub search: Option<Box<Search>>,
     /// Whether we created this object, as opposed to a copy that a backup tool has restored from it.
     pub is_ours: bool,
     /// The driver's own spelling of the handle, where that differs.
@@ -87,6 +88,18 @@ pub struct CreateRequest {
     /// Whether a call that has ended may have left a snapshot under this name whose handle is not recorded.
     #[serde(default, rename = "mayExist", skip_serializing_if = "std::ops::Not::not")]
     pub may_exist: bool,
+}
+
+/// The value of [`keys::SEARCH`]. A deletion searches for a snapshot that a failed create call may have left.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "stage")]
+pub enum Search {
+    /// The controller says that it will let the snapshot go first if the search takes long.
+    Allowed,
+    /// The first repeats of the call have failed, and the search goes on without the snapshot.
+    Repeating,
+    /// The driver has listed this snapshot, which no content stands for, so the search has no time limit.
+    Listed { handle: Str },
 }
 
 /// The value of [`keys::ORIGINAL_STATUS`]. A driver that cannot list snapshots tells an import none of this.
@@ -145,11 +158,12 @@ impl Content {
         }
     }
 
-    /// Whether it is still being created. A deleted one also needs its volumes until an unknown outcome is settled.
+    /// Whether it is still being created. A deleted one also needs its volumes while its snapshot waits for it.
     pub fn needs_its_volumes(&self) -> bool {
         let wanted = !self.being_deleted && self.gave_up.is_none();
         matches!(self.source, Source::Volumes(_))
             && !self.status.ready
+            && !self.outlives_snapshot()
             && (wanted || self.being_created || self.is_replayed())
     }
 
@@ -188,6 +202,11 @@ impl Content {
         is_deleted && self.status.handle.is_none() && self.unsettled_request().is_some()
     }
 
+    /// Whether its deletion holds up neither its snapshot nor its PVCs, because it may take long.
+    pub fn outlives_snapshot(&self) -> bool {
+        self.is_released() && matches!(self.search.as_deref(), Some(Search::Repeating | Search::Listed { .. }))
+    }
+
     /// The handle of the group that it is a member of, whether it was created with that group or imported.
     pub fn group(&self) -> Option<&Str> {
         match &self.source {
@@ -205,6 +224,7 @@ impl Content {
             Source::Import { members, .. } => members.iter().cloned().map(IndexKey::ImportedMember).collect(),
             _ => Vec::new(),
         };
+        index_keys.push(IndexKey::All { kind: self.meta.key.kind, namespace: Str::default() });
         index_keys.extend(self.handles().map(|handle| IndexKey::SnapshotHandle(self.family, handle.clone())));
         index_keys.extend(self.drill.iter().filter(|drill| drill.scratch.is_some()).map(|_| IndexKey::Drills));
         index_keys
@@ -305,6 +325,7 @@ impl Content {
             being_created: raw.has(names.being_created),
             being_deleted: raw.has(names.being_deleted),
             request: raw.parsed::<Box<CreateRequest>>(keys::CREATE_REQUEST).filter(|it| !status.ready || it.may_exist),
+            search: raw.parsed::<Box<Search>>(keys::SEARCH).filter(|_| !is_import),
             refusals: raw.parsed(keys::REFUSALS).unwrap_or(0),
             gave_up: raw.annotation(keys::GAVE_UP),
             abandoned: raw.is_true(keys::ABANDON),

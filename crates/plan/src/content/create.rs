@@ -5,15 +5,14 @@
 //! keeps its finalizer, and the recorded request is sent again, whatever has become of the class and the flags.
 //!
 //! After an error such as `INTERNAL` the call has ended, but the snapshot may exist. The annotation is then removed,
-//! the recorded request says `mayExist`, and a deletion repeats the call a few times. `settle_timeout.rs` has the
-//! limits.
+//! the recorded request says `mayExist`, and a deletion repeats the call. `search.rs` says for how long.
 
 use serde_json::Value;
 use snapwarden_model::call::{Call, Certainty};
 use snapwarden_model::record::content::{CreateRequest, Source};
 use snapwarden_model::{Content, Family, Key, Parameters, Snapshot, Str, keys};
 
-use super::{import, status};
+use super::{import, search, status};
 use crate::resolve::{class, parameters};
 use crate::types::{Attempt, CallResult, CsiMemo, Flow, MemoUpdate, Patch, View, Wait, Write, encode, first};
 use crate::{csi_call, report, settle_timeout};
@@ -96,7 +95,7 @@ pub fn update_being_created(view: &View, content: &Content) -> Flow {
         return Ok(());
     };
     if !memo.settles(content.last_attempt(), failure) {
-        if settle_timeout::has_timed_out(view) {
+        if memo.unsent_attempt(content.last_attempt()).is_none() && is_out_of_time(view, content) {
             first(record_may_exist(unmark, content, true).to("stop waiting for the outcome of the create call"))?;
         }
         return Ok(());
@@ -111,6 +110,11 @@ pub fn update_being_created(view: &View, content: &Content) -> Flow {
         }
     };
     first(counted.to("end a refused attempt"))
+}
+
+/// Whether a deletion has waited long enough for the outcome of a create call.
+fn is_out_of_time(view: &View, content: &Content) -> bool {
+    settle_timeout::has_timed_out(view) && !search::is_kept_for_listed_snapshot(view, content)
 }
 
 fn record_may_exist<'a>(patch: Patch<'a>, content: &Content, may_exist: bool) -> Patch<'a> {
@@ -147,7 +151,7 @@ fn restore_being_created(view: &View, content: &Content, memo: &CsiMemo) -> Flow
         return Ok(());
     };
     let is_last = attempt.sent && attempt.number >= content.last_attempt() && content.status.handle.is_none();
-    let is_unknown = is_last && !memo.settles(attempt.number, failure) && !settle_timeout::has_timed_out(view);
+    let is_unknown = is_last && !memo.settles(attempt.number, failure) && !is_out_of_time(view, content);
     let mark = content.family.names().being_created;
     first(
         Patch::of(&content.meta)

@@ -9,13 +9,13 @@ use snapwarden_model::call::{Call, SnapshotIds};
 use snapwarden_model::{Content, Family, Policy, keys};
 
 use super::shared_handle::Sharing;
-use super::{create, import, shared_handle};
+use super::{create, import, search, secrets, shared_handle};
 use crate::types::{Event, Flow, Patch, Step, View, Wait, first};
 use crate::{csi_call, settle_timeout};
 
 pub fn plan(view: &View, content: &Content) -> Flow {
-    if content.is_replayed() && !settle_timeout::is_out_of_replays(view) {
-        return create::plan(view, content, content.volumes());
+    if content.is_replayed() {
+        search::plan(view, content)?;
     }
     let unsettled = content.unsettled_request();
     let mut event =
@@ -88,10 +88,11 @@ fn delete_snapshot<'a>(view: &View<'a>, content: &Content, stored: SnapshotIds) 
     if !last.is_some_and(|last| matches!(last.call, Call::ListSnapshots(_))) {
         check_membership(view, content, stored)?;
     }
-    csi_call::read_secret(view, content.secret.as_ref())?;
+    let secret = secrets::for_delete(view, content)?;
+    csi_call::read_secret(view, secret.as_ref())?;
     // Backup tools switch the policy to Retain just before they delete.
     view.confirm(&content.meta)?;
-    Err(csi_call::request(content, call, content.secret.as_ref()))
+    Err(csi_call::request(content, call, secret.as_ref()))
 }
 
 /// A group is deleted by the handles of all its members, which a driver may not name until it is ready.
@@ -106,7 +107,7 @@ fn check_membership(view: &View, content: &Content, stored: SnapshotIds) -> Flow
     if content.family == Family::Group || content.status.handle.is_some() || !import::can_list(view, content) {
         return Ok(());
     }
-    let Ok(secret) = import::secret(view, content) else { return Ok(()) };
+    let Ok(secret) = secrets::for_list(view, content) else { return Ok(()) };
     match csi_call::read_secret(view, secret.as_ref()) {
         Ok(()) => Err(csi_call::request(content, Call::ListSnapshots(stored), secret.as_ref())),
         Err(Step::Wait(_)) => Ok(()),

@@ -1,15 +1,14 @@
 //! When ListSnapshots and GetVolumeGroupSnapshot are called: for a pre-provisioned content, which we call an import,
 //! and for a group's member. Neither has a create call of its own that could report its state.
 
-use snapwarden_model::call::{Call, CsiSnapshot, SecretRef, SnapshotIds};
+use snapwarden_model::call::{Call, CsiSnapshot, SnapshotIds};
 use snapwarden_model::record::content::Source;
 use snapwarden_model::{Content, Family, IndexKey, Str, time};
 
-use super::status;
+use super::{secrets, status};
 use crate::csi_call;
 use crate::resolve::binding;
-use crate::resolve::{class, parameters};
-use crate::types::{Flow, View, Wait, first};
+use crate::types::{Flow, View, first};
 
 pub fn plan(view: &View, content: &Content) -> Flow {
     csi_call::check_family(view, content.family)?;
@@ -19,7 +18,7 @@ pub fn plan(view: &View, content: &Content) -> Flow {
         let assumed = CsiSnapshot { handle: stored.handle, ready: true, ..CsiSnapshot::default() };
         return first(status::patch(content, &assumed, view.at.now).to("take the snapshot to be ready"));
     }
-    let (call, secret) = (Call::ListSnapshots(stored), secret(view, content)?);
+    let (call, secret) = (Call::ListSnapshots(stored), secrets::for_list(view, content)?);
     csi_call::prepare(view, &call, secret.as_ref())?;
     Err(csi_call::request(content, call, secret.as_ref()))
 }
@@ -61,20 +60,4 @@ pub fn snapshot_ids(content: &Content) -> Option<SnapshotIds> {
         handle: content.status.handle.as_ref().or(imported)?.clone(),
         members: if listed.is_empty() { imported_members.to_vec() } else { listed },
     })
-}
-
-/// The class's Secret for ListSnapshots. Without one, groups and their members use the Secret that they were created
-/// with.
-pub fn secret(view: &View, content: &Content) -> Result<Option<SecretRef>, Wait> {
-    let of_class = match content.class.as_ref().map(|name| class::named(view, content.family, name)) {
-        Some(Ok(class)) => {
-            class::check_driver(class, &content.meta.key, &content.driver)?;
-            parameters::list_secret(class, &content.meta.key).map_err(|bad| bad.of(class))?
-        }
-        Some(Err(missing)) if content.is_import() => return Err(missing),
-        Some(Err(_)) | None => None,
-    };
-    let was_member = content.original.as_ref().is_some_and(|it| it.volume_group_snapshot_handle.is_some());
-    let in_group = content.family == Family::Group || matches!(content.source, Source::Member { .. }) || was_member;
-    Ok(of_class.or_else(|| content.secret.clone().filter(|_| in_group)))
 }

@@ -7,6 +7,8 @@ pub mod import;
 pub mod node_label;
 pub mod release;
 pub mod retry_interval;
+pub mod search;
+mod secrets;
 mod shared_handle;
 mod status;
 pub mod validate;
@@ -16,7 +18,7 @@ use snapwarden_model::{Content, Policy, Snapshot};
 
 use crate::drill;
 use crate::resolve::ownership;
-use crate::types::{Flow, Patch, View, Wait, first};
+use crate::types::{Flow, Patch, Step, View, Wait, first};
 
 pub fn plan(view: &View, content: &Content) -> Flow {
     let role = view.at.settings.role;
@@ -32,7 +34,10 @@ pub fn plan(view: &View, content: &Content) -> Flow {
     }
     let wait = if role.is_controller() { check_snapshot(view, content)? } else { None };
     if role.is_sidecar() {
-        call_driver(view, content)?;
+        call_driver(view, content).map_err(|step| match (step, search::wait(content)) {
+            (Step::Wait(Wait::Pause(_)), Some(wait)) => wait.into(),
+            (step, _) => step,
+        })?;
     }
     wait.map_or(Ok(()), |wait| Err(wait.into()))
 }
@@ -48,7 +53,7 @@ fn check_snapshot(view: &View, content: &Content) -> Flow<Option<Wait>> {
     let Some(uid) = &content.snapshot_uid else { return Ok(None) };
     first(Patch::of(meta).add_finalizer(names.content_finalizer).to("add the content's finalizer"))?;
     if content.being_deleted && (meta.is_terminating() || content.policy == Policy::Retain) {
-        return Ok(None);
+        return Ok(search::wait(content));
     }
     if let Some(snapshot) = view.get::<Snapshot>(&content.snapshot).filter(|snapshot| content.is_for(snapshot)) {
         let in_use = meta.is_terminating() && !snapshot.meta.is_terminating();
@@ -65,7 +70,7 @@ fn check_snapshot(view: &View, content: &Content) -> Flow<Option<Wait>> {
         first(release::write(content))?;
     }
     if meta.is_terminating() {
-        first(Patch::of(meta).annotate(names.being_deleted, "yes").to("mark an orphan as no longer needed"))?;
+        first(release::mark(content).to("mark an orphan as no longer needed"))?;
     }
     Ok(Some(Wait::Orphaned(content.snapshot.clone())))
 }

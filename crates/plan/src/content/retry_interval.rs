@@ -5,12 +5,13 @@ use std::time::Duration;
 use snapwarden_model::Content;
 use snapwarden_model::call::{Call, Failure, Outcome};
 
+use crate::settle_timeout;
 use crate::types::View;
 
 /// A snapshot is polled at least this often until it is ten times as old.
 const YOUNG_POLL: Duration = Duration::from_secs(10);
 const POLLS_PER_AGE: u32 = 10;
-/// The pause before a deletion repeats a create call that has ended. It is multiplied by the failures so far.
+/// The pause between the repeats of a create call that a VolumeSnapshot waits for, multiplied by the failures so far.
 const REPLAY_PAUSE: Duration = Duration::from_secs(2);
 
 /// The pause after a call that has failed or has found the snapshot unready. `backoff` is the exponential back-off for
@@ -31,7 +32,7 @@ pub fn retry_interval(
             backoff.min(YOUNG_POLL).max(age.unwrap_or_default() / POLLS_PER_AGE).min(longest)
         }
         (Ok(_), Some(_)) => backoff.min(YOUNG_POLL),
-        (Err(failure), Some(settling)) if has_ended(view, content, call, failure) => {
+        (Err(failure), Some(settling)) if is_awaited(view, content) && has_ended(view, content, call, failure) => {
             REPLAY_PAUSE.saturating_mul(settling.failed_replays.max(1))
         }
         (Err(_), _) => backoff,
@@ -41,7 +42,12 @@ pub fn retry_interval(
     left.map_or(pause, |left| pause.min(left))
 }
 
-/// Whether `failure` leaves no create call under way, so that only the few replays of a deletion remain.
+/// Whether the snapshot of `content` waits for the next repeat of the create call.
+fn is_awaited(view: &View, content: &Content) -> bool {
+    !content.outlives_snapshot() && !settle_timeout::is_out_of_first_replays(view)
+}
+
+/// Whether `failure` leaves no create call under way.
 fn has_ended(view: &View, content: &Content, call: &Call, failure: &Failure) -> bool {
     matches!(call, Call::CreateSnapshot { .. })
         && content.status.handle.is_none()

@@ -61,21 +61,25 @@ pub fn message(content: &Content, call: &Call, failure: &Failure, is_unknown: bo
 
 /// The status for the driver's `snapshot`. Handle, time and size are each set once, and no later than readiness, which
 /// is never undone.
+///
+/// A time says that the snapshot is cut, and people thaw their databases on it. So `now` stands in for a missing one only
+/// once the snapshot is ready.
 pub fn patch<'a>(content: &'a Content, snapshot: &CsiSnapshot, now: Time) -> Patch<'a> {
     let have = &content.status;
     let original = content.original.as_deref().cloned().unwrap_or_default();
-    let created = have.created.or(original.creation_time).or(snapshot.created).unwrap_or(now);
+    let created = have.created.or(original.creation_time).or(snapshot.created).or(snapshot.ready.then_some(now));
     let size = snapshot.size.or(original.restore_size);
-    let time: Value = match content.family {
-        Family::Single => time::to_nanos(created).into(),
-        Family::Group => seconds(created).into(),
-    };
+    let time = created.filter(|_| have.created.is_none()).map(|created| match content.family {
+        Family::Single => Value::from(time::to_nanos(created)),
+        Family::Group => Value::from(seconds(created)),
+    });
     let group = snapshot.group.as_deref().or(original.volume_group_snapshot_handle.as_deref());
     let group = group.filter(|_| content.is_import() && have.group.is_none());
-    let (handle, members) = (content.handles().next().unwrap_or(&snapshot.handle), members(content, snapshot, created));
+    let handle = content.handles().next().unwrap_or(&snapshot.handle);
+    let members = members(content, snapshot, created, now);
     Patch::of(&content.meta)
         .when(have.handle.is_none(), |it| it.status(content.family.names().handle_field, &**handle))
-        .when(have.created.is_none(), |it| it.status("creationTime", time))
+        .with(time, |it, time| it.status("creationTime", time))
         .when(!have.ready && (snapshot.ready || have.handle.is_none()), |it| it.status("readyToUse", snapshot.ready))
         .when(have.error.is_some(), |it| it.status("error", Value::Null))
         .with(size.filter(|_| have.size.is_none()), |it, size| it.status("restoreSize", size))
@@ -84,7 +88,7 @@ pub fn patch<'a>(content: &'a Content, snapshot: &CsiSnapshot, now: Time) -> Pat
 }
 
 /// The group's list of members, if it has changed. An imported group has none: its members are imported one by one.
-fn members(content: &Content, snapshot: &CsiSnapshot, created: Time) -> Option<Vec<MemberInfo>> {
+fn members(content: &Content, snapshot: &CsiSnapshot, created: Option<Time>, now: Time) -> Option<Vec<MemberInfo>> {
     let known = &content.status.members;
     if content.is_import() || content.status.ready || snapshot.members.len() < known.len() {
         return None;
@@ -93,10 +97,11 @@ fn members(content: &Content, snapshot: &CsiSnapshot, created: Time) -> Option<V
     let info = |member: &CsiSnapshot| {
         let before = known.get(&Some(&member.handle));
         let time = before.and_then(|info| info.creation_time);
+        let cut = member.created.or(created).or(member.ready.then_some(now));
         MemberInfo {
             volume_handle: Some(member.volume.clone()),
             snapshot_handle: Some(member.handle.clone()),
-            creation_time: time.or_else(|| time::to_nanos(member.created.unwrap_or(created))),
+            creation_time: time.or(cut.and_then(time::to_nanos)),
             ready_to_use: Some(member.ready || snapshot.ready),
             restore_size: member.size,
         }

@@ -53,9 +53,7 @@ fn check(
 ) -> Result<(), String> {
     let Source::Volumes(volumes) = &content.source else { return Ok(()) };
     let asked = BTreeSet::from_iter(volumes);
-    let is_foreign = |volume: &&Str| {
-        !volume.is_empty() && !asked.contains(volume) && !volumes.iter().any(|ours| resembles(ours, volume))
-    };
+    let is_foreign = |volume: &&Str| !asked.contains(volume) && !is_one_of(volumes, volume);
     if let Some(volume) = std::iter::once(snapshot).chain(&snapshot.members).map(|each| &each.volume).find(is_foreign) {
         return Err(format!("which is of another volume{}", volume_suffix(view, content, volume)));
     }
@@ -137,6 +135,11 @@ fn keep_first_spellings(content: &Content, members: &mut [CsiSnapshot]) {
 fn handles<'c>(content: &Key, snapshot: &'c CsiSnapshot) -> impl Iterator<Item = (Family, &'c Str)> + use<'c> {
     let whole = content.kind.family().map(|family| (family, &snapshot.handle));
     whole.into_iter().chain(snapshot.members.iter().map(|member| (Family::Single, &member.handle)))
+}
+
+/// Whether `volume`, as a driver has named it in a reply, may be one of `volumes`. Some drivers leave it empty.
+pub(super) fn is_one_of(volumes: &[Str], volume: &Str) -> bool {
+    volume.is_empty() || volumes.contains(volume) || volumes.iter().any(|ours| resembles(ours, volume))
 }
 
 /// Drivers echo a volume's handle in another case, or with path segments added or dropped.

@@ -127,7 +127,7 @@ impl Run<'_> {
                 self.scratch.volume = None;
                 self.save()
             }
-            Reply::Snapshot(_) | Reply::Missing => None,
+            Reply::Snapshot(_) | Reply::Missing | Reply::Listed(_) => None,
         }
     }
 

@@ -7,7 +7,7 @@ use super::{members, restores, status};
 use crate::content;
 use crate::content::release;
 use crate::resolve::{binding, ownership};
-use crate::types::{Flow, Patch, View, Wait, first};
+use crate::types::{Flow, Patch, View, Wait, WaitName, first};
 
 /// `found` is whatever the cache holds under `key`, the name of the snapshot's content.
 pub fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&Content>) -> Flow {
@@ -43,10 +43,12 @@ pub fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&Content>
     }
     members::delete(view, snapshot, &members, Some(content))?;
     first(release::write(content))?;
-    // A content that waits for its copies can do so without its snapshot, so that the namespace can be deleted.
-    if content.policy == Policy::Retain || content::delete::waits_for_copies(view, content).is_some() {
+    // A content that may wait for long does so without its snapshot, so that the namespace can be deleted.
+    let waits_alone = || content.outlives_snapshot() || content::delete::waits_for_copies(view, content).is_some();
+    if content.policy == Policy::Retain || waits_alone() {
         return first(finish);
     }
+    status::confirm_error(view, snapshot, content)?;
     first(status::error(view, snapshot, content))?;
     Err(wait_for_content(view, content).into())
 }
@@ -76,9 +78,14 @@ pub fn wait_for_content(view: &View, content: &Content) -> Wait {
     if let Some(wait) = content::delete::waits_for_copies(view, content) {
         return wait;
     }
-    let driver = content.driver.clone();
-    status::driver_problem(view, content).unwrap_or(match content::delete::lacks_member_ids(content) {
-        true => Wait::MemberIds { content: key, driver },
-        false => Wait::Deletion { content: key, driver },
-    })
+    let (driver, problem) = (content.driver.clone(), status::driver_problem(view, content));
+    // A search explains its own failed calls, but not an error such as a missing Secret.
+    let has_other_error = matches!(&problem, Some(Wait::Failed { message, .. })
+        if WaitName::split(message).is_some_and(|(name, _)| name != WaitName::Failed));
+    content::search::wait(content).filter(|_| !has_other_error).or(problem).unwrap_or(
+        match content::delete::lacks_member_ids(content) {
+            true => Wait::MemberIds { content: key, driver },
+            false => Wait::Deletion { content: key, driver },
+        },
+    )
 }

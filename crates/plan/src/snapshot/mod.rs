@@ -95,6 +95,7 @@ fn with_content(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
     // A quick driver has finished before a status that only says "bound" would be worth its write.
     let has_result = content.status.handle.is_some() || content.status.error.is_some();
     if has_result || wait.as_ref().is_some_and(|wait| view.is_overdue(wait)) {
+        status::confirm_error(view, snapshot, content)?;
         first(status::progress(view, snapshot, content, ready, group))?;
     }
     match members {

@@ -6,7 +6,7 @@ use snapwarden_model::{Content, Snapshot, Str, quantity};
 
 use crate::content::node_label;
 use crate::report;
-use crate::types::{Event, MemoUpdate, Patch, View, Wait, Write, seconds};
+use crate::types::{Event, Flow, MemoUpdate, Patch, View, Wait, WaitName, Write, seconds};
 
 /// Brings the status of an unready snapshot up to date.
 pub fn progress(
@@ -38,6 +38,17 @@ pub fn error(view: &View, snapshot: &Snapshot, content: &Content) -> Option<Writ
     with_error(view, Patch::of(&snapshot.meta), snapshot, content, Some(message(content)?))
 }
 
+/// Reads the content before one failed call replaces another in the status. The one that is shown may be the later, from
+/// a replica whose watch is ahead of ours, and that replica would not write it again.
+pub fn confirm_error(view: &View, snapshot: &Snapshot, content: &Content) -> Flow {
+    let shown = snapshot.status.error.as_ref().and_then(|error| error.message.as_deref());
+    let shows_failed_call = matches!(shown.and_then(WaitName::split), Some((WaitName::Failed, _)));
+    if shows_failed_call && message(content).is_some_and(|message| Some(&*message) != shown) {
+        view.reread([&content.meta.key])?;
+    }
+    Ok(())
+}
+
 /// What an unready content is waiting for, as far as its fields tell.
 pub fn pending(view: &View, content: &Content) -> Option<Wait> {
     let (key, driver) = (content.meta.key.clone(), content.driver.clone());
@@ -45,6 +56,7 @@ pub fn pending(view: &View, content: &Content) -> Option<Wait> {
         return None;
     }
     Some(driver_problem(view, content).unwrap_or_else(|| match content.source {
+        _ if content.status.handle.is_some() && content.status.created.is_none() => Wait::Cut { content: key, driver },
         _ if content.status.handle.is_some() => Wait::Readiness { content: key, driver },
         Source::Member { .. } => Wait::Group(key),
         Source::Volumes(_) if content.being_created => Wait::Cut { content: key, driver },

@@ -28,9 +28,10 @@ fn memo_update(step: Step) -> Option<MemoUpdate> {
 
 #[test]
 fn what_another_controller_undoes_is_not_done_again_until_the_content_changes() {
-    let (mut scene, content) = bound(Family::Single, Role::Standalone, json!({"status": {"snapshotHandle": "id"}}));
+    let (mut scene, content) =
+        bound(Family::Single, Role::Standalone, json!({"status": {"snapshotHandle": "id", "creationTime": 1}}));
     let key = snapshot_key(Family::Single);
-    scene.put(&key, json!({"status": {"error": {"message": "theirs"}}}));
+    scene.put(&key, json!({"status": {"error": {"message": "theirs"}, "creationTime": "1970-01-01T00:00:00Z"}}));
 
     let Some(MemoUpdate::PvcFinalizerAdded(version)) = memo_update(scene.decide(&key)) else {
         panic!("the claim is not held")

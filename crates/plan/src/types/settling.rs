@@ -11,7 +11,9 @@ use super::settings::Settings;
 pub struct Settling {
     /// How many of the deletion's own replays of the create call have failed.
     pub(crate) failed_replays: u32,
-    /// Whether the last call was sent as such a replay. One that was in flight when the deletion began was not.
+    /// How many of its lists of the snapshots of its volumes have failed.
+    pub(crate) failed_lists: u32,
+    /// Whether the last call was sent as a replay. One that was in flight when the deletion began was not.
     pub is_replaying: bool,
     /// For how long the driver has been answering without the deletion coming to an end.
     elapsed: Duration,
@@ -32,6 +34,9 @@ impl Settling {
         self.elapsed += earlier.map_or(Duration::ZERO, |earlier| clock.saturating_sub(earlier));
         if self.is_replaying && is_answer && outcome.is_err() && matches!(call, Call::CreateSnapshot { .. }) {
             self.failed_replays = self.failed_replays.saturating_add(1);
+        }
+        if outcome.is_err() && matches!(call, Call::ListSnapshotsOfVolumes(_)) {
+            self.failed_lists = self.failed_lists.saturating_add(1);
         }
     }
 

@@ -136,6 +136,13 @@ pub enum Wait {
     InUse(Key),
     #[error("deletion waits for these contents, which use the same snapshot on the storage: {}", some_of(.0))]
     SharedHandle(Vec<Key>),
+    #[error("deletion waits for driver {driver} to say whether a failed call has made a snapshot named {name}")]
+    Unsettled { name: Str, driver: Str },
+    #[error(
+        "deletion waits for driver {driver} to say whether {handle}, which it lists and no content stands for, is the \
+         snapshot named {name}"
+    )]
+    UnclaimedSnapshot { name: Str, driver: Str, handle: Str },
     #[error("{0}, which it was bound to, is gone; it is left alone until it is deleted")]
     Orphaned(Key),
 
@@ -201,6 +208,11 @@ impl Wait {
         }
     }
 
+    /// Whether `snapwarden_waiting` counts it for every kind of object, because no snapshot shows it.
+    pub fn is_always_counted(&self) -> bool {
+        matches!(self, Wait::Refused { .. } | Wait::Unsettled { .. } | Wait::UnclaimedSnapshot { .. })
+    }
+
     /// Whether this is one of the waits that the sidecar ends in moments, if all goes well.
     pub fn is_for_sidecar(&self) -> bool {
         matches!(self, Wait::Sidecar { .. } | Wait::Cut { .. })
@@ -235,6 +247,7 @@ impl WaitName {
             GaveUp => Shown::Error("SnapshotCreationFailed"),
             NotWatched => Shown::Warning("SnapshotReadFailed"),
             Orphaned => Shown::Warning("SnapshotContentOrphaned"),
+            UnclaimedSnapshot => Shown::Warning("SnapshotDeletePending"),
             NoNode | Sidecar | DriverDown | Cut | Readiness | Members | Group => Shown::Normal("SnapshotPending"),
             Restore
             | CrossNamespaceRestore
@@ -245,6 +258,7 @@ impl WaitName {
             | Finalizers
             | Scratch
             | SharedHandle
+            | Unsettled
             | InUse => Shown::Normal("SnapshotDeletePending"),
             RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder => Shown::Normal("RollbackPending"),
             DrillQueued => Shown::Normal("RestoreDrillQueued"),

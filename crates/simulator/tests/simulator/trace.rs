@@ -63,6 +63,7 @@ pub fn payload(payload: &Payload) -> String {
             let subject = match &**call {
                 Call::CreateSnapshot { name, .. } => name,
                 Call::ListSnapshots(stored) | Call::DeleteSnapshot(stored) => &*stored.handle,
+                Call::ListSnapshotsOfVolumes(volumes) => &*volumes[0],
                 Call::CreateVolume { request, .. } => &request.name,
                 Call::ValidateVolumeCapabilities { volume, .. } | Call::DeleteVolume { volume } => &**volume,
             };

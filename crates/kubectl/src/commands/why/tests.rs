@@ -88,6 +88,8 @@ fn waits() -> Vec<(Kind, Wait)> {
         ContentUnbound(content()),
         InUse(snapshot()),
         SharedHandle(vec![Key::content(single, "copy")]),
+        Unsettled { name: "snapshot-1".into(), driver: driver() },
+        UnclaimedSnapshot { name: "snapshot-1".into(), driver: driver(), handle: "snap-0a1b".into() },
         Orphaned(snapshot()),
     ];
     (of_snapshots.into_iter().map(|wait| (Kind::Snapshot(single), wait)))

@@ -42,7 +42,7 @@ impl World<'_> {
         self.write(key, Action::Delete, Value::Null)
     }
 
-    fn annotate(&mut self, key: &Key, annotations: Value) -> CheckResult {
+    pub fn annotate(&mut self, key: &Key, annotations: Value) -> CheckResult {
         self.write(key, Action::Patch, json!({"metadata": {"annotations": annotations}}))
     }
 

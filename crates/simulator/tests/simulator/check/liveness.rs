@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use serde_json::json;
 use snapwarden_model::{Family, Key, Kind, keys};
 
 use super::{CheckResult, ensure};
@@ -47,8 +48,9 @@ impl World<'_> {
         for content in self.api.contents().filter(|_| self.has_secret) {
             let is_free =
                 content.is_terminating() && content.has_our_finalizer() && self.api.snapshot_of(content).is_none();
-            let is_free = is_free && !self.waits_for_imports(content);
-            let is_retried_for_ever = self.always_fails(content) && !content.asks_for_deletion();
+            let is_free = is_free && !self.waits_for_imports(content) && !self.waits_for_listed_snapshot(content);
+            let is_retried_for_ever =
+                (self.always_fails(content) && !content.asks_for_deletion()) || self.waits_for_listed_snapshot(content);
             let is_open = content.is_being_created() && content.has_our_finalizer() && !is_retried_for_ever;
             ensure!(
                 !is_free && !is_open,
@@ -199,7 +201,7 @@ impl World<'_> {
         let snapshots: Vec<_> =
             self.api.snapshots().filter(|it| list(it.meta("ownerReferences")).is_empty()).cloned().collect();
         snapshots.iter().try_for_each(|snapshot| self.delete(&snapshot.key))?;
-        self.settle()?;
+        self.settle_and_abandon()?;
 
         let contents: Vec<_> = self.api.contents().cloned().collect();
         for content in &contents {
@@ -211,6 +213,17 @@ impl World<'_> {
         }
         note!(self, "users delete every content");
         contents.iter().try_for_each(|content| self.delete(&content.key))?;
+        self.settle_and_abandon()
+    }
+
+    /// An administrator abandons the contents that would otherwise stay for ever.
+    fn settle_and_abandon(&mut self) -> CheckResult {
+        self.settle()?;
+        let kept: Vec<_> = self.api.contents().filter(|it| self.waits_for_listed_snapshot(it)).cloned().collect();
+        if kept.is_empty() {
+            return Ok(());
+        }
+        kept.iter().try_for_each(|content| self.annotate(&content.key, json!({keys::ABANDON: "true"})))?;
         self.settle()
     }
 }

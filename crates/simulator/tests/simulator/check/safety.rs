@@ -198,7 +198,7 @@ impl World<'_> {
                 let is_retaining = self.case.has(Setup::RetainingStorageClass) && !request.parameters.is_empty();
                 ensure!(!is_retaining, "no leak", "a drill uses a StorageClass with the reclaim policy Retain");
             }
-            Call::ListSnapshots(_) | Call::ValidateVolumeCapabilities { .. } => {}
+            Call::ListSnapshots(_) | Call::ListSnapshotsOfVolumes(_) | Call::ValidateVolumeCapabilities { .. } => {}
         }
         self.check_storage()
     }

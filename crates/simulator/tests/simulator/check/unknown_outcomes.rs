@@ -11,7 +11,7 @@ use crate::model::layout::Backend;
 use crate::model::object::Object;
 use crate::world::{Message, Payload, SETTLE_TIMEOUT, World};
 
-/// How often a deletion replays a create that ends in `INTERNAL` or `UNKNOWN`.
+/// How often a drill replays a create that ends in `INTERNAL` or `UNKNOWN`.
 const REPLAYS: usize = 3;
 
 /// The creates for one name that the driver has refused since its content was given up, or its drill began.
@@ -64,7 +64,10 @@ impl World<'_> {
 
     /// Records that `content` stops tracking `name`. Returns whether it has tried for long enough to be allowed to.
     pub(super) fn note_giving_up(&mut self, content: &Object, name: Option<String>) -> bool {
-        let Some(name) = name.filter(|name| self.may_give_up(name)) else { return false };
+        let Some(name) = name.filter(|name| self.may_give_up(name, content.scratch_name().as_ref() == Some(name)))
+        else {
+            return false;
+        };
         if !content.is_abandoned() && !content.is_retained() {
             self.history.given_up.insert(name.clone());
         }
@@ -87,7 +90,7 @@ impl World<'_> {
         }
     }
 
-    fn may_give_up(&self, name: &str) -> bool {
+    fn may_give_up(&self, name: &str, is_volume: bool) -> bool {
         let may_take_effect = |message: &Message| match &message.payload {
             Payload::Call(number, call) => {
                 created_name(call) == Some(name) && !self.driver(message.backend).is_void(*number, call)
@@ -96,7 +99,8 @@ impl World<'_> {
         };
         let has_ended = self.history.hidden.contains(name) && !self.late.iter().any(may_take_effect);
         self.history.failures.get(name).is_some_and(|it| {
-            (has_ended && it.count >= REPLAYS) || (it.count > 0 && self.uptime - it.since >= SETTLE_TIMEOUT)
+            (is_volume && has_ended && it.count >= REPLAYS)
+                || (it.count > 0 && self.uptime - it.since >= SETTLE_TIMEOUT)
         })
     }
 
@@ -105,6 +109,11 @@ impl World<'_> {
         let always_refuses =
             |driver: &Driver| driver.failing_names().any(|name| content.records(keys::CREATE_REQUEST, name));
         self.drivers.iter().any(always_refuses) || self.stored_for(content).is_some_and(|cut| cut.was_discarded)
+    }
+
+    /// Whether `content` stays for a snapshot that the driver has listed, and whose handle no create will ever return.
+    pub fn waits_for_listed_snapshot(&self, content: &Object) -> bool {
+        content.annotation(keys::SEARCH).is_some_and(|it| it.contains("Listed")) && self.always_fails(content)
     }
 
     /// Checks that a Warning names all that was given up on and still exists.

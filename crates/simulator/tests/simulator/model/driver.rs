@@ -228,7 +228,7 @@ impl Driver {
             Call::DeleteSnapshot(stored) => Some(&self.holding(&stored.handle)?.name),
             Call::CreateVolume { request, .. } => Some(&request.name),
             Call::DeleteVolume { volume } => volume.strip_prefix(SCRATCH),
-            Call::ListSnapshots(_) | Call::ValidateVolumeCapabilities { .. } => None,
+            Call::ListSnapshots(_) | Call::ListSnapshotsOfVolumes(_) | Call::ValidateVolumeCapabilities { .. } => None,
         }
     }
 
@@ -260,6 +260,16 @@ impl Driver {
                         .find(|member| member.handle == *handle)
                         .cloned()
                         .unwrap_or_else(|| self.respelled(cut)),
+                ))
+            }
+            Call::ListSnapshotsOfVolumes(volumes) => {
+                let parts = self.snapshots.iter().filter(|it| it.exists).flat_map(|it| {
+                    let handles = if it.family == Family::Group { it.members() } else { vec![it.handle.clone()] };
+                    handles.into_iter().zip(it.volumes.clone())
+                });
+                let listed = parts.filter(|(_, volume)| volumes.contains(volume));
+                Ok(Reply::Listed(
+                    listed.map(|(handle, volume)| CsiSnapshot { handle, volume, ..CsiSnapshot::default() }).collect(),
                 ))
             }
             Call::DeleteSnapshot(SnapshotIds { handle, members, .. }) => {

@@ -96,7 +96,7 @@ impl World<'_> {
                 Call::CreateSnapshot { name, .. } => {
                     !self.api.contents().any(|it| it.records(keys::CREATE_REQUEST, name) && self.always_fails(it))
                 }
-                other => !matches!(other, Call::ListSnapshots(_)),
+                other => !matches!(other, Call::ListSnapshots(_) | Call::ListSnapshotsOfVolumes(_)),
             },
             _ => false,
         }
