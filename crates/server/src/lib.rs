@@ -20,6 +20,7 @@ use std::process::ExitCode;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
+pub use crate::config::Overrides;
 use crate::config::flags::{self, Environment, Invocation, Service};
 use crate::exit::Exit;
 use crate::logging::Verbosity;
