@@ -63,6 +63,10 @@ impl Program {
         self.process().status().is_none()
     }
 
+    pub(crate) fn has_subcommand(&self, name: &str) -> bool {
+        self.process().command.get_args().next().is_some_and(|first| first == name)
+    }
+
     /// Waits for the process to end.
     #[track_caller]
     pub fn exited(&self) -> ExitStatus {

@@ -46,7 +46,8 @@ pub fn until_within<O: Outcome>(limit: Duration, what: &str, condition: impl FnM
     value
 }
 
-/// Checks that the condition holds for a whole second: the way to show that something does not happen.
+/// Checks that the condition holds for a whole second. That shows nothing unless whatever could break it is known to have
+/// looked, which [`World::stays`](crate::World::stays) sees to.
 #[track_caller]
 pub fn stays(what: &str, mut condition: impl FnMut() -> bool) {
     assert!(poll(Duration::from_secs(1), || !condition()).is_none(), "did not hold: {what}");

@@ -109,9 +109,11 @@ fn a_pvc_that_waits_for_a_consumer_is_provisioned_once_it_has_a_node() {
     let class = world.storage_class("late", json!({"volumeBindingMode": "WaitForFirstConsumer"}));
     let versions = world.record(Kind::Pvc);
     world.pending_pvc("data", json!({"spec": {"storageClassName": class}}));
-    stays("no volume is made", || world.driver.volumes().is_empty());
+    world.pending_pvc("later", json!({"spec": {"storageClassName": world.storage_class("early", json!({}))}}));
+    world.volume_handle("later");
+    stays("only the later PVC has a volume", || world.driver.volumes().len() == 1);
 
     world.patch(Kind::Pvc, "data", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}}));
     until("the claim is bound", || versions.versions().iter().any(|pvc| pvc["status"]["phase"] == "Bound"));
-    assert_eq!(world.driver.volumes().len(), 1);
+    assert_eq!(world.driver.volumes().len(), 2);
 }

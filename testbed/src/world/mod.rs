@@ -2,6 +2,7 @@
 
 mod leftovers;
 mod objects;
+mod probes;
 mod sharing;
 
 use std::ops::Deref;
@@ -121,6 +122,12 @@ impl World {
         let program = Program::start(command, &self.folder.join(format!("program-{}.log", programs.len())));
         programs.push(program.clone());
         program
+    }
+
+    fn running_roles(&self) -> Vec<Role> {
+        let programs = self.programs.lock().unwrap();
+        let runs = |role: &Role| programs.iter().any(|it| it.is_running() && it.has_subcommand(role.name()));
+        [Role::Standalone, Role::Controller, Role::Sidecar, Role::Operator].into_iter().filter(runs).collect()
     }
 
     /// From now on, Pending PVCs of this driver's storage classes get a volume, empty or from their snapshot.

@@ -55,7 +55,10 @@ impl<'w> Guide<'w> {
             let example = &self.page.examples[index];
             let Output { code, stdout: printed, .. } = self.settled_output(example);
             let context = format!("{}: $ {}\nIt printed:\n{printed}", self.path, example.command);
-            assert!(code == Some(0) || printed.lines().any(|line| line.starts_with("error: ")), "{context}");
+            // A command fails, with the status 1, if and only if the page shows its error.
+            let shown = if self.is_updating { &printed } else { &example.output };
+            assert_eq!(code, Some(has_error(shown).into()), "{context}");
+            assert_eq!(has_error(&printed), has_error(shown), "{context}");
             if !example.shows(&printed) {
                 assert!(self.is_updating, "{context}\nThe page shows:\n{}", example.output);
                 self.page.examples[index].output = printed;
@@ -85,4 +88,8 @@ impl<'w> Guide<'w> {
         command.env("PATH", path).env("HOME", self.world.folder()).env("KUBECONFIG", self.world.kubeconfig());
         command
     }
+}
+
+fn has_error(output: &str) -> bool {
+    output.lines().any(|line| line.starts_with("error: "))
 }

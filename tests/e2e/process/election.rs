@@ -59,6 +59,16 @@ fn a_standby_is_ready_and_takes_over_from_a_leader_that_crashes() {
     );
 }
 
+/// Checks the condition once the replicas have read the Lease twice more, and so have acted on the first reading.
+#[track_caller]
+fn stays_through_two_elections(world: &World, what: &str, condition: impl FnMut() -> bool) {
+    let is_reading = |it: &&Request| it.action() == "get leases" && it.namespace == world.namespace();
+    let readings = || world.cluster.audit().iter().filter(is_reading).count();
+    let before = readings();
+    until("the Lease is read twice", || readings() >= before + 2);
+    stays(what, condition);
+}
+
 #[test]
 fn a_standby_writes_nothing_and_takes_over_without_listing_again() {
     let world = World::new();
@@ -67,7 +77,9 @@ fn a_standby_writes_nothing_and_takes_over_without_listing_again() {
     let program = standby(&world, &[]);
     program.logs("the standby's caches are filled");
     ask_for_snapshot(&world, "waiting");
-    stays("the standby writes nothing", || !world.requests().iter().any(Request::is_write));
+    stays_through_two_elections(&world, "the standby writes nothing", || {
+        !world.requests().iter().any(Request::is_write)
+    });
 
     world.forget_requests();
     world.patch(Kind::Lease, &name, json!({"spec": {"holderIdentity": ""}}));
@@ -85,7 +97,9 @@ fn a_leader_whose_clock_is_years_behind_is_respected_while_it_renews() {
     ask_for_snapshot(&world, "waiting");
     for second in 0..2 {
         world.patch(Kind::Lease, &name, renewal(second));
-        stays("the standby calls no driver", || world.driver.count(Method::CreateSnapshot) == 0);
+        stays_through_two_elections(&world, "the standby calls no driver", || {
+            world.driver.count(Method::CreateSnapshot) == 0
+        });
     }
     world.patch(Kind::Lease, &name, json!({"spec": {"leaseDurationSeconds": 1}}));
     world.ready(Kind::Snapshot, "waiting");
@@ -141,7 +155,9 @@ fn a_leader_whose_driver_stays_down_releases_the_lease_and_may_lead_again() {
     let (first, second) = (leader(&world, &[]), standby(&world, &[]));
     world.driver.stop();
     first.logs("released the Lease");
-    stays("a replica without a driver does not lead", || lease(&world)["spec"]["holderIdentity"] == "");
+    stays_through_two_elections(&world, "a replica without a driver does not lead", || {
+        lease(&world)["spec"]["holderIdentity"] == ""
+    });
 
     second.kill();
     world.driver.restart();

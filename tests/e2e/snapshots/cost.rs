@@ -4,6 +4,7 @@ use serde_json::json;
 use testbed::{Kind, Method, Role, World, until};
 
 use crate::common::{has_pvc_finalizer, start};
+use crate::process::{ANY_PORT, answers};
 
 /// The requests since the last look, once there are `count`: sorted, since independent ones go out together.
 fn spent(world: &World, count: usize) -> Vec<String> {
@@ -102,7 +103,8 @@ fn finished_objects_cost_nothing_at_start_up_or_at_a_resync() {
     world.forget_requests();
     world.driver.forget_calls();
 
-    start(&world, Role::Standalone, &["--resync-period=10ms"]);
+    let program = start(&world, Role::Standalone, &["--resync-period=10ms", ANY_PORT]);
+    answers(&program, "/metrics", 200, r#"snapwarden_snapshots{kind="VolumeGroupSnapshot",state="ready"} 1"#);
     testbed::stays("only lists are made", || world.requests().iter().all(|request| request.verb == "list"));
     let handshake = |method| {
         format!("{method:?}").contains("Capabilities") || matches!(method, Method::GetPluginInfo | Method::Probe)

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testbed::csi::CreateSnapshotRequest;
-use testbed::{Code, Fault, Kind, Method, Role, World, stays, until};
+use testbed::{Code, Fault, Kind, Method, Role, World, until};
 
 use crate::common::{annotate, has_pvc_finalizer, running, start, text};
 
@@ -84,7 +84,7 @@ fn too_many_refusals_remove_the_pvc_finalizer_until_the_user_retries() {
     world.snapshot("snap", "data", Some(&class));
     assert!(world.error(Kind::Snapshot, "snap", "gave up").contains("pool is full"));
     until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
-    stays("no more calls", || world.driver.count(Method::CreateSnapshot) == 3);
+    world.stays("no more calls", || world.driver.count(Method::CreateSnapshot) == 3);
 
     world.driver.heal(Method::CreateSnapshot);
     annotate(&world, Kind::Snapshot, "snap", "snapwarden.io/retry", "true");
@@ -119,7 +119,7 @@ fn a_snapshot_that_has_lost_its_content_is_never_created_again() {
     world.patch(Kind::Content, &content, json!({"metadata": {"finalizers": null}}));
     world.error(Kind::Snapshot, "snap", "is gone");
     assert_eq!(world.get(Kind::Snapshot, "snap")["status"]["readyToUse"], false);
-    stays("there is one create call", || world.driver.count(Method::CreateSnapshot) == 1);
+    world.stays("there is one create call", || world.driver.count(Method::CreateSnapshot) == 1);
     world.delete(Kind::Snapshot, "snap");
     world.gone(Kind::Snapshot, "snap");
 }

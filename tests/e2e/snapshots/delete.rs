@@ -1,7 +1,7 @@
 //! Deleting a snapshot, and what holds that up.
 
 use serde_json::json;
-use testbed::{Code, Fault, Kind, Method, Role, World, stays};
+use testbed::{Code, Fault, Kind, Method, Role, World};
 
 use crate::common::{annotate, running, start, text};
 
@@ -68,7 +68,7 @@ fn an_orphan_is_reported_and_kept_until_it_is_deleted() {
     world.create(Kind::Content, &content, json!({"spec": spec}));
     crate::common::start(&world, testbed::Role::Standalone, &[]);
     assert_eq!(world.event(Kind::Content, &content, "SnapshotContentOrphaned")["type"], "Warning");
-    stays("it is kept", || world.driver.snapshots().len() == 1);
+    world.stays("it is kept", || world.driver.snapshots().len() == 1);
     world.delete(Kind::Content, &content);
     world.nothing_left();
 }

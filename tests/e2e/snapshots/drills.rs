@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::csi::volume_capability::AccessType;
 use testbed::csi::{CreateVolumeRequest, CreateVolumeResponse, DeleteVolumeRequest, ValidateVolumeCapabilitiesRequest};
-use testbed::{Code, Fault, Kind, Method, Program, Role, World, stays, until};
+use testbed::{Code, Fault, Kind, Method, Program, Role, World, until};
 
 use crate::common::{annotate, start, text};
 
@@ -170,7 +170,7 @@ fn a_class_drills_each_new_snapshot_two_at_a_time_and_delays_none() {
         world.ready(Kind::Snapshot, name);
     }
     world.event(Kind::Snapshot, "d", "RestoreDrillQueued");
-    stays("two drills run", || world.driver.count(Method::CreateVolume) == 2);
+    world.stays("two drills run", || world.driver.count(Method::CreateVolume) == 2);
     world.driver.heal(Method::CreateVolume);
     assert_eq!(names.map(|name| result(&world, name, "on-create")["phase"].take()), ["Passed"; 4]);
     only_the_source_is_left(&world);

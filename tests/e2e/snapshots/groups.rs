@@ -1,7 +1,7 @@
 //! Group snapshots.
 
 use serde_json::{Value, json};
-use testbed::{Crds, Fault, Kind, Method, Options, Role, World, stays, until};
+use testbed::{Crds, Fault, Kind, Method, Options, Role, World, until};
 
 use crate::common::{has_pvc_finalizer, start, text};
 
@@ -69,7 +69,7 @@ fn members_that_a_backup_tool_detaches_are_left_alone() {
     world.patch(Kind::GroupContent, &content, json!({"spec": {"deletionPolicy": "Retain"}}));
     world.delete(Kind::Group, "group");
     world.gone(Kind::Group, "group");
-    stays("the members are untouched", || world.list(Kind::Snapshot) == detached);
+    world.stays("the members are untouched", || world.list(Kind::Snapshot) == detached);
     assert!(world.own(Kind::Content).iter().all(|content| content["metadata"]["deletionTimestamp"].is_null()));
     assert_eq!((world.own(Kind::Content).len(), world.driver.snapshots().len()), (2, 2));
 }

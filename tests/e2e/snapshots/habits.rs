@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use testbed::csi::{CreateSnapshotRequest, CreateSnapshotResponse, ListSnapshotsResponse};
-use testbed::{Code, Fault, Kind, Method, World, stays};
+use testbed::{Code, Fault, Kind, Method, World};
 
 use crate::common::{running, text};
 
@@ -41,7 +41,7 @@ fn a_refusal_does_not_prove_that_an_earlier_call_made_nothing() {
     world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Unavailable, "lost").after_work().times(1));
     let content = failing(&world, &class, Fault::fail(Code::FailedPrecondition, "limit reached"), "limit reached");
     world.delete(Kind::Snapshot, "snap");
-    stays("the content stands for the snapshot", || world.exists(Kind::Content, &content));
+    world.stays("the content stands for the snapshot", || world.exists(Kind::Content, &content));
     world.driver.heal(Method::CreateSnapshot);
     world.nothing_left();
 }

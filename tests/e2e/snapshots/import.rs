@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testbed::csi::{DeleteSnapshotRequest, ListSnapshotsRequest};
-use testbed::{Kind, Method, stays};
+use testbed::{Kind, Method};
 
 use crate::common::{CONTENT_FINALIZER, running};
 
@@ -18,7 +18,7 @@ fn annotations_that_a_backup_tool_restores_create_nothing_and_delete_nothing() {
     let content = world.import_with("snap", &world.driver.add_snapshot("old"), saved);
     world.ready(Kind::Snapshot, "snap");
     world.delete(Kind::Content, &content);
-    stays("the storage keeps what a snapshot still uses", || world.driver.snapshots().len() == 1);
+    world.stays("the storage keeps what a snapshot still uses", || world.driver.snapshots().len() == 1);
     world.delete(Kind::Snapshot, "snap");
     world.nothing_left();
     assert_eq!(world.driver.count(Method::CreateSnapshot), 0);

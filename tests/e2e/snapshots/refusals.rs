@@ -1,7 +1,7 @@
 //! Snapshots with no room for our annotations, and other writes that the API server refuses.
 
 use serde_json::{Value, json};
-use testbed::{Code, Fault, Kind, Method, Role, World, stays, until};
+use testbed::{Code, Fault, Kind, Method, Role, World, until};
 
 use crate::common::{annotate, has_pvc_finalizer, running, start, text};
 use crate::process::answers;
@@ -117,7 +117,7 @@ fn a_snapshot_whose_write_is_refused_leaves_no_finalizer_on_its_pvc() {
         answers(&program, "/metrics", 200, COUNTED);
         until("the PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
         let unprotected = world.get(Kind::Pvc, "data");
-        stays("the PVC is left alone", || world.get(Kind::Pvc, "data") == unprotected);
+        world.stays("the PVC is left alone", || world.get(Kind::Pvc, "data") == unprotected);
         assert!(world.get(Kind::Snapshot, "snap")["status"]["error"].is_null());
 
         world.driver.set(|driver| driver.slow = true);
@@ -153,7 +153,7 @@ fn a_group_that_cannot_add_one_pvc_finalizer_removes_the_others() {
     world.group("snap", "db", Some(&world.group_class("gold")));
     why_says(&world, "frozen today");
     until("the other PVC loses our finalizer", || !has_pvc_finalizer(&world, "data"));
-    stays("no finalizer or content appears", || {
+    world.stays("no finalizer or content appears", || {
         !has_pvc_finalizer(&world, "data") && world.own(Kind::GroupContent).is_empty()
     });
 
