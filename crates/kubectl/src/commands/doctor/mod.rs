@@ -67,7 +67,7 @@ impl Doctor {
 async fn check_crds(section: &mut Section<'_>, served: &Served) {
     section.findings.extend(crds::SETS.iter().map(|set| set.check(served)));
     let mut may_read_crds = true;
-    for kind in crds::GROUPS.kinds {
+    for &kind in crds::GROUPS.kinds {
         let Some(versions) = served.get(&kind) else { continue };
         let crd = if may_read_crds { section.crd(kind).await } else { None };
         may_read_crds = crd.is_some();
