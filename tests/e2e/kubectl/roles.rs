@@ -63,7 +63,7 @@ fn view_reads_edit_writes_and_neither_reaches_beyond_its_namespace() {
     let restore = |flags: &str| run_as(&world, &editor, &format!("volumesnapshot restore monday --to another {flags}"));
     assert_eq!(restore("--dry-run").stderr, "");
     let shared = world.storage_class("shared", json!({"parameters": {"subDir": "${pvc.metadata.name}"}}));
-    says(&restore(&format!("--storage-class {shared}")).failure(), &["subDir", "${pv.metadata.name}"]);
+    says(&restore(&format!("--storage-class {shared}")).failure(), &["subDir", &world.scoped("disk")]);
     assert!(!world.exists(Kind::Pvc, "another"));
     for line in READS {
         assert_ne!(run_as(&world, &viewer, line).success(), "", "{line}");

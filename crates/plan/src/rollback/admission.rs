@@ -78,12 +78,15 @@ pub(super) fn ensure_room_afterwards<'t>(
 /// A quota's `status.used` lags behind deletions, so the PVCs are counted anew.
 fn ensure_room(view: &View, namespace: &Str, deleted: &BTreeSet<&Key>, created: &[Usage]) -> Checked {
     let quotas: Vec<&ResourceQuota> = view.list(Selection::all(Kind::ResourceQuota, namespace))?;
-    for quota in quotas.into_iter().filter(|quota| !quota.is_scoped) {
+    for quota in quotas {
         let pvcs: Vec<&Pvc> = view.find(IndexKey::All { kind: Kind::Pvc, namespace: namespace.clone() });
         let staying: Vec<Usage> =
             pvcs.into_iter().filter(|pvc| !deleted.contains(&pvc.meta.key)).map(Usage::of_pvc).collect();
         for (resource, limit) in &quota.hard {
-            let sum = |usages: &[Usage]| usages.iter().map(|it| it.of(resource)).fold(0, i64::saturating_add);
+            let sum = |usages: &[Usage]| {
+                let counted = usages.iter().filter(|it| quota.counts_pvc(it.attributes_class.as_ref()));
+                counted.map(|it| it.of(resource)).fold(0, i64::saturating_add)
+            };
             let (added, allowed) = (sum(created), quantity::stored(&limit.0).or((limit.0 == "0").then_some(0)));
             let needed = added.saturating_add(sum(&staying));
             if added > 0 && allowed.is_some_and(|allowed| needed > allowed) {
@@ -100,17 +103,23 @@ fn ensure_room(view: &View, namespace: &Str, deleted: &BTreeSet<&Key>, created: 
 /// What a quota counts of one PVC.
 struct Usage {
     class: Option<Str>,
+    attributes_class: Option<Str>,
     bytes: i64,
 }
 
 impl Usage {
     fn of_pvc(pvc: &Pvc) -> Usage {
-        Usage { class: pvc.storage_class.clone(), bytes: pvc.requested_bytes().unwrap_or_default() }
+        Usage {
+            class: pvc.storage_class.clone(),
+            attributes_class: pvc.attributes_class.clone(),
+            bytes: pvc.requested_bytes().unwrap_or_default(),
+        }
     }
 
     fn of_spec(spec: &Value) -> Usage {
         let bytes = manifest::request_in(spec).and_then(quantity::stored).unwrap_or_default();
-        Usage { class: spec["storageClassName"].as_str().map(Str::from), bytes }
+        let name_in = |field: &str| spec[field].as_str().filter(|name| !name.is_empty()).map(Str::from);
+        Usage { class: name_in("storageClassName"), attributes_class: name_in("volumeAttributesClassName"), bytes }
     }
 
     fn of(&self, resource: &str) -> i64 {

@@ -1,18 +1,18 @@
 //! Restores a snapshot to a temporary PVC. The PVC that is rolled back is not touched here.
 
 use jiff::SignedDuration;
-use serde_json::json;
+use serde_json::{Value, json};
 use snapwarden_model::record::{CoreEvent, Rollback};
 use snapwarden_model::source::{MountOptions, SourceRecord};
 use snapwarden_model::{Key, Kind, Pv, Pvc, Selection, Snapshot, StorageClass, Str, keys};
 
 use super::failure::{Checked, RollbackFailure, fail_on};
 use super::provisioning::{self, Progress};
-use super::targets::{Bound, Origin, Target, volume_of};
+use super::targets::{Bound, Origin, Target, has_owner, volume_of};
 use super::{cleanup, finish, manifest, names, placement, status};
 use crate::restore::{self, Overrides, Plan, Purpose, Request, SourcePvc, binding, clone, mount};
 use crate::types::patch::delete;
-use crate::types::{Flow, Step, View, Wait, Write, encode};
+use crate::types::{Flow, Patch, Step, View, Wait, Write, encode, first};
 
 /// How often a Pending PVC's events are read.
 const POLL: SignedDuration = SignedDuration::from_secs(5);
@@ -33,10 +33,21 @@ pub(super) fn new_volume<'a>(view: &View<'a>, rollback: &Rollback, target: &Targ
         if pv.csi.is_none() || !binding::was_provisioned_for(pv, &pvc.meta) {
             return Err(RollbackFailure::NotRestored(key.clone()).into());
         }
+        disown_last_copy(view, target, pvc)?;
         placement::ensure_same_place(view, target, pv)?;
         mount_options(view, target, pv)?;
     }
     Ok(Bound { pvc, pv })
+}
+
+/// The garbage collector deletes a temporary PVC with its rollback, without asking whether the snapshot is still there.
+fn disown_last_copy(view: &View, target: &Target, copy: &Pvc) -> Flow {
+    let has_snapshot = target.snapshot(view).is_some_and(|snapshot| !snapshot.meta.is_terminating());
+    if has_snapshot || !has_owner(view, copy)? {
+        return Ok(());
+    }
+    let patch = Patch::of(&copy.meta).set(&["metadata", "ownerReferences"], Value::Null);
+    first(patch.to("keep the copy of a snapshot that is going from the garbage collector"))
 }
 
 /// The mount options with which the restored `pv` can stand in for the old volume. Fails if none would do.

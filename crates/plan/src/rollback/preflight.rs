@@ -3,7 +3,7 @@
 use serde_json::Value;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::record::rollback::Source;
-use snapwarden_model::{IndexKey, Key, Pvc, Snapshot};
+use snapwarden_model::{IndexKey, Key, Kind, Pvc, Snapshot, keys};
 
 use super::batch::all_checked;
 use super::failure::{Checked, RollbackFailure, Stop};
@@ -30,7 +30,7 @@ pub fn preview(view: &View, rollback: &Rollback) -> Result<Preview, Stop<Rollbac
     let targets = targets::of(view, rollback)?;
     targets::ensure_free(view, rollback, &targets)?;
     let mut warnings = check(view, rollback, &targets)?;
-    warnings.extend(lone_member(view, rollback, &targets));
+    warnings.extend(part_of_a_group(view, rollback, &targets));
     let describe = |target: &Target| {
         let is_hidden = !view.may_read(IndexKey::Object(target.key.clone()));
         let manifest = manifest::for_target(view, target)?.draft(&target.key).to("preview the new PVC").body;
@@ -59,9 +59,30 @@ pub(super) fn check(view: &View, rollback: &Rollback, targets: &[Target]) -> Che
     Ok(of_restores.map(ToString::to_string).chain(of_wait).collect())
 }
 
-/// The warning for a rollback to one member of a group that has others.
-pub(super) fn lone_member(view: &View, rollback: &Rollback, targets: &[Target]) -> Option<String> {
-    let (Source::Snapshot { .. }, [target]) = (&rollback.source, targets) else { return None };
+/// The warning for a rollback of one PVC whose data belongs with that of others.
+pub(super) fn part_of_a_group(view: &View, rollback: &Rollback, targets: &[Target]) -> Option<String> {
+    match (&rollback.source, targets) {
+        (Source::Snapshot { .. }, [target]) => lone_member(view, target),
+        (Source::Pvc { .. }, [target]) => lone_previous_pvc(view, target),
+        _ => None,
+    }
+}
+
+fn lone_previous_pvc(view: &View, target: &Target) -> Option<String> {
+    let previous = target.source_pvc()?;
+    let (label, value) = previous.labels.iter().find(|(label, _)| **label == *keys::REPLACED_BY)?.clone();
+    let namespace = previous.meta.key.namespace.clone();
+    let all: Vec<&Pvc> = view.find(IndexKey::Labelled { kind: Kind::Pvc, namespace, label, value: value.clone() });
+    (all.len() > 1).then(|| {
+        format!(
+            "{} is one of several previous PVCs. Taken back alone, {} will not fit the data of the others; \
+             `rollback --undo {value}` takes back all",
+            previous.meta.key.name, target.key.name
+        )
+    })
+}
+
+fn lone_member(view: &View, target: &Target) -> Option<String> {
     let member = target.snapshot(view)?;
     let (group, owner) = (member.group_key()?, member.owner.as_ref()?);
     let members = IndexKey::Members { namespace: group.namespace.clone(), uid: owner.uid.clone() };

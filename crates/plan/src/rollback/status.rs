@@ -24,7 +24,7 @@ pub(super) fn admit(view: &View, rollback: &Rollback, targets: &[Target]) -> Flo
     }
     let claims: Vec<_> = targets.iter().map(|target| json!({"name": target.key.name})).collect();
     let patch = Patch::of(&rollback.meta).status("phase", json!(Phase::Running)).status("claims", claims);
-    let warning = preflight::lone_member(view, rollback, targets);
+    let warning = preflight::part_of_a_group(view, rollback, targets);
     let warning = warning.map(|message| Event::warning(&rollback.meta, "RollbackOfOneMember", message));
     first(patch.to("start the rollback").map(|write| write.with_events(warning)))
 }

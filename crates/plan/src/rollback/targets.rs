@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use snapwarden_model::record::rollback::Source;
 use snapwarden_model::record::{Rollback, Variant};
 use snapwarden_model::wire::rollback::{ClaimStatus, Phase};
-use snapwarden_model::{IndexKey, Key, Pv, Pvc, Snapshot, keys};
+use snapwarden_model::{IndexKey, Key, Kind, Pv, Pvc, Selection, Snapshot, keys};
 
 use super::batch::all_checked;
 use super::failure::{Checked, RollbackFailure, fail_on};
 use super::names;
-use crate::types::View;
+use crate::types::{Flow, View};
 use crate::{lineage, restore};
 
 /// One PVC to roll back.
@@ -216,10 +216,23 @@ pub(super) fn volume_of<'a>(view: &View<'a>, rollback: &Rollback, pvc: &Pvc) -> 
     fail_on(view, key, failure)
 }
 
-/// Refuses another rollback's temporary PVC, which is deleted with whatever volume it has by then.
+/// Refuses another rollback's temporary PVC, which that rollback or the garbage collector deletes with whatever volume it
+/// has by then.
 fn lasting<'a>(view: &View, pvc: &'a Pvc) -> Checked<&'a Pvc> {
     let key = &pvc.meta.key;
-    if names::is_temporary(pvc) { fail_on(view, key, RollbackFailure::Temporary(key.clone())) } else { Ok(pvc) }
+    if names::is_temporary(pvc) && (has_owner(view, pvc)? || has_its_rollback(view, pvc)?) {
+        return fail_on(view, key, RollbackFailure::Temporary(key.clone()));
+    }
+    Ok(pvc)
+}
+
+fn has_its_rollback(view: &View, temporary: &Pvc) -> Flow<bool> {
+    let rollbacks: Vec<&Rollback> = view.list(Selection::all(Kind::Rollback, &temporary.meta.key.namespace))?;
+    Ok(rollbacks.iter().any(|it| temporary.labels.contains(&(keys::ROLLBACK.into(), it.meta.uid.clone()))))
+}
+
+pub(super) fn has_owner(view: &View, pvc: &Pvc) -> Flow<bool> {
+    Ok(view.fresh_json(&pvc.meta)?["metadata"]["ownerReferences"].as_array().is_some_and(|owners| !owners.is_empty()))
 }
 
 fn existing<'a, T: Variant>(view: &View<'a>, key: &Key) -> Checked<&'a T> {

@@ -169,6 +169,37 @@ fn room_for_two_copies_is_enough_and_is_proved_again_before_the_deletion() {
 }
 
 #[test]
+fn a_quota_with_a_scope_counts_only_the_pvcs_in_it() {
+    let with_quota_for = |attributes_class: &str| {
+        let mut shop = Shop::rolling_back();
+        shop.put(&pvc("data"), json!({"spec": {"volumeAttributesClassName": "fast"}}));
+        let scope = json!({"scopeName": "VolumeAttributesClass", "operator": "In", "values": [attributes_class]});
+        let spec = json!({"hard": {"requests.storage": "1Gi"}, "scopeSelector": {"matchExpressions": [scope]}});
+        shop.put(&in_team(Kind::ResourceQuota, "q"), json!({"spec": spec}));
+        shop
+    };
+    with_quota_for("fast").is_refused(&["exceeded quota"]);
+    with_quota_for("slow").restore();
+}
+
+#[test]
+fn a_last_copy_outlives_a_rollback_that_is_removed_and_can_be_swapped_in() {
+    let mut shop = Shop::rolling_back();
+    let copy = shop.restore();
+    shop.remove(&monday());
+    shop.pod(json!({"metadata": {"deletionTimestamp": NOON}}));
+    shop.run();
+    let kept = shop.temporary().unwrap();
+    assert!(shop.at(&kept, "/metadata/ownerReferences").is_null());
+
+    shop.remove(&in_team(Kind::Pod, "db"));
+    shop.remove(&subject());
+    shop.roll_back(json!({"fromClaim": kept.name, "claimName": "data"}));
+    shop.put(&subject(), json!({"metadata": {"uid": "another"}}));
+    assert_eq!(shop.new_pvc()["spec"]["volumeName"], *copy.name);
+}
+
+#[test]
 fn a_finalizer_that_comes_late_stops_the_deletion_and_that_of_a_snapshot_delays_it() {
     let mut shop = Shop::rolling_back();
     shop.restore();
@@ -405,4 +436,15 @@ fn a_member_that_is_rolled_back_alone_gets_a_warning() {
     shop.put(&monday(), member.clone());
     shop.put(&Key::snapshot(Family::Single, "team", "other"), member);
     says(shop.ask(&subject(), rollback::preview).ok().unwrap().warnings.concat(), &["one member", "nightly --group"]);
+}
+
+#[test]
+fn one_of_several_previous_pvcs_that_is_taken_back_alone_gets_a_warning() {
+    let mut shop = Shop::new();
+    for name in ["data-before", "wal-before"] {
+        shop.bound_pvc(name);
+        shop.put(&pvc(name), json!({"metadata": {"labels": {keys::REPLACED_BY: "earlier"}}}));
+    }
+    shop.roll_back(json!({"fromClaim": "data-before", "claimName": "data"}));
+    says(shop.ask(&subject(), rollback::preview).ok().unwrap().warnings.concat(), &["--undo earlier"]);
 }
