@@ -180,9 +180,9 @@ pub enum IndexKey {
     BeingCreated(Str),
     /// The same contents, by the namespace of their snapshot.
     BeingCreatedIn(Str),
-    /// The Pending PVCs that restore from this snapshot, and the rollbacks to it that have not ended.
+    /// The Pending PVCs that restore from this snapshot.
     Restores(Key),
-    /// The bound PVCs that were restored from this snapshot, and the rollbacks to it that have been carried out.
+    /// The bound PVCs that were restored from this snapshot.
     Restored(Key),
     /// The PVCs that `restore` has made from the snapshot with this uid, in any namespace.
     RestoredFrom(Str),
@@ -207,6 +207,8 @@ pub enum IndexKey {
     Drills,
     /// The running rollbacks that list this PVC.
     RollingBack(Key),
+    /// The rollbacks to this snapshot or group, whether or not they have ended.
+    RollbacksTo(Key),
     /// The PVs with a swap record of the rollback with this uid.
     Swapping(Str),
     /// The PVs whose `claimRef` names this PVC, if that is named like a rollback's temporary PVC.
@@ -234,7 +236,7 @@ impl IndexKey {
                 Kind::Pvc
             }
             IndexKey::VolumeHandle(_) | IndexKey::Swapping(_) | IndexKey::TemporaryVolumes(_) => Kind::Pv,
-            IndexKey::RollingBack(_) => Kind::Rollback,
+            IndexKey::RollingBack(_) | IndexKey::RollbacksTo(_) => Kind::Rollback,
         }
     }
 }

@@ -108,7 +108,11 @@ pub fn drops_unsent_writes(reader: Kind, changed: &Key, index_key: &IndexKey) ->
     let is_group = changed.kind.family() == Some(Family::Group);
     let is_use = matches!(
         index_key,
-        IndexKey::Restores(_) | IndexKey::Restored(_) | IndexKey::RestoredFrom(_) | IndexKey::Copies(_)
+        IndexKey::Restores(_)
+            | IndexKey::Restored(_)
+            | IndexKey::RestoredFrom(_)
+            | IndexKey::Copies(_)
+            | IndexKey::RollbacksTo(_)
     );
     (is_group && !Planner::of(reader).checks_each_write) || is_use
 }

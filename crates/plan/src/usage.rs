@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use snapwarden_model::drill::Phase as DrillPhase;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::record::Variant;
+use snapwarden_model::wire::rollback::Phase;
 use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Snapshot, Time, keys};
 
 use crate::lineage;
@@ -57,12 +58,18 @@ fn by_rollback(view: &View, snapshot: &Snapshot) -> Option<Use> {
     if !view.is_watched(Kind::Rollback) {
         return None;
     }
-    let key = &snapshot.meta.key;
-    if !view.find::<Rollback>(IndexKey::Restores(key.clone())).is_empty() {
+    let rollbacks: Vec<&Rollback> = view.find(IndexKey::RollbacksTo(snapshot.meta.key.clone()));
+    if rollbacks.iter().any(|rollback| !rollback.has_ended()) {
         return Some(Use::RollingBack);
     }
-    let finished: Vec<&Rollback> = view.find(IndexKey::Restored(key.clone()));
-    is_recent(view, finished.into_iter().filter_map(|it| swapped_at(view, it)).max()).then_some(Use::Restored)
+    let swaps = rollbacks.into_iter().filter(|it| has_left_a_volume(it)).filter_map(|it| swapped_at(view, it));
+    is_recent(view, swaps.max()).then_some(Use::Restored)
+}
+
+/// One that has failed may have kept its restored volume under another name.
+fn has_left_a_volume(rollback: &Rollback) -> bool {
+    let status = &rollback.status;
+    status.phase == Some(Phase::Succeeded) || status.claims.iter().any(|claim| claim.restored.is_some())
 }
 
 /// A rollback records no time, but it has made its PVCs last.

@@ -147,6 +147,9 @@ fn retention_previews_what_the_operator_then_does() {
     assert_eq!(verdicts(""), ["d [newest,daily]", "c []", "b [daily]", "a []", "pin [pinned]"]);
     assert_eq!(verdicts(" --keep-last 2")[1..3], ["c [last]", "b [daily]"]);
     assert_eq!(verdicts(" --keep-daily 0 --keep-within 5h")[1..3], ["c [within]", "b []"]);
+    world.create(Kind::Rollback, "undo", json!({"spec": {"volumeSnapshotName": "a"}}));
+    assert_eq!(verdicts("")[3], "a [rollingBack]");
+    world.delete(Kind::Rollback, "undo");
     let output = run_as(&world, &tenant(&world), "volumesnapshot retention nightly");
     says(&output.stderr, &["keeps 3 of 5"]);
     says(&output.success(), &["KEPT BY", "2020-01-03 08:00:00 UTC   delete"]);

@@ -50,12 +50,7 @@ impl Rollback {
     }
 
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
-        let has_swapped =
-            self.status.phase == Some(Phase::Succeeded) || self.status.claims.iter().any(|it| it.restored.is_some());
-        let source = self.snapshot().cloned().and_then(|snapshot| match self.has_ended() {
-            false => Some(IndexKey::Restores(snapshot)),
-            true => has_swapped.then_some(IndexKey::Restored(snapshot)),
-        });
+        let source = self.snapshot().cloned().map(IndexKey::RollbacksTo);
         let all = IndexKey::All { kind: Kind::Rollback, namespace: self.meta.key.namespace.clone() };
         let claims = self.status.claims.iter().filter(|_| self.status.outcome.is_none() && !self.has_ended());
         let pvcs = claims.map(|it| IndexKey::RollingBack(Key::pvc(self.meta.key.namespace.clone(), it.name.clone())));
