@@ -78,15 +78,9 @@ impl Template<'_> {
         spellings.iter().any(|spelling| self.text.contains(spelling))
     }
 
-    /// A template that we do not know stays as it is, and so counts as the same for every PVC.
-    fn expand(&self, pvc: &Key) -> String {
-        let names = PVC_NAME.map(|it| (it, &pvc.name)).into_iter().chain(PVC_NAMESPACE.map(|it| (it, &pvc.namespace)));
-        names.fold(self.text.clone(), |text, (spelling, value)| text.replace(spelling, value))
-    }
-
     /// A PV that has the place which the volume of `pvc` would get.
     fn occupant<'a>(&self, view: &View<'a>, pvc: &Key) -> Option<&'a Pv> {
-        let expanded = self.expand(pvc);
+        let expanded = expand(&self.text, pvc);
         let place = Place::of(&self.class.parameters, &expanded);
         let is_there = |pv: &&Pv| {
             let Some(csi) = pv.csi.as_ref().filter(|csi| csi.driver == self.class.provisioner) else { return false };
@@ -99,9 +93,17 @@ impl Template<'_> {
             }
             let attributes = pv.location.as_deref().cloned().unwrap_or_default();
             let is_of_class = pv.storage_class.as_ref() == Some(&self.class.meta.key.name);
-            match value_of(&attributes, &self.key).filter(|value| !value.contains("${") && !expanded.contains("${")) {
+            // Azure Files leaves the template in the attribute. Its handle has the share, even after a rollback has
+            // moved the volume to a PVC of another name.
+            let value = value_of(&attributes, &self.key);
+            let is_template = value.as_ref().is_some_and(|value| value.contains("${"));
+            if is_template && csi.handle.to_lowercase().split('#').any(|part| part == expanded) {
+                return true;
+            }
+            let value = value.map(|value| pv.pvc.as_ref().map(|its_pvc| expand(&value, its_pvc)).unwrap_or(value));
+            match value.filter(|value| !value.contains("${") && !expanded.contains("${")) {
                 Some(value) => place.overlaps(&Place::of(&attributes, &value)),
-                None if is_of_class => pv.pvc.as_ref().is_none_or(|its_pvc| self.expand(its_pvc) == expanded),
+                None if is_of_class => pv.pvc.as_ref().is_none_or(|its_pvc| expand(&self.text, its_pvc) == expanded),
                 // A PV that an administrator has written may have the whole path as its share.
                 None => place.contains(&Place::of(&attributes, "")),
             }
@@ -133,6 +135,12 @@ impl Template<'_> {
         let is_doubtful = is_source || !self.has(PVC_NAMESPACE);
         neighbours.iter().any(has_moved) || (is_doubtful && !view.may_read(all_pvs()))
     }
+}
+
+/// A template that we do not know stays as it is, and so counts as the same for every PVC.
+fn expand(text: &str, pvc: &Key) -> String {
+    let names = PVC_NAME.map(|it| (it, &pvc.name)).into_iter().chain(PVC_NAMESPACE.map(|it| (it, &pvc.namespace)));
+    names.fold(text.into(), |text, (spelling, value)| text.replace(spelling, value))
 }
 
 fn all_pvs() -> IndexKey {

@@ -15,6 +15,22 @@ use crate::types::View;
 /// What nearly every driver formats and mounts with when a PV names no file system.
 const DEFAULT_FILE_SYSTEM: &str = "ext4";
 const PER_VOLUME: [&str; 2] = ["${pvc.name}", "${pv.name}"];
+/// The mount options of NFS, SMB and CephFS by whose value a server accepts or refuses a mount.
+const DECISIVE_OPTIONS: [&str; 13] = [
+    "vers",
+    "minorversion",
+    "proto",
+    "port",
+    "addr",
+    "sec",
+    "xprtsec",
+    "username",
+    "password",
+    "domain",
+    "credentials",
+    "name",
+    "secret",
+];
 
 /// What the class alone tells, before anything is made.
 pub(super) fn check_class(
@@ -120,16 +136,34 @@ fn name_of(option: &str) -> String {
     option.split_once('=').map_or_else(|| option.into(), |(name, _)| format!("{name}=..."))
 }
 
-/// The new volume's options, and those of the old one that it lacks. Of two values for one option, either may be wrong.
+/// An option's name, in one spelling, and its value.
+fn parse(option: &str) -> (&str, Option<&str>) {
+    let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+    let name = match (name, value) {
+        ("nfsvers", _) => "vers",
+        ("user", Some(_)) => "username",
+        ("pass", _) => "password",
+        _ => name,
+    };
+    (name, value)
+}
+
+/// The old volume's options, and those that only the new one has.
+///
+/// A class's options are often tuned, and the workload has run with the old values. But of two values for a decisive
+/// option, either may be wrong.
 fn merged_options(old: &MountOptions, new: &MountOptions) -> Result<MountOptions, Refusal> {
-    let mut merged = new.clone();
-    for option in each_option(old).filter(|option| each_option(new).all(|it| it != *option)) {
-        if each_option(new).any(|it| name_of(it) == name_of(option)) {
-            return Err(Refusal::MountDiffers(format!("mount option {}", name_of(option))));
-        }
-        merged.0.push(option.into());
+    let has = |options: &MountOptions, option: &str| each_option(options).any(|it| parse(it) == parse(option));
+    let lacking: Vec<&str> = each_option(old).filter(|option| !has(new, option)).collect();
+    if lacking.is_empty() {
+        return Ok(new.clone());
     }
-    Ok(merged)
+    let differs = |option: &&str| !has(old, option) && lacking.iter().any(|it| parse(it).0 == parse(option).0);
+    let (differing, kept): (Vec<&str>, Vec<&str>) = each_option(new).partition(differs);
+    match differing.into_iter().find(|option| DECISIVE_OPTIONS.contains(&parse(option).0)) {
+        Some(option) => Err(Refusal::MountDiffers(format!("mount option {}", name_of(option)))),
+        None => Ok(MountOptions(kept.into_iter().chain(lacking).map(String::from).collect())),
+    }
 }
 
 fn lacking_options(had: &MountOptions, class: &StorageClass) -> Option<Warning> {

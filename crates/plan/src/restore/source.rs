@@ -34,6 +34,18 @@ impl SourcePvc {
         })
     }
 
+    /// Whether [`SourcePvc::of`] is known to rest on nothing, or on what a tenant can write: the snapshot's own record, or
+    /// a PVC that has taken the source's name since.
+    pub(crate) fn is_doubtful(view: &View, snapshot: &Snapshot) -> Flow<bool> {
+        let Some(content) = content_of(view, snapshot)? else { return Ok(false) };
+        let is_recorded = content.source_record.as_ref().is_some_and(|record| record.read().is_some());
+        let is_the_very_pvc = match (&snapshot.source, &snapshot.source_record) {
+            (Source::Pvc(key), None) => view.get::<Pvc>(key).is_some_and(|it| it.meta.created <= snapshot.meta.created),
+            _ => false,
+        };
+        Ok(!is_recorded && !is_the_very_pvc)
+    }
+
     pub fn record(self) -> Option<SourceRecord> {
         match self {
             SourcePvc::Recorded(record) | SourcePvc::Live(record) => Some(record),

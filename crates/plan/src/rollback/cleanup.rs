@@ -5,7 +5,8 @@
 //! | None yet | The PVC is deleted |
 //! | A copy of a snapshot that stays | Both are deleted, whatever the class's reclaim policy |
 //! | A copy of a snapshot that is going | Both stay, as they may be all that is left of the data |
-//! | One that was not provisioned for it | The PVC is deleted, and the PV is made Available again |
+//! | One that was Available | The PVC is deleted, and the PV is made Available again |
+//! | Any other | Both stay, as a user has put it there |
 
 use serde_json::Value;
 use snapwarden_model::record::{PvPhase, Rollback};
@@ -45,6 +46,9 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Optio
         return Ok(None);
     }
     if !binding::was_provisioned_for(pv, &copy.meta) {
+        if !was_bound_by_mistake(rollback, copy, pv) {
+            return Ok(Some(copy));
+        }
         let (name, uid) = (copy.meta.key.name.clone(), copy.meta.uid.clone());
         let record = SwapRecord {
             rollback: rollback.reference(),
@@ -68,6 +72,15 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Optio
         copy.meta.key, pv.meta.key
     );
     Err(deletion.logged(line).into())
+}
+
+/// Whether `pv` was Available until the binder gave it to `copy`, which `rollback` has only just made.
+///
+/// A tenant can give any PVC the name and label of a temporary one. If that made its PV Available, the tenant's data would
+/// go to the next PVC of any namespace.
+fn was_bound_by_mistake(rollback: &Rollback, copy: &Pvc, pv: &Pv) -> bool {
+    let mut own_names = rollback.status.claims.iter().map(|claim| names::temporary(&rollback.reference(), &claim.name));
+    pv.is_bound_by_controller && !rollback.has_ended() && own_names.any(|key| key == copy.meta.key)
 }
 
 /// Whether the temporary PVC `copy` can be deleted and made again with no loss.

@@ -47,8 +47,8 @@ pub enum RollbackFailure {
     #[error("{0}")]
     InUse(String),
     #[error(
-        "{pvc} is an ephemeral volume of pod {pod}, and Kubernetes deletes it with that pod. Restore to a PVC of its \
-         own with `kubectl volumesnapshot restore --to`"
+        "{pvc} is an ephemeral volume of pod {pod}, or a pod owns it, so Kubernetes deletes it with that pod. Restore \
+         to a PVC of its own with `kubectl volumesnapshot restore --to`"
     )]
     Ephemeral { pvc: Key, pod: Str },
     #[error("{pvc} would not go away when it is deleted, because of its finalizers {}", some_of(finalizers))]

@@ -42,7 +42,11 @@ fn check_pods(view: &View, pvcs: &[&Pvc]) -> Checked<Option<Wait>> {
     users.retain(|pod| pvc_among(&pod.claims).is_some());
 
     // Any advice to stop such a pod would delete the data.
-    if let Some((pod, pvc)) = users.iter().find_map(|pod| Some((pod, pvc_among(&pod.ephemeral_claims)?))) {
+    let goes_with = |pod: &Pod| {
+        let owned = pvcs.iter().find(|pvc| pvc.is_owned_by_pod && pod.claims.contains(&pvc.meta.key.name));
+        pvc_among(&pod.ephemeral_claims).or(owned.map(|pvc| pvc.meta.key.clone()))
+    };
+    if let Some((pod, pvc)) = users.iter().find_map(|pod| Some((pod, goes_with(pod)?))) {
         return Err(RollbackFailure::Ephemeral { pvc, pod: pod.meta.key.name.clone() }.into());
     }
     let (terminating, staying): (Vec<&Pod>, Vec<&Pod>) = users.into_iter().partition(|pod| pod.meta.is_terminating());

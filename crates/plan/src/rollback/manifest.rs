@@ -13,6 +13,8 @@ use crate::types::{Draft, Flow, View};
 
 /// The most KiB of a PVC's metadata. It goes into an annotation of a PV, which may have 256 KiB.
 const MAX_METADATA_KIB: usize = 192;
+/// Much storage rounds sizes up to a multiple of this.
+const GIBIBYTE: u64 = 1 << 30;
 /// The fields of a PVC's spec that describe its volume.
 const OF_THE_VOLUME: [&str; 4] = ["volumeAttributesClassName", "accessModes", "volumeMode", "resources"];
 /// The annotations that Kubernetes and provisioners write as they bind a PVC, and our own.
@@ -98,6 +100,13 @@ pub(super) fn for_target(view: &View, target: &Target) -> Checked<Manifest> {
         Origin::Pvc(from) => for_moved_volume(view, from, current)?,
         Origin::Snapshot(_) | Origin::Copy(_) => for_restored_volume(view, target, current)?,
     };
+    // The binder gives a reserved PV to a PVC of any class, and someone may have made the target anew since the restore.
+    let is_block = |pvc: &Pvc| pvc.volume_mode.as_deref() == Some("Block");
+    if let Origin::Copy(copy) = target.origin
+        && (copy.storage_class != manifest.class() || target.current.is_some_and(|it| is_block(it) != is_block(copy)))
+    {
+        return fail_on(view, &target.key, RollbackFailure::Changed(target.key.clone()));
+    }
     // A PVC with no volume stays, and the binder gives it a reserved PV whatever its class and request.
     if let Some(pending) = target.current.filter(|_| target.replaced().is_none())
         && (pending.storage_class != manifest.class() || pending.requested_bytes() < manifest.requested_bytes())
@@ -136,16 +145,30 @@ fn for_restored_volume(view: &View, target: &Target, current: Option<Manifest>) 
         (None, None, Origin::Copy(copy)) => Manifest { metadata: json!({}), ..Manifest::bare(&former(view, copy)?) },
         (None, None, _) => return fail_on(view, &target.key, RollbackFailure::Unsafe(Refusal::NoClass)),
     };
+    let capacity = target.current.and_then(|pvc| quantity::stored(pvc.size.as_ref()?));
     if let Some(SourceRecord { request, size, .. }) = &source {
         // Without a request there is only the capacity, which may be rounded. It counts if the target has less.
-        let capacity = target.current.and_then(|pvc| quantity::stored(pvc.size.as_ref()?));
         manifest.request_at_least(request.as_deref().or(size.as_deref().filter(|it| quantity::stored(it) > capacity)));
     }
+    // A volume that is larger than rounding explains would slip out of the quota.
+    let gibibytes = |bytes: Option<i64>| bytes.map(|bytes| bytes.unsigned_abs().div_ceil(GIBIBYTE));
+    let explained = gibibytes(capacity.max(manifest.requested_bytes()));
+    let size = size_in_place_of_request(view, target)?;
+    manifest.request_at_least(size.filter(|size| gibibytes(quantity::stored(size)) > explained));
     if manifest.requested_bytes().is_none() {
         let size = target.snapshot(view).and_then(|snapshot| snapshot.status.size.clone());
         manifest.request_at_least(size.or_else(|| target.source_pvc()?.request.clone()).as_deref());
     }
     Ok(manifest)
+}
+
+/// The size of the restored volume, if the source PVC's request is unknown or a tenant could have made it up.
+fn size_in_place_of_request<'a>(view: &View<'a>, target: &Target<'a>) -> Flow<Option<&'a str>> {
+    Ok(match target.snapshot(view) {
+        Some(snapshot) if SourcePvc::is_doubtful(view, snapshot)? => snapshot.status.size.as_deref(),
+        Some(_) => None,
+        None => target.source_pvc().and_then(|copy| copy.request.as_deref()),
+    })
 }
 
 /// What the snapshot says of its PVC. The temporary PVC has the same record, for when the snapshot is gone.

@@ -25,6 +25,7 @@ pub(super) fn advance(view: &View, rollback: &RollbackRef, pairs: &[(&Target, Bo
     all_checked(unrecorded.map(|(target, new)| record(view, rollback, target, *new)))?;
     prepare(view, volumes)?;
     if volumes::incoming(volumes).all(|(_, it)| it.deletion == Deletion::NotSent) {
+        ensure_previous_names_free(view, volumes)?;
         admission::ensure_admitted(view, rollback, pairs)?;
     }
     Ok(commit(view, volumes)?)
@@ -44,6 +45,17 @@ fn ensure_as_recorded(view: &View, pairs: &[(&Target, Bound)], volumes: &[Volume
         };
         if target.replaced().map(|pvc| &pvc.meta.uid) != incoming.replaces.as_ref().map(|pvc| &pvc.uid) {
             return fail_on(view, &target.key, RollbackFailure::Changed(target.key.clone()));
+        }
+    }
+    Ok(())
+}
+
+/// The binder gives an old PV to whichever PVC has the name that it is reserved for, even one that the quota counts as tiny.
+fn ensure_previous_names_free(view: &View, volumes: &[Volume]) -> Checked {
+    for old in volumes.iter().filter(|volume| volume.record.incoming.is_none()) {
+        let key = old.destination();
+        if view.get::<Pvc>(&key).is_some_and(|pvc| pvc.volume_key().is_none_or(|pv| pv == old.pv.meta.key)) {
+            return fail_on(view, &key, RollbackFailure::Changed(key.clone()));
         }
     }
     Ok(())

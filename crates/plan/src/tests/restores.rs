@@ -81,6 +81,21 @@ fn a_template_that_the_driver_does_not_expand_is_one_place() {
 }
 
 #[test]
+fn a_volume_of_another_class_is_found_although_its_attribute_is_still_a_template() {
+    let is_taken_by = |pvc: &str, handle: &str| {
+        let mut shop = Shop::new();
+        let parameters = json!({"shareName": "${pvc.metadata.name}"});
+        shop.put(&class("disk"), json!({"parameters": parameters}));
+        let csi = json!({"driver": DRIVER, "volumeHandle": handle, "volumeAttributes": parameters});
+        let reference = json!({"namespace": "team", "name": pvc, "uid": "uid"});
+        shop.put(&pv("share"), json!({"spec": {"csi": csi, "storageClassName": "other", "claimRef": reference}}));
+        is_shared(&shop, "staging", "files")
+    };
+    assert!(is_taken_by("files", "opaque") && is_taken_by("files-before", "group#account#files#"));
+    assert!(!is_taken_by("logs", "group#account#logs#"));
+}
+
+#[test]
 fn a_volume_that_a_rollback_has_moved_keeps_the_place_of_its_first_pvc() {
     let mut shop = on_nfs("${pvc.metadata.namespace}/${pvc.metadata.name}", "team/spare");
     shop.put(&pvc("data"), json!({"metadata": {"annotations": {keys::PROVISIONED_FOR: "spare"}}}));

@@ -325,6 +325,7 @@ fn a_new_volume_that_could_not_be_mounted_as_the_old_one_was_is_not_swapped_in()
         (json!({"csi": {"fsType": "xfs"}}), json!({"csi": {"fsType": "ext4"}}), "file system xfs"),
         (json!({"csi": {"fsType": "xfs"}}), json!({}), "file system xfs"),
         (json!({"mountOptions": ["password=a"]}), json!({"mountOptions": ["password=b"]}), "option password=..."),
+        (json!({"mountOptions": ["vers=3"]}), json!({"mountOptions": ["nfsvers=4.1"]}), "option nfsvers=..."),
     ] {
         let mut shop = Shop::rolling_back();
         shop.put(&pv("pvc-data-uid"), json!({"spec": old}));
@@ -342,6 +343,105 @@ fn the_new_volume_gets_the_mount_options_that_it_lacks() {
     shop.put(&copy, json!({"spec": {"mountOptions": ["hard", "noatime"]}}));
     shop.new_pvc();
     assert_eq!(shop.at(&copy, "/spec/mountOptions"), json!(["hard", "noatime", "nfsvers=4.1"]));
+}
+
+#[test]
+fn a_class_whose_mount_options_have_been_tuned_gives_way_to_the_old_volume() {
+    let mut shop = Shop::rolling_back();
+    shop.put(&pv("pvc-data-uid"), json!({"spec": {"mountOptions": ["vers=4.1", "actimeo=30", "uid=1000"]}}));
+    let tuned = json!({"mountOptions": ["nfsvers=4.1,actimeo=60", "uid=0", "nconnect=4"]});
+    shop.put(&class("disk"), tuned.clone());
+    let copy = shop.restore();
+    shop.put(&copy, json!({"spec": tuned}));
+    shop.new_pvc();
+    assert_eq!(shop.at(&copy, "/spec/mountOptions"), json!(["nfsvers=4.1", "nconnect=4", "actimeo=30", "uid=1000"]));
+}
+
+#[test]
+fn a_tenant_cannot_have_a_volume_offered_to_other_namespaces() {
+    // A volume that `fromClaim` has moved, and a static one that the tenant has bound.
+    for by_controller in [None, Some("yes")] {
+        let mut shop = Shop::rolling_back();
+        let provisioned = shop.restore();
+        let (temporary, stored) = shop.temporary().map(|key| (key.clone(), shop.scene.objects[&key].clone())).unwrap();
+        shop.pod(json!({}));
+        shop.fails(&["in use"]);
+        let mut planted = shop.scene.objects.remove(&provisioned).unwrap();
+        let annotations = by_controller.map(|yes| json!({keys::BOUND_BY_CONTROLLER: yes}));
+        planted["metadata"] = json!({"annotations": annotations, "creationTimestamp": "2020-01-01T00:00:00Z"});
+        shop.put(&pv("planted"), planted);
+        shop.put(&temporary, stored);
+        shop.put(&temporary, json!({"metadata": {"creationTimestamp": NOON}, "spec": {"volumeName": "planted"}}));
+        assert_eq!(shop.run(), Step::Done);
+        assert_eq!(shop.at(&temporary, "/spec/volumeName"), "planted");
+        assert_eq!(shop.at(&pv("planted"), "/spec/claimRef/name"), *temporary.name);
+    }
+}
+
+#[test]
+fn the_quota_counts_a_large_volume_whose_source_is_unknown_or_made_up() {
+    let final_request = |restore_size: &str, change: &dyn Fn(&mut Shop)| {
+        let mut shop = Shop::rolling_back();
+        let spec = json!({
+            "driver": DRIVER, "deletionPolicy": "Delete", "source": {"volumeHandle": "large"},
+            "volumeSnapshotRef": {"namespace": "team", "name": "monday", "uid": "monday-uid"},
+        });
+        shop.put(&Key::content(Family::Single, "content"), json!({"spec": spec}));
+        let status = json!({"restoreSize": restore_size, "boundVolumeSnapshotContentName": "content"});
+        shop.put(&monday(), json!({"metadata": {"creationTimestamp": NOON}, "status": status}));
+        shop.put(&subject(), json!({"spec": {"claimName": "data"}}));
+        shop.put(&pvc("data"), request("500Mi"));
+        shop.put(&pvc("data"), json!({"status": {"capacity": {"storage": "500Mi"}}}));
+        shop.record(json!({"request": "500Mi", "size": "500Mi"}));
+        shop.restore();
+        change(&mut shop);
+        shop.new_pvc()["spec"]["resources"]["requests"]["storage"].take()
+    };
+    let unrecorded = |source: &'static str| {
+        move |shop: &mut Shop| {
+            let spec = json!({"source": {"persistentVolumeClaimName": source}});
+            shop.put(&monday(), json!({"metadata": {"annotations": null}, "spec": spec}));
+        }
+    };
+    let on_content = |shop: &mut Shop| {
+        let annotations = shop.at(&monday(), "/metadata/annotations");
+        shop.put(&Key::content(Family::Single, "content"), json!({"metadata": {"annotations": annotations}}));
+    };
+    assert_eq!(final_request("100Gi", &|_| {}), "100Gi");
+    assert_eq!(final_request("100Gi", &unrecorded("gone")), "100Gi");
+    assert_eq!(final_request("100Gi", &|shop| shop.remove(&monday())), "100Gi");
+    // These are the storage's rounding.
+    assert_eq!(final_request("1Gi", &|_| {}), "500Mi");
+    assert_eq!(final_request("100Gi", &on_content), "500Mi");
+    assert_eq!(final_request("100Gi", &unrecorded("data")), "500Mi");
+}
+
+#[test]
+fn a_copy_does_not_go_to_a_pvc_that_has_come_back_in_another_class_or_mode() {
+    for spec in [json!({"storageClassName": "cheap"}), json!({"volumeMode": "Block"})] {
+        let mut shop = Shop::rolling_back();
+        shop.restore();
+        shop.put(&pvc("data"), json!({"spec": spec}));
+        shop.fails(&["created, replaced or deleted"]);
+    }
+}
+
+#[test]
+fn no_pvc_is_deleted_once_another_has_taken_the_name_of_the_previous_pvc() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    shop.run_until(ANNOUNCEMENT);
+    shop.put(&pvc("data-before-20260101-1200"), request("1Mi"));
+    shop.fails(&["data-before-20260101-1200 was created"]);
+}
+
+#[test]
+fn a_pod_that_owns_its_pvc_is_not_to_be_deleted() {
+    let mut shop = Shop::rolling_back();
+    shop.pod(json!({}));
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "db", "uid": "db-uid"});
+    shop.put(&pvc("data"), json!({"metadata": {"ownerReferences": [owner]}}));
+    shop.is_refused(&["a pod owns it"]);
 }
 
 #[test]
