@@ -77,7 +77,8 @@ impl Machine {
 
     /// Updates the cache and queues nothing. [`Machine::take_over`] must follow before the first poll.
     pub fn observe_as_standby(&mut self, kind: Kind, version: &'static str, watch_event: WatchEvent) -> Vec<Change> {
-        if kind.family() == Some(Family::Group) {
+        // A watch that is off says nothing about the version, and another of a group kind may be on.
+        if kind.family() == Some(Family::Group) && !matches!(watch_event, WatchEvent::Unavailable) {
             self.group_version = version;
         }
         self.cache.observe(kind, watch_event)

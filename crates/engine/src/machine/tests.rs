@@ -246,3 +246,11 @@ fn a_write_to_an_unwatched_kind_succeeds_unless_it_changes_nothing() {
         assert_eq!(rig.machine.tasks.work(&subject).unwrap().api_failures, failures);
     }
 }
+
+#[test]
+fn a_group_kind_that_is_unavailable_does_not_change_the_version_of_the_others() {
+    let (mut machine, groups) = (Rig::with_pvcs(0).machine, Kind::Snapshot(Family::Group));
+    machine.observe(groups, "v1beta2", WatchEvent::ListEnds);
+    machine.observe(Kind::Content(Family::Group), "v1", WatchEvent::Unavailable);
+    assert_eq!(machine.version_of(groups), "v1beta2");
+}
