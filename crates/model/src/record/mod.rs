@@ -35,25 +35,29 @@ pub use schedule::Schedule;
 pub use snapshot::Snapshot;
 pub use workload::{CoreEvent, Pod, StatefulSet};
 
-use super::{IndexKey, Key, Kind, Str};
+use super::{Family, IndexKey, Key, Kind, Scope, Str};
 
-/// Declares [`Record`], with one variant for each type. Every type has a field `meta`.
+/// Declares [`Record`], with one variant for each type and its kind. Every type has a field `meta`.
 macro_rules! records {
-    ($($name:ident,)*) => {
+    ($($name:ident: $kind:expr,)*) => {
         #[derive(Clone, Debug)]
         pub enum Record {
             $($name(Box<$name>),)*
+            Unreadable(Box<Unreadable>),
         }
 
         impl Record {
             pub fn meta(&self) -> &Meta {
                 match self {
                     $(Record::$name(it) => &it.meta,)*
+                    Record::Unreadable(it) => &it.meta,
                 }
             }
         }
 
         $(impl Variant for $name {
+            const KIND: Kind = $kind;
+
             fn of(record: &Record) -> Option<&Self> {
                 match record {
                     Record::$name(it) => Some(it),
@@ -65,22 +69,21 @@ macro_rules! records {
 }
 
 records! {
-    Snapshot,
-    Content,
-    Class,
-    Pvc,
-    Pv,
-    StorageClass,
-    Node,
-    Namespace,
-    Schedule,
-    Rollback,
-    Pod,
-    StatefulSet,
-    CoreEvent,
-    CsiNode,
-    ResourceQuota,
-    Unreadable,
+    Snapshot: Kind::Snapshot(Family::Single),
+    Content: Kind::Content(Family::Single),
+    Class: Kind::Class(Family::Single),
+    Pvc: Kind::Pvc,
+    Pv: Kind::Pv,
+    StorageClass: Kind::StorageClass,
+    Node: Kind::Node,
+    Namespace: Kind::Namespace,
+    Schedule: Kind::Schedule(Scope::Namespaced),
+    Rollback: Kind::Rollback,
+    Pod: Kind::Pod,
+    StatefulSet: Kind::StatefulSet,
+    CoreEvent: Kind::Event,
+    CsiNode: Kind::CsiNode,
+    ResourceQuota: Kind::ResourceQuota,
 }
 
 /// An object that exists but does not decode. Only its metadata is known.
@@ -131,16 +134,8 @@ impl Record {
             Record::Node(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Namespace(it) => label_index_keys(&it.meta.key, &it.labels).collect(),
             Record::Rollback(it) => it.index_keys(),
-            // A view of fresh records answers a list from this index.
-            Record::StorageClass(_)
-            | Record::Pod(_)
-            | Record::StatefulSet(_)
-            | Record::CoreEvent(_)
-            | Record::CsiNode(_)
-            | Record::ResourceQuota(_) => {
-                vec![IndexKey::All { kind: self.key().kind, namespace: self.key().namespace.clone() }]
-            }
-            _ => Vec::new(),
+            Record::Unreadable(_) => Vec::new(),
+            _ => vec![IndexKey::All { kind: self.key().kind, namespace: self.key().namespace.clone() }],
         }
     }
 }
@@ -174,5 +169,8 @@ pub trait Store {
 
 /// One variant of [`Record`].
 pub trait Variant {
+    /// Its kind, or one of them if two kinds share the record.
+    const KIND: Kind;
+
     fn of(record: &Record) -> Option<&Self>;
 }

@@ -21,9 +21,10 @@ fn ask<T>(scene: &Scene, subject: &Key, rule: impl FnOnce(&View) -> T) -> T {
 fn a_cached_read_of_an_unwatched_kind_outranks_what_the_rules_conclude() {
     let (scene, subject, pod, _) = with_a_pod();
     let pods = || IndexKey::All { kind: Kind::Pod, namespace: "team".into() };
-    let reads: [&dyn Fn(&View); 4] = [
+    let reads: [&dyn Fn(&View); 5] = [
         &|view| _ = view.get::<Pod>(&pod),
         &|view| _ = view.find::<Pod>(pods()),
+        &|view| _ = view.find::<Pod>(IndexKey::Restores(subject.clone())),
         &|view| _ = view.any(pods(), |_: &Pod| true),
         &|view| _ = view.preconditions([pod.clone()].into_iter()),
     ];

@@ -12,6 +12,7 @@
 
 use std::borrow::Borrow;
 use std::cell::{Cell, RefCell};
+use std::mem::discriminant;
 use std::sync::LazyLock;
 
 use jiff::SignedDuration;
@@ -132,14 +133,15 @@ impl<'a> View<'a> {
     /// an object of another namespace.
     pub(crate) fn peek(&self, key: &Key) -> Option<&'a Record> {
         let found = self.store.get(key);
-        self.record_read(IndexKey::Object(key.clone()), found.is_some());
+        self.record_read(IndexKey::Object(key.clone()), key.kind, found.is_some());
         found
     }
 
     pub fn find<T: Variant>(&self, index_key: IndexKey) -> Vec<&'a T> {
         let found: Vec<_> = self.store.find(&index_key).into_iter().filter_map(T::of).collect();
         self.footprint.borrow_mut().lookups += found.len();
-        self.record_read(index_key, !found.is_empty());
+        let kind = kind_under::<T>(&index_key);
+        self.record_read(index_key, kind, !found.is_empty());
         found
     }
 
@@ -150,7 +152,9 @@ impl<'a> View<'a> {
             self.footprint.borrow_mut().lookups += 1;
             T::of(record).is_some_and(&test)
         });
-        self.record_read(found.map_or(index_key, |record| IndexKey::Object(record.key().clone())), found.is_some());
+        let kind = kind_under::<T>(&index_key);
+        let read = found.map_or(index_key, |record| IndexKey::Object(record.key().clone()));
+        self.record_read(read, kind, found.is_some());
         found.is_some()
     }
 
@@ -189,9 +193,9 @@ impl<'a> View<'a> {
         self.unreadable.take()
     }
 
-    fn record_read(&self, index_key: IndexKey, has_found: bool) {
+    fn record_read(&self, index_key: IndexKey, kind: Kind, has_found: bool) {
         if !has_found {
-            self.require_watch(index_key.kind());
+            self.require_watch(kind);
         }
         self.footprint.borrow_mut().reads.push(index_key);
     }
@@ -209,6 +213,12 @@ impl<'a> View<'a> {
         }
         T::of(record)
     }
+}
+
+/// The kind whose watch fills `index_key` with records of the type `T`. Some index keys hold several types.
+fn kind_under<T: Variant>(index_key: &IndexKey) -> Kind {
+    let kind = index_key.kind();
+    if discriminant(&kind) == discriminant(&T::KIND) { kind } else { T::KIND }
 }
 
 /// Fresh and listed reads. A change to what they return wakes nobody, so a rule that waits on it adds `look_again_in`.
