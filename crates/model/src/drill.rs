@@ -12,7 +12,7 @@ use super::{Str, Time};
 pub const ON_CREATE: &str = "on-create";
 
 /// The longest request that is echoed in a result; the rest of a longer one is ignored.
-pub const MAX_REQUEST_CHARS: usize = 128;
+pub(crate) const MAX_REQUEST_CHARS: usize = 128;
 
 /// The value of [`super::keys::DRILL_RESULT`] on a snapshot. Tenants can edit it, so no CSI call is built from it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct DrillResult {
 
 impl DrillResult {
     /// False for a result that was copied from another snapshot, along with the rest of its YAML.
-    pub fn is_about(&self, snapshot_uid: &Str) -> bool {
+    pub(crate) fn is_about(&self, snapshot_uid: &Str) -> bool {
         self.uid.as_ref().is_none_or(|uid| uid == snapshot_uid)
     }
 }

@@ -23,13 +23,13 @@ pub const STORAGE_PROVISIONER: [&str; 2] =
 /// On a PVC or PV: its StorageClass, ahead of `spec.storageClassName`.
 pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 /// On a PV with an in-tree source: the CSI driver that serves it.
-pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+pub(crate) const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
 /// On a PV or PVC: the binder, and not a provisioner or a user, has chosen what it is bound to.
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 /// On an in-tree Azure File PV: the resource group of its storage account.
-pub const AZURE_FILE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
+pub(crate) const AZURE_FILE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
 /// On an in-tree GCE PV: the project that its disk is in, which Kubernetes does not record.
-pub const GCE_PROJECT: &str = "snapwarden.io/gce-project";
+pub(crate) const GCE_PROJECT: &str = "snapwarden.io/gce-project";
 
 /// The manager of the fields that our processes write.
 pub const FIELD_MANAGER: &str = "snapwarden";

@@ -60,7 +60,7 @@ pub fn effect(key: &str, value: &str) -> Option<Effect> {
 }
 
 /// Whether a parameter, or the volume attribute that echoes it, has a part in where a volume lives.
-pub fn is_part_of_location(key: &str, value: &str) -> bool {
+pub(crate) fn is_part_of_location(key: &str, value: &str) -> bool {
     let plain_key = plain(key);
     plain_key == SERVER || SHARES.contains(&&*plain_key) || effect(key, value) == Some(Effect::Location)
 }

@@ -9,7 +9,7 @@ use super::{Str, keys};
 
 /// The most bytes of labels in a record, as JSON. Together with [`MAX_ANNOTATION_BYTES`], it keeps a record within the
 /// 8 KiB that are read from a snapshot.
-pub const MAX_LABEL_BYTES: usize = 4 << 10;
+pub(crate) const MAX_LABEL_BYTES: usize = 4 << 10;
 /// The most bytes of annotations in a record, as JSON. The cache holds no more than this of any PVC's annotations.
 pub const MAX_ANNOTATION_BYTES: usize = 2 << 10;
 

@@ -73,7 +73,7 @@ impl Selector {
     }
 
     /// `None` for a term that matches no node: an empty or malformed one.
-    pub fn from_node_term(term: NodeSelectorTerm) -> Option<Selector> {
+    pub(crate) fn from_node_term(term: NodeSelectorTerm) -> Option<Selector> {
         let fields = term.match_fields.into_iter().flatten();
         let fields = fields.map(|field| NodeSelectorRequirement { key: NODE_NAME.into(), ..field });
         let all = term.match_expressions.into_iter().flatten().chain(fields).map(|each| {

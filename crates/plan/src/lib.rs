@@ -35,7 +35,7 @@ pub mod schedule;
 mod settle_timeout;
 pub mod snapshot;
 mod types;
-pub mod usage;
+mod usage;
 mod watches;
 
 pub use content::retry_interval::retry_interval;
@@ -46,9 +46,9 @@ pub use resolve::binding::content_key;
 pub use resolve::ownership::{Ours, our_snapshot};
 use snapwarden_model::Record;
 pub use types::{
-    Action, Attempt, BadParameters, CallRequest, CallResult, Context, Drills, Event, EventCounter, FailedWrite,
-    Fetched, Footprint, Gauge, MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Pool, Priority, Role, Sample,
-    SecretState, Settings, Shown, Step, View, Wait, WaitName, Write,
+    Action, BadParameters, CallRequest, CallResult, Context, Drills, Event, EventCounter, FailedWrite, Fetched,
+    Footprint, Gauge, MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Pool, Priority, Role, Sample, SecretState,
+    Settings, Shown, Step, View, Wait, WaitName, Write,
 };
 pub use watches::Watches;
 

@@ -47,7 +47,7 @@ pub fn pvc_of(snapshot: &Snapshot) -> Option<Key> {
 }
 
 /// The snapshots of single volumes that `snapshot` consists of: the members of a group, or else itself.
-pub fn parts<'a>(view: &View<'a>, snapshot: &'a Snapshot) -> Vec<&'a Snapshot> {
+pub(crate) fn parts<'a>(view: &View<'a>, snapshot: &'a Snapshot) -> Vec<&'a Snapshot> {
     match snapshot.family {
         Family::Single => vec![snapshot],
         Family::Group => view.find(snapshot.members()),
@@ -62,7 +62,7 @@ pub fn cut_time(snapshot: &Snapshot) -> Option<Time> {
 }
 
 /// Which data the single `snapshot` holds. `pvc` is the PVC that has the name [`pvc_of`] today, if there is one.
-pub fn data_of(view: &View, snapshot: &Snapshot, pvc: Option<&Pvc>) -> Data {
+pub(crate) fn data_of(view: &View, snapshot: &Snapshot, pvc: Option<&Pvc>) -> Data {
     // This is the usual case, and spares the reading of a source record.
     let volume = content_of(view, snapshot).and_then(|content| content.volumes().first());
     if volume.is_some() && volume == pvc.and_then(|pvc| handle_of(view, pvc)) {
@@ -84,7 +84,7 @@ pub fn is_plainly_of(snapshot: &Snapshot, pvc: &Pvc) -> bool {
 }
 
 /// The record for the PVC that takes the place of `current`, with the PV `volume` that was restored from `snapshot`.
-pub fn rolled_back(current: Option<&Pvc>, volume: &Str, snapshot: Option<&Snapshot>) -> RolledBack {
+pub(crate) fn rolled_back(current: Option<&Pvc>, volume: &Str, snapshot: Option<&Snapshot>) -> RolledBack {
     let earlier = current.and_then(|pvc| pvc.rolled_back.as_deref()).cloned().unwrap_or_default();
     RolledBack {
         volume: volume.clone(),

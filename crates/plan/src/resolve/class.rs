@@ -5,7 +5,7 @@ use snapwarden_model::{Class, Family, IndexKey, Key, Str};
 
 use crate::types::{View, Wait};
 
-pub fn named<'a>(view: &View<'a>, family: Family, name: &Str) -> Result<&'a Class, Wait> {
+pub(crate) fn named<'a>(view: &View<'a>, family: Family, name: &Str) -> Result<&'a Class, Wait> {
     let key = Key::class(family, name.clone());
     view.get(&key).ok_or(Wait::ClassMissing(key))
 }
@@ -24,7 +24,7 @@ pub fn default<'a>(view: &View<'a>, family: Family, driver: &Str) -> Result<&'a 
 }
 
 /// Keeps one driver's handles and parameters from reaching another.
-pub fn check_driver(class: &Class, object: &Key, driver: &Str) -> Result<(), Wait> {
+pub(crate) fn check_driver(class: &Class, object: &Key, driver: &Str) -> Result<(), Wait> {
     if class.driver == *driver {
         return Ok(());
     }

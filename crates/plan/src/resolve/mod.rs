@@ -1,7 +1,7 @@
 //! Answers that several rules need: the class, the sources, the parameters, and which process an object is for.
 
-pub mod binding;
+pub(crate) mod binding;
 pub mod class;
-pub mod ownership;
+pub(crate) mod ownership;
 pub mod parameters;
 pub mod sources;

@@ -7,7 +7,7 @@ use snapwarden_model::{Class, Family, Key, Parameters, Str, names};
 use crate::types::{BadParameters, MAX_PARAMETER_BYTES, encode};
 
 /// The parameters that go to the driver: all that are not reserved.
-pub fn for_driver(parameters: &Parameters) -> Parameters {
+pub(crate) fn for_driver(parameters: &Parameters) -> Parameters {
     parameters
         .iter()
         .filter(|(key, _)| !key.starts_with(RESERVED_PREFIX))
@@ -28,7 +28,7 @@ pub fn check(parameters: &Parameters) -> Result<(), BadParameters> {
     }
 }
 
-pub fn check_size(parameters: &Parameters) -> Result<(), BadParameters> {
+pub(crate) fn check_size(parameters: &Parameters) -> Result<(), BadParameters> {
     match encode(parameters).len() {
         0..=MAX_PARAMETER_BYTES => Ok(()),
         bytes => Err(BadParameters::TooLarge(bytes)),
@@ -36,7 +36,7 @@ pub fn check_size(parameters: &Parameters) -> Result<(), BadParameters> {
 }
 
 /// What `--extra-create-metadata` adds.
-pub fn metadata(family: Family, snapshot: &Key, content: &Key) -> Parameters {
+pub(crate) fn metadata(family: Family, snapshot: &Key, content: &Key) -> Parameters {
     let token = family.names().token;
     [("/name", &snapshot.name), ("/namespace", &snapshot.namespace), ("content/name", &content.name)]
         .map(|(field, value)| (format!("{RESERVED_PREFIX}{token}{field}"), value.to_string()))
@@ -62,7 +62,7 @@ pub fn list_secret(class: &Class, content: &Key) -> Result<Option<SecretRef>, Ba
 }
 
 /// The Secret with which external-provisioner made `volume` for `pvc`.
-pub fn provisioner_secret(
+pub(crate) fn provisioner_secret(
     parameters: &Parameters,
     pvc: &Key,
     volume: &str,
@@ -129,6 +129,6 @@ fn expand<'a>(
 }
 
 /// Enough of a user's text to recognise it in a message.
-pub fn excerpt(text: &str) -> Str {
+pub(crate) fn excerpt(text: &str) -> Str {
     text.chars().take(300).collect::<String>().into()
 }

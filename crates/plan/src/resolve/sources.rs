@@ -9,7 +9,7 @@ use snapwarden_model::{Content, IndexKey, Key, Kind, Parameters, Pv, Pvc, Snapsh
 use crate::types::{View, Wait};
 
 /// The most PVCs in one group. Their entries must fit into the status of one object.
-pub const MAX_PVCS: usize = 1000;
+pub(crate) const MAX_PVCS: usize = 1000;
 /// The most places that a source record lists for one volume.
 const MAX_TOPOLOGIES: usize = 64;
 
@@ -41,7 +41,12 @@ pub fn claims<'a>(view: &View<'a>, snapshot: &Snapshot) -> Result<Vec<&'a Pvc>, 
 }
 
 /// Objects that `selector` may match: those with a label that it lists, and all of them only if it lists none.
-pub fn candidates<'a, T: Variant>(view: &View<'a>, kind: Kind, namespace: &Str, selector: &Selector) -> Vec<&'a T> {
+pub(crate) fn candidates<'a, T: Variant>(
+    view: &View<'a>,
+    kind: Kind,
+    namespace: &Str,
+    selector: &Selector,
+) -> Vec<&'a T> {
     let Some((label, values)) = selector.enumerated().next() else {
         return view.find(IndexKey::All { kind, namespace: namespace.clone() });
     };
@@ -70,13 +75,13 @@ impl<'a> Bound<'a> {
         if agrees { Ok(Bound { pvc, volume, csi }) } else { Err(Wait::VolumeMisbound { pvc: of(), volume: named() }) }
     }
 
-    pub fn of_volume(view: &View<'a>, volume: &'a Pv) -> Option<Bound<'a>> {
+    pub(crate) fn of_volume(view: &View<'a>, volume: &'a Pv) -> Option<Bound<'a>> {
         let bound = Bound::of_pvc(view, view.get(volume.pvc.as_ref()?)?).ok()?;
         (bound.volume.meta.key == volume.meta.key).then_some(bound)
     }
 
     /// The source record for the snapshot, which tenants can read.
-    pub fn public_record(&self) -> SourceRecord {
+    pub(crate) fn public_record(&self) -> SourceRecord {
         SourceRecord {
             pvc: self.pvc.meta.key.name.clone(),
             pvc_uid: Some(self.pvc.meta.uid.clone()),
@@ -92,7 +97,7 @@ impl<'a> Bound<'a> {
     }
 
     /// The source record for the content.
-    pub fn full_record(&self) -> SourceRecord {
+    pub(crate) fn full_record(&self) -> SourceRecord {
         let volume = VolumeRecord {
             name: self.volume.meta.key.name.clone(),
             fs_type: self.csi.fs_type.clone(),
@@ -107,7 +112,7 @@ impl<'a> Bound<'a> {
 }
 
 /// The PVs that `content` is a snapshot of.
-pub fn volumes_of<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Pv> {
+pub(crate) fn volumes_of<'a>(view: &View<'a>, content: &Content) -> Vec<&'a Pv> {
     content.volumes().iter().flat_map(|handle| volumes(view, &content.driver, handle)).collect()
 }
 

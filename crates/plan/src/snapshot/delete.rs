@@ -10,7 +10,7 @@ use crate::resolve::{binding, ownership};
 use crate::types::{Flow, Patch, View, Wait, WaitName, first};
 
 /// `found` is whatever the cache holds under `key`, the name of the snapshot's content.
-pub fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&Content>) -> Flow {
+pub(crate) fn plan(view: &View, snapshot: &Snapshot, key: &Key, found: Option<&Content>) -> Flow {
     let finish = Patch::of(&snapshot.meta)
         .remove_finalizer(snapshot.family.names().snapshot_finalizer)
         .remove_finalizer(keys::BOUND_FINALIZER)

@@ -16,7 +16,7 @@ use crate::resolve::{binding, ownership};
 use crate::types::{Flow, Patch, Step, View, Wait, first};
 use crate::{annotation_limit, drill, pvc_finalizer};
 
-pub fn plan(view: &View, snapshot: &Snapshot) -> Flow {
+pub(crate) fn plan(view: &View, snapshot: &Snapshot) -> Flow {
     if !view.at.settings.role.is_controller() {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use crate::report;
 use crate::types::{Event, Flow, MemoUpdate, Patch, View, Wait, WaitName, Write, seconds};
 
 /// Brings the status of an unready snapshot up to date.
-pub fn progress(
+pub(crate) fn progress(
     view: &View,
     snapshot: &Snapshot,
     content: &Content,
@@ -29,12 +29,12 @@ pub fn progress(
 
 /// A ready snapshot never turns unready, because the cached content may be stale. It only gains fields and loses an old
 /// error.
-pub fn ready(view: &View, snapshot: &Snapshot, content: &Content, group: Option<&Str>) -> Option<Write> {
+pub(crate) fn ready(view: &View, snapshot: &Snapshot, content: &Content, group: Option<&Str>) -> Option<Write> {
     with_error(view, fixed_fields(snapshot, content, group), snapshot, content, None)
 }
 
 /// Shows why a deletion fails.
-pub fn error(view: &View, snapshot: &Snapshot, content: &Content) -> Option<Write> {
+pub(crate) fn error(view: &View, snapshot: &Snapshot, content: &Content) -> Option<Write> {
     with_error(view, Patch::of(&snapshot.meta), snapshot, content, Some(message(content)?))
 }
 
@@ -65,7 +65,7 @@ pub fn pending(view: &View, content: &Content) -> Option<Wait> {
 }
 
 /// The error of `content`, or else the lost connection, that keeps the driver from working on it.
-pub fn driver_problem(view: &View, content: &Content) -> Option<Wait> {
+pub(crate) fn driver_problem(view: &View, content: &Content) -> Option<Wait> {
     if content.status.error.is_some() {
         return Some(Wait::Failed { content: content.meta.key.clone(), message: message(content)? });
     }

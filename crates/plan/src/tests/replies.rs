@@ -5,6 +5,7 @@ use snapwarden_model::keys;
 
 use super::takeover::{bound, released};
 use super::*;
+use crate::types::Attempt;
 
 fn create(family: Family) -> Call {
     Call::CreateSnapshot { family, name: "n".into(), volumes: vec!["vol".into()], parameters: [].into() }

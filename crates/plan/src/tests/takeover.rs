@@ -4,6 +4,7 @@ use snapwarden_model::call::{Call, Failure};
 use snapwarden_model::keys;
 
 use super::*;
+use crate::types::Attempt;
 
 /// A scene whose snapshot is bound to an unready content, and that content's key.
 pub(super) fn bound(family: Family, role: Role, content: Value) -> (Scene, Key) {

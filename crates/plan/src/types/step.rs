@@ -127,12 +127,12 @@ pub struct Event {
 
 impl Event {
     pub const UNSETTLED: &str = "DeletionUnsettled";
-    pub const DRILL_PASSED: &str = "RestoreDrillPassed";
-    pub const DRILL_FAILED: &str = "RestoreDrillFailed";
-    pub const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
-    pub const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
-    pub const ROLLBACK_SUCCEEDED: &str = "RollbackSucceeded";
-    pub const ROLLBACK_FAILED: &str = "RollbackFailed";
+    pub(crate) const DRILL_PASSED: &str = "RestoreDrillPassed";
+    pub(crate) const DRILL_FAILED: &str = "RestoreDrillFailed";
+    pub(crate) const DRILL_SKIPPED: &str = "RestoreDrillSkipped";
+    pub(crate) const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
+    pub(crate) const ROLLBACK_SUCCEEDED: &str = "RollbackSucceeded";
+    pub(crate) const ROLLBACK_FAILED: &str = "RollbackFailed";
 
     /// Whether this event is the last trace of something that may be left on the storage. Such an event is raised when
     /// its write is sent, because after a lost response or a crash no object is left to raise it again.
@@ -142,7 +142,7 @@ impl Event {
 
     /// `reason` is the reason for a VolumeSnapshot. For a group, `Snapshot` in it becomes `GroupSnapshot`, except in
     /// `SnapshotDeletePending`.
-    pub fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
+    pub(crate) fn normal(about: &Meta, reason: &str, message: impl Into<String>) -> Event {
         let reason = match about.key.kind.family() {
             Some(Family::Group) if reason != "SnapshotDeletePending" => reason.replacen("Snapshot", "GroupSnapshot", 1),
             _ => reason.into(),
