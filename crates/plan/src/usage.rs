@@ -6,7 +6,6 @@ use jiff::SignedDuration;
 use snapwarden_model::drill::Phase as DrillPhase;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::record::Variant;
-use snapwarden_model::wire::rollback::Phase;
 use snapwarden_model::{Family, IndexKey, Key, Kind, Pvc, Snapshot, Time, keys};
 
 use crate::lineage;
@@ -26,7 +25,7 @@ pub enum Use {
     Cloning,
     /// A drill of it is queued or running.
     Drilling,
-    /// A volume has been restored from it within the last 24 hours.
+    /// A volume has been restored from it within the last 24 hours, or a rollback has tried to.
     Restored,
 }
 
@@ -62,14 +61,8 @@ fn by_rollback(view: &View, snapshot: &Snapshot) -> Option<Use> {
     if rollbacks.iter().any(|rollback| !rollback.has_ended()) {
         return Some(Use::RollingBack);
     }
-    let swaps = rollbacks.into_iter().filter(|it| has_left_a_volume(it)).filter_map(|it| swapped_at(view, it));
-    is_recent(view, swaps.max()).then_some(Use::Restored)
-}
-
-/// One that has failed may have kept its restored volume under another name.
-fn has_left_a_volume(rollback: &Rollback) -> bool {
-    let status = &rollback.status;
-    status.phase == Some(Phase::Succeeded) || status.claims.iter().any(|claim| claim.restored.is_some())
+    // One that has failed counts too. It has deleted its copy, and its user still wants the data.
+    is_recent(view, rollbacks.into_iter().filter_map(|it| swapped_at(view, it)).max()).then_some(Use::Restored)
 }
 
 /// A rollback records no time, but it has made its PVCs last.

@@ -55,10 +55,10 @@ fn the_day_after_a_rollback_does_not_end_with_its_object() {
 }
 
 #[test]
-fn a_rollback_that_has_failed_uses_nothing() {
+fn a_rollback_that_has_failed_leaves_a_day_to_try_again() {
     let mut cluster = with_expired_snapshot();
     cluster.rollback(json!({"volumeSnapshotName": "old"}), "Failed");
-    assert_eq!(cluster.left(), ["new"]);
+    stays_for_a_day(&mut cluster);
 }
 
 #[test]
