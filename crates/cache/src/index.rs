@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use snapwarden_model::{Family, IndexKey, Key, Str};
 
 /// This is one set of pairs. Most index keys match one object, so a set for each would take several times the memory.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Index(BTreeSet<(IndexKey, Key)>);
 
 impl Index {

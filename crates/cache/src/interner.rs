@@ -6,7 +6,7 @@ use std::sync::Arc;
 use snapwarden_model::record::{content, snapshot};
 use snapwarden_model::{Record, Str};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Interner(HashSet<Str>);
 
 impl Interner {

@@ -22,7 +22,7 @@ pub use self::trim::trim;
 /// How many snapshots that were deleted despite our finalizer are remembered. Each one's content is handled in moments.
 const MAX_DELETED_UNPROTECTED: usize = 1024;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cache {
     records: HashMap<Key, Entry>,
     index: Index,
@@ -36,7 +36,7 @@ pub struct Cache {
     deleted_unprotected: VecDeque<Str>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     record: Record,
     epoch: Epoch,
@@ -46,7 +46,7 @@ struct Entry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Epoch(u32);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Table {
     phase: Phase,
     epoch: Epoch,

@@ -12,7 +12,7 @@ use crate::queue::Queue;
 const RESERVE_ONE_IN: usize = 8;
 
 /// The right to make one call for this namespace on these volumes. It must be given back.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct CallSlot(Scope);
 
 impl CallSlot {
@@ -29,7 +29,7 @@ struct Scope {
 
 type Waiter = (Key, Scope);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct CallSlots {
     out: usize,
     out_by_namespace: BTreeMap<Str, usize>,

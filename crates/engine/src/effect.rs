@@ -11,7 +11,7 @@ use snapwarden_plan::{Action, Event};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub(super) u64);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Effect {
     /// Answered by [`super::Machine::replied`].
     Request(RequestId, Request),

@@ -11,10 +11,10 @@ use snapwarden_plan::Ours;
 use super::Metrics;
 use super::metrics::OperationLabels;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Operations(BTreeMap<Key, Open>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Open {
     family: Family,
     is_import: bool,

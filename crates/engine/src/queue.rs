@@ -7,7 +7,7 @@ use snapwarden_model::{Key, Str};
 use snapwarden_plan::Priority;
 
 /// The caller keeps an item from being queued twice at one priority.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Queue<T = Key> {
     lanes: BTreeMap<Str, Lane<T>>,
     /// The namespaces that have a lane, the next one first.
@@ -16,7 +16,7 @@ pub struct Queue<T = Key> {
     len: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Lane<T> {
     begun: VecDeque<T>,
     new: VecDeque<T>,

@@ -13,7 +13,7 @@ const LONGEST_GRACE: Duration = Duration::from_secs(5);
 const LAGS_OF_GRACE: u32 = 3;
 const LONGEST_LAG: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Delays {
     /// A moving average of the time that a request takes.
     round_trip: Duration,
@@ -22,7 +22,7 @@ pub(super) struct Delays {
     timed: Option<TimedWrite>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct TimedWrite {
     kind: Kind,
     version: u64,

@@ -10,7 +10,7 @@ use snapwarden_plan::Write;
 use crate::call_slots::CallSlot;
 
 /// An effect that is in flight.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct InFlight {
     pub subject: Key,
     pub task: u64,
@@ -20,7 +20,7 @@ pub(super) struct InFlight {
     pub purpose: Purpose,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Purpose {
     /// `uid` is that of the record that the cache held at the time.
     Get {

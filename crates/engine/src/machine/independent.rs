@@ -26,7 +26,7 @@ const SILENT_FAILURES: u32 = 3;
 const LONGEST_BACKLOG: Duration = Duration::from_secs(60);
 
 /// What the steps share that work off one lot of independent writes, with no wait or failure in between.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Backlog {
     /// The preconditions that have been read, and when the first step began.
     read: BTreeSet<Key>,

@@ -8,10 +8,10 @@ use snapwarden_plan::{Pool, Priority};
 use super::state::Machine;
 use crate::queue::Queue;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Pools(BTreeMap<&'static Pool, PoolQueue>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct PoolQueue {
     front: Option<Key>,
     behind: Queue,

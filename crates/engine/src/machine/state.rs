@@ -18,6 +18,8 @@ use crate::operations::Operations;
 use crate::queue::Queue;
 use crate::{Config, Effect, Metrics, RequestId};
 
+/// The simulator clones a machine, to try many faults from one state.
+#[derive(Clone)]
 pub struct Machine {
     pub(super) config: Config,
     pub(super) driver: Option<Arc<DriverInfo>>,

@@ -15,7 +15,7 @@ use crate::call_slots::CallSlot;
 const SUSPECT_AFTER: u32 = 3;
 
 /// This is kept small, since most objects are finished and need nothing more.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Task {
     /// Tells this task from an earlier one under the same key.
     pub id: u64,
@@ -31,7 +31,7 @@ pub(super) struct Task {
 }
 
 /// The extra state of an unfinished object.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Work {
     pub memo: Memo,
     /// The data of the Secrets that the memo lists as read.
@@ -51,7 +51,7 @@ pub(super) struct Work {
     pub timers: BTreeMap<Timer, Duration>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Unsent {
     Get(Key),
     DryRun(Box<Write>),
@@ -64,7 +64,7 @@ pub(super) enum Unsent {
 }
 
 /// A step that is being carried out.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Running {
     pub since: Duration,
     pub outstanding: usize,
@@ -73,7 +73,7 @@ pub(super) struct Running {
     pub outdated: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Waiting {
     pub wait: Wait,
     pub since: Time,
@@ -137,7 +137,7 @@ impl Work {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Tasks(pub HashMap<Key, Task>);
 
 impl Tasks {

@@ -31,10 +31,37 @@ fn a_rollback_goes_on_when_its_snapshot_is_deleted_after_the_restore() {
 }
 
 #[test]
-#[ignore = "fails"]
+fn a_schedule_spares_the_snapshot_of_a_rollback_that_has_just_failed() {
+    let start = [User(Schedule(0)), NextRun, Settle, StallProvisioner, User(RollBack(0)), Settle, NextRun, Settle];
+    let has_deleted_its_copy: Milestone = |world| HAS_FAILED(world) && !world.has(Kind::Pvc, |it| it.is_temporary());
+    holds(&[Operator], &[&start[..], &[User(TogglePod(0)), NextRun, Settle]].concat(), &[has_deleted_its_copy]);
+}
+
+#[test]
 fn a_clone_does_not_overwrite_the_folder_of_its_original() {
     let moves = [User(TakeSnapshot(0)), Settle, User(CloneWithPlugin(0))];
     holds(&[Operator, FolderPerName], &moves, &[|world| world.has(SNAPSHOT, |it| it.is_ready())]);
+}
+
+#[test]
+fn an_undo_brings_back_the_volumes_of_all_pvcs_of_a_group_or_of_none() {
+    let rolled_back = [User(TakeGroup(0)), Settle, User(RollBackGroup(0)), Settle];
+    let has_replaced_none: Milestone = |world| HAS_FAILED(world) && world.ledger.replaced.len() == 1;
+    let refused = [User(TogglePod(1)), User(Undo(0)), Settle];
+    let has_replaced_both: Milestone = |world| world.ledger.replaced.values().filter(|it| it.len() == 2).count() == 2;
+    let moves = [&rolled_back[..], &refused, &[User(TogglePod(1)), User(Undo(0))]].concat();
+    holds(&[Operator, Groups], &moves, &[HAS_SUCCEEDED, has_replaced_none, has_replaced_both]);
+}
+
+#[test]
+fn a_schedule_spares_a_snapshot_for_a_day_while_a_driver_may_be_copying_from_it() {
+    let is_copying: Milestone = |world| world.drivers[0].volumes.all.values().any(|it| it.copying.is_some());
+    let is_pruned: Milestone = |world| !world.stored_snapshots().any(|it| it.exists && *it.handle == *"cut1");
+    for get_back in [RollBack(0), RestoreWithPlugin(1), CloneWithPlugin(1)] {
+        let start = [User(Schedule(0)), NextRun, Settle, User(get_back), Settle];
+        let rest = [User(EndClones), User(DeleteRollback(0)), NextRun, Settle, Sleep(25)];
+        holds(&[Operator, CopyingDriver], &[&start[..], &rest].concat(), &[is_copying, is_pruned]);
+    }
 }
 
 #[test]

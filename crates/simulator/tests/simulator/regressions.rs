@@ -227,3 +227,15 @@ fn a_call_that_times_out_gets_no_answer_from_a_driver_that_fails_every_create() 
     let moves = [User(TakeSnapshot(13)), FailCall(Forever(Code::NotFound)), Run(6), FailCall(Timeout), Settle];
     holds(&[], &moves, &[|world| world.shows(CONTENT, "NotFound"), BROKEN_CALL]);
 }
+
+#[test]
+fn a_replica_with_a_stalled_watch_does_not_put_an_older_error_back_on_a_snapshot() {
+    let discarded = [User(TakeSnapshot(7)), ToggleReplica(3), Run(1), ToggleReplica(2), FailCall(Discard), Run(2)];
+    let failed = [FailCall(Discard), Serve(1), Run(10)];
+    let stale = [ToggleReplica(2), Stall(0, CONTENT), Run(7), ToggleReplica(3)];
+    let milestones: [Milestone; 2] = [
+        |world| world.shows(SNAPSHOT, "Internal"),
+        |world| world.shows(SNAPSHOT, "but this one is") && world.is_behind(CONTENT),
+    ];
+    holds(&[SlowDriver, TwoDrivers], &[&discarded[..], &failed, &stale].concat(), &milestones);
+}

@@ -2,37 +2,53 @@
 
 use snapwarden_model::Kind;
 
+use crate::regressions::holds;
 use crate::script::{Act, Case, Move, OPERATOR, Setup};
 use crate::search::operator::{FAULTS, ROLLBACK_ACTS, opening};
-use crate::search::{follow, in_parallel, run_and_shrink};
+use crate::search::{follow, in_parallel, run_from};
 use crate::trace::Trace;
 use crate::world::{Milestone, World};
 
-const ROLLBACKS: [Act; 3] = [Act::RollBack(0), Act::RollBackGroup(0), Act::RollBackFromPvc(0)];
+const ROLLBACKS: [Act; 4] = [Act::Undo(0), Act::RollBack(0), Act::RollBackGroup(0), Act::RollBackFromPvc(0)];
 
-const HAS_SUCCEEDED: Milestone =
-    |world| world.has(Kind::Rollback, |it| it.phase() == "Succeeded" && it.finalizers().count() == 0);
+const HAS_SUCCEEDED: Milestone = |world| {
+    let latest = world.api.all(Kind::Rollback).max_by_key(|rollback| rollback.created_at());
+    let is_last = world.ledger.rollbacks == world.case.moves.iter().filter(|it| is_rollback(it)).count();
+    is_last && latest.is_some_and(|it| it.phase() == "Succeeded" && it.finalizers().count() == 0)
+};
+
+fn is_rollback(next: &Move) -> bool {
+    ROLLBACKS.map(Move::User).contains(next)
+}
 
 fn case(rollback: Act, rest: &[Move]) -> Case {
-    let groups = matches!(rollback, Act::RollBackGroup(_)).then_some(Setup::Groups);
+    let groups = matches!(rollback, Act::RollBackGroup(_) | Act::Undo(_)).then_some(Setup::Groups);
     Case { setup: groups.into_iter().chain([Setup::Operator]).collect(), moves: [&opening(rollback), rest].concat() }
 }
 
 /// How many steps `rollback` takes to succeed if nothing disturbs it.
 fn length(rollback: Act) -> u8 {
-    let (case, mut trace) = (case(rollback, &[]), Trace(Some(Vec::new())));
-    let mut world = World::new(&case, &mut trace).unwrap();
+    let (case, trace) = (case(rollback, &[]), Trace::kept());
+    let mut world = World::new(&case, &trace).unwrap();
     case.moves.iter().try_for_each(|next| world.play(*next)).unwrap();
     let steps = (1..=u8::MAX).find(|_| world.step().unwrap() && HAS_SUCCEEDED(&world));
     steps.unwrap_or_else(|| panic!("{trace}\n{rollback:?} does not succeed"))
 }
 
 #[test]
+fn an_undisturbed_rollback_succeeds() {
+    for rollback in ROLLBACKS {
+        let case = case(rollback, &[]);
+        holds(&case.setup, &case.moves, &[HAS_SUCCEEDED]);
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build, which make test and make placements give it"]
 fn a_rollback_succeeds_after_a_crash_at_any_step() {
     for rollback in ROLLBACKS {
         in_parallel(u64::from(length(rollback)) + 1, |step| {
-            let case = case(rollback, &[Move::Run(step as u8), Move::Crash(OPERATOR)]);
-            run_and_shrink(&case).and_then(|()| follow(&case, &[HAS_SUCCEEDED]))
+            follow(&case(rollback, &[Move::Run(step as u8), Move::Crash(OPERATOR)]), &[HAS_SUCCEEDED])
         });
     }
 }
@@ -44,10 +60,14 @@ fn the_promises_hold_with_any_one_disturbance_at_any_step() {
     disturbances.extend(ROLLBACK_ACTS.map(|act| Move::User(act(0))));
     disturbances.dedup();
     for rollback in ROLLBACKS {
-        let steps = 0..=length(rollback);
-        let at_step = |step| disturbances.iter().map(move |it| case(rollback, &[Move::Run(step), *it]));
-        let cases: Vec<Case> = steps.flat_map(at_step).collect();
-        in_parallel(cases.len() as u64, |index| run_and_shrink(&cases[index as usize]));
-        println!("{rollback:?}: {} runs", cases.len());
+        let steps = u64::from(length(rollback)) + 1;
+        in_parallel(steps, |step| {
+            let (run, trace) = (Move::Run(step as u8), Trace::default());
+            let beginning = case(rollback, &[run]);
+            let mut world = World::new(&beginning, &trace).unwrap();
+            beginning.moves.iter().try_for_each(|next| world.play(*next)).unwrap();
+            disturbances.iter().try_for_each(|it| run_from(&world, &case(rollback, &[run, *it]), beginning.moves.len()))
+        });
+        println!("{rollback:?}: {} runs", steps * disturbances.len() as u64);
     }
 }

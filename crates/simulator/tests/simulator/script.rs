@@ -233,6 +233,8 @@ pub enum Act {
     RollBackGroup(u8),
     /// Moves the volume of another PVC to `data`.
     RollBackFromPvc(u8),
+    /// Undoes a rollback.
+    Undo(u8),
     DeleteRollback(u8),
     /// Deletes a rollback and removes its finalizer.
     ForceDeleteRollback(u8),

@@ -1,5 +1,6 @@
 //! The log of a run. Nothing is formatted unless a failure is being reported.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::time::Duration;
 
@@ -12,34 +13,40 @@ use crate::world::Payload;
 /// A longer trace comes from a loop, which its first part shows well enough.
 const MOST_LINES: usize = 1500;
 
-/// `None` keeps nothing.
-pub struct Trace(pub Option<Vec<String>>);
+/// The default keeps nothing.
+#[derive(Default)]
+pub struct Trace(pub Option<RefCell<Vec<String>>>);
 
 macro_rules! note {
     ($world:ident, $($text:tt)*) => {
-        if let Some(lines) = &mut $world.trace.0 {
-            lines.push(format!("{:6.2}s {}", $world.clock.as_secs_f64(), format_args!($($text)*)));
+        if let Some(lines) = &$world.trace.0 {
+            lines.borrow_mut().push(format!("{:6.2}s {}", $world.clock.as_secs_f64(), format_args!($($text)*)));
         }
     };
 }
 pub(crate) use note;
 
 impl Trace {
-    pub fn change(&mut self, clock: Duration, Change { object, is_deletion, .. }: &Change) {
-        let Some(lines) = &mut self.0 else { return };
+    pub fn kept() -> Trace {
+        Trace(Some(RefCell::default()))
+    }
+
+    pub fn change(&self, clock: Duration, Change { object, is_deletion, .. }: &Change) {
+        let Some(lines) = &self.0 else { return };
         let state = match (is_deletion, object.is_terminating()) {
             (true, _) => "gone",
             (false, true) => "terminating",
             (false, false) => "stored",
         };
         let version = object.meta("resourceVersion");
-        lines.push(format!("{:6.2}s   = {} is {state} at {version}", clock.as_secs_f64(), object.key));
+        lines.borrow_mut().push(format!("{:6.2}s   = {} is {state} at {version}", clock.as_secs_f64(), object.key));
     }
 }
 
 impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().flatten().take(MOST_LINES).try_for_each(|line| writeln!(f, "{}", shorten(line)))
+        let Some(lines) = &self.0 else { return Ok(()) };
+        lines.borrow().iter().take(MOST_LINES).try_for_each(|line| writeln!(f, "{}", shorten(line)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! How users start and end rollbacks, and how tenants try to mislead them.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
@@ -30,12 +31,21 @@ impl World<'_> {
         self.start_rollback(NAMESPACE, spec, Vec::new())
     }
 
+    pub(super) fn undo(&mut self, number: u8) -> CheckResult {
+        let Some(earlier) = pick(self.api.all(Kind::Rollback), number) else { return Ok(()) };
+        let replaced = self.ledger.replaced.get(earlier.uid()).filter(|_| earlier.phase() == "Succeeded");
+        let pvs = replaced.into_iter().flat_map(BTreeMap::values).filter_map(|pv| self.api.get(pv.as_ref()?));
+        let data = pvs.filter_map(|pv| self.drivers[0].volumes.read(pv.volume_handle())).collect();
+        self.start_rollback(NAMESPACE, json!({"undo": earlier.key.name}), data)
+    }
+
     pub(super) fn delete_rollback(&mut self, number: u8, force: bool) -> CheckResult {
         let Some(rollback) = pick(self.api.all(Kind::Rollback), number).cloned() else { return Ok(()) };
         self.delete(&rollback.key)?;
         if !force {
             return Ok(());
         }
+        self.ledger.forced_away.insert(rollback.uid().into());
         self.write(&rollback.key, Action::Patch, json!({"metadata": {"finalizers": []}}))
     }
 
@@ -84,7 +94,7 @@ impl World<'_> {
         self.ledger.rollbacks += 1;
         if self.api.get(&key).is_none() {
             let uid = self.add(&key, json!({"spec": spec})).uid().into();
-            self.ledger.wishes.push(Wish { key, uid, data });
+            self.ledger.wishes.push(Wish { key, uid, data, since: self.clock });
         }
         self.publish()
     }

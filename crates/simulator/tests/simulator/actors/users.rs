@@ -101,6 +101,7 @@ impl World<'_> {
             Act::RollBackInAHurry(number) => self.roll_back(Family::Single, number, Some("3s")),
             Act::RollBackGroup(number) => self.roll_back(Family::Group, number, None),
             Act::RollBackFromPvc(number) => self.roll_back_from_pvc(number),
+            Act::Undo(number) => self.undo(number),
             Act::DeleteRollback(number) => self.delete_rollback(number, false),
             Act::ForceDeleteRollback(number) => self.delete_rollback(number, true),
             Act::ForgeStatus(number) => self.forge_status(number),

@@ -11,6 +11,7 @@ use snapwarden_engine::Request;
 use snapwarden_model::{Family, Kind};
 use snapwarden_plan::Action;
 
+use super::ledger::Wish;
 use super::promises::Promise;
 use super::{CheckResult, ensure};
 use crate::model::driver::canonical;
@@ -19,13 +20,13 @@ use crate::model::volumes::Data;
 use crate::world::{Process, World};
 
 /// What a process could know when it sent a request. It cannot be blamed for what happened too late for that.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Knowledge {
     /// The API server's version when the process last had no request in flight. All that it read just before the
     /// request is at least as new.
     pub reads_began: u64,
-    /// The uids of the rollbacks and restores that its watches had yet to show.
-    pub unseen: Vec<String>,
+    /// The uids of the rollbacks and restores that there were, unless its watches had yet to show them.
+    pub wishes: Vec<String>,
 }
 
 /// The promises that were kept before a step of ours, and so must be kept after it.
@@ -34,9 +35,9 @@ pub struct Stake(Vec<Promise>);
 impl World<'_> {
     pub fn knowledge_of(&self, process: &Process) -> Knowledge {
         let lags = process.watches.iter().any(|watch| !watch.events.is_empty());
-        let wishes = self.ledger.wishes.iter().filter(|_| lags);
-        let unseen = wishes.filter(|wish| process.seen.get(&wish.key).is_none_or(|seen| seen.uid() != wish.uid));
-        Knowledge { reads_began: process.idle_at, unseen: unseen.map(|wish| wish.uid.clone()).collect() }
+        let has_seen = |wish: &&Wish| !lags || process.seen.get(&wish.key).is_some_and(|seen| seen.uid() == wish.uid);
+        let wishes = self.ledger.wishes.iter().filter(has_seen).map(|wish| wish.uid.clone());
+        Knowledge { reads_began: process.idle_at, wishes: wishes.collect() }
     }
 
     /// Only a deletion, or a change to a PV's policy or binding, can doom a copy.
@@ -50,12 +51,13 @@ impl World<'_> {
         let pvc =
             self.api.all(Kind::Pvc).find(|pvc| pvc.uid() == pvc_uid && self.ledger.created_by_us.contains(pvc_uid))?;
         let earlier = self.api.all(Kind::Pv).filter(|pv| pv.is_older_than(pvc));
-        Some(self.stake(earlier.filter_map(|pv| self.promise_of_volume(pv, &Knowledge::default())).collect()))
+        Some(self.stake(earlier.filter_map(|pv| self.promise_of_volume(pv)).collect()))
     }
 
     /// It also acts for us if we have deleted the PVC.
     pub fn stake_in_release_of(&self, pvc_uid: &str) -> Option<Stake> {
-        self.ledger.deleted_by_us.contains(pvc_uid).then(|| self.stake(self.promises(&Knowledge::default())))
+        let promises = || self.api.all(Kind::Pv).filter_map(|pv| self.promise_of_volume(pv)).collect();
+        self.ledger.deleted_by_us.contains(pvc_uid).then(|| self.stake(promises()))
     }
 
     pub fn check_stake(&self, stake: Option<Stake>, step: fmt::Arguments) -> CheckResult {
@@ -115,7 +117,7 @@ impl World<'_> {
         snapshots.iter().flat_map(|snapshot| self.all_data_of(snapshot)).chain(in_volumes).collect()
     }
 
-    fn will_stay(&self, pv: &Object) -> bool {
+    pub(super) fn will_stay(&self, pv: &Object) -> bool {
         let has_pvc = |uid: &str| self.api.all(Kind::Pvc).any(|pvc| pvc.uid() == uid && !pvc.is_terminating());
         pv.reclaim_policy() == "Retain" || (pv.phase() != "Released" && pv.pvc_uid().is_none_or(has_pvc))
     }

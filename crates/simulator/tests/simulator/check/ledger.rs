@@ -11,6 +11,7 @@ use crate::model::volumes::Data;
 use crate::world::World;
 
 /// A PVC as its user sees it. It outlasts a rollback, although that replaces the object and its volume.
+#[derive(Clone)]
 pub struct Life {
     pub pvc: Key,
     /// The handles of the volumes that it has had.
@@ -22,14 +23,16 @@ pub struct Life {
 }
 
 /// A rollback or a restore, with which a user has asked to get data back.
+#[derive(Clone)]
 pub struct Wish {
     pub key: Key,
     pub uid: String,
     pub data: Vec<Data>,
+    pub since: Duration,
 }
 
 /// A PV is known by its uid, and a driver's volume by its handle.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger {
     pub lives: Vec<Life>,
     /// For the handle of each snapshot or member, the index of the life that it was cut from.
@@ -44,6 +47,8 @@ pub struct Ledger {
     pub in_service: BTreeSet<String>,
     /// The PVs that have been bound to a rollback's temporary PVC.
     pub restored_copies: BTreeSet<String>,
+    /// The temporary PVCs that the operator has taken from their rollback because their snapshot was going.
+    pub last_copies: BTreeSet<String>,
     /// The PVs whose PVC a user has deleted, and the uids of those PVCs.
     pub given_up: BTreeSet<String>,
     /// The PV that an admin has given the policy `Retain`.
@@ -56,6 +61,8 @@ pub struct Ledger {
     pub requested_runs: BTreeSet<String>,
     /// The version at which someone other than the operator last changed what a deletion may rest on.
     pub last_upset: u64,
+    /// The uids of the rollbacks whose finalizer a user has removed.
+    pub forced_away: BTreeSet<String>,
     pub rollbacks: usize,
     pub had_forgery: bool,
 }

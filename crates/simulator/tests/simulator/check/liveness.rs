@@ -9,7 +9,7 @@ use snapwarden_model::{Family, Key, Kind, keys};
 use super::{CheckResult, ensure};
 use crate::actors::{FOREIGN_FINALIZER, schedule_key};
 use crate::model::object::{Object, list, text};
-use crate::script::{Move, Setup};
+use crate::script::Setup;
 use crate::trace::note;
 use crate::world::World;
 
@@ -178,10 +178,8 @@ impl World<'_> {
     /// Whether `content` may have turned ready before any process knew of a deletion that missed its snapshot's
     /// finalizer. Someone may rely on a ready snapshot, so only a process that has seen that deletion may act on it.
     fn may_be_orphaned(&self, content: &Object) -> bool {
-        let has = |test: fn(&Move) -> bool| self.case.moves.iter().any(test);
         // A sidecar goes on while its controller restarts, and calls go on during a relist.
-        let was_unwatched = has(|it| matches!(it, Move::Relist(..)))
-            || (self.case.has(Setup::Split) && has(|it| matches!(it, Move::Crash(_) | Move::Reconfigure(_))));
+        let was_unwatched = self.history.had_relist || (self.case.has(Setup::Split) && self.history.had_crash);
         let was_ready = was_unwatched || self.history.ready_at_crash.contains(content.uid());
         self.history.had_raced_deletion && content.is_ready() && was_ready
     }

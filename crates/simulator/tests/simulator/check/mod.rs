@@ -41,7 +41,7 @@ macro_rules! ensure {
 pub(crate) use ensure;
 
 /// What the checks remember of earlier steps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     /// The names of snapshots and scratch volumes that may stay: they were retained, abandoned or given up on.
     pub released: BTreeSet<String>,
@@ -69,6 +69,9 @@ pub struct History {
     pub had_concurrent_writers: bool,
     /// Whether a snapshot has been deleted in spite of its finalizer. Only an unbroken watch shows that.
     pub had_raced_deletion: bool,
+    /// Whether a watch has listed again, and whether a process has crashed and started from a fresh list.
+    pub had_relist: bool,
+    pub had_crash: bool,
     /// The uids of the contents that were ready when a process crashed.
     pub ready_at_crash: BTreeSet<String>,
     /// Whether someone has imported, changed a policy, abandoned a content or taken members out of their group.

@@ -18,6 +18,8 @@ use crate::world::World;
 
 /// For how long the calendar rules keep the snapshots of a run on request.
 const REQUESTED_RUN_STAYS: Duration = Duration::from_secs(3 * 24 * 3600);
+/// For how long after its start a rollback that has failed keeps its snapshot.
+const TIME_TO_TRY_AGAIN: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Promise {
     pub data: Data,
@@ -37,9 +39,9 @@ struct Scheduled<'w> {
 
 impl World<'_> {
     pub(super) fn promises(&self, knowledge: &Knowledge) -> Vec<Promise> {
-        let mut promises: Vec<_> =
-            self.api.all(Kind::Pv).filter_map(|pv| self.promise_of_volume(pv, knowledge)).collect();
-        for wish in self.ledger.wishes.iter().filter(|it| self.is_open(it) && !knowledge.unseen.contains(&it.uid)) {
+        let volumes = self.api.all(Kind::Pv).filter(|pv| !self.is_copying_unbeknown(pv, knowledge));
+        let mut promises: Vec<_> = volumes.filter_map(|pv| self.promise_of_volume(pv)).collect();
+        for wish in self.ledger.wishes.iter().filter(|it| self.is_open(it) && knowledge.wishes.contains(&it.uid)) {
             let promise = |&data| Promise { data, about: wish.key.clone(), reason: "which a user has asked for" };
             promises.extend(wish.data.iter().map(promise));
         }
@@ -53,18 +55,24 @@ impl World<'_> {
     }
 
     /// A volume that has been in service stays until a user deletes its PVC.
-    pub(super) fn promise_of_volume(&self, pv: &Object, knowledge: &Knowledge) -> Option<Promise> {
-        let (volumes, handle) = (&self.drivers[0].volumes, pv.volume_handle());
-        let is_unseen = self.ledger.made_for.get(handle).is_some_and(|uid| knowledge.unseen.contains(uid));
-        let is_excused = is_unseen && volumes.all.get(handle)?.copying.is_some();
-        let data = volumes.read(handle).filter(|_| self.ledger.must_keep(pv) && !is_excused)?;
+    pub(super) fn promise_of_volume(&self, pv: &Object) -> Option<Promise> {
+        let data = self.drivers[0].volumes.read(pv.volume_handle()).filter(|_| self.ledger.must_keep(pv))?;
         Some(Promise { data, about: pv.key.clone(), reason: "which is in service" })
+    }
+
+    /// Whether `pv` still needs its snapshot, for a restore that the process could not know of.
+    fn is_copying_unbeknown(&self, pv: &Object, knowledge: &Knowledge) -> bool {
+        let handle = pv.volume_handle();
+        self.drivers[0].volumes.all.get(handle).is_some_and(|volume| volume.copying.is_some())
+            && self.ledger.made_for.get(handle).is_some_and(|uid| !knowledge.wishes.contains(uid))
     }
 
     fn is_open(&self, wish: &Wish) -> bool {
         let object = self.api.get(&wish.key).filter(|it| it.uid() == wish.uid && !it.is_terminating());
         object.is_some_and(|it| match it.key.kind {
-            Kind::Rollback => it.status("outcome").is_null() && !self.ledger.had_forgery,
+            Kind::Rollback if self.ledger.had_forgery => false,
+            Kind::Rollback if it.status("outcome") == "Failed" => self.clock < wish.since + TIME_TO_TRY_AGAIN,
+            Kind::Rollback => it.status("outcome").is_null(),
             _ => it.phase() == "Pending",
         })
     }
@@ -73,7 +81,9 @@ impl World<'_> {
     fn promises_of_restored_copies(&self) -> impl Iterator<Item = Promise> {
         let ledger = &self.ledger;
         self.api.all(Kind::Pv).filter_map(|pv| {
-            let is_copy = ledger.restored_copies.contains(pv.uid()) && !ledger.in_service.contains(pv.uid());
+            let is_copy = ledger.restored_copies.contains(pv.uid())
+                && !ledger.in_service.contains(pv.uid())
+                && self.will_stay(pv);
             let data =
                 self.drivers[0].volumes.read(pv.volume_handle()).filter(|_| is_copy && !ledger.is_given_up(pv))?;
             Some(Promise { data, about: pv.key.clone(), reason: "which a rollback has restored" })

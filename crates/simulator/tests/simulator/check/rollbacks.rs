@@ -1,7 +1,7 @@
 //! What a rollback promises for PVCs and PVs. [`super::last_copy`] has the check on the data in them.
 
 use snapwarden_engine::Request;
-use snapwarden_model::{Key, Kind, keys};
+use snapwarden_model::{Family, Key, Kind, keys};
 use snapwarden_plan::Action;
 
 use super::{CheckResult, ensure};
@@ -53,6 +53,15 @@ impl World<'_> {
                     ledger.gaps.insert(key.clone());
                 }
             }
+            (Kind::Pvc, Some(before)) if before.owner().is_some() && object.owner().is_none() => {
+                let name = text(&object.spec("dataSource")["name"]);
+                let snapshot = self.api.get(&Key::snapshot(Family::Single, key.namespace.clone(), name));
+                let has_its_group =
+                    |it: &Object| it.owner().is_none() || self.api.owner_of(it).is_some_and(|group| group.is_usable());
+                if !snapshot.is_some_and(|it| it.is_older_than(object) && it.is_usable() && has_its_group(it)) {
+                    ledger.last_copies.insert(object.uid().into());
+                }
+            }
             (Kind::Rollback, Some(before))
                 if object.status("outcome") == "Succeeded" && before.status("outcome") != "Succeeded" =>
             {
@@ -81,8 +90,9 @@ impl World<'_> {
             let is_whole = replaced.len() == self.pvcs_to_replace(rollback).unwrap_or(replaced.len());
             ensure!(is_whole || !self.ledger.given_up.is_empty(), "no loss", "{key} has replaced only {replaced:?}");
         }
-        for pvc in self.api.all(Kind::Pvc) {
-            ensure!(!pvc.is_temporary() || self.ledger.had_forgery, "no leak", "{} is left", pvc.key);
+        for pvc in self.api.all(Kind::Pvc).filter(|pvc| pvc.is_temporary() && !self.ledger.had_forgery) {
+            let is_kept_on_purpose = pvc.owner().is_none() && self.ledger.last_copies.contains(pvc.uid());
+            ensure!(is_kept_on_purpose, "no leak", "{} is left", pvc.key);
         }
         self.api.all(Kind::Pv).try_for_each(|pv| self.check_final_volume(pv))
     }
@@ -133,8 +143,16 @@ impl World<'_> {
         let pvc = pv.pvc_key().and_then(|pvc| self.api.get(&pvc));
         let is_bound = pvc.and_then(|pvc| self.api.volume_of(pvc)).is_some_and(|bound| bound.key == *key);
         ensure!(is_bound || !self.ledger.must_keep(pv), "no loss", "{key} has no PVC");
-        ensure!(is_bound, "no leak", "{key} has no PVC, and is not deleted");
+        // `Retain` keeps the volume of a user's own PVC. A rollback that has lost its finalizer may not tidy up.
+        let made_for = self.ledger.made_for.get(pv.volume_handle());
+        let may_stay =
+            match self.ledger.wishes.iter().find(|it| it.key.kind == Kind::Rollback && Some(&it.uid) == made_for) {
+                Some(rollback) => self.ledger.forced_away.contains(&rollback.uid),
+                None => self.case.has(Setup::RetainingStorageClass),
+            };
+        ensure!(is_bound || may_stay, "no leak", "{key} has no PVC, and is not deleted");
         let is_right = match &self.ledger.retained {
+            _ if !is_bound => policy == "Retain",
             _ if self.case.has(Setup::RetainingStorageClass) => policy == "Retain",
             Some(uid) => uid != pv.uid() || policy == "Retain",
             None => policy == "Delete",

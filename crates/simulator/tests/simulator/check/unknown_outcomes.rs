@@ -15,6 +15,7 @@ use crate::world::{Message, Payload, SETTLE_TIMEOUT, World};
 const REPLAYS: usize = 3;
 
 /// The creates for one name that the driver has refused since its content was given up, or its drill began.
+#[derive(Clone)]
 pub struct Failures {
     /// How long the driver had been up at that time.
     since: Duration,

@@ -13,7 +13,7 @@ use super::object::{Object, list, text};
 
 pub const PVC_PROTECTION: &str = "kubernetes.io/pvc-protection";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Api {
     objects: BTreeMap<Kind, BTreeMap<Key, Rc<Object>>>,
     version: u64,
@@ -27,6 +27,7 @@ pub struct Api {
 }
 
 /// For a deletion, `object` is what a watch reports: the last stored state, with a new version.
+#[derive(Clone)]
 pub struct Change {
     pub before: Option<Rc<Object>>,
     pub object: Rc<Object>,

@@ -15,7 +15,7 @@ use super::object::{Object, text};
 
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Binder {
     cache: BTreeMap<Key, Rc<Object>>,
     /// The objects that each watch has yet to deliver, and whether they were deleted.

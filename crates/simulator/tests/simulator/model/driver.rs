@@ -16,6 +16,7 @@ use crate::script::{CallFault, Case, Setup};
 const SIZE: i64 = 1 << 30;
 
 /// A snapshot or a group. Deleted ones are remembered, for the checks.
+#[derive(Clone)]
 pub struct Snapshot {
     pub backend: Backend,
     pub name: String,
@@ -33,6 +34,7 @@ pub struct Snapshot {
     pub was_discarded: bool,
 }
 
+#[derive(Clone)]
 pub struct Driver {
     pub backend: Backend,
     /// How many answers about a new snapshot say that it is not ready.

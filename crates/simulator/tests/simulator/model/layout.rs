@@ -29,6 +29,7 @@ pub struct Disk {
     pub is_selected: bool,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub backends: Vec<Backend>,
     /// Two in the first namespace and at the first site. If there is a second of either, a third disk is there.

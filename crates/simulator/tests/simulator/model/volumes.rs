@@ -13,6 +13,7 @@ pub struct Data {
     pub version: u32,
 }
 
+#[derive(Clone)]
 pub struct Volume {
     /// Where its data lives, like a folder on a file server. Two volumes in one place share their data.
     pub place: String,
@@ -23,12 +24,13 @@ pub struct Volume {
 }
 
 /// A restore that goes on after CreateVolume has returned. The volume is lost if its snapshot is deleted meanwhile.
+#[derive(Clone)]
 pub struct Copying {
     pub snapshot: Str,
     pub ends: Duration,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Volumes {
     /// By handle. Deleted ones are remembered, for the checks.
     pub all: BTreeMap<Str, Volume>,

@@ -14,28 +14,39 @@ use crate::script::{Case, Move};
 use crate::trace::Trace;
 use crate::world::{Milestone, World};
 
-pub fn run(case: &Case, trace: &mut Trace) -> CheckResult {
-    let attempt = AssertUnwindSafe(|| {
-        let mut world = World::new(case, trace)?;
-        case.moves.iter().try_for_each(|next| world.play(*next))?;
-        world.check_ending()
-    });
-    catch_unwind(attempt).unwrap_or_else(|_| Err(Violation { promise: "no panic", detail: "see above".into() }))
+pub fn run(case: &Case, trace: &Trace) -> CheckResult {
+    without_panic(|| finish(World::new(case, trace)?, &case.moves))
+}
+
+fn finish(mut world: World, moves: &[Move]) -> CheckResult {
+    moves.iter().try_for_each(|next| world.play(*next))?;
+    world.check_ending()
+}
+
+fn without_panic(attempt: impl FnOnce() -> CheckResult) -> CheckResult {
+    let panicked = |_| Err(Violation { promise: "no panic", detail: "see above".into() });
+    catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(panicked)
+}
+
+/// Runs the rest of `case` in a clone of `world`, which has played its first `played` moves.
+pub fn run_from(world: &World, case: &Case, played: usize) -> Result<(), String> {
+    let Err(violation) = without_panic(|| finish(world.clone(), &case.moves[played..])) else { return Ok(()) };
+    run_and_shrink(case).and(Err(format!("only a clone of the world fails on {case}: {violation:?}")))
 }
 
 /// Runs `case`. If it breaks a promise, the error is the report on the shrunk case.
 pub fn run_and_shrink(case: &Case) -> Result<(), String> {
-    let Err(Violation { promise, .. }) = run(case, &mut Trace(None)) else { return Ok(()) };
-    let (case, mut trace) = (shrink(case.clone(), promise), Trace(Some(Vec::new())));
-    let Violation { detail, .. } = run(&case, &mut trace).expect_err("a case fails in the same way each time");
+    let Err(Violation { promise, .. }) = run(case, &Trace::default()) else { return Ok(()) };
+    let (case, trace) = (shrink(case.clone(), promise), Trace::kept());
+    let Violation { detail, .. } = run(&case, &trace).expect_err("a case fails in the same way each time");
     Err(format!("\n{trace}\nbroken promise: {promise}: {detail}\nshrunk to: holds({case}, &[]);"))
 }
 
 /// Runs a case that keeps the promises. The error says that it does not pass through each of `milestones` in turn.
 pub fn follow(case: &Case, milestones: &[Milestone]) -> Result<(), String> {
-    let mut trace = Trace(Some(Vec::new()));
-    let mut walk = || -> CheckResult<usize> {
-        let mut world = World::new(case, &mut trace)?;
+    let trace = Trace::kept();
+    let walk = || -> CheckResult<usize> {
+        let mut world = World::new(case, &trace)?;
         world.milestones = milestones;
         case.moves.iter().try_for_each(|next| world.play(*next))?;
         world.stop_faults()?;
@@ -49,7 +60,7 @@ pub fn follow(case: &Case, milestones: &[Milestone]) -> Result<(), String> {
 
 /// Leaves out all that is not needed to break `promise`.
 fn shrink(mut case: Case, promise: &str) -> Case {
-    let fails = |case: &Case| run(case, &mut Trace(None)).is_err_and(|violation| violation.promise == promise);
+    let fails = |case: &Case| run(case, &Trace::default()).is_err_and(|violation| violation.promise == promise);
     loop {
         let Some(smaller) = simplifications(&case).find(fails) else { return case };
         case = smaller;

@@ -18,9 +18,9 @@ const SETUPS: [(Setup, u8); 11] = [
     (Setup::SlowDriver, 10),
     (Setup::FewWorkers, 8),
     (Setup::RespellingDriver, 5),
-    (Setup::RetainingStorageClass, 0),
-    (Setup::CopyingDriver, 0),
-    (Setup::FolderPerName, 0),
+    (Setup::RetainingStorageClass, 12),
+    (Setup::CopyingDriver, 35),
+    (Setup::FolderPerName, 15),
 ];
 
 /// What can go wrong for the operator. Each takes a number that picks what it strikes.
@@ -39,7 +39,8 @@ pub const FAULTS: [fn(u8) -> Move; 11] = [
 ];
 
 /// What users can do while a rollback runs.
-pub const ROLLBACK_ACTS: [fn(u8) -> Act; 15] = [
+pub const ROLLBACK_ACTS: [fn(u8) -> Act; 16] = [
+    Undo,
     RollBack,
     RollBackGroup,
     RollBackFromPvc,
@@ -57,8 +58,9 @@ pub const ROLLBACK_ACTS: [fn(u8) -> Act; 15] = [
     Delete,
 ];
 
-const SCHEDULE_ACTS: [fn(u8) -> Act; 16] = [
+const SCHEDULE_ACTS: [fn(u8) -> Act; 17] = [
     Schedule,
+    Undo,
     |_| ToggleSuspend,
     |_| AskForRun,
     TogglePin,
@@ -83,10 +85,7 @@ pub fn case(rng: &mut Rng) -> Case {
     let mut setup = random::setup(rng, &SETUPS);
     setup.push(Setup::Operator);
     let has_groups = setup.contains(&Setup::Groups);
-    let has_all = std::env::var_os("ALL_SCENARIOS").is_some();
-    let mut moves =
-        if rng.bool() || !has_all { with_rollback(rng, has_groups) } else { with_schedule(rng, has_groups) };
-    moves.retain(|it| has_all || !matches!(it, User(Delete(_))));
+    let moves = if rng.bool() { with_rollback(rng, has_groups) } else { with_schedule(rng, has_groups) };
     Case { setup, moves }
 }
 
@@ -94,6 +93,7 @@ pub fn case(rng: &mut Rng) -> Case {
 pub fn opening(rollback: Act) -> Vec<Move> {
     match rollback {
         RollBackGroup(_) => vec![User(TakeGroup(0)), Settle, User(rollback)],
+        Undo(_) => [opening(RollBackGroup(0)), vec![Settle, User(rollback)]].concat(),
         RollBackFromPvc(_) => vec![Settle, User(rollback)],
         _ => vec![User(TakeSnapshot(0)), Settle, User(rollback)],
     }
@@ -101,7 +101,8 @@ pub fn opening(rollback: Act) -> Vec<Move> {
 
 fn with_rollback(rng: &mut Rng, has_groups: bool) -> Vec<Move> {
     let singles = [RollBack(0), RollBack(0), RollBackInAHurry(0), RollBackFromPvc(0)];
-    let mut moves = opening(if has_groups { RollBackGroup(0) } else { rng.choice(singles).unwrap() });
+    let groups = [RollBackGroup(0), RollBackGroup(0), RollBackGroup(0), Undo(0)];
+    let mut moves = opening(rng.choice(if has_groups { groups } else { singles }).unwrap());
     let before = match rng.u8(..8) {
         0 => vec![User(RetainVolume)],
         1 => vec![User(DeletePvc(0)), Run(10)],
@@ -136,7 +137,8 @@ fn window_in_rollback(rng: &mut Rng) -> Vec<Move> {
         4 => vec![RunUntil(Deletion), stall, FailRequest(RequestFault::Reply), abort, some_steps],
         5 => vec![RunUntil(Gap)],
         6 => vec![RunUntil(Restored), stall, some_steps, User(Delete(0))],
-        _ => vec![Run(rng.u8(..90))],
+        7 => vec![RunUntil(Reserved), User(TogglePod(0)), Run(rng.u8(..32)), User(DeletePvc(rng.u8(..2)))],
+        _ => vec![Run(rng.u8(..120))],
     }
 }
 

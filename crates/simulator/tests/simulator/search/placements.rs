@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use snapwarden_model::{Family, Kind};
 use tonic::Code;
 
-use super::{in_parallel, run_and_shrink};
-use crate::check::CheckResult;
+use super::{in_parallel, run_and_shrink, run_from};
 use crate::script::{Act, CallFault, Case, Move, RequestFault, Setup, codes, raced_deletion};
 use crate::trace::Trace;
 use crate::world::{Payload, World};
@@ -49,17 +48,23 @@ impl Lifecycle {
 
     /// Tries each fault at each step and, if `in_pairs`, each second fault after it. Gives the number of runs.
     pub fn explore(&self, in_pairs: bool) -> usize {
-        let runs = AtomicUsize::new(0);
-        let attempt = |prefix: &Prefix| {
-            runs.fetch_add(1, Ordering::Relaxed);
-            run_and_shrink(&self.complete(prefix))
+        let mut firsts = Vec::new();
+        let gather = |_: &World, _, first| {
+            firsts.push(first);
+            Ok(())
         };
-        in_parallel(1, |_| attempt(&self.start));
-        let firsts = self.extensions(&self.start, in_pairs);
+        let undisturbed = run_and_shrink(&self.complete(&self.start));
+        undisturbed.and_then(|()| self.walk(&self.start, in_pairs, gather)).unwrap_or_else(|report| panic!("{report}"));
+
+        let runs = AtomicUsize::new(1 + firsts.len());
+        let try_second = |world: &World, played, second| {
+            runs.fetch_add(1, Ordering::Relaxed);
+            run_from(world, &self.complete(&second), played)
+        };
         in_parallel(firsts.len() as u64, |number| {
             let first = &firsts[number as usize];
-            attempt(first)?;
-            if in_pairs { self.extensions(first, in_pairs).iter().try_for_each(attempt) } else { Ok(()) }
+            run_and_shrink(&self.complete(first))?;
+            if in_pairs { self.walk(first, in_pairs, try_second) } else { Ok(()) }
         });
         runs.into_inner()
     }
@@ -73,31 +78,36 @@ impl Lifecycle {
         Move::User(if self.family == Family::Group { Act::DeleteGroup } else { Act::Delete(0) })
     }
 
-    /// `prefix` with one more fault, at each step that follows it.
-    fn extensions(&self, prefix: &Prefix, in_pairs: bool) -> Vec<Prefix> {
-        let (case, mut trace, mut found) = (self.complete(prefix), Trace(None), Vec::new());
-        let mut walk = || -> CheckResult {
-            let (mut world, mut here) = (World::new(&case, &mut trace)?, prefix.clone());
-            here.moves.iter().try_for_each(|next| world.play(*next))?;
-            loop {
-                // Before the watches catch up, so that a watch can also miss the last change.
-                let broken_watches = self.broken_watches(&world);
-                found.extend(broken_watches.into_iter().map(|fault| self.extended(&here, &[fault])));
-                world.catch_up()?;
-                let faults = self.faults(&world, &here, in_pairs);
-                found.extend(faults.into_iter().map(|fault| self.extended(&here, &[Move::CatchUp, fault])));
-                if world.step()? {
-                    here.moves.push(Move::Run(1));
-                } else if here.is_deleted {
-                    return Ok(());
-                } else {
-                    here = self.extended(&here, &[Move::Run(1), self.deletion()]);
-                    world.play(self.deletion())?;
-                }
+    /// Shows `visit` each fault at each step that follows `prefix`. It gets the world at that step, the number of moves
+    /// that have led there, and those moves with the fault added.
+    fn walk(
+        &self,
+        prefix: &Prefix,
+        in_pairs: bool,
+        mut visit: impl FnMut(&World, usize, Prefix) -> Result<(), String>,
+    ) -> Result<(), String> {
+        const PASSED: &str = "the prefix has passed as a case of its own";
+        let (case, trace) = (self.complete(prefix), Trace::default());
+        let (mut world, mut here) = (World::new(&case, &trace).expect(PASSED), prefix.clone());
+        here.moves.iter().try_for_each(|next| world.play(*next)).expect(PASSED);
+        loop {
+            // Before the watches catch up, so that a watch can also miss the last change.
+            for fault in self.broken_watches(&world) {
+                visit(&world, here.moves.len(), self.extended(&here, &[fault]))?;
             }
-        };
-        walk().expect("the prefix has passed as a case of its own");
-        found
+            world.catch_up().expect(PASSED);
+            for fault in self.faults(&world, &here, in_pairs) {
+                visit(&world, here.moves.len() + 1, self.extended(&here, &[Move::CatchUp, fault]))?;
+            }
+            if world.step().expect(PASSED) {
+                here.moves.push(Move::Run(1));
+            } else if here.is_deleted {
+                return Ok(());
+            } else {
+                here = self.extended(&here, &[Move::Run(1), self.deletion()]);
+                world.play(self.deletion()).expect(PASSED);
+            }
+        }
     }
 
     fn extended(&self, prefix: &Prefix, moves: &[Move]) -> Prefix {

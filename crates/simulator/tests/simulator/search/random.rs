@@ -89,10 +89,10 @@ const GROUP_ACTIONS: [fn(u8) -> Act; 7] = [
     |_| Act::Detach,
 ];
 
-/// The operator's work takes more steps, so only every fourth seed has it.
+/// The operator's work takes more steps, so only every fifth seed has it.
 pub fn case(seed: u64) -> Case {
     let rng = &mut Rng::with_seed(seed);
-    if seed % 4 == 2 { operator::case(rng) } else { case_of_snapshots(rng) }
+    if seed % 5 == 4 { operator::case(rng) } else { case_of_snapshots(rng) }
 }
 
 pub fn setup(rng: &mut Rng, chances: &[(Setup, u8)]) -> Vec<Setup> {

@@ -33,6 +33,7 @@ impl World<'_> {
             Move::Crash(number) | Move::Reconfigure(number) | Move::TakeOver(number, ..) => {
                 let ready = self.api.contents().filter(|content| content.is_ready());
                 self.history.ready_at_crash.extend(ready.map(|content| content.uid().to_owned()));
+                self.history.had_crash |= !matches!(fault, Move::TakeOver(..));
                 self.restart(index(number), matches!(fault, Move::Reconfigure(_)));
                 if let Move::TakeOver(_, kind, missed) = fault {
                     let changes = self.published.iter().filter(|change| change.object.key.kind == kind);
@@ -47,6 +48,7 @@ impl World<'_> {
                 }
             }
             Move::Relist(number, kind) => {
+                self.history.had_relist = true;
                 if let Some(watch) = self.processes[index(number)].watch(kind) {
                     watch.list(&self.api);
                 }

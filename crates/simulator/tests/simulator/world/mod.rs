@@ -38,6 +38,8 @@ const STEPS_PER_SECOND: usize = 64;
 /// A state that a run is meant to pass through.
 pub type Milestone = fn(&World) -> bool;
 
+/// A clone goes on by itself, so runs that begin alike can share their beginning.
+#[derive(Clone)]
 pub struct World<'c> {
     pub case: &'c Case,
     pub api: Api,
@@ -57,7 +59,7 @@ pub struct World<'c> {
     pub late: Vec<Message>,
     pub history: History,
     pub ledger: Ledger,
-    pub trace: &'c mut Trace,
+    pub trace: &'c Trace,
     /// The milestones that have yet to be reached, in order.
     pub milestones: &'c [Milestone],
     pub clock: Duration,
@@ -80,7 +82,7 @@ pub struct World<'c> {
 }
 
 impl<'c> World<'c> {
-    pub fn new(case: &'c Case, trace: &'c mut Trace) -> CheckResult<World<'c>> {
+    pub fn new(case: &'c Case, trace: &'c Trace) -> CheckResult<World<'c>> {
         let layout = Layout::of(case);
         let mut world = World {
             case,
@@ -274,7 +276,7 @@ impl<'c> World<'c> {
     fn start(&mut self, role: Role, backend: Backend, is_reconfigured: bool) -> Process {
         self.starts += 1;
         let mut process = Process::start(self.starts, role, backend, is_reconfigured, self.case, &self.api);
-        process.machine.set_time(self.clock, time_of_day(self.clock));
+        process.set_time(self.clock);
         process.set_driver(self.case, self.driver_returns.is_none());
         process
     }
@@ -313,7 +315,7 @@ impl<'c> World<'c> {
         self.drivers[0].finish_copies(self.clock);
         let driver_is_back = self.driver_returns.take_if(|at| *at <= until).is_some();
         for index in 0..self.processes.len() {
-            self.processes[index].machine.set_time(self.clock, time_of_day(self.clock));
+            self.processes[index].set_time(self.clock);
             if driver_is_back {
                 self.processes[index].set_driver(self.case, true);
             }

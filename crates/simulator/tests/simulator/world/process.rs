@@ -9,23 +9,21 @@ use prometheus_client::registry::Registry;
 use snapwarden_cache::WatchEvent;
 use snapwarden_engine::{Config, Machine, Metrics};
 use snapwarden_model::call::DriverInfo;
-use snapwarden_model::{Family, Key, Kind, Scope};
-use snapwarden_plan::{Drills, Placement, Role};
+use snapwarden_model::{Family, Key, Kind};
+use snapwarden_plan::{Drills, Placement, Role, Watches};
 
-use super::SETTLE_TIMEOUT;
+use super::{SETTLE_TIMEOUT, time_of_day};
 use crate::model::api::{Api, Change};
 use crate::model::layout::Backend;
 use crate::model::object::Object;
 use crate::model::rbac;
 use crate::script::{Case, Setup};
 
-const OPERATOR_KINDS: [Kind; 4] =
-    [Kind::Rollback, Kind::Schedule(Scope::Namespaced), Kind::Schedule(Scope::Cluster), Kind::Namespace];
-
 thread_local! {
     static METRICS: Metrics = Metrics::register(&mut Registry::default(), Role::Standalone);
 }
 
+#[derive(Clone)]
 pub struct Process {
     /// Unique among all processes of the run.
     pub id: usize,
@@ -45,6 +43,7 @@ pub struct Process {
     pub is_idle: bool,
 }
 
+#[derive(Clone)]
 pub struct Watch {
     pub kind: Kind,
     /// In per-node mode, it selects only the contents or the Node of this site.
@@ -53,6 +52,7 @@ pub struct Watch {
     pub stalled_until: Duration,
 }
 
+#[derive(Clone)]
 pub enum Event {
     ListBegins,
     Listed(Rc<Object>),
@@ -83,13 +83,14 @@ impl Process {
             settings.extra_metadata = true;
         }
 
-        let families = Family::ALL.into_iter().filter(|family| *family == Family::Single || config.groups);
-        let kinds = families.flat_map(|family| [Kind::Snapshot(family), Kind::Content(family), Kind::Class(family)]);
-        let kinds = kinds.chain([Kind::Pvc, Kind::Pv]).chain((role == Role::Standalone).then_some(Kind::StorageClass));
-        let kinds = kinds.chain(OPERATOR_KINDS.into_iter().filter(|_| role == Role::Operator));
-        let kinds = kinds.filter(|kind| rbac::allows(role, "watch", kind.plural()));
-        let kinds: Vec<Kind> =
-            kinds.chain((role.is_controller() && backend.node.is_some()).then_some(Kind::Node)).collect();
+        let mut kinds: Vec<Kind> = Watches::of(settings, config.groups).all().map(|it| it.kind).collect();
+        // Scripts pick a watch by its number.
+        kinds.sort_by_key(|kind| (kind.family().is_none(), kind.family(), *kind));
+        // The right to watch Nodes comes with the manifests for per-node mode.
+        assert!(
+            kinds.iter().all(|kind| *kind == Kind::Node || rbac::allows(role, "watch", kind.plural())),
+            "{role:?} may not watch {kinds:?}"
+        );
         let watch = |&kind: &Kind| {
             let is_narrowed = match kind {
                 Kind::Content(_) => role == Role::Sidecar,
@@ -114,6 +115,11 @@ impl Process {
             idle_at: api.version(),
             is_idle: true,
         }
+    }
+
+    pub fn set_time(&mut self, clock: Duration) {
+        self.machine.set_time(clock, time_of_day(clock));
+        self.machine.set_api_server_time(Some(time_of_day(clock)));
     }
 
     pub fn set_driver(&mut self, case: &Case, connected: bool) {
