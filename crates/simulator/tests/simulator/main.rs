@@ -77,7 +77,7 @@ fn the_promises_hold_with_any_two_faults() {
 /// Like a soak, but it only names the first seed that fails, since shrinking takes longer than finding it.
 #[test]
 #[ignore = "is for scripts/mutants"]
-fn soak_until_caught() {
+fn first_seed_that_fails() {
     let (start, step) = (setting("SOAK_START", 0), setting("SOAK_STEP", 1));
     in_parallel(setting("SOAK_SEEDS", 1), |number| {
         let seed = start + number * step;
