@@ -9,7 +9,7 @@ use prometheus_client::registry::Registry;
 use snapwarden_cache::WatchEvent;
 use snapwarden_engine::{Config, Machine, Metrics};
 use snapwarden_model::call::DriverInfo;
-use snapwarden_model::{Family, Key, Kind};
+use snapwarden_model::{Key, Kind};
 use snapwarden_plan::{Drills, Placement, Role, Watches};
 
 use super::{SETTLE_TIMEOUT, time_of_day};
