@@ -12,7 +12,7 @@ ARGS ?=
 OPTIMISED = $(foreach crate,model cache plan engine simulator,--config profile.test.package.snapwarden-$(crate).opt-level=2)
 SIMULATE = $(CARGO) test --workspace $(OPTIMISED) --test simulator -- --ignored --nocapture
 
-.PHONY: help test upgrade-test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
+.PHONY: help test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -20,11 +20,6 @@ help: ## Show this list
 test: tools ## Run every test
 	$(CARGO) test --workspace
 	$(SIMULATE) two_faults any_one_disturbance
-
-upgrade-test: tools ## Upgrade from the first release and downgrade to it, with work in flight
-	$(CARGO) test --workspace --test e2e --no-run
-	release=$${RELEASE_BIN:-$$(scripts/build-first-release)} && \
-	  RELEASE_BIN=$$release $(CARGO) test --workspace --test e2e -- --ignored upgrade::
 
 demo: control-plane ## Take, explain, verify, restore, roll back, delete and schedule snapshots on a throwaway cluster
 playground: control-plane ## Leave that cluster running for your own kubectl

@@ -26,8 +26,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The upgrade tests build the first release from its commit.
-          fetch-depth: 0
           persist-credentials: false
       - name: Check that the tag is the package's version
         if: github.ref_type == 'tag'

@@ -1,7 +1,6 @@
 //! The annotations in which a restore drill stores its state and its result.
 //!
-//! An older version must be able to decode [`Drill`], or it would forget a scratch volume. So fields are only ever
-//! added, and have defaults.
+//! A stored [`Drill`] that does not decode would lose its scratch volume, so every field that is added has a default.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +23,7 @@ pub struct DrillResult {
     pub time: Time,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The uid of the snapshot. Older versions leave it out.
+    /// The uid of the snapshot. A stored result may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<Str>,
 }
@@ -100,7 +99,7 @@ pub struct Scratch {
     /// How many calls have failed with a transient error.
     pub failures: u32,
     pub volume: Option<ScratchVolume>,
-    /// Whether the StorageClass was checked when the request was recorded. Older versions do not check it.
+    /// Whether the StorageClass was checked when the request was recorded. A stored request may not have been.
     #[serde(default)]
     pub checked: bool,
     /// When CreateVolume first ended in `ABORTED` or `DEADLINE_EXCEEDED`. `--drill-timeout` counts from then.

@@ -112,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn a_record_without_metadata_is_stored_as_the_first_release_stores_it() {
+    fn a_record_without_metadata_is_read_whole() {
         let stored = json!({"claim": "data", "accessModes": ["ReadWriteOnce"], "volumeMode": "Block", "size": "1Gi"});
         assert_eq!(json!(StoredSource(stored.to_string().into()).read()), stored);
     }

@@ -62,8 +62,8 @@ const OPERATOR: &[Rule] = &[
     ("storage.k8s.io", "csinodes", "list"),
     ("apps", "statefulsets", "list"),
     ("storage.k8s.io", "storageclasses", "get"),
-    (SNAPSHOT, "volumesnapshotcontents", "get"),
-    (GROUP, "volumegroupsnapshotcontents", "get"),
+    (SNAPSHOT, "volumesnapshotcontents", "get list watch"),
+    (GROUP, "volumegroupsnapshotcontents", "get list watch"),
 ];
 
 impl Role {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use testbed::{Api, Kind, Method, World, stays};
+use testbed::{Api, Kind, Method, World};
 
 use super::{TENANT, apply, db_pvc, document, run, run_as, says, with_binder, with_snapshot, write};
 use crate::common::text;
@@ -70,7 +70,7 @@ fn the_copy_has_the_originals_secret_mode_and_node_and_keeps_the_data_until_the_
 
     staging.ready(Kind::Snapshot, text(&copy["metadata"]["name"]));
     run(&world, "delete volumesnapshot monday").success();
-    stays("the copy keeps the data", || world.driver.count(Method::DeleteSnapshot) == 0);
+    world.stays("the copy keeps the data", || world.driver.count(Method::DeleteSnapshot) == 0);
     world.start_provisioner();
     staging.wait(Kind::Pvc, "data", "is bound", |pvc| pvc["status"]["phase"] == "Bound");
     assert_eq!(read(&world, &staging, "data"), "old");

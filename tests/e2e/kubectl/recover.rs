@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use testbed::{Crds, Fault, Kind, Method, Role, World, stays, until};
+use testbed::{Crds, Fault, Kind, Method, Role, World, until};
 
 use super::{
     TENANT, apply, db_pvc, document, read, remove_pvc, run, run_as, says, start, with_binder, with_snapshot, write,
@@ -86,7 +86,7 @@ fn an_imported_group_turns_ready_only_after_the_imports_of_its_members_have_join
     world.driver.inject(Method::ListSnapshots, Fault::stall());
     apply(&world, &yaml);
     world.ready(Kind::GroupContent, &world.content_name(Kind::Group, "nightly"));
-    stays("the group is not ready", || world.get(Kind::Group, "nightly")["status"]["readyToUse"] != true);
+    world.stays("the group is not ready", || world.get(Kind::Group, "nightly")["status"]["readyToUse"] != true);
     world.driver.heal(Method::ListSnapshots);
     world.ready(Kind::Group, "nightly");
     let planned =

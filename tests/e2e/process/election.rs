@@ -155,9 +155,8 @@ fn a_leader_whose_driver_stays_down_releases_the_lease_and_may_lead_again() {
     let (first, second) = (leader(&world, &[]), standby(&world, &[]));
     world.driver.stop();
     first.logs("released the Lease");
-    stays_through_two_elections(&world, "a replica without a driver does not lead", || {
-        lease(&world)["spec"]["holderIdentity"] == ""
-    });
+    second.logs("lost the connection to the CSI driver");
+    stays("a replica without a driver does not lead", || lease(&world)["spec"]["holderIdentity"] == "");
 
     second.kill();
     world.driver.restart();

@@ -1,6 +1,6 @@
 //! What a schedule deletes, and what it must not.
 
-use testbed::{Code, Fault, Method, stays};
+use testbed::{Code, Fault, Method};
 
 use super::*;
 
@@ -48,7 +48,7 @@ fn a_suspended_schedule_runs_on_request_and_deletes_nothing() {
     world.create(Kind::Schedule, "nightly", schedule(spec));
     operator(&world);
     let made = run_to_success(&world, "nightly", "1");
-    stays("nothing else is made or deleted", || names(&world) == [&made[0], "old"]);
+    world.stays("nothing else is made or deleted", || names(&world) == [&made[0], "old"]);
 
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"schedule": SELDOM, "suspend": false}}));
     world.gone(Kind::Snapshot, "old");
@@ -97,7 +97,7 @@ fn pinned_and_future_snapshots_use_up_no_place_and_other_words_for_a_rule_delete
     let reworded = json!({"schedule": "0 0 29 feb *", "retention": {"within": "48h"}});
     world.patch(Kind::Schedule, "nightly", json!({"spec": reworded}));
     world.wait(Kind::Schedule, "nightly", "is seen", |it| it["status"]["conditions"][0]["observedGeneration"] == 2);
-    stays("the same are kept", || names(&world) == kept);
+    world.stays("the same are kept", || names(&world) == kept);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn the_snapshots_of_a_deleted_pvc_stay_until_after_claim_gone() {
     world.create(Kind::Schedule, "nightly", schedule(json!({"retention": {"last": 1}})));
     operator(&world);
     world.wait(Kind::Schedule, "nightly", "is seen", |it| it["status"].is_object());
-    stays("both stay", || names(&world).len() == 2);
+    world.stays("both stay", || names(&world).len() == 2);
 
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"retention": {"afterClaimGone": "30d"}}}));
     world.wait(Kind::Schedule, "nightly", "records it", |it| it["status"]["goneClaims"].is_array());

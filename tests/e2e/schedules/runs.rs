@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use testbed::{Code, Fault, Method, stays};
+use testbed::{Code, Fault, Method};
 
 use super::*;
 use crate::process::answers;
@@ -60,7 +60,7 @@ fn snapshots_inherit_no_label_and_outlive_their_schedule() {
     assert_eq!(snapshot["spec"]["volumeSnapshotClassName"], class);
 
     world.delete(Kind::Schedule, "nightly");
-    stays("the snapshot outlives the schedule", || names(&world) == made);
+    world.stays("the snapshot outlives the schedule", || names(&world) == made);
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn long_names_that_differ_only_at_their_ends_are_kept_apart() {
         world.create(Kind::Schedule, name, schedule(json!({"retention": {"last": 1}})));
         run_to_success(&world, name, "1");
     }
-    stays("each schedule keeps a snapshot of each PVC", || names(&world).len() == 4);
+    world.stays("each schedule keeps a snapshot of each PVC", || names(&world).len() == 4);
     assert!(names(&world).iter().all(|name| name.len() <= 63));
 }
 
@@ -110,7 +110,7 @@ fn hundreds_of_missed_runs_are_caught_up_by_one() {
     operator(&world);
     let new_year = format!("{}-01-01T00:00:00Z", Timestamp::now().strftime("%Y"));
     world.wait(Kind::Schedule, "nightly", "catches up", |it| it["status"]["lastSuccessfulTime"] == *new_year);
-    stays("there is one snapshot", || names(&world).len() == 1);
+    world.stays("there is one snapshot", || names(&world).len() == 1);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Specs that cannot be used.
 
-use testbed::stays;
-
 use super::*;
 
 #[test]
@@ -51,7 +49,7 @@ fn a_schedule_that_is_not_ready_says_why_and_makes_and_deletes_nothing() {
         assert!(ready["status"] == "False" && ready["reason"] == reason, "{ready}");
         assert!(text(&ready["message"]).contains(saying), "{ready}");
     }
-    stays("nothing is made or deleted", || names(&world) == ["monday", "tuesday"]);
+    world.stays("nothing is made or deleted", || names(&world) == ["monday", "tuesday"]);
 
     world.patch(Kind::Schedule, "nightly", json!({"spec": {"template": null}}));
     world.gone(Kind::Snapshot, "tuesday");

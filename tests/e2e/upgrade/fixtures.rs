@@ -1,9 +1,9 @@
-//! Saves what the release left in the cluster and on the storage, and loads it into another cluster.
+//! Saves what a release left in the cluster and on the storage, and loads it into another cluster.
 //!
-//! `UPDATE_FIXTURES=1 make upgrade-test` writes the files in `fixtures/` again.
+//! A fixture has a list of objects for each kind, and the CSI calls from which the storage is rebuilt.
 
-use std::path::PathBuf;
-use std::{env, fs};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -18,22 +18,36 @@ use super::workload::fill_volume;
 use crate::common::text;
 
 /// Each kind comes after those whose uids its names and specs contain.
-const KINDS: [Kind; 7] =
-    [Kind::StorageClass, Kind::Pvc, Kind::Volume, Kind::Group, Kind::GroupContent, Kind::Snapshot, Kind::Content];
+const KINDS: [Kind; 12] = [
+    Kind::Schedule,
+    Kind::ClusterSchedule,
+    Kind::Rollback,
+    Kind::Class,
+    Kind::GroupClass,
+    Kind::StorageClass,
+    Kind::Pvc,
+    Kind::Volume,
+    Kind::Group,
+    Kind::GroupContent,
+    Kind::Snapshot,
+    Kind::Content,
+];
 
-fn path(name: &str) -> PathBuf {
-    repository().join(format!("tests/e2e/upgrade/fixtures/{name}.json"))
+/// `name` starts with the release's folder.
+pub fn path(name: &str) -> PathBuf {
+    repository().join("tests/e2e/upgrade/fixtures").join(name)
 }
 
-pub fn save_if_asked(world: &World, name: &str) {
-    if env::var_os("UPDATE_FIXTURES").is_none_or(|value| value != "1") {
-        return;
-    }
-    let mut fixture = json!({"namespace": world.namespace()});
+/// Writes one object or call to a line.
+pub fn save(world: &World, file: &Path) {
+    let list = |name: &str, items: &[Value]| {
+        format!("\"{name}\": [\n{}\n]", items.iter().map(Value::to_string).collect::<Vec<_>>().join(",\n"))
+    };
+    let mut fields = vec![format!("\"namespace\": \"{}\"", world.namespace())];
     for kind in KINDS {
         let mut objects = world.own(kind);
         objects.iter_mut().for_each(|object| _ = object["metadata"].as_object_mut().unwrap().remove("managedFields"));
-        fixture[kind.type_meta().1] = objects.into();
+        fields.extend((!objects.is_empty()).then(|| list(kind.type_meta().1, &objects)));
     }
     let mut calls = Vec::new();
     for call in world.driver.calls().iter().filter_map(describe) {
@@ -41,8 +55,8 @@ pub fn save_if_asked(world: &World, name: &str) {
             calls.push(call);
         }
     }
-    fixture["calls"] = calls.into();
-    fs::write(path(name), format!("{fixture:#}\n")).unwrap();
+    fields.push(list("calls", &calls));
+    fs::write(file, format!("{{\n{}\n}}\n", fields.join(",\n"))).unwrap();
 }
 
 /// Describes a call that changed the storage. The calls that delete snapshots were stalled, and changed nothing.
@@ -61,8 +75,8 @@ fn describe(call: &Call) -> Option<Value> {
     Some(fields)
 }
 
-/// The API server gives every object a new uid. This replaces the old uids, the names that are derived from them and
-/// the namespace wherever they occur. Nothing else in the objects changes.
+/// The API server gives every object a new uid. This replaces the old uids, the names that are derived from them, a
+/// rollback's creation time and the namespace wherever they occur. Nothing else in the objects changes.
 struct Replacements(Vec<(String, String)>);
 
 impl Replacements {
@@ -71,10 +85,19 @@ impl Replacements {
     }
 }
 
+fn read(name: &str) -> Value {
+    serde_json::from_slice(&fs::read(path(name)).unwrap()).unwrap()
+}
+
+fn volume_handles(fixture: &Value) -> Vec<&str> {
+    fixture["PersistentVolume"].as_array().unwrap().iter().map(|pv| text(&pv["spec"]["csi"]["volumeHandle"])).collect()
+}
+
 pub fn load(world: &World, name: &str) {
-    let fixture: Value = serde_json::from_slice(&fs::read(path(name)).unwrap()).unwrap();
-    let saved = |kind: Kind| fixture[kind.type_meta().1].as_array().unwrap().iter().map(move |object| (kind, object));
-    let handles: Vec<_> = saved(Kind::Volume).map(|(_, pv)| text(&pv["spec"]["csi"]["volumeHandle"])).collect();
+    let fixture = read(name);
+    let saved =
+        |kind: Kind| fixture[kind.type_meta().1].as_array().into_iter().flatten().map(move |object| (kind, object));
+    let handles = volume_handles(&fixture);
     let mut replacements = Replacements(vec![(text(&fixture["namespace"]).into(), world.namespace().into())]);
 
     for (kind, object) in KINDS.into_iter().flat_map(saved) {
@@ -87,6 +110,11 @@ pub fn load(world: &World, name: &str) {
         if kind == Kind::Group {
             let member = |handle| uids.each_ref().map(|uid| hex::encode(Sha256::digest(format!("{uid}{handle}"))));
             replacements.0.extend(handles.iter().map(member).map(<(String, String)>::from));
+        }
+        // A swap record that is older than its namespace is taken to be from a namespace that was deleted.
+        if kind == Kind::Rollback {
+            let times = [object, &created].map(|it| text(&it["metadata"]["creationTimestamp"]));
+            replacements.0.push(times.map(|time| format!(r#"created\":\"{time}"#)).into());
         }
         replacements.0.push(uids.into());
     }
@@ -104,12 +132,24 @@ pub fn load(world: &World, name: &str) {
             world.delete(kind, name);
         }
     }
+    rebuild_storage(world, &replacements.apply(&fixture));
+}
 
-    for handle in handles {
+/// Loads none of the objects of the fixture `name`, as after the loss of a cluster, and applies the file `export`.
+pub fn load_export(world: &World, name: &str, export: &str) {
+    let (fixture, file) = (read(name), world.folder().join("export.yaml"));
+    rebuild_storage(world, &fixture);
+    let export = fs::read_to_string(path(export)).unwrap();
+    fs::write(&file, export.replace(text(&fixture["namespace"]), world.namespace())).unwrap();
+    world.kubectl(&["apply", "-f", &file.to_string_lossy()]).success();
+}
+
+fn rebuild_storage(world: &World, fixture: &Value) {
+    for handle in volume_handles(fixture) {
         world.driver.add_volume(handle);
         fill_volume(world, handle);
     }
-    replay(world, &replacements.apply(&fixture["calls"])).unwrap();
+    replay(world, &fixture["calls"]).unwrap();
 }
 
 /// The driver numbers its handles, so the same calls in the same order give the handles that the objects contain.

@@ -12,6 +12,7 @@ use crate::common::{PVC_FINALIZER, annotate, text};
 /// A workload has a snapshot and a group that are named after each of these states, and a pair named `deleting`.
 const KEPT: [&str; 3] = ["ready", "hung", "unready"];
 const KINDS: [Kind; 2] = [Kind::Snapshot, Kind::Group];
+const PREFIX: &str = "old";
 const DRILL: &str = "snapwarden.io/drill";
 const FILE: &str = "data";
 
@@ -21,7 +22,7 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    fn start(&self, world: &World, flags: &[&str]) -> Vec<Program> {
+    pub fn start(&self, world: &World, flags: &[&str]) -> Vec<Program> {
         let start = |&role: &Role| {
             let mut command = world.command(&self.binary, role, &["--retry-interval-start=50ms"]);
             command.arg("--retry-interval-max=1s");
@@ -38,16 +39,20 @@ pub fn fill_volume(world: &World, handle: &str) {
     fs::write(world.driver.volume_folder(handle).join(FILE), handle).unwrap();
 }
 
+/// What the volume of a PVC holds, once that is bound.
+pub fn read_volume(world: &World, pvc: &str) -> String {
+    fs::read_to_string(world.driver.volume_folder(&world.volume_handle(pvc)).join(FILE)).unwrap()
+}
+
 pub struct Workload<'a> {
     pub world: &'a World,
-    prefix: &'static str,
     /// Only `standalone` offers drills.
     has_drills: bool,
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(world: &'a World, prefix: &'static str, roles: &[Role]) -> Self {
-        Self { world, prefix, has_drills: roles == [Role::Standalone] }
+    pub fn new(world: &'a World, roles: &[Role]) -> Self {
+        Self { world, has_drills: roles == [Role::Standalone] }
     }
 
     /// Runs the deployment until something is in each state, and then kills it. Create calls are made one at a time,
@@ -55,9 +60,9 @@ impl<'a> Workload<'a> {
     pub fn leave_in_flight(&self, deployment: &Deployment) {
         let (world, driver) = (self.world, &self.world.driver);
         let programs = deployment.start(world, &["--extra-create-metadata"]);
-        world.storage_class(self.prefix, json!({"parameters": {"tier": "fast"}}));
+        world.storage_class(PREFIX, json!({"parameters": {"tier": "fast"}}));
         for kind in [Kind::Class, Kind::GroupClass] {
-            world.class_with(kind, self.prefix, json!({"parameters": {"tier": "cold"}}));
+            world.class_with(kind, PREFIX, json!({"parameters": {"tier": "cold"}}));
         }
 
         for kind in KINDS {
@@ -92,7 +97,7 @@ impl<'a> Workload<'a> {
         driver.finish();
         // Without the classes and the flag, a create call can only be repeated from what the content records.
         for kind in [Kind::Class, Kind::GroupClass] {
-            world.delete(kind, &world.scoped(self.prefix));
+            world.delete(kind, &world.scoped(PREFIX));
         }
     }
 
@@ -113,7 +118,7 @@ impl<'a> Workload<'a> {
     }
 
     /// Starts the deployment, and checks that it finishes everything without cutting again, leaking or losing anything.
-    pub fn finish(&self, deployment: &Deployment) -> Vec<Program> {
+    pub fn finish(&self, deployment: &Deployment) {
         let (world, driver) = (self.world, &self.world.driver);
         let kept = driver.snapshots().into_iter().filter(|it| !it.source_volume_id.contains(&self.name("deleting")));
         let kept: BTreeSet<_> = kept.map(|snapshot| snapshot.snapshot_id).collect();
@@ -123,7 +128,7 @@ impl<'a> Workload<'a> {
         };
         let before = finished();
 
-        let programs = deployment.start(world, &[]);
+        deployment.start(world, &[]);
         for kind in KINDS {
             world.gone(kind, &self.name("deleting"));
             for state in KEPT {
@@ -147,7 +152,6 @@ impl<'a> Workload<'a> {
             self.wait_for_drill("ready", "second");
         }
         until("only volumes with a PV are left", || driver.volumes().len() == world.own(Kind::Volume).len());
-        programs
     }
 
     /// Restores every snapshot and group member, and checks its data and the settings of its PVC.
@@ -160,8 +164,7 @@ impl<'a> Workload<'a> {
             let snapshot = text(&snapshot.unwrap_or_else(|| panic!("{pvc} has no snapshot"))["metadata"]["name"]);
             let copy = format!("copy-of-{pvc}");
             world.kubectl(&["volumesnapshot", "restore", snapshot, "--to", &copy]).success();
-            let file = world.driver.volume_folder(&world.volume_handle(&copy)).join(FILE);
-            assert_eq!(fs::read_to_string(file).unwrap(), format!("vol-{pvc}"));
+            assert_eq!(read_volume(world, &copy), format!("vol-{pvc}"));
             assert_eq!(world.get(Kind::Pvc, &copy)["spec"]["accessModes"], json!(["ReadWriteMany"]));
         }
     }
@@ -170,12 +173,12 @@ impl<'a> Workload<'a> {
         for kind in KINDS {
             let objects = self.world.list(kind);
             let names = objects.iter().map(|object| text(&object["metadata"]["name"]));
-            names.filter(|name| name.starts_with(self.prefix)).for_each(|name| self.world.delete(kind, name));
+            names.filter(|name| name.starts_with(PREFIX)).for_each(|name| self.world.delete(kind, name));
         }
     }
 
     fn name(&self, state: &str) -> String {
-        format!("{}-{state}", self.prefix)
+        format!("{PREFIX}-{state}")
     }
 
     fn pvcs(&self, kind: Kind, state: &str) -> Vec<String> {
@@ -186,7 +189,7 @@ impl<'a> Workload<'a> {
     /// Creates a snapshot or a group with PVCs of its own, and returns its name.
     fn create(&self, kind: Kind, state: &str) -> String {
         let (world, name, pvcs) = (self.world, self.name(state), self.pvcs(kind, state));
-        let class = world.scoped(self.prefix);
+        let class = world.scoped(PREFIX);
         for pvc in &pvcs {
             let labels = json!({"app": (kind == Kind::Group).then_some(&name)});
             let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteMany"]});

@@ -35,10 +35,9 @@ pub(crate) fn plan(view: &View, snapshot: &Snapshot, content: Option<&Content>) 
                 .add_finalizer(content.family.names().content_finalizer);
             first(start.to("start a drill").map(|write| write.joining(&DRILLS)))
         }
-        // The content records it too. An older version cannot read the phase `Skipped`, and would run the drill.
         Err(obstacle) => {
             let verdict = Verdict::new(Phase::Skipped, view.at.now, obstacle.to_string());
-            first(record(Drill { verdict: Some(verdict), ..drill }).to("skip a drill"))
+            first(publish(snapshot, request, &verdict))
         }
     }
 }
