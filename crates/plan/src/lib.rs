@@ -47,8 +47,8 @@ pub use resolve::ownership::{Ours, our_snapshot};
 use snapwarden_model::Record;
 pub use types::{
     Action, BadParameters, CallRequest, CallResult, Context, Drills, Event, EventCounter, FailedWrite, Fetched,
-    Footprint, Gauge, MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Pool, Priority, Role, Sample, SecretState,
-    Settings, Shown, Step, View, Wait, WaitName, Write,
+    Footprint, Gauge, MAX_REQUESTS, Memo, MemoUpdate, Memos, Placement, Pool, Preconditions, Priority, Role, Sample,
+    SecretState, Settings, Shown, Step, View, Wait, WaitName, Write,
 };
 pub use watches::Watches;
 

@@ -6,6 +6,9 @@
 //! So the answer goes by the volume that was cut, which the content names. Without the content, as for a tenant, it goes
 //! by the uid of the PVC, and failing that by time. A snapshot that cannot be tied to the PVC counts as one of other
 //! data: retention then keeps more, and `status` promises less.
+//!
+//! A handle is unique only among the volumes that exist. Where the class or the driver makes it from the PVC's name, a PVC
+//! that comes back empty has the old handle.
 
 use jiff::SignedDuration;
 use snapwarden_model::record::snapshot::Source;
@@ -31,7 +34,11 @@ pub enum Data {
 /// The best that is known of where a snapshot was cut.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
-    VolumeHandle(Str),
+    /// The uid of the volume's first PVC tells apart the volumes that have had this handle.
+    Volume {
+        handle: Str,
+        pvc_uid: Option<Str>,
+    },
     PvcUid(Str),
     PvName(Str),
     Unknown,
@@ -64,8 +71,7 @@ pub fn cut_time(snapshot: &Snapshot) -> Option<Time> {
 /// Which data the single `snapshot` holds. `pvc` is the PVC that has the name [`pvc_of`] today, if there is one.
 pub(crate) fn data_of(view: &View, snapshot: &Snapshot, pvc: Option<&Pvc>) -> Data {
     // This is the usual case, and spares the reading of a source record.
-    let volume = content_of(view, snapshot).and_then(|content| content.volumes().first());
-    if volume.is_some() && volume == pvc.and_then(|pvc| handle_of(view, pvc)) {
+    if content_of(view, snapshot).zip(pvc).and_then(|(content, pvc)| is_cut_from(view, content, pvc)) == Some(true) {
         return Data::Current;
     }
     let cut = Cut::of(view, snapshot);
@@ -103,17 +109,20 @@ pub(crate) fn content_of<'a>(view: &View<'a>, snapshot: &Snapshot) -> Option<&'a
 /// All that the objects say of where one snapshot was cut.
 struct Cut<'a> {
     snapshot: &'a Snapshot,
-    volume_handle: Option<Str>,
+    /// The content that names the volume.
+    content: Option<&'a Content>,
     pvc_uid: Option<Str>,
     /// Only a name that a provisioner has made from a uid, since any other can be used again.
     pv_name: Option<Str>,
 }
 
 impl<'a> Cut<'a> {
-    fn of(view: &View, snapshot: &'a Snapshot) -> Cut<'a> {
+    fn of(view: &View<'a>, snapshot: &'a Snapshot) -> Cut<'a> {
         let content = content_of(view, snapshot);
-        let volume_handle = content.and_then(|content| volume_handle(view, content));
-        Cut { volume_handle, ..Cut::without_volume(snapshot, content) }
+        Cut {
+            content: content.and_then(|content| content_with_volume(view, content)),
+            ..Cut::without_volume(snapshot, content)
+        }
     }
 
     fn without_volume(snapshot: &'a Snapshot, content: Option<&Content>) -> Cut<'a> {
@@ -123,14 +132,17 @@ impl<'a> Cut<'a> {
         let asked_for = snapshot.scheduled.as_ref().and_then(|marks| marks.pvc_uid.clone());
         Cut {
             snapshot,
-            volume_handle: None,
+            content: None,
             pvc_uid: record.pvc_uid.or(asked_for),
             pv_name: record.volume.map(|volume| volume.name).filter(|name| names::pvc_uid_in(name).is_some()),
         }
     }
 
     fn origin(&self) -> Origin {
-        (self.volume_handle.clone().map(Origin::VolumeHandle))
+        let pvc_uid = self.pv_name.as_deref().and_then(names::pvc_uid_in).map(Str::from).or(self.pvc_uid.clone());
+        let handle = self.content.and_then(|content| content.volumes().first()).cloned();
+        handle
+            .map(|handle| Origin::Volume { handle, pvc_uid })
             .or(self.pvc_uid.clone().map(Origin::PvcUid))
             .or(self.pv_name.clone().map(Origin::PvName))
             .unwrap_or(Origin::Unknown)
@@ -148,8 +160,8 @@ impl<'a> Cut<'a> {
 
     /// Whether it was cut from the volume of `pvc`. `None` if nothing tells.
     fn is_of_volume(&self, view: &View, pvc: &Pvc) -> Option<bool> {
-        if let (Some(cut), Some(handle)) = (&self.volume_handle, handle_of(view, pvc)) {
-            return Some(cut == handle);
+        if let Some(answer) = self.content.and_then(|content| is_cut_from(view, content, pvc)) {
+            return Some(answer);
         }
         if let Some(uid) = &self.pvc_uid {
             // A PV that has gone to another PVC is still named after its first.
@@ -189,12 +201,20 @@ impl<'a> Cut<'a> {
     }
 }
 
+/// Whether `content` was cut from the volume of `pvc`. `None` if the handles do not tell.
+fn is_cut_from(view: &View, content: &Content, pvc: &Pvc) -> Option<bool> {
+    let has_its_handle = content.volumes().first()? == handle_of(view, pvc)?;
+    let may_be_older_than_the_volume = pvc.has_its_first_volume() && content.meta.created <= pvc.meta.created;
+    (!has_its_handle || !may_be_older_than_the_volume).then_some(has_its_handle)
+}
+
 /// An import does not name its volume, but the content that took the same snapshot does.
-fn volume_handle(view: &View, content: &Content) -> Option<Str> {
+fn content_with_volume<'a>(view: &View<'a>, content: &'a Content) -> Option<&'a Content> {
     let with_handle = |handle: &Str| view.find::<Content>(IndexKey::SnapshotHandle(Family::Single, handle.clone()));
-    content.volumes().first().cloned().or_else(|| {
+    let names_a_volume = |content: &&Content| !content.volumes().is_empty();
+    Some(content).filter(names_a_volume).or_else(|| {
         let mut others = content.handles().flat_map(with_handle).filter(|other| other.driver == content.driver);
-        others.find_map(|other| other.volumes().first().cloned())
+        others.find(names_a_volume)
     })
 }
 

@@ -23,7 +23,7 @@ pub enum Use {
     Restoring,
     /// A PVC in another namespace is filled through a copy of it.
     Cloning,
-    /// A drill of it is queued or running.
+    /// A drill of it is running, or has been queued for less than 24 hours.
     Drilling,
     /// A volume has been restored from it within the last 24 hours, or a rollback has tried to.
     Restored,
@@ -47,7 +47,7 @@ fn of_single(view: &View, snapshot: &Snapshot) -> Option<Use> {
     if is_being_cloned(view, snapshot) {
         return Some(Use::Cloning);
     }
-    if is_being_drilled(snapshot) {
+    if is_being_drilled(view, snapshot) {
         return Some(Use::Drilling);
     }
     is_recent(view, last_restore(view, snapshot)).then_some(Use::Restored)
@@ -86,9 +86,13 @@ fn is_being_cloned(view: &View, snapshot: &Snapshot) -> bool {
     copies.into_iter().any(|copy| is_being_restored(view, copy) || is_recent(view, copy.meta.created))
 }
 
-/// A drill is acknowledged before its snapshot is ready, but does not begin until then.
-fn is_being_drilled(snapshot: &Snapshot) -> bool {
-    snapshot.is_ready() && snapshot.drill_result.as_ref().is_some_and(|it| it.phase == DrillPhase::Running)
+/// A drill is acknowledged before its snapshot is ready, but does not begin until then. One that is only queued counts
+/// for a day, or a queue that is stuck would stop all pruning.
+fn is_being_drilled(view: &View, snapshot: &Snapshot) -> bool {
+    let open = snapshot.drill_result.as_ref().filter(|it| it.phase == DrillPhase::Running && snapshot.is_ready());
+    let Some(open) = open else { return false };
+    let drill = lineage::content_of(view, snapshot).and_then(|content| content.drill.as_ref());
+    drill.is_some_and(|drill| drill.scratch.is_some()) || is_recent(view, Some(open.time))
 }
 
 /// When a volume was last restored from `snapshot`. A clone's PVC names the copy, and has the original's uid.

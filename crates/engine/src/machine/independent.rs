@@ -7,11 +7,12 @@
 //! Only the subject is read for each batch, since a user changes that in order to stop them.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
 use snapwarden_model::{Key, Time, backoff};
-use snapwarden_plan::{FailedWrite, MAX_REQUESTS, Write};
+use snapwarden_plan::{FailedWrite, MAX_REQUESTS, Preconditions, Write};
 
 use super::in_flight::InFlight;
 use super::pacing::BATCH;
@@ -65,7 +66,9 @@ impl Machine {
             let is_alike = |write: &Write| needs_reads(write) == needs_reads(&first);
             let rest: Vec<Write> = std::iter::from_fn(|| writes.next_if(is_alike)).take(BATCH - 1).collect();
             let batch: Vec<Write> = [first].into_iter().chain(rest).collect();
-            let needed: BTreeSet<&Key> = batch.iter().flat_map(preconditions).map(|(key, _)| key).collect();
+            let mut lists = Vec::from_iter(batch.iter().filter_map(|write| write.preconditions.as_ref()));
+            lists.dedup_by(|a, b| Arc::ptr_eq(a, b));
+            let needed: BTreeSet<&Key> = lists.into_iter().flat_map(|list| list.iter()).map(|(key, _)| key).collect();
             let unread: Vec<&Key> =
                 needed.into_iter().filter(|key| *key == subject || read.insert((*key).clone())).collect();
             if !unread.is_empty() {
@@ -101,8 +104,12 @@ impl Machine {
         }
     }
 
-    pub(super) fn preconditions_hold(&self, write: &Write) -> bool {
-        preconditions(write).all(|(key, version)| self.version(key) == *version)
+    /// `last` is the answer for the previous write of the batch, which often has the very same list.
+    pub(super) fn preconditions_hold(&self, write: &Write, last: &mut Option<(Preconditions, bool)>) -> bool {
+        let Some(list) = &write.preconditions else { return true };
+        last.take_if(|(checked, _)| !Arc::ptr_eq(checked, list));
+        let check = || (list.clone(), list.iter().all(|(key, version)| self.version(key) == *version));
+        last.get_or_insert_with(check).1
     }
 
     pub(super) fn independent_write_failed(&mut self, in_flight: &InFlight, write: &Write, error: &ApiError) {

@@ -38,7 +38,7 @@ impl Machine {
     pub(super) fn continue_step(&mut self, key: &Key) -> bool {
         let Some(work) = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()) else { return false };
         let (mut unsent, mut backlog) = (std::mem::take(&mut work.unsent), std::mem::take(&mut work.backlog));
-        let mut sent = 0;
+        let (mut sent, mut checked) = (0, None);
         while sent < BATCH {
             match unsent.pop_front() {
                 None => break,
@@ -52,7 +52,10 @@ impl Machine {
                 }
                 Some(Unsent::Write(version, write)) => {
                     let is_locked = locks(&write).any(|index_key| self.writing.contains_key(&index_key));
-                    if is_locked || self.version(&write.key) != version || !self.preconditions_hold(&write) {
+                    if is_locked
+                        || self.version(&write.key) != version
+                        || !self.preconditions_hold(&write, &mut checked)
+                    {
                         backlog.leave_unfinished();
                         continue;
                     }

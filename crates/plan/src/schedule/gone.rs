@@ -76,11 +76,10 @@ impl Gone {
             all.extend(earlier.iter().map(|(origin, absence)| (pvc, origin, absence)));
         }
         if all.len() > MAX_RECORDS {
-            all.sort_by_key(|(.., absence)| !absence.is_recorded);
-            all.truncate(MAX_RECORDS);
+            all = fair_share(all);
             all.sort_by_key(|(pvc, origin, _)| (*pvc, *origin));
         }
-        let record = |(pvc, origin, absence): (&Key, &Origin, &Absence)| GoneClaim {
+        let record = |(pvc, origin, absence): Record| GoneClaim {
             namespace: pvc.namespace.clone(),
             pvc: pvc.name.clone(),
             volume: fingerprint(origin),
@@ -90,10 +89,23 @@ impl Gone {
     }
 }
 
-/// The data whose PVC is gone, each with the creationTimestamp of its newest snapshot.
+type Record<'g> = (&'g Key, &'g Origin, &'g Absence);
+
+/// As many of `all` as a status holds. Namespaces take turns, so that no tenant can use up the records of the others.
+fn fair_share(mut all: Vec<Record>) -> Vec<Record> {
+    all.sort_by_key(|(pvc, _, absence)| (&pvc.namespace, !absence.is_recorded));
+    let namespaces = all.chunk_by(|(a, ..), (b, ..)| a.namespace == b.namespace);
+    let mut turns = Vec::from_iter(namespaces.flat_map(|records| records.iter().copied().enumerate()));
+    turns.sort_by_key(|(turn, (.., absence))| (*turn, !absence.is_recorded));
+    turns.into_iter().take(MAX_RECORDS).map(|(_, record)| record).collect()
+}
+
+/// The data whose PVC is gone, each with the creationTimestamp of its newest snapshot. A pinned snapshot does not expire,
+/// so it would hold a record for ever.
 fn earlier_data<'s>(view: &View, all: &'s [Series]) -> BTreeMap<(&'s Key, &'s Origin), Option<Time>> {
     let mut earlier = BTreeMap::new();
-    let ready = all.iter().flat_map(Series::live_entries).filter(|entry| entry.snapshot.is_ready());
+    let ready =
+        all.iter().flat_map(Series::live_entries).filter(|entry| entry.snapshot.is_ready() && !entry.is_pinned());
     for part in ready.flat_map(|entry| &entry.parts) {
         if let (Some(pvc), Data::Earlier(origin)) = (&part.pvc, &part.data) {
             let newest = earlier.entry((pvc, origin)).or_default();
@@ -112,8 +124,24 @@ fn is_being_rolled_back(view: &View, pvc: &Key) -> bool {
 /// Tenants can read the status, and are not to learn the storage's handles from it.
 fn fingerprint(origin: &Origin) -> Str {
     let text = match origin {
-        Origin::VolumeHandle(text) | Origin::PvcUid(text) | Origin::PvName(text) => text,
-        Origin::Unknown => "",
+        Origin::Volume { handle, pvc_uid } => format!("{handle}/{}", pvc_uid.as_deref().unwrap_or_default()),
+        Origin::PvcUid(text) | Origin::PvName(text) => text.to_string(),
+        Origin::Unknown => String::new(),
     };
     format!("{:.12}", hex::encode(Sha256::digest(text))).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_namespace_cannot_use_up_the_records() {
+        let absence =
+            |is_recorded| [(Origin::Unknown, Absence { since: Time::default(), is_recorded, has_expired: false })];
+        let crowd = (0..MAX_RECORDS).map(|number| (Key::pvc("a", format!("data-{number}")), absence(true).into()));
+        let gone = Gone(crowd.chain([(Key::pvc("b", "data"), absence(false).into())]).collect());
+        let records = gone.records().unwrap();
+        assert_eq!((records.len(), &*records.last().unwrap().namespace), (MAX_RECORDS, "b"));
+    }
 }

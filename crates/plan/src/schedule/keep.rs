@@ -278,8 +278,10 @@ fn histories<'s>(entries: impl Iterator<Item = &'s Entry<'s>>) -> Vec<History<'s
     histories.into_values().collect()
 }
 
+/// A snapshot can turn ready before the controller has acknowledged its drill.
 fn drill_phase(part: &Part) -> Option<Phase> {
-    part.snapshot.drill_result.as_ref().map(|result| result.phase)
+    let requested = part.snapshot.drill_request.as_ref().map(|_| Phase::Running);
+    part.snapshot.drill_result.as_ref().map(|result| result.phase).or(requested)
 }
 
 /// A group has passed if a member has, and none has failed or is still being drilled.

@@ -24,6 +24,9 @@ pub(super) fn deletions(view: &View, schedule: &Schedule, spec: &ValidSpec, all:
         writes.extend(delete_expired(view, schedule, series, &verdict, gone));
         let overdue = series.live_entries().filter(|entry| unready::is_overdue(view, spec, entry));
         writes.extend(overdue.map(|entry| delete_unready(view, schedule, entry, "it was not ready by the deadline")));
+        let surplus = unready::surplus(view, spec, series).into_iter();
+        writes
+            .extend(surplus.map(|entry| delete_unready(view, schedule, entry, "it goes on failing, as later ones do")));
     }
     writes
 }

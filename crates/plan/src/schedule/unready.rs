@@ -13,6 +13,9 @@ use crate::{lineage, usage};
 const MAX_UNREADY: usize = 2;
 /// The most unready snapshots of a series that we may not remove.
 const MAX_STUCK: usize = 10;
+/// The most snapshots of a series that have never been ready and go on failing after their deadline. An error whose text
+/// changes, as with a request id, gets a new time whenever the call is repeated, so it never has its deadline.
+const MAX_FAILING: usize = 10;
 
 /// Whether `entry` is unready and has had its time.
 pub(super) fn is_overdue(view: &View, spec: &ValidSpec, entry: &Entry) -> bool {
@@ -35,13 +38,17 @@ pub(super) fn room<'s, 'a>(
     series: &'s Series<'a>,
 ) -> Result<Vec<&'s Entry<'a>>, usize> {
     let (mut under_way, mut failed, mut stuck) = (0, Vec::new(), 0);
+    let newest_ready = series.live().find(|snapshot| snapshot.is_ready()).and_then(|snapshot| snapshot.meta.created);
     for entry in series.entries.iter().rev().filter(|entry| !entry.snapshot.is_ready()) {
         let has_error = entry.snapshot.status.error.is_some();
         if has_error && may_have_been_ready(view, spec, entry) {
             // However many old snapshots show an error, the schedule goes on.
             let is_old = has_failed_late(spec, entry) || entry.time <= schedule.status.last_successful_time;
             stuck += usize::from(!is_old);
-        } else if is_protected(view, entry) || is_long_upload(view, spec, entry) {
+        } else if is_long_upload(view, spec, entry) {
+            // Some drivers show a snapshot that has failed as unready for ever. A later one has shown that the driver works.
+            stuck += usize::from(entry.snapshot.meta.created >= newest_ready);
+        } else if is_protected(view, entry) {
             stuck += 1;
         } else if has_error {
             failed.push(entry);
@@ -55,6 +62,18 @@ pub(super) fn room<'s, 'a>(
     failed.sort_by_key(|entry| is_cut(entry));
     failed.truncate(if suspension::may_delete(view, schedule) { excess } else { 0 });
     if failed.len() == excess && stuck < MAX_STUCK { Ok(failed) } else { Err(count) }
+}
+
+/// The snapshots of `series` that go on failing, apart from the newest few.
+pub(super) fn surplus<'s, 'a>(view: &View, spec: &ValidSpec, series: &'s Series<'a>) -> Vec<&'s Entry<'a>> {
+    let is_failing = |entry: &&Entry| {
+        !entry.snapshot.is_ready()
+            && has_failed_late(spec, entry)
+            && unready_content(view, entry).is_some()
+            && !is_protected(view, entry)
+            && !is_overdue(view, spec, entry)
+    };
+    series.live_entries().filter(is_failing).skip(MAX_FAILING).collect()
 }
 
 /// The content that shows that `entry`, although cut, has never been ready.

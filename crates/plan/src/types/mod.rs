@@ -22,7 +22,7 @@ pub(super) use metrics::{GaugeRow, Gauges};
 pub(super) use patch::{Draft, Patch, encode, seconds};
 pub use pool::{Pool, Priority};
 pub use settings::{Drills, Placement, Role, Settings};
-pub use step::{Action, Attempt, CallRequest, Event, MAX_REQUESTS, MemoUpdate, Step, Write};
+pub use step::{Action, Attempt, CallRequest, Event, MAX_REQUESTS, MemoUpdate, Preconditions, Step, Write};
 pub(super) use step::{Flow, first};
 pub use view::{Context, Footprint, View};
 pub(super) use wait::{FOREIGN_RESTORE_LIMIT, some_of};

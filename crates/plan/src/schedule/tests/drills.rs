@@ -59,3 +59,29 @@ fn a_group_has_passed_only_if_no_member_has_failed() {
     }
     assert_eq!(cluster.kept_by("a"), "passedDrill");
 }
+
+#[test]
+fn a_drill_that_never_gets_its_turn_keeps_its_snapshot_for_a_day() {
+    let mut cluster = Cluster::new(json!({"retention": {"last": 1}}));
+    cluster.take_and_drill("begun", "Running");
+    let content = Key::content(Family::Single, "begun");
+    let request = json!({"name": "scratch", "snapshot": "begun", "parameters": {}, "topology": []});
+    let scratch = json!({"request": request, "capabilities": [], "attempt": 1, "unsettled": false, "failures": 0});
+    let state = json!({"content": cluster.put(&content, json!({})), "request": "1", "serial": 1, "scratch": scratch});
+    cluster.put(&content, annotation(keys::DRILL_STATE, state));
+    cluster.take_and_drill("queued", "Running");
+    cluster.take("new");
+    cluster.pass(hours(22));
+    assert_eq!(cluster.left(), ["begun", "new", "queued"]);
+    cluster.pass(hours(1));
+    assert_eq!(cluster.left(), ["begun", "new"]);
+}
+
+#[test]
+fn the_last_snapshot_that_passed_stays_before_the_next_drill_is_acknowledged() {
+    let mut cluster = Cluster::new(json!({"retention": {"last": 1}}));
+    cluster.take_and_drill("a", "Passed");
+    cluster.take("b");
+    cluster.put(&snapshot("b"), annotation(keys::DRILL, "1"));
+    assert_eq!(cluster.left(), ["a", "b"]);
+}

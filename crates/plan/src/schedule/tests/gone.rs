@@ -80,3 +80,11 @@ fn a_group_goes_when_all_of_its_pvcs_have_expired() {
     cluster.pass(days(4));
     assert_eq!(cluster.left(), [""; 0]);
 }
+
+#[test]
+fn a_pvc_whose_snapshots_are_all_pinned_holds_no_record() {
+    let mut cluster = with_old_snapshots();
+    ["a", "b"].iter().for_each(|name| drop(cluster.put(&snapshot(name), label(keys::KEEP, "true"))));
+    cluster.delete(&pvc("data"));
+    assert_eq!(cluster.status()["goneClaims"], Value::Null);
+}

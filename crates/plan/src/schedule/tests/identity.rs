@@ -53,6 +53,25 @@ fn a_pvc_that_comes_back_empty_does_not_push_out_the_last_snapshot_of_its_data()
 }
 
 #[test]
+fn neither_does_one_whose_volume_gets_the_old_handle() {
+    let mut cluster = keeping_one();
+    let handle = json!({"spec": {"csi": {"volumeHandle": "team-data"}}});
+    let source = json!({"spec": {"source": {"volumeHandle": "team-data"}}});
+    for names in [["a", "b"], ["c", "d"], ["e", "f"]] {
+        cluster.replace("data");
+        cluster.put(&Key::global(Kind::Pv, cluster.volume_of("data")), handle.clone());
+        let asked_for = annotation(keys::PVC_UID, cluster.put(&pvc("data"), json!({})));
+        for name in names {
+            cluster.take(name);
+            cluster.put(&snapshot(name), asked_for.clone());
+            cluster.put(&Key::content(Family::Single, name), source.clone());
+        }
+    }
+    assert_eq!(cluster.left(), ["b", "d", "f"]);
+    assert_eq!(["b", "d", "f"].map(|name| cluster.is_of_data(name)), [false, false, true]);
+}
+
+#[test]
 fn the_volume_that_was_cut_counts_and_not_the_pvc_that_was_asked_for() {
     let mut cluster = keeping_one();
     let asked_for = annotation(keys::PVC_UID, cluster.put(&pvc("data"), json!({})));

@@ -64,3 +64,29 @@ fn a_failed_snapshot_that_has_never_been_ready_makes_room_and_an_uncut_one_first
     cluster.request_run();
     assert!(cluster.left().iter().all(|name| name.starts_with("plan-data-")));
 }
+
+#[test]
+fn uploads_that_never_end_stop_the_runs_only_until_a_later_snapshot_is_ready() {
+    let mut cluster = Cluster::new(json!({}));
+    (0..10).for_each(|number| cluster.take_with(&format!("stuck-{number}"), json!({})));
+    cluster.pass(days(2));
+    cluster.request_run();
+    assert_eq!(cluster.behind(), ["RunSkipped"]);
+    cluster.take("ready");
+    cluster.request_run();
+    assert_eq!(cluster.left().len(), 12);
+}
+
+#[test]
+fn snapshots_whose_error_is_always_new_do_not_pile_up() {
+    let mut cluster = Cluster::new(json!({}));
+    let names = Vec::from_iter((10..23).map(|number| format!("s{number}")));
+    names.iter().for_each(|name| cluster.take_with(name, json!({})));
+    cluster.now += days(2);
+    for name in &names {
+        cluster.put(&snapshot(name), json!({"status": {"error": cluster.error()}}));
+        // The oldest has been ready, so it gets its whole deadline.
+        cluster.put(&Key::content(Family::Single, name.as_str()), json!({"status": {"readyToUse": name == "s10"}}));
+    }
+    assert_eq!(cluster.left(), [&names[..1], &names[3..]].concat());
+}
