@@ -8,18 +8,25 @@ FUZZ_SEED ?= $(shell date +%s)
 FUZZ_CASES ?= 20000
 # Flags for the benchmark, as in `make bench ARGS="--contenders floor,standalone --measures burst --runs 1"`.
 ARGS ?=
-# Optimises our own code alone, which keeps its overflow checks and spares a second build of the dependencies.
-OPTIMISED = $(foreach crate,model cache plan engine simulator,--config profile.test.package.snapwarden-$(crate).opt-level=2)
+# Optimises our own code alone, which spares a second build of the dependencies. Overflow checks stay on.
+OPTIMISED = $(foreach crate,model cache plan engine simulator,$(foreach setting,opt-level=2 debug-assertions=false, \
+  --config profile.test.package.snapwarden-$(crate).$(setting)))
 SIMULATE = $(CARGO) test --workspace $(OPTIMISED) --test simulator -- --ignored --nocapture
 
-.PHONY: help test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
+.PHONY: help quick test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
+quick: ## Format, lint, unit tests and a short simulation, with no cluster
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets -- --deny warnings
+	$(CARGO) test --workspace --lib
+	$(CARGO) test --workspace --test simulator quick
+
 test: tools ## Run every test
 	$(CARGO) test --workspace
-	$(SIMULATE) two_faults any_one_disturbance
+	$(SIMULATE) --skip soak --skip first_seed_that_fails
 
 demo: control-plane ## Take, explain, verify, restore, roll back, delete and schedule snapshots on a throwaway cluster
 playground: control-plane ## Leave that cluster running for your own kubectl
@@ -35,8 +42,8 @@ bench-schedule: control-plane ## Measure what a schedule of 300 and of 3,000 PVC
 	$(CARGO) build --workspace --release --bin snapwarden --bin testbed
 	$(TARGET)/release/testbed bench-schedule $(ARGS)
 
-placements: ## Run the simulator on every placement of two faults
-	$(SIMULATE) two_faults any_one_disturbance
+placements: ## Run the simulator on 3,000 seeds, and every placement of one and two faults
+	$(SIMULATE) --skip soak --skip first_seed_that_fails
 
 soak: ## Run the simulator on a million seeds
 	SOAK_START=$(SOAK_START) SOAK_SEEDS=$(SOAK_SEEDS) $(SIMULATE) soak
