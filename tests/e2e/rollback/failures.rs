@@ -15,10 +15,9 @@ fn a_pod_that_uses_the_pvc_is_named_with_the_command_that_stops_it() {
     let before = team.get(Kind::Pvc, "data-db-0");
     team.pod("backup", "data-db-0", json!({}));
     team.patch_status(Kind::Pod, "backup", json!({"phase": "Succeeded"}));
-    let owner =
-        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d9", "uid": "u", "controller": true});
-    let metadata =
-        json!({"labels": {"pod-template-hash": "5d9"}, "ownerReferences": [owner], "finalizers": ["a.io/b"]});
+    // The garbage collector would delete a pod whose owner is missing, unless it does not know the owner's API.
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "ReplicaSet", "name": "web-5d9", "uid": "u", "controller": true});
+    let metadata = json!({"labels": {"pod-template-hash": "5d9"}, "ownerReferences": [owner]});
     team.pod("web-5d9-x", "data-db-0", json!({"metadata": metadata}));
 
     team.roll_back("undo", json!({}));

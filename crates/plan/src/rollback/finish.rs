@@ -2,9 +2,9 @@
 
 use serde_json::Map;
 use snapwarden_model::record::Namespace;
-use snapwarden_model::swap::{Incoming, RollbackRef};
+use snapwarden_model::swap::{Incoming, ReclaimPolicy, RollbackRef};
 use snapwarden_model::wire::rollback::ClaimStatus;
-use snapwarden_model::{Key, Kind, Pvc, quantity};
+use snapwarden_model::{Key, Kind, Meta, Pvc, quantity};
 
 use super::batch::all;
 use super::manifest::{self, Manifest};
@@ -150,13 +150,19 @@ fn add_missing_metadata(view: &View, pvc: &Pvc, incoming: &Incoming) -> Flow {
 
 /// No PVC can be made in a namespace that is being deleted, and a new namespace of the same name may be someone else's.
 /// The PVs then end as they would have without the rollback: `Released`, with their own reclaim policies.
+///
+/// A cluster that was restored from a backup has a new namespace too, or none yet, and new PVs. Its PVs keep `Retain`.
 fn ensure_namespace(view: &View, rollback: &RollbackRef, volumes: &[Volume]) -> Flow {
     let namespace = view.fresh::<Namespace>(&Key::global(Kind::Namespace, rollback.namespace.clone()))?;
     if namespace.is_some_and(|it| !it.meta.is_terminating() && it.meta.created <= Some(rollback.created)) {
         return Ok(());
     }
+    let is_newer = |meta: &Meta| meta.created > Some(rollback.created);
+    let may_be_restored = namespace.is_some_and(|it| is_newer(&it.meta))
+        || volumes.iter().any(|volume| volume.record.incoming.is_none() && is_newer(&volume.pv.meta));
     first(volumes.iter().filter_map(|volume| {
-        let (patch, from) = (volume.release(volume.record.policy), &volume.record.from);
+        let policy = if may_be_restored { ReclaimPolicy::Retain } else { volume.record.policy };
+        let (patch, from) = (volume.release(policy), &volume.record.from);
         let patch = patch.when(volume.pv.pvc_uid.is_none(), |it| point(it, &volume.origin(), Some(&from.uid)));
         patch.to("release the PV of a deleted namespace")
     }))

@@ -436,6 +436,26 @@ fn no_pvc_is_deleted_once_another_has_taken_the_name_of_the_previous_pvc() {
 }
 
 #[test]
+fn a_swap_that_comes_back_from_a_backup_of_the_cluster_deletes_no_volume() {
+    let (namespace, later) = (Key::global(Kind::Namespace, "team"), "2026-01-02T00:00:00Z");
+    let terminating = (namespace.clone(), json!({"deletionTimestamp": later}));
+    let restored = |key: &Key| (key.clone(), json!({"creationTimestamp": later}));
+    for (changes, policy) in [
+        (vec![terminating.clone()], "Delete"),
+        (vec![restored(&namespace)], "Retain"),
+        (vec![terminating, restored(&pv("pvc-data-uid"))], "Retain"),
+    ] {
+        let mut shop = Shop::rolling_back();
+        shop.restore();
+        shop.new_pvc();
+        changes.into_iter().for_each(|(key, metadata)| shop.put(&key, json!({"metadata": metadata})));
+        let Step::Write(writes) = shop.run_until("release the PV of a deleted namespace") else { panic!() };
+        let policies = Vec::from_iter(writes.iter().map(|it| &it.body["spec"]["persistentVolumeReclaimPolicy"]));
+        assert_eq!(policies, [policy, policy]);
+    }
+}
+
+#[test]
 fn a_pod_that_owns_its_pvc_is_not_to_be_deleted() {
     let mut shop = Shop::rolling_back();
     shop.pod(json!({}));
