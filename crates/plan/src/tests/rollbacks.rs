@@ -547,6 +547,113 @@ fn an_undo_is_for_all_pvcs_of_a_rollback_or_none() {
 }
 
 #[test]
+fn a_volume_that_comes_too_late_stays_if_its_snapshot_is_gone() {
+    let mut shop = Shop::rolling_back();
+    shop.run();
+    let (temporary, stored) = shop.temporary().map(|key| (key.clone(), shop.scene.objects[&key].clone())).unwrap();
+    shop.report_failure("NotFound");
+    shop.fails(&["the restore to"]);
+    shop.put(&temporary, stored);
+    let late = shop.provision(&temporary);
+    shop.remove(&temporary);
+    shop.remove(&monday());
+    shop.put(&late, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}, "status": {"phase": "Released"}}));
+    shop.run();
+    assert_eq!(shop.at(&late, "/spec/persistentVolumeReclaimPolicy"), "Retain");
+}
+
+#[test]
+fn a_copy_that_loses_its_pvc_during_the_swap_stays_if_its_snapshot_is_gone() {
+    let mut shop = Shop::rolling_back();
+    let copy = shop.restore();
+    shop.run_until(ANNOUNCEMENT);
+    shop.remove(&shop.temporary().unwrap());
+    shop.remove(&monday());
+    shop.run();
+    assert_eq!(shop.at(&subject(), "/status/outcome"), "Failed");
+    assert!(shop.at(&copy, "/metadata/annotations").get(keys::SWAP).is_none());
+    assert_eq!(shop.at(&copy, "/spec/persistentVolumeReclaimPolicy"), "Retain");
+}
+
+#[test]
+fn the_volume_of_a_pvc_that_a_user_deletes_during_the_swap_is_retained() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    shop.run_until(ANNOUNCEMENT);
+    shop.remove(&pvc("data"));
+    shop.run();
+    assert_eq!(shop.at(&subject(), "/status/phase"), "Failed");
+    assert_eq!(shop.at(&pv("pvc-data-uid"), "/spec/persistentVolumeReclaimPolicy"), "Retain");
+}
+
+#[test]
+fn a_failed_rollback_keeps_the_copy_of_a_member_whose_group_is_gone() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    let group = Kind::Snapshot(Family::Group);
+    let owner = json!({"apiVersion": group.api_version("v1"), "kind": group.name(), "name": "nightly", "uid": "u"});
+    shop.put(&monday(), json!({"metadata": {"ownerReferences": [owner]}}));
+    shop.pod(json!({}));
+    shop.fails(&["in use"]);
+    assert!(shop.temporary().is_some());
+}
+
+#[test]
+fn an_aborted_rollback_first_cancels_a_deletion_that_may_be_on_its_way() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    shop.run_until(DELETION);
+    let mark = |shop: &Shop| shop.at(&pvc("data"), "/metadata/annotations")[keys::ROLLBACK].clone();
+    let before = mark(&shop);
+    shop.pod(json!({}));
+    assert!(matches!(shop.run_until("take back the reservation"), Step::Write(_)));
+    assert_ne!(mark(&shop), before);
+}
+
+#[test]
+fn the_new_volume_is_retained_if_the_old_one_was() {
+    let mut shop = Shop::rolling_back();
+    shop.put(&pv("pvc-data-uid"), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    let copy = shop.restore();
+    shop.run_until(DELETION);
+    says(shop.at(&copy, "/metadata/annotations")[keys::SWAP].as_str().unwrap(), &[r#""finalPolicy":"Retain""#]);
+}
+
+#[test]
+fn no_pvc_is_made_in_a_namespace_that_is_being_deleted() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    shop.new_pvc();
+    shop.put(&Key::global(Kind::Namespace, "team"), json!({"metadata": {"deletionTimestamp": NOON}}));
+    let Step::Write(writes) = shop.ask(&subject(), |view, it: &Rollback| rollback::plan(view, it).unwrap_err()) else {
+        panic!("the volumes are not released")
+    };
+    assert!(writes.iter().all(|write| write.key.kind == Kind::Pv));
+}
+
+#[test]
+fn the_label_of_a_rollback_does_not_make_a_pvc_its_temporary_one() {
+    let mut shop = Shop::rolling_back();
+    shop.bound_pvc("other");
+    shop.put(&pvc("other"), json!({"metadata": {"labels": {keys::ROLLBACK: shop.at(&subject(), "/metadata/uid")}}}));
+    let before = shop.scene.objects[&pvc("other")].clone();
+    shop.pod(json!({}));
+    shop.fails(&["in use"]);
+    assert_eq!(shop.scene.objects.get(&pvc("other")), Some(&before));
+}
+
+#[test]
+fn the_temporary_pvc_of_a_running_rollback_is_not_taken_by_another() {
+    let mut shop = Shop::rolling_back();
+    shop.restore();
+    let second = in_team(Kind::Rollback, "second");
+    let spec = json!({"fromClaim": shop.temporary().unwrap().name, "claimName": "other"});
+    shop.put(&second, json!({"metadata": {"creationTimestamp": NOON}, "spec": spec}));
+    let Err(Stop::Refuse(failure)) = shop.ask(&second, rollback::preview) else { panic!("the preview passes") };
+    assert!(matches!(*failure, rollback::RollbackFailure::Temporary(_)), "{failure}");
+}
+
+#[test]
 fn a_member_that_is_rolled_back_alone_gets_a_warning() {
     let mut shop = Shop::rolling_back();
     let group = Kind::Snapshot(Family::Group);

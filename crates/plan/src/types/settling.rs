@@ -50,3 +50,36 @@ impl Settling {
         Some(settings.settle_timeout?.saturating_sub(self.elapsed))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use snapwarden_model::Family;
+    use snapwarden_model::call::{Reply, SnapshotIds};
+
+    use super::*;
+
+    fn answer(settling: &mut Settling, second: u64) {
+        settling.count(&Call::DeleteVolume { volume: "a".into() }, &Ok(Reply::Deleted), Duration::from_secs(second));
+    }
+
+    #[test]
+    fn the_time_in_which_the_driver_is_down_does_not_count() {
+        let mut settling = Settling::default();
+        answer(&mut settling, 0);
+        answer(&mut settling, 5);
+        settling.interrupt();
+        answer(&mut settling, 1000);
+        assert_eq!(settling.elapsed, Duration::from_secs(5));
+    }
+
+    #[test]
+    fn the_search_for_a_replacement_gets_the_whole_time() {
+        let mut settling = Settling::default();
+        answer(&mut settling, 0);
+        answer(&mut settling, 5);
+        let deletion =
+            Call::DeleteSnapshot(SnapshotIds { family: Family::Single, handle: "a".into(), members: vec![] });
+        settling.count(&deletion, &Ok(Reply::Deleted), Duration::from_secs(6));
+        assert_eq!(settling.elapsed, Duration::ZERO);
+    }
+}

@@ -1,14 +1,14 @@
 //! Ways in which a schedule, a rollback or a restore could lose data, each as one script. They wait for states and
 //! count few steps, so they hold while the operator's requests change.
 
-use snapwarden_model::Kind;
+use snapwarden_model::{Kind, Scope};
 
 use crate::milestones::*;
 use crate::regressions::holds;
 use crate::script::Act::*;
 use crate::script::Move::*;
 use crate::script::Setup::*;
-use crate::script::Stage;
+use crate::script::{Move, OPERATOR, Stage};
 use crate::world::Milestone;
 
 const HAS_FAILED: Milestone = |world| world.has(Kind::Rollback, |it| it.phase() == "Failed");
@@ -71,4 +71,45 @@ fn a_rollback_that_is_being_undone_does_not_go_forward_when_a_user_deletes_one_o
     let is_mounted_again: Milestone =
         |world| !world.mounted.is_empty() && world.has(Kind::Pvc, |it| *it.key.name == *"logs" && it.is_terminating());
     holds(&[Operator, Groups], &[&start[..], &rest].concat(), &[is_mounted_again, HAS_FAILED]);
+}
+
+/// Leaves a suspended schedule with two runs, of which retention keeps one.
+fn suspended(schedule: u8) -> [Move; 6] {
+    [User(Schedule(schedule)), NextRun, Settle, User(ToggleSuspend), User(AskForRun), Settle]
+}
+
+#[test]
+fn a_prune_looks_for_a_rollback_that_its_watch_is_late_with() {
+    let stale = [Stall(OPERATOR, Kind::Rollback), User(RollBack(0)), User(ToggleSuspend)];
+    let milestones: [Milestone; 2] = [|world| world.is_behind(Kind::Rollback), HAS_SUCCEEDED];
+    holds(&[Operator], &[&suspended(0)[..], &stale].concat(), &milestones);
+}
+
+#[test]
+fn a_prune_looks_for_a_pin_on_a_member_that_its_watch_is_late_with() {
+    for member in 0..4 {
+        let stale = [Stall(OPERATOR, SNAPSHOT), User(TogglePin(member)), User(ToggleSuspend)];
+        holds(&[Operator, Groups], &[&suspended(1)[..], &stale].concat(), &[|world| world.is_behind(SNAPSHOT)]);
+    }
+}
+
+#[test]
+fn a_prune_looks_for_the_deletion_of_a_newer_snapshot_that_its_watch_is_late_with() {
+    let stale = [Stall(OPERATOR, SNAPSHOT), User(Delete(1)), Run(8), User(ToggleSuspend)];
+    holds(&[Operator], &[&suspended(0)[..], &stale].concat(), &[|world| world.is_behind(SNAPSHOT)]);
+}
+
+#[test]
+fn a_prune_looks_for_a_suspension_that_its_watch_is_late_with() {
+    const SCHEDULE: Kind = Kind::Schedule(Scope::Namespaced);
+    let pinned = [User(Schedule(0)), NextRun, Settle, User(TogglePin(0)), NextRun, Settle];
+    let stale = [Stall(OPERATOR, SCHEDULE), User(ToggleSuspend), User(TogglePin(0))];
+    holds(&[Operator], &[&pinned[..], &stale].concat(), &[|world| world.is_behind(SCHEDULE)]);
+}
+
+#[test]
+fn a_pvc_that_is_made_in_the_gap_gets_the_restored_volume_although_the_binder_lags() {
+    let start = [User(TakeSnapshot(0)), Settle, User(RollBack(0)), RunUntil(Stage::Reservation)];
+    let rest = [StallBinder(Kind::Pv), RunUntil(Stage::Gap), User(MakePvc(0)), Reconcile(4)];
+    holds(&[Operator], &[&start[..], &rest].concat(), &[|world| world.is_at(Stage::Gap), HAS_SUCCEEDED]);
 }

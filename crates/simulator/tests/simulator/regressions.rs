@@ -239,3 +239,42 @@ fn a_replica_with_a_stalled_watch_does_not_put_an_older_error_back_on_a_snapshot
     ];
     holds(&[SlowDriver, TwoDrivers], &[&discarded[..], &failed, &stale].concat(), &milestones);
 }
+
+#[test]
+fn a_shared_snapshot_is_not_left_to_a_copy_whose_policy_has_changed_unseen() {
+    let copied = [User(TakeSnapshot(0)), Settle, User(Copy(0)), Settle];
+    let stale = [Stall(0, CONTENT), User(FlipPolicy(0)), User(Delete(0))];
+    let waits_for_the_copy: Milestone =
+        |world| !world.is_behind(CONTENT) && world.count(SNAPSHOT) == 1 && world.count(CONTENT) == 2;
+    holds(&[], &[&copied[..], &stale].concat(), &[|world| world.is_behind(CONTENT), waits_for_the_copy]);
+}
+
+#[test]
+fn a_deleted_snapshot_waits_for_a_content_that_a_stale_list_lacks() {
+    let milestones: [Milestone; 2] = [
+        |world| world.is_behind(CONTENT) && world.is_getting(CONTENT),
+        |world| world.has(CONTENT, Object::is_being_deleted) && world.count(SNAPSHOT) == 1,
+    ];
+    holds(&[], &[User(TakeSnapshot(0)), Run(3), User(Delete(0)), TakeOver(0, CONTENT, 7)], &milestones);
+}
+
+#[test]
+fn a_content_of_unknown_outcome_outlives_its_snapshot_until_the_settle_timeout() {
+    let is_alone: Milestone = |world| world.count(SNAPSHOT) == 0 && world.count(CONTENT) == 1;
+    let moves = [FailCall(Forever(Code::Internal)), User(TakeSnapshot(0)), Run(12), User(Delete(0))];
+    holds(&[NoListSnapshots], &moves, &[is_alone, |world| world.count(CONTENT) == 0]);
+}
+
+#[test]
+fn a_content_gets_its_label_when_its_node_comes_back() {
+    let lacks_label: Milestone = |world| world.has(CONTENT, |it| it.meta("labels")[keys::NODE_LABEL].is_null());
+    let moves = [User(ToggleNode(0)), User(TakeSnapshot(0)), Run(20)];
+    holds(&[Split, PerNode], &moves, &[lacks_label, |world| world.has(SNAPSHOT, Object::is_ready)]);
+}
+
+#[test]
+fn a_drill_holds_up_a_deletion_only_until_the_settle_timeout() {
+    let failures = [FailCall(After(Code::Aborted)); 12];
+    let moves = [&[User(TakeSnapshot(0)), Run(4)][..], &failures, &[Run(20), User(Delete(0)), Settle]].concat();
+    holds(&[Drills, DrillingClass], &moves, &[|world| world.count(CONTENT) == 0 && world.has_scratch_volume()]);
+}

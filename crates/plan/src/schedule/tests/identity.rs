@@ -180,3 +180,14 @@ fn an_import_is_of_the_pvc_only_if_something_ties_it_to_the_volume() {
     cluster.take("new");
     assert_eq!(cluster.left(), ["foreign", "new"]);
 }
+
+#[test]
+fn without_contents_the_uid_that_a_run_has_recorded_tells_the_pvcs_apart() {
+    let mut cluster = Cluster { sees_contents: false, ..keeping_one() };
+    cluster.take("a");
+    let uid = cluster.put(&pvc("data"), json!({}));
+    cluster.put(&snapshot("a"), annotation(keys::PVC_UID, uid));
+    assert!(cluster.is_of_data("a"));
+    cluster.replace("data");
+    assert!(!cluster.is_of_data("a"));
+}

@@ -71,3 +71,28 @@ fn nothing_is_deleted_while_our_clock_is_ahead_of_the_api_servers() {
     cluster.clock_lead = SignedDuration::from_mins(1);
     assert_eq!(cluster.left(), ["b", "uncut"]);
 }
+
+#[test]
+fn a_snapshot_from_the_future_or_of_two_schedules_stays_and_takes_no_place() {
+    for mark in [annotation(keys::SCHEDULED_FOR, "2040-01-01T00:00:00Z"), label(keys::CLUSTER_SCHEDULE, "other")] {
+        let mut cluster = Cluster::new(json!({"retention": {"last": 2}}));
+        ["a", "b", "c"].into_iter().for_each(|name| cluster.take(name));
+        cluster.put(&snapshot("c"), mark);
+        assert_eq!(cluster.left(), ["a", "b", "c"]);
+    }
+}
+
+#[test]
+fn after_claim_gone_starts_again_for_a_snapshot_that_is_imported_meanwhile() {
+    let mut cluster = Cluster::new(json!({"retention": {"last": 2, "afterClaimGone": "1d"}}));
+    cluster.take("a");
+    cluster.take("b");
+    let late = cluster.objects.remove(&snapshot("b")).unwrap();
+    cluster.delete(&pvc("data"));
+    cluster.settle();
+    cluster.pass(hours(23));
+    cluster.put(&snapshot("b"), late);
+    cluster.put(&snapshot("b"), json!({"metadata": {"creationTimestamp": cluster.now}}));
+    cluster.pass(hours(2));
+    assert_eq!(cluster.left(), ["a", "b"]);
+}
