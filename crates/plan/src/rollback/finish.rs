@@ -11,7 +11,7 @@ use super::manifest::{self, Manifest};
 use super::volumes::{self, Volume, point, protect};
 use super::{managers, names, swap};
 use crate::types::patch::delete;
-use crate::types::{Flow, Patch, Step, View, Wait, Write, first};
+use crate::types::{Event, Flow, Patch, Step, View, Wait, Write, first};
 
 /// Goes on once every PV is bound, and says to which PVCs.
 pub(super) fn bind_all(view: &View, volumes: &[Volume]) -> Flow<Vec<ClaimStatus>> {
@@ -164,8 +164,16 @@ fn ensure_namespace(view: &View, rollback: &RollbackRef, volumes: &[Volume]) -> 
         let policy = if may_be_restored { ReclaimPolicy::Retain } else { volume.record.policy };
         let (patch, from) = (volume.release(policy), &volume.record.from);
         let patch = patch.when(volume.pv.pvc_uid.is_none(), |it| point(it, &volume.origin(), Some(&from.uid)));
-        patch.to("release the PV of a deleted namespace")
+        let write: Write = patch.to("release the PV of a deleted namespace")?;
+        Some(write.with_events(may_be_restored.then(|| retention_warning(volume))))
     }))
+}
+
+fn retention_warning(volume: &Volume) -> Event {
+    let pvc: Key = volume.origin();
+    let message: String =
+        format!("the namespace of {pvc} was replaced during a rollback, so this PV keeps the reclaim policy Retain");
+    Event::warning(&volume.pv.meta, "RollbackVolumeRetained", message)
 }
 
 pub(super) fn wait_for_deletion(pvc: &Pvc) -> Step {

@@ -452,6 +452,7 @@ fn a_swap_that_comes_back_from_a_backup_of_the_cluster_deletes_no_volume() {
         let Step::Write(writes) = shop.run_until("release the PV of a deleted namespace") else { panic!() };
         let policies = Vec::from_iter(writes.iter().map(|it| &it.body["spec"]["persistentVolumeReclaimPolicy"]));
         assert_eq!(policies, [policy, policy]);
+        assert!(writes.iter().all(|write| write.events.len() == usize::from(policy == "Retain")));
     }
 }
 
