@@ -11,7 +11,7 @@
 use serde_json::Value;
 use snapwarden_model::record::{PvPhase, Rollback};
 use snapwarden_model::swap::{FormerPvc, ReclaimPolicy, SwapRecord};
-use snapwarden_model::{Family, IndexKey, Key, Kind, Pv, Pvc, Snapshot, keys};
+use snapwarden_model::{Family, IndexKey, Key, Kind, Pv, Pvc, Snapshot, StorageClass, keys};
 
 use super::batch::all;
 use super::targets::snapshot_of;
@@ -62,6 +62,7 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Optio
     }
     let is_promised = rollback.status.claims.iter().any(|it| it.restored.as_ref() == Some(&copy.meta.key.name));
     if is_promised || !has_lasting_snapshot(view, copy)? {
+        retain_like_its_class(view, pv)?;
         return Ok(Some(copy));
     }
     if pv.policy != ReclaimPolicy::Delete {
@@ -72,6 +73,14 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Optio
         copy.meta.key, pv.meta.key
     );
     Err(deletion.logged(line).into())
+}
+
+/// A copy gets the policy `Delete` just before it is deleted, and its snapshot can go in between.
+fn retain_like_its_class(view: &View, pv: &Pv) -> Flow {
+    let Some(class) = pv.storage_class.clone().filter(|_| pv.policy == ReclaimPolicy::Delete) else { return Ok(()) };
+    let retains = view.fresh::<StorageClass>(&Key::global(Kind::StorageClass, class))?.is_some_and(|it| it.retains);
+    let patch = Patch::of(&pv.meta).when(retains, |it| with_policy(it, ReclaimPolicy::Retain));
+    first(patch.to("retain a copy that stays"))
 }
 
 /// Whether `pv` was Available until the binder gave it to `copy`, which `rollback` has only just made.

@@ -588,6 +588,20 @@ fn the_volume_of_a_pvc_that_a_user_deletes_during_the_swap_is_retained() {
 }
 
 #[test]
+fn a_copy_that_was_about_to_be_deleted_is_retained_again_if_its_snapshot_goes() {
+    let mut shop = Shop::rolling_back();
+    shop.put(&class("disk"), json!({"reclaimPolicy": "Retain"}));
+    let copy = shop.restore();
+    shop.put(&copy, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    shop.pod(json!({}));
+    shop.run_until("delete the temporary PVC");
+    assert_eq!(shop.at(&copy, "/spec/persistentVolumeReclaimPolicy"), "Delete");
+    shop.remove(&monday());
+    shop.fails(&["in use"]);
+    assert_eq!(shop.at(&copy, "/spec/persistentVolumeReclaimPolicy"), "Retain");
+}
+
+#[test]
 fn a_failed_rollback_keeps_the_copy_of_a_member_whose_group_is_gone() {
     let mut shop = Shop::rolling_back();
     shop.restore();

@@ -41,13 +41,16 @@ impl World<'_> {
     pub(super) fn promises(&self, knowledge: &Knowledge) -> Vec<Promise> {
         let volumes = self.api.all(Kind::Pv).filter(|pv| !self.is_copying_unbeknown(pv, knowledge));
         let mut promises: Vec<_> = volumes.filter_map(|pv| self.promise_of_volume(pv)).collect();
-        for wish in self.ledger.wishes.iter().filter(|it| self.is_open(it) && knowledge.wishes.contains(&it.uid)) {
+        // Kubernetes cannot make a deletion depend on another object, so a change to one can always come too late.
+        let is_upset = self.ledger.last_upset > knowledge.reads_began;
+        for wish in
+            self.ledger.wishes.iter().filter(|it| self.is_open(it, is_upset) && knowledge.wishes.contains(&it.uid))
+        {
             let promise = |&data| Promise { data, about: wish.key.clone(), reason: "which a user has asked for" };
             promises.extend(wish.data.iter().map(promise));
         }
         promises.extend(self.promises_of_unscheduled());
-        // Kubernetes cannot make a deletion depend on another object, so a change to one can always come too late.
-        if self.ledger.last_upset <= knowledge.reads_began {
+        if !is_upset {
             promises.extend(self.promises_of_restored_copies());
             promises.extend(self.promises_of_retention());
         }
@@ -67,11 +70,13 @@ impl World<'_> {
             && self.ledger.made_for.get(handle).is_some_and(|uid| !knowledge.wishes.contains(uid))
     }
 
-    fn is_open(&self, wish: &Wish) -> bool {
+    fn is_open(&self, wish: &Wish, is_upset: bool) -> bool {
         let object = self.api.get(&wish.key).filter(|it| it.uid() == wish.uid && !it.is_terminating());
         object.is_some_and(|it| match it.key.kind {
             Kind::Rollback if self.ledger.had_forgery => false,
-            Kind::Rollback if it.status("outcome") == "Failed" => self.clock < wish.since + TIME_TO_TRY_AGAIN,
+            Kind::Rollback if it.status("outcome") == "Failed" => {
+                !is_upset && self.clock < wish.since + TIME_TO_TRY_AGAIN
+            }
             Kind::Rollback => it.status("outcome").is_null(),
             _ => it.phase() == "Pending",
         })
@@ -137,7 +142,9 @@ impl World<'_> {
             return None;
         }
 
-        let newer = || all.iter().filter(|other| other.time > it.time && other.is_ready());
+        // A run that sees its mode change takes two snapshots for one time.
+        let newer =
+            || all.iter().filter(|other| other.time >= it.time && other.whole.key != it.whole.key && other.is_ready());
         let successors: Vec<_> = newer().filter(|other| other.is_of_the_same_pvc_as(it)).collect();
         if successors.is_empty() {
             return Some("which is the newest of its PVC");
@@ -146,7 +153,8 @@ impl World<'_> {
             return Some("which is the newest that has passed a drill");
         }
         let rivals = self.api.snapshots().filter(|other| other.is_scheduled() && other.is_usable());
-        let rivals = rivals.filter(|other| other.annotation(keys::SCHEDULED_FOR) > Some(it.time));
+        let rivals =
+            rivals.filter(|other| other.annotation(keys::SCHEDULED_FOR) >= Some(it.time) && other.key != it.whole.key);
         let pvc = &*it.life.pvc.name;
         let rivals = rivals.filter(|other| {
             other.family() == Family::Group || other.spec("source")["persistentVolumeClaimName"] == pvc

@@ -143,11 +143,16 @@ impl World<'_> {
         let pvc = pv.pvc_key().and_then(|pvc| self.api.get(&pvc));
         let is_bound = pvc.and_then(|pvc| self.api.volume_of(pvc)).is_some_and(|bound| bound.key == *key);
         ensure!(is_bound || !self.ledger.must_keep(pv), "no loss", "{key} has no PVC");
-        // `Retain` keeps the volume of a user's own PVC. A rollback that has lost its finalizer may not tidy up.
+        // `Retain` keeps the volume of a user's own PVC. A rollback that a user has tampered with may not tidy up.
         let made_for = self.ledger.made_for.get(pv.volume_handle());
         let may_stay =
             match self.ledger.wishes.iter().find(|it| it.key.kind == Kind::Rollback && Some(&it.uid) == made_for) {
-                Some(rollback) => self.ledger.forced_away.contains(&rollback.uid),
+                Some(rollback) => {
+                    // Once its rollback is gone, nothing says which snapshot a volume that came too late is a copy of.
+                    let is_gone = self.api.get(&rollback.key).is_none_or(|it| it.uid() != rollback.uid);
+                    let came_too_late = is_gone && !self.ledger.restored_copies.contains(pv.uid());
+                    came_too_late || self.ledger.had_forgery || self.ledger.forced_away.contains(&rollback.uid)
+                }
                 None => self.case.has(Setup::RetainingStorageClass),
             };
         ensure!(is_bound || may_stay, "no leak", "{key} has no PVC, and is not deleted");
