@@ -190,8 +190,9 @@ impl World<'_> {
         self.has_secret = true;
         // Two claims in each namespace, and then the finalizers.
         (0..5).try_for_each(|_| self.end_restore())?;
-        let is_failed_restore =
-            |pvc: &&Rc<Object>| pvc.phase() == "Pending" && pvc.is_handed_over() && !pvc.is_temporary();
+        let is_failed_restore = |pvc: &&Rc<Object>| {
+            pvc.phase() == "Pending" && pvc.is_handed_over() && (!pvc.is_temporary() || self.ledger.had_forgery)
+        };
         let failed: Vec<_> = self.api.all(Kind::Pvc).filter(is_failed_restore).cloned().collect();
         failed.iter().try_for_each(|pvc| self.delete(&pvc.key))?;
         let held: Vec<_> = self.api.contents().filter(|it| it.has_finalizer(FOREIGN_FINALIZER)).cloned().collect();

@@ -12,7 +12,7 @@ use super::last_copy::Knowledge;
 use super::ledger::{Life, Wish};
 use crate::actors::{AFTER_CLAIM_GONE, schedule_key};
 use crate::model::driver::canonical;
-use crate::model::object::Object;
+use crate::model::object::{Object, text};
 use crate::model::volumes::Data;
 use crate::world::World;
 
@@ -78,7 +78,12 @@ impl World<'_> {
                 !is_upset && self.clock < wish.since + TIME_TO_TRY_AGAIN
             }
             Kind::Rollback => it.status("outcome").is_null(),
-            _ => it.phase() == "Pending",
+            // A clone can never finish once a user has deleted its copy of the snapshot.
+            _ => {
+                let name = text(&it.spec("dataSource")["name"]);
+                let source = self.api.get(&Key::snapshot(Family::Single, it.key.namespace.clone(), name));
+                it.phase() == "Pending" && source.is_some_and(|source| !source.is_terminating())
+            }
         })
     }
 
