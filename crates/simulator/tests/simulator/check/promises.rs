@@ -101,11 +101,13 @@ impl World<'_> {
     }
 
     fn promises_of_unscheduled(&self) -> impl Iterator<Item = Promise> {
-        let snapshots = self.api.snapshots().filter(|it| it.owner().is_none() && !it.is_scheduled() && it.is_usable());
-        // The copy through which a PVC is cloned is there only for that.
-        snapshots.filter(|it| it.meta("labels")[keys::COPY_OF].is_null()).flat_map(|snapshot| {
-            let promise = |data| Promise { data, about: snapshot.key.clone(), reason: "which no schedule covers" };
-            self.all_data_of(snapshot).into_iter().map(promise)
+        self.api.all(Kind::Snapshot(Family::Single)).filter_map(|snapshot| {
+            let whole = if snapshot.owner().is_some() { self.api.owner_of(snapshot)? } else { snapshot };
+            // The copy through which a PVC is cloned is there only for that.
+            let is_copy = snapshot.meta("labels")[keys::COPY_OF].is_string();
+            let is_kept = snapshot.is_usable() && whole.is_usable() && !whole.is_scheduled() && !is_copy;
+            let data = self.data_of(self.api.content_of(snapshot).filter(|_| is_kept)?)?;
+            Some(Promise { data, about: snapshot.key.clone(), reason: "which no schedule covers" })
         })
     }
 
