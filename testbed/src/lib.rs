@@ -9,7 +9,7 @@
 //! let world = World::new();
 //! world.start("target/debug/snapwarden", Role::Standalone, &["--timeout=2s"]);
 //! let class = world.class("gold");
-//! world.claim("data");
+//! world.pvc("data");
 //!
 //! world.driver.inject(Method::CreateSnapshot, Fault::fail(Code::Internal, "disk on fire"));
 //! world.snapshot("snap", "data", Some(&class));

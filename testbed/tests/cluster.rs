@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{Crds, Kind, Options, Role, World, stays, until};
 
 #[test]
@@ -114,6 +114,7 @@ fn a_pvc_that_waits_for_a_consumer_is_provisioned_once_it_has_a_node() {
     stays("only the later PVC has a volume", || world.driver.volumes().len() == 1);
 
     world.patch(Kind::Pvc, "data", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}}));
-    until("the claim is bound", || versions.versions().iter().any(|pvc| pvc["status"]["phase"] == "Bound"));
+    let is_bound = |pvc: &Value| pvc["metadata"]["name"] == "data" && pvc["status"]["phase"] == "Bound";
+    until("the PVC is bound", || versions.versions().iter().any(is_bound));
     assert_eq!(world.driver.volumes().len(), 2);
 }
