@@ -19,7 +19,7 @@ pub fn wait<'s>(view: &View, snapshot: &'s Snapshot, members: impl Iterator<Item
             if is_local(&pvc.meta.key) {
                 claims.push(pvc.meta.key.clone());
             } else {
-                has_foreign = has_foreign || may_be_under_way(view, pvc, source);
+                has_foreign = has_foreign || may_be_under_way(view, pvc, source, snapshot);
             }
         }
         match source.meta.has_finalizer(keys::PROVISIONER_FINALIZER) {
@@ -42,10 +42,12 @@ pub fn wait<'s>(view: &View, snapshot: &'s Snapshot, members: impl Iterator<Item
 
 /// external-provisioner takes up only a PVC that Kubernetes has handed to its driver, and starts no restore from a
 /// snapshot that is unready or terminating.
-fn may_be_under_way(view: &View, pvc: &Pvc, source: &Snapshot) -> bool {
-    let came_too_late = pvc.meta.created.zip(source.meta.deleted).is_some_and(|(created, deleted)| created > deleted);
+///
+/// `deleted` is `source` itself or its group. Its content names the driver even if a member's content is already gone.
+fn may_be_under_way(view: &View, pvc: &Pvc, source: &Snapshot, deleted: &Snapshot) -> bool {
+    let came_too_late = pvc.meta.created.zip(source.meta.deleted).is_some_and(|(created, gone)| created > gone);
     let is_for_its_driver = || {
-        let content = view.peek(&binding::content_key(view, source)).and_then(Content::of);
+        let content = view.peek(&binding::content_key(view, deleted)).and_then(Content::of);
         content.is_some_and(|content| pvc.provisioner.as_ref() == Some(&content.driver))
     };
     source.is_ready() && !came_too_late && !pvc.meta.is_terminating() && is_for_its_driver()

@@ -278,3 +278,11 @@ fn a_drill_holds_up_a_deletion_only_until_the_settle_timeout() {
     let moves = [&[User(TakeSnapshot(0)), Run(4)][..], &failures, &[Run(20), User(Delete(0)), Settle]].concat();
     holds(&[Drills, DrillingClass], &moves, &[|world| world.count(CONTENT) == 0 && world.has_scratch_volume()]);
 }
+
+#[test]
+fn a_restore_in_another_namespace_holds_a_group_whose_members_a_stale_replica_has_deleted() {
+    let restore = [User(TakeGroup(2)), Run(9), Run(11), Serve(0), User(RestoreInOtherNamespace(9))];
+    let deletion = [User(DeleteGroup), TakeOver(2, Kind::Pvc, 5), ToggleReplica(1)];
+    let lacks_members: Milestone = |world| world.count(CONTENT) == 0 && world.count(GROUP_CONTENT) == 1;
+    holds(&[Groups, TwoNamespaces], &[&restore[..], &deletion].concat(), &[lacks_members]);
+}
