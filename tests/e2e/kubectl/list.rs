@@ -58,7 +58,8 @@ fn an_empty_namespace_is_no_failure() {
 
 #[test]
 fn names_filters_and_sorting_choose_the_rows() {
-    let world = World::new();
+    // These snapshots have no PVC, so the controller of another test could overwrite their status.
+    let world = World::alone();
     for (name, pvc, size) in [("a", "wal", "10Gi"), ("b", "data", "2Gi"), ("c", "data", "500Mi")] {
         world.snapshot(name, pvc, Some("gold"));
         world.patch_status(Kind::Snapshot, name, json!({"readyToUse": true, "restoreSize": size}));
