@@ -151,6 +151,12 @@ impl Machine {
         {
             self.wake(&waiting, Priority::Begun);
         }
+        // A read can overtake a write. If the write then fails, the object may have changed since that read.
+        if let Some(written) = self.tasks.0.get_mut(&write.key).and_then(|task| task.work.as_mut())
+            && reply.is_err()
+        {
+            written.memo.being_written();
+        }
         let version = match &reply {
             Ok(json) if !is_covered => Record::decode(write.key.kind, json).ok().map(|record| record.meta().version),
             _ => self.version(&write.key),

@@ -286,3 +286,11 @@ fn a_restore_in_another_namespace_holds_a_group_whose_members_a_stale_replica_ha
     let lacks_members: Milestone = |world| world.count(CONTENT) == 0 && world.count(GROUP_CONTENT) == 1;
     holds(&[Groups, TwoNamespaces], &[&restore[..], &deletion].concat(), &[lacks_members]);
 }
+
+#[test]
+fn a_conflict_undoes_a_confirmation_that_overtook_its_write() {
+    let cut = [User(TakeSnapshot(1)), Run(4), Run(4), Relist(3, CONTENT), ToggleReplica(2)];
+    let deletion = [User(Delete(15)), Run(4), Wait, Serve(3), Run(3), User(EndBackup(14)), Serve(3)];
+    let is_retained: Milestone = |world| world.has(CONTENT, Object::is_retained) && world.has_stale_write(CONTENT);
+    holds(&[SlowDriver], &[&cut[..], &deletion].concat(), &[is_retained]);
+}
