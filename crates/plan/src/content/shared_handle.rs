@@ -4,6 +4,8 @@
 //! A content looks at the others only once it is terminating itself, and asks the API server for them then. So of two
 //! that are deleted together, at least one sees that the other is on its way out, and makes the delete call.
 
+use std::collections::BTreeSet;
+
 use snapwarden_model::record::content::Source;
 use snapwarden_model::{Content, Family, IndexKey, Key, Policy, Str};
 
@@ -27,7 +29,10 @@ pub fn of<'a>(view: &View<'a>, content: &Content) -> Sharing<'a> {
         holders.retain(|other| other.driver == content.driver && other.meta.key != content.meta.key);
         holders
     };
-    let whole: Vec<&Content> = content.handles().flat_map(|handle| holders(content.family, handle)).collect();
+    // Another content of this snapshot may have recorded a spelling of the handle that this one has never been told.
+    let alike = content.handles().flat_map(|handle| holders(content.family, handle));
+    let spellings: BTreeSet<&Str> = alike.flat_map(Content::handles).chain(content.handles()).collect();
+    let whole: Vec<&Content> = spellings.into_iter().flat_map(|handle| holders(content.family, handle)).collect();
     // Without its finalizer, a content could go without the call that it is trusted to make.
     let takes_over = |other: &&Content| !other.is_import() || (other.policy == Policy::Delete && other.has_finalizer());
     if let Some(other) = whole.iter().copied().filter(|other| is_in_use(other)).find(takes_over) {

@@ -294,3 +294,11 @@ fn a_conflict_undoes_a_confirmation_that_overtook_its_write() {
     let is_retained: Milestone = |world| world.has(CONTENT, Object::is_retained) && world.has_stale_write(CONTENT);
     holds(&[SlowDriver], &[&cut[..], &deletion].concat(), &[is_retained]);
 }
+
+#[test]
+fn a_copy_under_a_spelling_that_only_another_copy_records_keeps_the_snapshot() {
+    let moves =
+        [User(TakeSnapshot(0)), Run(8), User(Copy(12)), Run(8), User(Copy(15)), User(Delete(7)), User(Delete(15))];
+    let only_the_last_copy_is_left: Milestone = |world| world.count(SNAPSHOT) == 1 && world.count(CONTENT) == 3;
+    holds(&[RespellingDriver], &moves, &[only_the_last_copy_is_left]);
+}

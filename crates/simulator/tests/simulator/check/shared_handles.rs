@@ -25,9 +25,11 @@ impl World<'_> {
         let Some(cut) = self.stored_for(content).filter(|_| !content.is_retained()) else { return false };
         let holds =
             |it: &&Rc<Object>| it.is_in_use() && self.stored_for(it).is_some_and(|other| std::ptr::eq(other, cut));
-        // No process can tell that two spellings are one handle, unless one of the two contents records both.
+        // No process can tell that two spellings are one handle, unless some content records both.
+        let is_alike = |one: &Object, other: &Object| one.spellings().any(|it| other.spellings().any(|its| it == its));
         let is_known = |it: &&Rc<Object>| {
-            it.family() != content.family() || it.spellings().any(|one| content.spellings().any(|other| one == other))
+            let links_them = |link: &Rc<Object>| is_alike(link, it) && is_alike(link, content);
+            it.family() != content.family() || self.api.contents().any(links_them)
         };
         let holders = || self.api.contents().filter(holds).filter(is_known).filter(|it| it.key != content.key);
         holders().next().is_some() && !holders().any(|it| it.family() == content.family() && it.decides_deletion())
