@@ -5,6 +5,7 @@
 
 mod index;
 mod interner;
+mod listing;
 mod pvc_json;
 mod trim;
 
@@ -54,12 +55,18 @@ struct Table {
     watch_version: u64,
     /// The uid and last known version of objects that a reply has shown gone, until the watch catches up.
     tombstones: BTreeMap<Key, (Str, u64)>,
+    /// The objects that have come or gone during this listing, and that the list has not shown.
+    unlisted: BTreeSet<Key>,
+    /// Whether the records were put to use during a listing, and no list has ended since.
+    is_partial: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Phase {
     #[default]
     Listing,
+    /// The list is still arriving, and a watch beside it keeps what has arrived up to date.
+    ListingAndWatching,
     Live,
     Off,
 }
@@ -69,11 +76,29 @@ enum Phase {
 pub enum WatchEvent {
     ListBegins,
     Listed(Box<str>),
-    ListEnds,
+    /// With the resourceVersion of the list, from which the watch goes on.
+    ListEnds(u64),
     Applied(Box<str>),
     Deleted(Box<str>),
+    /// From a second watch, which runs beside a long first list and starts in the past.
+    AppliedWhileListing(Box<str>),
+    DeletedWhileListing(Box<str>),
+    /// That watch has reached the present.
+    CaughtUpWhileListing,
     /// The kind is optional, and the cluster does not have it or does not let us see it.
     Unavailable,
+}
+
+impl WatchEvent {
+    pub fn object(&self) -> Option<&str> {
+        use WatchEvent::*;
+        match self {
+            Listed(json) | Applied(json) | Deleted(json) | AppliedWhileListing(json) | DeletedWhileListing(json) => {
+                Some(json)
+            }
+            ListBegins | ListEnds(_) | CaughtUpWhileListing | Unavailable => None,
+        }
+    }
 }
 
 /// A record that is new, different or gone.
@@ -111,6 +136,11 @@ impl Cache {
 
     /// Whether no kind is halfway through a listing.
     pub fn is_synced(&self) -> bool {
+        !self.tables.values().any(Table::is_listing)
+    }
+
+    /// Whether every record is kept up to date, although some may have yet to be listed.
+    pub fn is_current(&self) -> bool {
         self.tables.values().all(|table| table.phase != Phase::Listing)
     }
 
@@ -126,7 +156,8 @@ impl Cache {
 
     /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
     pub fn epoch(&self, kind: Kind) -> Option<Epoch> {
-        self.tables.get(&kind).filter(|table| table.phase == Phase::Live).map(|table| table.epoch)
+        let table: &Table = self.tables.get(&kind)?;
+        matches!(table.phase, Phase::Live | Phase::ListingAndWatching).then_some(table.epoch)
     }
 
     /// Whether the process is meant to watch `kind`, even if it cannot at present.
@@ -160,24 +191,22 @@ impl Cache {
     }
 
     pub fn observe(&mut self, kind: Kind, watch_event: WatchEvent) -> Vec<Change> {
-        let record = match &watch_event {
-            WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => {
-                self.decode(kind, json).inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()
-            }
-            WatchEvent::ListBegins | WatchEvent::ListEnds | WatchEvent::Unavailable => None,
-        };
+        let record: Option<Record> = watch_event.object().and_then(|json| {
+            self.decode(kind, json).inspect_err(|error| tracing::warn!(%kind, %error, "ignoring an object")).ok()
+        });
         let table = self.tables.entry(kind).or_default();
-        table.watch_version = table.watch_version.max(record.as_ref().map_or(0, |record| record.meta().version));
+        if matches!(watch_event, WatchEvent::Listed(_) | WatchEvent::Applied(_) | WatchEvent::Deleted(_)) {
+            table.watch_version = table.watch_version.max(record.as_ref().map_or(0, |record| record.meta().version));
+        }
         let change = match (watch_event, record) {
             (WatchEvent::ListBegins, _) => return self.begin(kind, Phase::Listing),
             (WatchEvent::Unavailable, _) => return self.begin(kind, Phase::Off),
-            (WatchEvent::ListEnds, _) => {
-                table.phase = Phase::Live;
-                return self.remove_unlisted(kind);
-            }
+            (WatchEvent::CaughtUpWhileListing, _) => return self.use_while_listing(kind),
+            (WatchEvent::ListEnds(version), _) => return self.end_listing(kind, version),
             (_, None) => None,
-            // A list wins even if it is older than the cache, as it is after etcd has been restored.
-            (WatchEvent::Listed(_), Some(record)) => self.put(record, Cause::Listing),
+            (WatchEvent::Listed(_), Some(record)) => self.put_listed(record),
+            (WatchEvent::AppliedWhileListing(_), Some(record)) => self.put_if_newer(record),
+            (WatchEvent::DeletedWhileListing(_), Some(record)) => self.remove_while_listing(&record),
             (WatchEvent::Applied(_), Some(record)) => self.put_if_newer(record),
             (WatchEvent::Deleted(_), Some(record)) => {
                 let Meta { key, uid, .. } = record.meta();
@@ -207,7 +236,7 @@ impl Cache {
         if meta.is_terminating() && meta.finalizers.is_empty() {
             return (None, self.remove_deleted(key, &meta.uid));
         }
-        let is_newer = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.watch_version);
+        let is_newer = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown_up_to());
         (Some(meta.version), if is_newer { self.put_if_newer(record) } else { None })
     }
 
@@ -219,7 +248,7 @@ impl Cache {
             #[serde(borrow)]
             items: Vec<&'a RawValue>,
         }
-        let seen = self.tables.get(&kind).map_or(0, |table| table.watch_version);
+        let seen = self.tables.get(&kind).map_or(0, Table::shown_up_to);
         let (mut records, mut changes) = (Vec::new(), Vec::new());
         for item in serde_json::from_str::<List>(json).ok()?.items {
             let Ok(record) = self.decode(kind, item.get()) else { continue };
@@ -238,20 +267,6 @@ impl Cache {
         self.remove(key, Cause::Deletion)
     }
 
-    fn begin(&mut self, kind: Kind, phase: Phase) -> Vec<Change> {
-        let table = self.tables.entry(kind).or_default();
-        *table = Table { phase, epoch: Epoch(table.epoch.0.wrapping_add(1)), ..Table::default() };
-        if phase == Phase::Off { self.remove_unlisted(kind) } else { Vec::new() }
-    }
-
-    /// Drops what the last listing did not show.
-    fn remove_unlisted(&mut self, kind: Kind) -> Vec<Change> {
-        let epoch = self.tables.get(&kind).map(|table| table.epoch);
-        let stale = self.records.iter().filter(|(key, entry)| key.kind == kind && Some(entry.epoch) != epoch);
-        let stale: BTreeSet<Key> = stale.map(|(key, _)| key.clone()).collect();
-        stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
-    }
-
     /// Records a snapshot that was deleted despite our finalizer. That is a change even if it has left the cache.
     fn note_if_unprotected(&mut self, last: &Record) -> Option<Change> {
         let Meta { key, uid, .. } = &Snapshot::of(last).filter(|snapshot| snapshot.has_slipped_away())?.meta;
@@ -266,11 +281,21 @@ impl Cache {
 
     /// Stores `record` if it is newer than all that is known of its name.
     fn put_if_newer(&mut self, record: Record) -> Option<Change> {
-        let meta = record.meta();
-        let tombstone = self.tables.get(&meta.key.kind)?.tombstones.get(&meta.key);
-        let is_deleted = tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version);
-        let is_old = self.get(&meta.key).is_some_and(|held| held.meta().version >= meta.version);
-        if is_deleted || is_old { None } else { self.put(record, Cause::Update) }
+        if self.knows_better(record.meta()) {
+            return None;
+        }
+        self.note_unlisted(record.key());
+        self.put(record, Cause::Update)
+    }
+
+    /// Whether this version of an object is known to be outdated or deleted, or is in the cache already. What an earlier
+    /// listing has left does not count, since a list is older than that after etcd has been restored.
+    fn knows_better(&self, meta: &Meta) -> bool {
+        let Some(table) = self.tables.get(&meta.key.kind) else { return true };
+        let tombstone: Option<&(Str, u64)> = table.tombstones.get(&meta.key);
+        let held: Option<&Entry> = self.records.get(&meta.key).filter(|entry| entry.epoch == table.epoch);
+        tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version)
+            || held.is_some_and(|held| held.record.meta().version >= meta.version)
     }
 
     fn put(&mut self, mut record: Record, cause: Cause) -> Option<Change> {
@@ -310,8 +335,12 @@ impl Store for Cache {
         self.tables.get(&kind).is_some_and(|table| table.phase != Phase::Off)
     }
 
+    fn is_partial(&self, kind: Kind) -> bool {
+        self.tables.get(&kind).is_some_and(|table| table.is_partial)
+    }
+
     fn watch_has_reached(&self, kind: Kind, version: u64) -> bool {
-        self.tables.get(&kind).is_some_and(|table| table.watch_version >= version)
+        self.tables.get(&kind).is_some_and(|table| table.shown_up_to() >= version)
     }
 
     fn saw_deleted_unprotected(&self, uid: &Str) -> bool {

@@ -31,7 +31,7 @@ fn relist(cache: &mut Cache, objects: &[Box<str>]) {
         cache.observe(KIND, WatchEvent::Listed(object.clone()));
     }
     assert!(!cache.is_synced());
-    cache.observe(KIND, WatchEvent::ListEnds);
+    cache.observe(KIND, WatchEvent::ListEnds(0));
 }
 
 fn held(cache: &Cache) -> Option<(&str, u64)> {
@@ -81,6 +81,62 @@ fn a_relist_drops_what_went_unseen_and_follows_a_restored_etcd() {
     assert_eq!((held(&cache), cache.find(&requests).len()), (Some(("a", 2)), 1));
     relist(&mut cache, &[]);
     assert_eq!((held(&cache), cache.find(&requests).len()), (None, 0));
+}
+
+/// One name is created, changed and deleted twice. Wherever the list, the watch beside it and a response fall in that
+/// history, the cache never goes back once it is in use, and it ends where the API server does.
+#[test]
+fn a_list_and_the_watch_beside_it_agree_in_any_order() {
+    let history = [("a", false), ("a", false), ("a", true), ("b", false), ("b", false), ("b", true)];
+    let change = |version: usize| (snapshot(history[version - 1].0, version as u64), history[version - 1].1);
+    let state = |version: usize| (version > 0 && !change(version).1).then(|| (history[version - 1].0, version as u64));
+    for (list, last) in (0..=6).flat_map(|list| (list..=6).map(move |last| (list, last))) {
+        for (from, to) in (0..=last).flat_map(|from| (from..=last).map(move |to| (from, to))) {
+            for (item_after, is_read) in (from..=to).flat_map(|after| [(after, false), (after, true)]) {
+                let case =
+                    format!("list at {list}, watch from {from} to {to}, item after {item_after}, read {is_read}");
+                let mut cache = Cache::new([KIND], false);
+                cache.observe(KIND, WatchEvent::ListBegins);
+                cache.observe(KIND, WatchEvent::CaughtUpWhileListing);
+                for version in from..=to {
+                    match (version > from).then(|| change(version)) {
+                        Some((json, false)) => drop(cache.observe(KIND, WatchEvent::AppliedWhileListing(json))),
+                        Some((json, true)) => drop(cache.observe(KIND, WatchEvent::DeletedWhileListing(json))),
+                        None => {}
+                    }
+                    if version == item_after && state(list).is_some() {
+                        cache.observe(KIND, WatchEvent::Listed(change(list).0));
+                    }
+                }
+                let mut newest = list.max(if to > from { to } else { 0 });
+                if is_read && state(last).is_some() {
+                    cache.absorb(&key(), None, &change(last).0);
+                    newest = last;
+                }
+                assert!(cache.is_current() && cache.is_partial(KIND) && !cache.is_synced(), "{case}");
+                cache.observe(KIND, WatchEvent::ListEnds(list as u64));
+                assert_eq!(held(&cache), state(newest), "{case}");
+                for version in list + 1..=last {
+                    let (json, is_deletion) = change(version);
+                    cache
+                        .observe(KIND, if is_deletion { WatchEvent::Deleted(json) } else { WatchEvent::Applied(json) });
+                    assert_eq!(held(&cache), state(newest.max(version)), "{case}, at {version}");
+                }
+                assert!(cache.tables[&KIND].tombstones.is_empty(), "{case}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_first_list_that_fails_leaves_the_cache_partial_until_the_next_has_ended() {
+    let mut cache = Cache::new([KIND], false);
+    cache.observe(KIND, WatchEvent::AppliedWhileListing(snapshot("a", 9)));
+    cache.observe(KIND, WatchEvent::CaughtUpWhileListing);
+    cache.observe(KIND, WatchEvent::ListBegins);
+    assert!(cache.is_partial(KIND) && !cache.is_current() && cache.epoch(KIND).is_none());
+    cache.observe(KIND, WatchEvent::ListEnds(2));
+    assert_eq!((cache.is_partial(KIND), held(&cache)), (false, None));
 }
 
 #[test]

@@ -70,6 +70,11 @@ impl<T> Queue<T> {
         !self.urgent.is_empty()
     }
 
+    /// Whether any namespace has work that is new or has begun.
+    pub fn has_foreground(&self) -> bool {
+        !self.rota.is_empty()
+    }
+
     /// The next item of the next namespace that `may_go`, urgent and background work aside.
     pub fn pop_if(&mut self, may_go: impl FnMut(&Str) -> bool) -> Option<T> {
         let namespace = self.rota.remove(self.rota.iter().position(may_go)?)?;

@@ -6,6 +6,7 @@
 //! | Question | File |
 //! |---|---|
 //! | Which process plans a kind, and what does it watch? | `planner.rs`, `watches.rs` |
+//! | What goes on while the first lists are still arriving? | `listing.rs` |
 //! | Which class does a snapshot get, and which is the default? | `resolve/class.rs` |
 //! | Why does a snapshot have no content? | `snapshot/create.rs` |
 //! | When is CreateSnapshot called? | `content/create.rs` |
@@ -35,6 +36,7 @@ pub mod import;
 pub mod job;
 pub mod leftover;
 pub mod lineage;
+pub mod listing;
 pub mod metrics;
 mod planner;
 mod pvc_finalizer;

@@ -4,6 +4,7 @@ mod audit;
 mod calls;
 mod driver;
 mod election;
+mod long_lists;
 mod memory;
 mod outages;
 mod probes;

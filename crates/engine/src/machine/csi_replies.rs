@@ -7,7 +7,7 @@ use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
 use snapwarden_model::{Key, Record, Store};
 use snapwarden_plan::{self as plan, CallResult, SecretState};
 
-use super::in_flight::Purpose;
+use super::in_flight::{InFlight, Purpose};
 use super::state::Machine;
 use super::task::Timer;
 use crate::{ApiError, RequestId};
@@ -41,11 +41,18 @@ impl Machine {
 
     pub fn call_returned(&mut self, request_id: RequestId, outcome: Outcome) {
         let Some(mut in_flight) = self.in_flight.remove(&request_id) else { return };
-        let Purpose::Call { call, slot, log_line } = &mut in_flight.purpose else { return };
+        let Purpose::Call { slot, log_line, .. } = &mut in_flight.purpose else { return };
         if let (Some(line), Ok(_)) = (log_line, &outcome) {
             tracing::info!(object = %in_flight.subject, "{line}");
         }
         self.free_slot(slot.take());
+        if let Some((in_flight, outcome)) = self.hold_until_listed(in_flight, outcome) {
+            self.take_outcome(in_flight, outcome);
+        }
+    }
+
+    pub(super) fn take_outcome(&mut self, in_flight: InFlight, outcome: Outcome) {
+        let Purpose::Call { call, .. } = &in_flight.purpose else { return };
         let (call, key) = ((**call).clone(), &in_flight.subject);
         let outcome = self.validate_reply(key, &call, outcome);
         let (clock, time, first, longest) = (self.clock, self.now, self.config.retry_start, self.config.retry_max);

@@ -8,6 +8,7 @@ mod delays;
 mod exec;
 mod in_flight;
 mod independent;
+mod listing;
 mod pacing;
 mod pools;
 mod refusals;
@@ -68,6 +69,7 @@ impl Machine {
             self.absorb(change, priority);
         }
         self.delays.watch_advanced(&self.cache, self.clock);
+        self.validate_once_listed();
         if was_watched != self.cache.is_watched(kind) {
             for reader in self.readers.keys(&IndexKey::Watched(kind)).cloned().collect::<Vec<_>>() {
                 self.discard_plan(&reader);
@@ -129,8 +131,11 @@ impl Machine {
     }
 
     pub fn has_work(&self) -> bool {
-        self.queue.has_urgent()
-            || (!self.queue.is_empty() && self.requests < self.config.max_requests && self.is_synced())
+        let is_due: bool = match self.is_synced() {
+            true => !self.queue.is_empty(),
+            false => self.queue.has_foreground() && self.cache.is_current(),
+        };
+        self.queue.has_urgent() || (is_due && self.requests < self.config.max_requests)
     }
 
     /// When [`Machine::poll`] is next due if nothing else happens.

@@ -11,6 +11,7 @@ use snapwarden_plan::{Context, Priority, Role, SharedLists, View};
 
 use super::delays::Delays;
 use super::in_flight::InFlight;
+use super::listing::EarlyReplies;
 use super::pools::Pools;
 use super::task::{Tasks, Timer};
 use crate::call_slots::{CallSlot, CallSlots};
@@ -44,6 +45,7 @@ pub struct Machine {
     pub(super) in_flight: BTreeMap<RequestId, InFlight>,
     /// The contents for which the driver has returned a handle that may not be in their status yet.
     pub(super) newly_created: Vec<Key>,
+    pub(super) early_replies: EarlyReplies,
     /// API requests in flight.
     pub(super) requests: usize,
     pub(super) delays: Delays,
@@ -56,7 +58,8 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Plans nothing until each of `watches` has been listed or has turned out to be unavailable.
+    /// Plans nothing until each of `watches` has been listed or has turned out to be unavailable. For the exception, see
+    /// [`snapwarden_plan::listing`].
     pub fn new(config: Config, watches: impl IntoIterator<Item = impl Into<Selection>>, metrics: Metrics) -> Machine {
         Machine {
             cache: Cache::new(watches, config.settings.role == Role::Controller),
@@ -77,6 +80,7 @@ impl Machine {
             writing: BTreeMap::new(),
             in_flight: BTreeMap::new(),
             newly_created: Vec::new(),
+            early_replies: EarlyReplies::default(),
             requests: 0,
             delays: Delays::default(),
             last_id: 0,

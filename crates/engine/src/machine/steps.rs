@@ -35,7 +35,11 @@ impl Machine {
         }
         let Some(subject) = self.cache.get(key) else { return };
         let view = self.view(key);
-        let step = plan::next(&view, subject);
+        let step: Option<Step> = match self.is_synced() || self.is_urgent(key) {
+            true => Some(plan::next(&view, subject)),
+            false => plan::listing::next(&view, subject),
+        };
+        let Some(step) = step else { return self.wait_for_lists(key, view.into_footprint()) };
         let ours = plan::our_snapshot(&view, subject);
 
         let Footprint { mut reads, lookups, deadline, samples, pool } = view.into_footprint();
@@ -57,8 +61,8 @@ impl Machine {
 
         // An exec has a limit of its own, and its result must not be lost.
         self.limit_step(key, deadline.filter(|_| !matches!(step, Step::Exec(..))));
-        // Only urgent objects are planned while a kind is being listed, and they may then only thaw.
-        if !self.is_synced() && matches!(step, Step::Write(_)) {
+        // Urgent objects are planned even while a kind is being listed, and they may then only thaw.
+        if !self.cache.is_current() && matches!(step, Step::Write(_)) {
             return self.enqueue(key, Priority::Begun);
         }
         let has_few_writes = pacing::has_few_writes(&step);

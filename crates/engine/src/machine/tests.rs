@@ -34,7 +34,7 @@ impl Rig {
             Arc::new(DriverInfo { name: DRIVER.into(), supports_groups: true, ..Default::default() }),
             true,
         );
-        kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds));
+        kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds(0)));
         let mut rig = Rig { machine, objects: BTreeMap::new(), effects: VecDeque::new(), version: 0 };
         for family in Family::ALL {
             rig.put(&Key::class(family, "gold"), json!({"driver": DRIVER, "deletionPolicy": "Delete"}));
@@ -251,7 +251,7 @@ fn a_write_to_an_unwatched_kind_succeeds_unless_it_changes_nothing() {
 #[test]
 fn a_group_kind_that_is_unavailable_does_not_change_the_version_of_the_others() {
     let (mut machine, groups) = (Rig::with_pvcs(0).machine, Kind::Snapshot(Family::Group));
-    machine.observe(groups, "v1beta2", WatchEvent::ListEnds);
+    machine.observe(groups, "v1beta2", WatchEvent::ListEnds(0));
     machine.observe(Kind::Content(Family::Group), "v1", WatchEvent::Unavailable);
     assert_eq!(machine.version_of(groups), "v1beta2");
 }

@@ -178,6 +178,10 @@ pub trait Store {
     fn is_watched(&self, _kind: Kind) -> bool {
         true
     }
+    /// Whether the store has only some objects of `kind`, because it is in use before their first list has ended.
+    fn is_partial(&self, _kind: Kind) -> bool {
+        false
+    }
     /// Whether the watch of `kind` has shown this resourceVersion or a later one.
     fn watch_has_reached(&self, _kind: Kind, _version: u64) -> bool {
         true

@@ -62,12 +62,10 @@ fn check(
     }
 
     let holder = |family: Family, handle: &Str| {
-        let is_rival = |other: &&Content| {
-            let is_own_member = content.family == Family::Group && other.group() == Some(&snapshot.handle);
-            other.driver == content.driver && !other.is_import() && !is_own_member
-        };
-        let recorded =
-            view.find::<Content>(IndexKey::SnapshotHandle(family, handle.clone())).into_iter().filter(is_rival);
+        let recorded = holders(view, content, family, handle).into_iter();
+        let is_own_member =
+            |other: &&Content| content.family == Family::Group && other.group() == Some(&snapshot.handle);
+        let recorded = recorded.filter(|other| !is_own_member(other));
         let given = unrecorded.iter().filter(|(key, other)| handles(key, other).any(|it| it == (family, handle)));
         let mut holders = recorded.map(|other| &other.meta.key).chain(given.map(|(key, _)| *key));
         holders.find(|key| **key != content.meta.key).map(|key| holder_name(view, content, key))
@@ -81,6 +79,13 @@ fn check(
         Some((member, other)) => Err(format!("whose member {} belongs to {other}", member.handle)),
         None => Ok(()),
     }
+}
+
+/// The contents for which the driver of `content` has returned `handle`. An import only borrows its handle.
+pub(crate) fn holders<'a>(view: &View<'a>, content: &Content, family: Family, handle: &Str) -> Vec<&'a Content> {
+    let mut holders: Vec<&Content> = view.find(IndexKey::SnapshotHandle(family, handle.clone()));
+    holders.retain(|other| other.driver == content.driver && !other.is_import());
+    holders
 }
 
 /// The error is shown on the snapshot of `content`, so it names no content of another namespace.

@@ -5,6 +5,7 @@ mod copies;
 mod errors;
 mod jobs;
 mod lifecycles;
+mod listing;
 mod polls;
 mod recycle_bin;
 mod replies;

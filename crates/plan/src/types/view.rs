@@ -62,6 +62,8 @@ pub struct View<'a> {
     footprint: RefCell<Footprint>,
     unreadable: RefCell<Option<Wait>>,
     unwatched: Cell<Option<Kind>>,
+    /// Whether a rule has searched a kind of which the cache has only some objects.
+    has_searched_partial: Cell<bool>,
     deadline: Cell<Option<Time>>,
 }
 
@@ -98,6 +100,7 @@ impl<'a> View<'a> {
             footprint: RefCell::default(),
             unreadable: RefCell::default(),
             unwatched: Cell::default(),
+            has_searched_partial: Cell::default(),
             deadline: Cell::default(),
         }
     }
@@ -122,6 +125,11 @@ impl<'a> View<'a> {
     /// The wait that outranks all that the rules have concluded, because they took something for missing that may exist.
     pub(crate) fn blind_spot(&self) -> Option<Wait> {
         self.unreadable().or(self.unwatched.get().map(Wait::NotWatched))
+    }
+
+    /// Whether a search may have missed an object that has yet to be listed.
+    pub(crate) fn has_searched_partial(&self) -> bool {
+        self.has_searched_partial.get()
     }
 
     /// When the plan may come out differently although nothing has changed.
@@ -204,6 +212,9 @@ impl<'a> View<'a> {
     fn record_read(&self, index_key: IndexKey, kind: Kind, has_found: bool) {
         if !has_found {
             self.require_watch(kind);
+        }
+        if !matches!(index_key, IndexKey::Object(_)) && self.store.is_partial(kind) {
+            self.has_searched_partial.set(true);
         }
         self.footprint.borrow_mut().reads.push(index_key);
     }

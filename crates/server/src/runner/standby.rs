@@ -5,7 +5,7 @@ use kube::Client;
 use snapwarden_client::outages::Outages;
 use snapwarden_client::watch::{WatchMessage, Watcher};
 use snapwarden_engine::{Config, Machine, Metrics};
-use snapwarden_plan::Watches;
+use snapwarden_plan::{Role, Watches, listing};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -24,10 +24,12 @@ impl Standby {
         let (sender, reports) = mpsc::channel(REPORTS);
         let watcher = Watcher::new(client, sender, outages);
         let wanted = Watches::of(&config.settings, config.groups);
+        let role: Role = config.settings.role;
         let machine = Machine::new(config, wanted.all(), metrics);
         let mut watches = JoinSet::new();
         for selection in wanted.required {
-            watches.spawn(watcher.clone().required(selection));
+            let is_watched_early: bool = listing::is_watched(role, selection.kind);
+            watches.spawn(watcher.clone().watching_while_listing(is_watched_early).required(selection));
         }
         for (feature, selections) in wanted.optional {
             watches.spawn(watcher.clone().optional(feature, selections));

@@ -121,7 +121,7 @@ impl Cluster {
         for (key, object) in &self.objects {
             self.machine.observe(key.kind, "v1", WatchEvent::Listed(object.to_string().into()));
         }
-        KINDS.into_iter().for_each(|kind| self.machine.observe(kind, "v1", WatchEvent::ListEnds));
+        KINDS.into_iter().for_each(|kind| self.machine.observe(kind, "v1", WatchEvent::ListEnds(0)));
     }
 
     pub fn deliver(&mut self) {

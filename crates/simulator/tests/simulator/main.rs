@@ -16,6 +16,7 @@ mod restarts;
 mod rollbacks;
 mod script;
 mod search;
+mod slow_lists;
 mod trace;
 mod world;
 

@@ -57,6 +57,8 @@ pub enum Setup {
     FolderPerName,
     /// The snapshot classes keep deleted snapshots for half an hour.
     RecycleBin,
+    /// The driver dates each snapshot truly. Otherwise all have one date, which is long past.
+    PunctualDriver,
 }
 
 /// In place of the number of a process, this picks the operator.
@@ -100,6 +102,9 @@ pub enum Move {
     /// A process dies, and a standby takes over whose list of this kind lacks the latest few changes. Its watch delivers
     /// them after five seconds. A first list from the API server's watch cache can be stale in the same way.
     TakeOver(u8, Kind, u8),
+    /// A process dies and starts again, and its lists of snapshots and contents stall for five seconds, after as many
+    /// objects as the second number says. The watches beside them start as many changes back as the third says.
+    ListSlowly(u8, u8, u8),
     /// A second replica of a process starts, or dies if there is one.
     ToggleReplica(u8),
     /// A watch delivers nothing for five seconds.

@@ -49,7 +49,7 @@ fn run(mut objects: BTreeMap<Key, Value>) -> (Vec<Str>, usize) {
     for (key, object) in &objects {
         machine.observe(key.kind, "v1", WatchEvent::Listed(object.to_string().into()));
     }
-    kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds));
+    kinds.into_iter().for_each(|kind| machine.observe(kind, "v1", WatchEvent::ListEnds(0)));
 
     PLANS.set(0);
     let (mut restored, mut calls, mut version) = (Vec::new(), Vec::new(), 1);

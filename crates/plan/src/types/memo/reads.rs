@@ -11,6 +11,8 @@ use crate::types::step::Write;
 
 #[derive(Clone, Debug, Default)]
 pub struct Reads {
+    /// Whether the API server has ever returned the subject, to a write or a read.
+    pub(crate) was_confirmed: bool,
     pub(crate) until_subject_changes: UntilSubjectChanges,
     pub(crate) until_pause: UntilPause,
     pub(crate) until_write: UntilWrite,
@@ -75,7 +77,7 @@ impl Fetched {
 impl Reads {
     /// The API server has returned this version of the subject.
     pub fn confirmed(&mut self, version: u64) {
-        self.until_pause.confirmed = Some(version);
+        (self.until_pause.confirmed, self.was_confirmed) = (Some(version), true);
     }
 
     /// A GET has returned `object`, or `None` if there is no such object.

@@ -54,7 +54,7 @@ impl World<'_> {
         let mut cache = Cache::new(KINDS, false);
         for kind in KINDS {
             let listed = self.api.all(kind).map(|object| WatchEvent::Listed(object.text.clone()));
-            for event in [WatchEvent::ListBegins].into_iter().chain(listed).chain([WatchEvent::ListEnds]) {
+            for event in [WatchEvent::ListBegins].into_iter().chain(listed).chain([WatchEvent::ListEnds(0)]) {
                 cache.observe(kind, event);
             }
         }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use snapwarden_engine::{Effect, Request};
 use snapwarden_model::call::Call;
 use snapwarden_model::{Kind, Str, keys};
-use snapwarden_plan::Role;
+use snapwarden_plan::{Action, Role};
 
 use super::{API_ERROR_TEXT, CheckResult, FOREIGN_PVC, MOUNT_OPTION, SECRET_VALUE, ensure};
 use crate::actors::FOREIGN_FINALIZER;
@@ -18,6 +18,12 @@ impl World<'_> {
     /// Runs when a process sends a request, makes a call or raises an event.
     pub fn check_effect(&mut self, index: usize, effect: &Effect) -> CheckResult {
         let process = &self.processes[index];
+        let deletes = match effect {
+            Effect::Request(_, request) => matches!(request, Request::Write { action: Action::Delete, .. }),
+            Effect::Call(_, call, _) => matches!(**call, Call::DeleteSnapshot(_) | Call::DeleteVolume { .. }),
+            _ => false,
+        };
+        ensure!(!deletes || process.machine.is_synced(), "no loss", "{process} deletes before its lists have ended");
         match effect {
             Effect::Request(_, request) => {
                 ensure!(rbac::permits(process.role, request), "polite", "{process} has no right to {request:?}");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use snapwarden_csi::classify;
 use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, ScratchVolume, SnapshotIds};
-use snapwarden_model::{Family, Parameters, Str, time};
+use snapwarden_model::{Family, Parameters, Str, Time, time};
 use tonic::{Code, Status};
 
 use super::layout::Backend;
@@ -26,6 +26,7 @@ pub struct Snapshot {
     /// What each of those held when it was cut.
     pub data: Vec<Option<Data>>,
     pub parameters: Parameters,
+    created: Time,
     pub exists: bool,
     /// How many more answers say that it is not ready.
     unready: u8,
@@ -40,6 +41,8 @@ pub struct Driver {
     /// How many answers about a new snapshot say that it is not ready.
     slowness: u8,
     respells: bool,
+    /// The date that the next snapshot gets.
+    pub now: Time,
     /// The names whose creates fail after their work, each with its code and how many more do, if that is limited.
     failing: BTreeMap<String, (Code, Option<u8>)>,
     pub snapshots: Vec<Snapshot>,
@@ -69,7 +72,7 @@ impl Snapshot {
     fn describe(&mut self) -> CsiSnapshot {
         let ready = self.unready == 0;
         (self.was_ready, self.unready) = (ready, self.unready.saturating_sub(1));
-        let created = Some(time::from_nanos(1 << 60));
+        let created = Some(self.created);
         let whole = CsiSnapshot { handle: self.handle.clone(), created, ready, ..CsiSnapshot::default() };
         let part = |volume: &Str| CsiSnapshot { volume: volume.clone(), size: Some(SIZE), ..whole.clone() };
         let member = |(volume, handle)| CsiSnapshot { handle, group: Some(self.handle.clone()), ..part(volume) };
@@ -125,7 +128,17 @@ impl Driver {
         let slowness = if case.has(Setup::SlowDriver) { 2 } else { 0 };
         let respells = case.has(Setup::RespellingDriver);
         let (failing, finished, snapshots, volumes, scratch) = Default::default();
-        Driver { backend, slowness, respells, failing, snapshots, volumes, scratch, finished }
+        Driver {
+            backend,
+            slowness,
+            respells,
+            now: time::from_nanos(1 << 60),
+            failing,
+            snapshots,
+            volumes,
+            scratch,
+            finished,
+        }
     }
 
     pub fn named(&self, name: &str) -> Option<&Snapshot> {
@@ -333,6 +346,7 @@ impl Driver {
             volumes: volumes.to_vec(),
             data: volumes.iter().map(|volume| self.volumes.read(volume)).collect(),
             parameters: parameters.clone(),
+            created: self.now,
             exists: true,
             unready: self.slowness,
             was_ready: false,

@@ -4,6 +4,7 @@ pub mod operator;
 pub mod placements;
 pub mod random;
 pub mod recycle_bin;
+pub mod slow_lists;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;

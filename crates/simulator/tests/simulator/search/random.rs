@@ -99,7 +99,7 @@ pub fn setup(rng: &mut Rng, chances: &[(Setup, u8)]) -> Vec<Setup> {
     chances.iter().filter(|(_, percent)| rng.u8(..100) < *percent).map(|(setup, _)| *setup).collect()
 }
 
-fn case_of_snapshots(rng: &mut Rng) -> Case {
+pub fn case_of_snapshots(rng: &mut Rng) -> Case {
     let setup = setup(rng, &SETUPS);
     let has_groups = setup.contains(&Setup::Groups);
     let faults = rng.choose_multiple(FAULTS, 4);

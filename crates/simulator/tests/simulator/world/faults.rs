@@ -30,7 +30,10 @@ impl World<'_> {
             Move::ApplyLate(number) => {
                 return pick(0..self.late.len(), number).map_or(Ok(()), |late| self.apply_late(late));
             }
-            Move::Crash(number) | Move::Reconfigure(number) | Move::TakeOver(number, ..) => {
+            Move::Crash(number)
+            | Move::Reconfigure(number)
+            | Move::TakeOver(number, ..)
+            | Move::ListSlowly(number, ..) => {
                 let ready = self.api.contents().filter(|content| content.is_ready());
                 self.history.ready_at_crash.extend(ready.map(|content| content.uid().to_owned()));
                 self.history.had_crash |= !matches!(fault, Move::TakeOver(..));
@@ -39,6 +42,10 @@ impl World<'_> {
                     let changes = self.published.iter().filter(|change| change.object.key.kind == kind);
                     self.processes[index(number)].take_over(kind, changes.collect(), missed.into(), self.clock + STALL);
                     return self.poll(index(number));
+                }
+                if let Move::ListSlowly(_, shown, history) = fault {
+                    let process = &mut self.processes[index(number)];
+                    process.list_slowly(&self.published, shown.into(), history.into(), self.clock + STALL);
                 }
             }
             Move::ToggleReplica(number) => self.toggle_replica(index(number)),

@@ -213,8 +213,8 @@ impl<'c> World<'c> {
                 self.binder.enqueue(&change);
                 self.start_pods();
             }
-            let watches = self.processes.iter_mut().filter_map(|process| process.watch(change.object.key.kind));
-            for watch in watches.filter(|watch| watch.selects(&change.object)) {
+            let watches = self.processes.iter_mut().flat_map(|process| &mut process.watches);
+            for watch in watches.filter(|watch| watch.kind == change.object.key.kind && watch.selects(&change.object)) {
                 watch.events.push_back(Event::of(&change));
             }
             self.published.push(change);
@@ -300,12 +300,10 @@ impl<'c> World<'c> {
 
     fn deliver(&mut self, index: usize, watch: usize) -> CheckResult {
         let process = &mut self.processes[index];
-        let watch = &mut process.watches[watch];
-        let (kind, event) = (watch.kind, watch.events.pop_front().unwrap());
-        if let Event::Applied(object) | Event::Deleted(object) = &event {
+        if let Some(Event::Applied(object) | Event::Deleted(object)) = process.watches[watch].events.front() {
             note!(self, "{process} sees {} at {}", object.key, object.meta("resourceVersion"));
         }
-        process.observe(kind, event);
+        process.deliver(watch);
         self.poll(index)
     }
 

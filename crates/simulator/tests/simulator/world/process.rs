@@ -10,12 +10,12 @@ use snapwarden_cache::WatchEvent;
 use snapwarden_engine::{Config, Machine, Metrics};
 use snapwarden_model::call::DriverInfo;
 use snapwarden_model::{Key, Kind};
-use snapwarden_plan::{Drills, Placement, Role, Watches};
+use snapwarden_plan::{Drills, Placement, Role, Watches, listing};
 
 use super::{SETTLE_TIMEOUT, time_of_day};
 use crate::model::api::{Api, Change};
 use crate::model::layout::Backend;
-use crate::model::object::Object;
+use crate::model::object::{Object, text};
 use crate::model::rbac;
 use crate::script::{Case, Setup};
 
@@ -50,13 +50,16 @@ pub struct Watch {
     only: Option<Backend>,
     pub events: VecDeque<Event>,
     pub stalled_until: Duration,
+    /// Whether it is a second watch of its kind, which ends with the first one's list.
+    is_beside_list: bool,
 }
 
 #[derive(Clone)]
 pub enum Event {
     ListBegins,
     Listed(Rc<Object>),
-    ListEnds,
+    ListEnds(u64),
+    CaughtUp,
     Applied(Rc<Object>),
     Deleted(Rc<Object>),
 }
@@ -98,7 +101,8 @@ impl Process {
                 _ => false,
             };
             let only = is_narrowed.then_some(backend);
-            let mut watch = Watch { kind, only, events: VecDeque::new(), stalled_until: Duration::ZERO };
+            let (events, stalled_until) = (VecDeque::new(), Duration::ZERO);
+            let mut watch = Watch { kind, only, events, stalled_until, is_beside_list: false };
             watch.list(api);
             watch
         };
@@ -142,31 +146,61 @@ impl Process {
     /// Fills the cache of a new process as a standby does, and takes over. `changes` are all that `kind` has had, and the
     /// last `missed` of them arrive only at `stalled_until`.
     pub fn take_over(&mut self, kind: Kind, changes: Vec<&Change>, missed: usize, stalled_until: Duration) {
-        let (listed, missed) = changes.split_at(changes.len().saturating_sub(missed));
         for index in 0..self.watches.len() {
             let watch = &mut self.watches[index];
             let mut list = std::mem::take(&mut watch.events);
             if watch.kind == kind {
-                let latest: BTreeMap<_, _> = listed.iter().map(|change| (&change.object.key, change)).collect();
-                list = watch.list_of(latest.values().filter(|change| !change.is_deletion).map(|change| &change.object));
-                watch.events = missed.iter().filter(|it| watch.selects(&it.object)).map(|it| Event::of(it)).collect();
+                (list, watch.events) = watch.stale_list(&changes, missed);
                 watch.stalled_until = stalled_until;
             }
             let kind = watch.kind;
             for event in list {
-                let watch_event = self.receive(kind, event);
+                let watch_event = self.receive(kind, event, false);
                 self.machine.observe_as_standby(kind, "v1", watch_event);
             }
         }
         self.machine.take_over();
     }
 
-    pub fn observe(&mut self, kind: Kind, event: Event) {
-        let watch_event = self.receive(kind, event);
+    /// Stalls the long lists of a new process after `shown` objects, and starts a watch beside each that is `history`
+    /// changes behind. An odd `shown` makes the lists stale, and an odd `history` has the watches say too soon that they
+    /// have caught up.
+    pub fn list_slowly(&mut self, published: &[Change], shown: usize, history: usize, stalled_until: Duration) {
+        for index in 0..self.watches.len() {
+            let watch = &mut self.watches[index];
+            let kind = watch.kind;
+            if !listing::is_watched(self.role, kind) {
+                continue;
+            }
+            let changes: Vec<&Change> = published.iter().filter(|change| change.object.key.kind == kind).collect();
+            let (_, mut recent) = watch.stale_list(&changes, history);
+            recent.insert(recent.len() / (1 + history % 2), Event::CaughtUp);
+            let beside = Watch { events: recent, is_beside_list: true, ..watch.clone() };
+            let (mut list, missed) = watch.stale_list(&changes, shown % 2 * 3);
+            watch.events = list.split_off((1 + shown).min(list.len() - 1));
+            watch.events.extend(missed);
+            watch.stalled_until = stalled_until;
+            list.into_iter().for_each(|event| self.observe(kind, event, false));
+            self.watches.push(beside);
+        }
+    }
+
+    /// Delivers the next event of the watch with this index.
+    pub fn deliver(&mut self, index: usize) {
+        let watch = &mut self.watches[index];
+        let (kind, event, is_beside_list) = (watch.kind, watch.events.pop_front().unwrap(), watch.is_beside_list);
+        if matches!(event, Event::ListBegins | Event::ListEnds(_)) {
+            self.watches.retain(|watch| watch.kind != kind || !watch.is_beside_list);
+        }
+        self.observe(kind, event, is_beside_list);
+    }
+
+    fn observe(&mut self, kind: Kind, event: Event, is_beside_list: bool) {
+        let watch_event = self.receive(kind, event, is_beside_list);
         self.machine.observe(kind, "v1", watch_event);
     }
 
-    fn receive(&mut self, kind: Kind, event: Event) -> WatchEvent {
+    fn receive(&mut self, kind: Kind, event: Event, is_beside_list: bool) -> WatchEvent {
         match (&event, kind) {
             (Event::ListBegins, _) => self.seen.retain(|key, _| key.kind != kind),
             (Event::Listed(object) | Event::Applied(object), Kind::Pvc | Kind::Content(_) | Kind::Rollback) => {
@@ -177,7 +211,10 @@ impl Process {
         match event {
             Event::ListBegins => WatchEvent::ListBegins,
             Event::Listed(object) => WatchEvent::Listed(object.text.clone()),
-            Event::ListEnds => WatchEvent::ListEnds,
+            Event::ListEnds(version) => WatchEvent::ListEnds(version),
+            Event::CaughtUp => WatchEvent::CaughtUpWhileListing,
+            Event::Applied(object) if is_beside_list => WatchEvent::AppliedWhileListing(object.text.clone()),
+            Event::Deleted(object) if is_beside_list => WatchEvent::DeletedWhileListing(object.text.clone()),
             Event::Applied(object) => WatchEvent::Applied(object.text.clone()),
             Event::Deleted(object) => WatchEvent::Deleted(object.text.clone()),
         }
@@ -207,11 +244,21 @@ impl Watch {
 
     /// Drops what it has not delivered, and starts again with a list.
     pub fn list(&mut self, api: &Api) {
-        self.events = self.list_of(api.all(self.kind));
+        self.events = self.list_of(api.all(self.kind), api.version());
     }
 
-    fn list_of<'a>(&self, objects: impl Iterator<Item = &'a Rc<Object>>) -> VecDeque<Event> {
+    /// A list that lacks the last `missed` of `changes`, which are all that its kind has had, and those changes.
+    fn stale_list(&self, changes: &[&Change], missed: usize) -> (VecDeque<Event>, VecDeque<Event>) {
+        let (listed, missed) = changes.split_at(changes.len().saturating_sub(missed));
+        let version = listed.last().map_or(0, |it| text(it.object.meta("resourceVersion")).parse().unwrap());
+        let latest: BTreeMap<_, _> = listed.iter().map(|change| (&change.object.key, change)).collect();
+        let objects = latest.values().filter(|change| !change.is_deletion).map(|change| &change.object);
+        let missed = missed.iter().filter(|it| self.selects(&it.object)).map(|it| Event::of(it));
+        (self.list_of(objects, version), missed.collect())
+    }
+
+    fn list_of<'a>(&self, objects: impl Iterator<Item = &'a Rc<Object>>, version: u64) -> VecDeque<Event> {
         let items = objects.filter(|object| self.selects(object)).cloned().map(Event::Listed);
-        [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds]).collect()
+        [Event::ListBegins].into_iter().chain(items).chain([Event::ListEnds(version)]).collect()
     }
 }

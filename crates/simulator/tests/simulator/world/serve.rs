@@ -11,7 +11,7 @@ use crate::model::api::{Refusal, Reply, Response};
 use crate::model::driver::canonical;
 use crate::model::layout::Backend;
 use crate::model::object::{Object, text};
-use crate::script::{CallFault, RequestFault};
+use crate::script::{CallFault, RequestFault, Setup};
 use crate::trace::{self, note};
 
 #[derive(Clone)]
@@ -254,6 +254,9 @@ impl World<'_> {
             })
         });
         let driver = self.drivers.iter_mut().find(|driver| driver.backend == backend).unwrap();
+        if self.case.has(Setup::PunctualDriver) {
+            driver.now = self.api.now;
+        }
         let cuts = driver.snapshots.len();
         let outcome = driver.serve(number, call, fault, is_known);
         note!(self, "the driver serves call {number}, {}: {}", call.method(), trace::outcome(&outcome));

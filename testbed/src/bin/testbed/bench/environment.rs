@@ -110,13 +110,14 @@ impl<'a> Environment<'a> {
         Ok(())
     }
 
-    /// Starts the contender and asks for a snapshot at once. Returns how long it took to be ready.
-    pub fn start_contender(&mut self, flags: &[&str]) -> Result<Duration> {
+    /// Starts the contender and asks for a snapshot at once. Returns how long that took to be ready, and to be finished.
+    pub fn start_contender(&mut self, flags: &[&str]) -> Result<(Duration, Duration)> {
         let started = Instant::now();
         self.spawn_contender(flags)?;
-        let ready = self.take_snapshot(self.first_request())?.1;
+        let (requested_at, ready) = self.take_snapshot(self.first_request())?;
+        let finished: Instant = requested_at + self.wait_created(&[self.first_request()], requested_at)?;
         self.wait_until_idle()?;
-        Ok(ready - started)
+        Ok((ready - started, finished - started))
     }
 
     /// Waits until processes that do not have their Lease have done all that they do without it.

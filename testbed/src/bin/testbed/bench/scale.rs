@@ -20,15 +20,22 @@ const ELECTION: [&str; 3] =
 
 /// `shared` holds the control plane from one trial of a measure to the next. A trial that fails leaves none.
 pub fn run<'a>(measure: Measure, config: &TrialConfig<'a>, shared: &mut Option<Environment<'a>>) -> Result<Figures> {
-    let (seed, [restart, memory, cpu]) = match measure {
-        Measure::Scale => (&config.seeds.small, [Figure::Restart, Figure::PeakMemory, Figure::CpuWhenSmall]),
-        _ => (&config.seeds.large, [Figure::LargeRestart, Figure::LargePeakMemory, Figure::CpuWhenLarge]),
+    let (seed, [restart, listing, memory, cpu]) = match measure {
+        Measure::Scale => (
+            &config.seeds.small,
+            [Figure::Restart, Figure::RestartToLastWrite, Figure::PeakMemory, Figure::CpuWhenSmall],
+        ),
+        _ => (
+            &config.seeds.large,
+            [Figure::LargeRestart, Figure::LargeRestartToLastWrite, Figure::LargePeakMemory, Figure::CpuWhenLarge],
+        ),
     };
     let mut env = shared.take().map_or_else(|| Environment::new(config, seed, Audit::On), Ok)?;
     env.replace_contender(config.contender);
     let audited = env.cluster.audit().len();
 
-    let mut figures = vec![(restart, Some(env.start_contender(&[])?.as_secs_f64()))];
+    let (ready, finished) = env.start_contender(&[])?;
+    let mut figures = vec![(restart, Some(ready.as_secs_f64())), (listing, Some(finished.as_secs_f64()))];
     figures.push((memory, usage::peak_mib(&env.programs)));
     let writes = writes_to_finished(&env, audited)?;
     let more = env.numbered_requests("more", config.options.growth_burst);

@@ -3,6 +3,8 @@
 //! kube's `watcher` does not fit: it holds a whole page of a list in memory, and does not list again when the request for
 //! a watch gets a 410.
 
+mod while_listing;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +18,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use snapwarden_cache::WatchEvent;
 use snapwarden_model::{Kind, Selection, backoff};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::json_stream::Objects;
@@ -84,11 +86,18 @@ pub struct Watcher {
     reports: mpsc::Sender<WatchMessage>,
     backlog: Arc<Semaphore>,
     outages: Outages,
+    watches_while_listing: bool,
 }
 
 impl Watcher {
     pub fn new(client: Client, reports: mpsc::Sender<WatchMessage>, outages: Outages) -> Watcher {
-        Watcher { client, reports, backlog: Arc::new(Semaphore::new(BACKLOG_BYTES as usize)), outages }
+        let backlog: Arc<Semaphore> = Arc::new(Semaphore::new(BACKLOG_BYTES as usize));
+        Watcher { client, reports, backlog, outages, watches_while_listing: false }
+    }
+
+    /// Whether to report recent changes while a long first list is still arriving.
+    pub fn watching_while_listing(self, watches_while_listing: bool) -> Watcher {
+        Watcher { watches_while_listing, ..self }
     }
 
     /// Watches a kind that the process cannot work without.
@@ -162,7 +171,14 @@ impl Watcher {
     ) -> Result<Infallible, Error> {
         let position = match position {
             Some(position) => position,
-            None => position.insert(self.list(watch, version, from).await?),
+            None => {
+                let is_long: Notify = Notify::new();
+                let is_watched: bool = self.watches_while_listing && matches!(from, ListFrom::WatchCache);
+                position.insert(tokio::select! {
+                    listed = self.list(watch, version, from, &is_long) => listed?,
+                    never = self.watch_while_listing(watch, version, &is_long), if is_watched => match never {},
+                })
+            }
         };
         loop {
             // A proxy that ends every watch at once must not make us spin.
@@ -172,22 +188,35 @@ impl Watcher {
         }
     }
 
-    /// Gives the resourceVersion of the list.
-    async fn list(&self, watch: &Selection, version: &'static str, from: ListFrom) -> Result<String, Error> {
+    /// Gives the resourceVersion of the list. It notifies `is_long` once it has had a page's worth of objects.
+    async fn list(
+        &self,
+        watch: &Selection,
+        version: &'static str,
+        from: ListFrom,
+        is_long: &Notify,
+    ) -> Result<String, Error> {
         self.report(watch, version, WatchEvent::ListBegins).await;
         let mut params = match from {
             ListFrom::WatchCache => ListParams::default().match_any(),
             ListFrom::Etcd => ListParams::default().limit(PAGE_SIZE),
         };
+        let mut count: u32 = 0;
         loop {
             let mut items = Objects::of_list(page(&self.client, watch, version, params.clone()).await?);
             while let Some(item) = items.next().await.map_err(Error::unavailable)? {
                 self.report(watch, version, WatchEvent::Listed(item.into())).await;
+                count = count.saturating_add(1);
+                if count == PAGE_SIZE {
+                    is_long.notify_one();
+                }
             }
             let Head { metadata } = serde_json::from_slice(items.envelope()).map_err(malformed)?;
             params.continue_token = metadata.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                self.report(watch, version, WatchEvent::ListEnds).await;
+                // Without a number to compare with, only what the list has shown stays.
+                let listed_at: u64 = metadata.resource_version.parse().unwrap_or(u64::MAX);
+                self.report(watch, version, WatchEvent::ListEnds(listed_at)).await;
                 self.outages.end(watch.kind);
                 return Ok(metadata.resource_version);
             }
@@ -195,41 +224,50 @@ impl Watcher {
     }
 
     async fn watch(&self, watch: &Selection, version: &'static str, position: &mut String) -> Result<(), Error> {
-        let (label_selector, field_selector) = selectors(watch);
-        let params = WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
-        let body = Resource::of(&self.client, watch.kind, version, &watch.namespace).watch(&params, position).await?;
-        let mut events = Objects::of_watch(body);
+        let mut events: Objects = open_watch(&self.client, watch, version, position).await?;
         self.outages.end(watch.kind);
         while let Some(event) =
             timeout(LONGEST_SILENCE, events.next()).await.unwrap_or(Ok(None)).map_err(Error::unavailable)?
         {
-            let RawEvent { r#type, object } = serde_json::from_str(&event).map_err(malformed)?;
-            match r#type.as_str() {
-                "ADDED" | "MODIFIED" => self.report(watch, version, WatchEvent::Applied(object.get().into())).await,
-                "DELETED" => self.report(watch, version, WatchEvent::Deleted(object.get().into())).await,
-                "ERROR" => {
-                    let status: Status = serde_json::from_str(object.get()).map_err(malformed)?;
-                    return Err(Error::of(status.code, status, None));
-                }
-                _ => {}
-            }
-            if let Ok(Head { metadata }) = serde_json::from_str(object.get()) {
-                *position = metadata.resource_version;
+            if let Some(watch_event) = decode(&event, position)? {
+                self.report(watch, version, watch_event).await;
             }
         }
         Ok(())
     }
 
     async fn report(&self, watch: &Selection, version: &'static str, watch_event: WatchEvent) {
-        let size = match &watch_event {
-            WatchEvent::Listed(json) | WatchEvent::Applied(json) | WatchEvent::Deleted(json) => json.len(),
-            _ => 0,
-        };
+        let size: usize = watch_event.object().map_or(0, str::len);
         let share = u32::try_from(size).unwrap_or(u32::MAX).min(BACKLOG_BYTES);
         let _permit = self.backlog.clone().acquire_many_owned(share).await.ok();
         // The receiver closes only when the engine stops, which also ends the watches.
         _ = self.reports.send(WatchMessage { kind: watch.kind, version, watch_event, _permit }).await;
     }
+}
+
+async fn open_watch(client: &Client, watch: &Selection, version: &str, position: &str) -> Result<Objects, Error> {
+    let (label_selector, field_selector) = selectors(watch);
+    let params = WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
+    let body: Body = Resource::of(client, watch.kind, version, &watch.namespace).watch(&params, position).await?;
+    Ok(Objects::of_watch(body))
+}
+
+/// Moves `position` past `event`, and gives the change that it reports. A bookmark reports none.
+fn decode(event: &str, position: &mut String) -> Result<Option<WatchEvent>, Error> {
+    let RawEvent { r#type, object } = serde_json::from_str(event).map_err(malformed)?;
+    let watch_event: Option<WatchEvent> = match r#type.as_str() {
+        "ADDED" | "MODIFIED" => Some(WatchEvent::Applied(object.get().into())),
+        "DELETED" => Some(WatchEvent::Deleted(object.get().into())),
+        "ERROR" => {
+            let status: Status = serde_json::from_str(object.get()).map_err(malformed)?;
+            return Err(Error::of(status.code, status, None));
+        }
+        _ => None,
+    };
+    if let Ok(Head { metadata }) = serde_json::from_str(object.get()) {
+        *position = metadata.resource_version;
+    }
+    Ok(watch_event)
 }
 
 /// The first version in which every kind can be listed, or else why the preferred one cannot.
@@ -291,7 +329,7 @@ mod tests {
             let (sender, mut reports) = mpsc::channel(1);
             let watcher = Watcher::new(Client::new(tower::service_fn(answer), "default"), sender, Outages::default());
             let task = tokio::spawn(watcher.required(Kind::Pvc.into()));
-            for expected in ["ListBegins", "ListEnds", "ListBegins", "ListEnds"] {
+            for expected in ["ListBegins", "ListEnds(7)", "ListBegins", "ListEnds(7)"] {
                 let report = timeout(HEALTHY_AFTER, reports.recv()).await.unwrap().unwrap();
                 assert_eq!(format!("{:?}", report.watch_event), expected);
             }
