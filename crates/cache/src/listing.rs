@@ -36,12 +36,13 @@ impl Cache {
     pub(crate) fn put_listed(&mut self, record: Record) -> Option<Change> {
         let is_outdated: bool = self.knows_better(record.meta());
         let table: &mut Table = self.tables.get_mut(&record.key().kind)?;
-        table.unlisted.remove(record.key());
-        if is_outdated {
-            return None;
+        let Meta { key, uid, version, .. } = record.meta();
+        table.unlisted.remove(key);
+        // The watch that follows the list will not report the deletion of an earlier object with this name.
+        if table.tombstones.get(key).is_some_and(|(deleted, at)| deleted != uid && at < version) {
+            table.tombstones.remove(key);
         }
-        table.tombstones.remove(record.key());
-        self.put(record, Cause::Listing)
+        if is_outdated { None } else { self.put(record, Cause::Listing) }
     }
 
     /// Returns a change for each record so far, since work on it may begin now.
