@@ -53,19 +53,35 @@ struct Table {
     epoch: Epoch,
     /// The newest version that the watch has shown. It has shown everything older too.
     watch_version: u64,
-    /// The uid and last known version of objects that a reply has shown gone, until the watch catches up.
-    tombstones: BTreeMap<Key, (Str, u64)>,
-    /// The objects that have come or gone during this listing, and that the list has not shown.
+    /// The objects that are known to be gone, until the watch catches up.
+    tombstones: BTreeMap<Key, Tombstone>,
+    /// The names that were missing when an object came or went during this listing, unless the list has shown them since.
     unlisted: BTreeSet<Key>,
     /// Whether the records were put to use during a listing, and no list has ended since.
     is_partial: bool,
 }
 
+#[derive(Clone, Debug)]
+struct Tombstone {
+    uid: Str,
+    /// The last version that is known.
+    version: u64,
+    /// Whether no version of this object can follow. One that has only left a watch's selection can come back.
+    is_final: bool,
+}
+
+/// | Phase | Responses are stored | [`Cache::is_current`] | [`Cache::is_synced`] | [`Store::is_partial`] |
+/// |---|---|---|---|---|
+/// | `Listing` | no | no | no | if it was in the phase before |
+/// | `ListingAndWatching` | yes | yes | no | yes |
+/// | `Live` | yes | yes | yes | no |
+/// | `Off` | no | yes | yes | no |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Phase {
     #[default]
     Listing,
-    /// The list is still arriving, and a watch beside it keeps what has arrived up to date.
+    /// The list is still arriving, and a watch beside it keeps what has arrived up to date. If that watch fails, the
+    /// records lag until the list has ended.
     ListingAndWatching,
     Live,
     Off,
@@ -168,6 +184,13 @@ impl Cache {
     /// Whether a watch will report what becomes of the object in a response. Any other must stay out of the cache, since
     /// nothing would ever update or remove it. `json` is `None` for a response without an object.
     pub fn covers(&self, kind: Kind, json: Option<&str>) -> bool {
+        // An object that leaves the selection is reported once more, as deleted.
+        let left: Option<(Key, Str)> = json.and_then(|json| self.unselected(kind, json));
+        self.is_watched(kind) && left.is_none_or(|(key, uid)| self.contains(&key, &uid))
+    }
+
+    /// The key and uid of an object that the watch of its kind may not select.
+    fn unselected(&self, kind: Kind, json: &str) -> Option<(Key, Str)> {
         #[derive(Deserialize)]
         struct Head {
             metadata: Identity,
@@ -180,14 +203,10 @@ impl Cache {
             uid: Str,
             labels: Option<BTreeMap<Str, Str>>,
         }
-        let is_selected = |(selection, json): (&Selection, &str)| {
-            let Ok(Head { metadata }) = serde_json::from_str(json) else { return true };
-            let Identity { namespace, name, uid, labels } = metadata;
-            // An object that leaves the selection is reported once more, as deleted.
-            selection.surely_selects(&namespace, &labels.into_iter().flatten().collect())
-                || self.contains(&Key { kind, namespace, name }, &uid)
-        };
-        self.is_watched(kind) && self.selections.get(&kind).zip(json).is_none_or(is_selected)
+        let selection: &Selection = self.selections.get(&kind)?;
+        let Head { metadata: Identity { namespace, name, uid, labels } } = serde_json::from_str(json).ok()?;
+        let is_selected: bool = selection.surely_selects(&namespace, &labels.into_iter().flatten().collect());
+        (!is_selected).then_some((Key { kind, namespace, name }, uid))
     }
 
     pub fn observe(&mut self, kind: Kind, watch_event: WatchEvent) -> Vec<Change> {
@@ -210,7 +229,7 @@ impl Cache {
             (WatchEvent::Applied(_), Some(record)) => self.put_if_newer(record),
             (WatchEvent::Deleted(_), Some(record)) => {
                 let Meta { key, uid, .. } = record.meta();
-                if table.tombstones.get(key).is_some_and(|(deleted, _)| deleted == uid) {
+                if table.tombstones.get(key).is_some_and(|tombstone| tombstone.uid == *uid) {
                     table.tombstones.remove(key);
                 }
                 let removal = self.contains(key, uid).then(|| self.remove(key, Cause::Deletion)).flatten();
@@ -235,6 +254,10 @@ impl Cache {
         // The write that takes off the last finalizer is answered with the object that it has just deleted.
         if meta.is_terminating() && meta.finalizers.is_empty() {
             return (None, self.remove_deleted(key, &meta.uid));
+        }
+        // The object may have left the selection before the list was made, and then no watch would say so.
+        if self.is_partial(key.kind) && self.unselected(key.kind, json).is_some() {
+            return (None, self.remove_while_listing(&record));
         }
         let is_newer = self.tables.get(&key.kind).is_some_and(|table| meta.version > table.shown_up_to());
         (Some(meta.version), if is_newer { self.put_if_newer(record) } else { None })
@@ -263,7 +286,8 @@ impl Cache {
     /// Removes the object with this uid, which a response has shown to be gone.
     pub fn remove_deleted(&mut self, key: &Key, uid: &Str) -> Option<Change> {
         let version = self.get(key).map(Record::meta).filter(|meta| meta.uid == *uid)?.version;
-        self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), (uid.clone(), version));
+        let tombstone: Tombstone = Tombstone { uid: uid.clone(), version, is_final: true };
+        self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), tombstone);
         self.remove(key, Cause::Deletion)
     }
 
@@ -292,16 +316,19 @@ impl Cache {
     /// listing has left does not count, since a list is older than that after etcd has been restored.
     fn knows_better(&self, meta: &Meta) -> bool {
         let Some(table) = self.tables.get(&meta.key.kind) else { return true };
-        let tombstone: Option<&(Str, u64)> = table.tombstones.get(&meta.key);
+        let tombstone: Option<&Tombstone> = table.tombstones.get(&meta.key);
         let held: Option<&Entry> = self.records.get(&meta.key).filter(|entry| entry.epoch == table.epoch);
-        tombstone.is_some_and(|(uid, version)| *uid == meta.uid || *version >= meta.version)
+        tombstone.is_some_and(|it| (it.is_final && it.uid == meta.uid) || it.version >= meta.version)
             || held.is_some_and(|held| held.record.meta().version >= meta.version)
     }
 
     fn put(&mut self, mut record: Record, cause: Cause) -> Option<Change> {
         self.interner.intern_record(&mut record);
         let (key, version) = (record.key().clone(), record.meta().version);
-        let (epoch, after) = (self.tables.get(&key.kind)?.epoch, record.index_keys());
+        let table: &mut Table = self.tables.get_mut(&key.kind)?;
+        // This record is newer than the tombstone, and keeps older versions out in its place.
+        table.tombstones.remove(&key);
+        let (epoch, after) = (table.epoch, record.index_keys());
         let before = self.records.insert(key.clone(), Entry { record, epoch }).map(|entry| entry.record);
         if before.as_ref().is_some_and(|before| before.meta().version == version) {
             return None;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use snapwarden_model::{Key, Kind, Meta, Record};
 
-use crate::{Cache, Cause, Change, Entry, Epoch, Phase, Table};
+use crate::{Cache, Cause, Change, Entry, Epoch, Phase, Table, Tombstone};
 
 impl Table {
     pub(crate) fn is_listing(&self) -> bool {
@@ -34,37 +34,32 @@ impl Cache {
     }
 
     pub(crate) fn put_listed(&mut self, record: Record) -> Option<Change> {
-        let is_outdated: bool = self.knows_better(record.meta());
-        let table: &mut Table = self.tables.get_mut(&record.key().kind)?;
-        let Meta { key, uid, version, .. } = record.meta();
-        table.unlisted.remove(key);
-        // The watch that follows the list will not report the deletion of an earlier object with this name.
-        if table.tombstones.get(key).is_some_and(|(deleted, at)| deleted != uid && at < version) {
-            table.tombstones.remove(key);
-        }
-        if is_outdated { None } else { self.put(record, Cause::Listing) }
+        self.tables.get_mut(&record.key().kind)?.unlisted.remove(record.key());
+        if self.knows_better(record.meta()) { None } else { self.put(record, Cause::Listing) }
     }
 
-    /// Returns a change for each record so far, since work on it may begin now.
+    /// Returns a change for each record so far in the family of `kind`, since work on it may begin now.
     pub(crate) fn use_while_listing(&mut self, kind: Kind) -> Vec<Change> {
         let Some(table) = self.tables.get_mut(&kind).filter(|table| table.phase == Phase::Listing) else {
             return Vec::new();
         };
         (table.phase, table.is_partial) = (Phase::ListingAndWatching, true);
-        let keys: BTreeSet<Key> = self.records.keys().filter(|key| key.kind == kind).cloned().collect();
+        let keys: BTreeSet<Key> =
+            self.records.keys().filter(|key| key.kind.family() == kind.family()).cloned().collect();
         keys.into_iter().map(|key| Change { key, index_keys: Vec::new(), cause: Cause::Listing }).collect()
     }
 
-    /// `last` is an object at the version of its deletion. A tombstone keeps the list from bringing it back.
+    /// `last` is an object that is deleted, or no longer selected, as of its version. A tombstone keeps the list from bringing it back.
     pub(crate) fn remove_while_listing(&mut self, last: &Record) -> Option<Change> {
         let Meta { key, uid, version, .. } = last.meta();
         let held: Option<u64> = self.records.get(key).map(|entry| entry.record.meta().version);
-        let buried: Option<u64> = self.tables.get(&key.kind)?.tombstones.get(key).map(|(_, version)| *version);
+        let buried: Option<u64> = self.tables.get(&key.kind)?.tombstones.get(key).map(|it| it.version);
         if held.max(buried) > Some(*version) {
             return None;
         }
         self.note_unlisted(key);
-        self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), (uid.clone(), *version));
+        let tombstone: Tombstone = Tombstone { uid: uid.clone(), version: *version, is_final: false };
+        self.tables.get_mut(&key.kind)?.tombstones.insert(key.clone(), tombstone);
         self.remove(key, Cause::Deletion)
     }
 
@@ -82,7 +77,7 @@ impl Cache {
         let table: &mut Table = self.tables.entry(kind).or_default();
         (table.phase, table.is_partial) = (phase, false);
         let unlisted: BTreeSet<Key> = std::mem::take(&mut table.unlisted);
-        table.tombstones.retain(|key, (_, version)| *version > list_version || !unlisted.contains(key));
+        table.tombstones.retain(|key, tombstone| tombstone.version > list_version || !unlisted.contains(key));
         let is_stale = |key: &Key, entry: &Entry| {
             entry.epoch != table.epoch || (unlisted.contains(key) && entry.record.meta().version <= list_version)
         };

@@ -87,7 +87,13 @@ fn a_relist_drops_what_went_unseen_and_follows_a_restored_etcd() {
 /// history, the cache never goes back once it is in use, and it ends where the API server does.
 #[test]
 fn a_list_and_the_watch_beside_it_agree_in_any_order() {
-    let history = [("a", false), ("a", false), ("a", true), ("b", false), ("b", false), ("b", true)];
+    agree_in_any_order("b");
+    // To a watch with a selector, an object that loses a label and gets it back looks like this.
+    agree_in_any_order("a");
+}
+
+fn agree_in_any_order(second: &'static str) {
+    let history = [("a", false), ("a", false), ("a", true), (second, false), (second, false), (second, true)];
     let change = |version: usize| (snapshot(history[version - 1].0, version as u64), history[version - 1].1);
     let state = |version: usize| (version > 0 && !change(version).1).then(|| (history[version - 1].0, version as u64));
     for (list, last) in (0..=6).flat_map(|list| (list..=6).map(move |last| (list, last))) {
@@ -120,7 +126,9 @@ fn a_list_and_the_watch_beside_it_agree_in_any_order() {
                     let (json, is_deletion) = change(version);
                     cache
                         .observe(KIND, if is_deletion { WatchEvent::Deleted(json) } else { WatchEvent::Applied(json) });
-                    assert_eq!(held(&cache), state(newest.max(version)), "{case}, at {version}");
+                    if second == "b" || version == last {
+                        assert_eq!(held(&cache), state(newest.max(version)), "{case}, at {version}");
+                    }
                 }
                 assert!(cache.tables[&KIND].tombstones.is_empty(), "{case}");
             }
@@ -160,4 +168,15 @@ fn a_response_stays_out_unless_the_watch_will_report_what_becomes_of_the_object(
     assert_eq!(held(&cache), Some(("a", 1)));
     // The watch reports that this object has lost the label, but says nothing of a later one with its name.
     assert!(cache.covers(KIND, Some(&snapshot("a", 2))) && !cache.covers(KIND, Some(&snapshot("b", 3))));
+}
+
+#[test]
+fn a_response_does_not_keep_an_object_that_left_the_selection_before_the_list() {
+    let is_ours = Requirement { label: "ours".into(), test: Test::Exists };
+    let mut cache = Cache::new([Selection::from(KIND).with_labels(&Selector(vec![is_ours]))], false);
+    cache.observe(KIND, WatchEvent::AppliedWhileListing(snapshot("a", 3)));
+    cache.observe(KIND, WatchEvent::CaughtUpWhileListing);
+    cache.absorb(&key(), None, &snapshot("a", 12));
+    cache.observe(KIND, WatchEvent::ListEnds(10));
+    assert_eq!(held(&cache), None);
 }

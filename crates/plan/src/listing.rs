@@ -6,7 +6,7 @@
 use jiff::SignedDuration;
 use snapwarden_model::call::{Call, Outcome, Reply};
 use snapwarden_model::record::{content, snapshot};
-use snapwarden_model::{Content, Family, Key, Kind, Record, Snapshot, Str, Time};
+use snapwarden_model::{Content, Family, Key, Kind, Record, Snapshot, Str, Time, names};
 
 use crate::content::validate;
 use crate::report;
@@ -17,7 +17,7 @@ use crate::types::{Action, Event, Flow, Role, Step, View};
 const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 
 /// Whether a process in `role` watches `kind` while it lists it.
-pub fn is_watched(role: Role, kind: Kind) -> bool {
+pub fn is_watched_early(role: Role, kind: Kind) -> bool {
     role != Role::Operator && matches!(kind, Kind::Snapshot(Family::Single) | Kind::Content(Family::Single))
 }
 
@@ -25,7 +25,9 @@ pub fn is_watched(role: Role, kind: Kind) -> bool {
 pub fn goes_ahead(subject: &Record) -> bool {
     match subject {
         Record::Snapshot(it) => {
-            let is_of_a_pvc: bool = matches!(it.source, snapshot::Source::Pvc(_)) && !binding::is_member(it);
+            // Only its content tells whether a snapshot with such a name is a group's member.
+            let may_be_member: bool = names::content_of_member(&it.meta.key.name).is_some();
+            let is_of_a_pvc: bool = matches!(it.source, snapshot::Source::Pvc(_)) && !may_be_member;
             is_of_a_pvc && !it.is_ready() && !it.meta.is_terminating()
         }
         Record::Content(it) => {
@@ -43,6 +45,11 @@ pub fn next(view: &View, subject: &Record) -> Option<Step> {
     }
     let step: Step = catch_up(view, subject).err().unwrap_or_else(|| crate::next(view, subject));
     (!view.has_searched_partial() && !deletes(&step)).then_some(step)
+}
+
+/// Whether the subject is known to be more than the past, which the watch beside a list starts with.
+pub fn is_confirmed(view: &View) -> bool {
+    view.memo().reads.was_confirmed
 }
 
 /// Whether the outcome of a call that was sent at `sent` can be validated before all contents are listed.
@@ -76,15 +83,16 @@ fn has_no_live_snapshot(view: &View, subject: &Record) -> bool {
 }
 
 /// The watch starts in the past, so the subject may be long finished or gone. And a snapshot that a controller has touched
-/// may have a content that has yet to be listed.
+/// may have a content that has yet to be listed, or whose error is long over.
 fn catch_up(view: &View, subject: &Record) -> Flow {
-    if !view.memo().reads.was_confirmed {
+    if !is_confirmed(view) {
         view.confirm(subject.meta())?;
     }
     let Record::Snapshot(snapshot) = subject else { return Ok(()) };
     let key: Key = binding::content_key(view, snapshot);
     let is_untouched: bool = snapshot.meta.finalizers.is_empty() && snapshot.status.content.is_none();
-    if is_untouched || view.peek(&key).is_some() { Ok(()) } else { view.reread([key]) }
+    let is_doubtful: bool = view.get::<Content>(&key).map_or(!is_untouched, |content| content.status.error.is_some());
+    if is_doubtful { view.reread([key]) } else { Ok(()) }
 }
 
 fn deletes(step: &Step) -> bool {

@@ -16,9 +16,12 @@ use super::{Watcher, decode, open_watch};
 use crate::json_stream::Objects;
 use crate::rest::Error;
 
+/// A version that is sure to be refused. The refusal says where the history begins.
+const TOO_OLD: &str = "1";
 /// One request learns where the history begins, and that can move on before the next arrives.
 const TRIES: usize = 4;
-/// The past arrives without a break, and nothing marks its end. A break that comes too soon costs some reads.
+/// The past arrives without a break, and nothing marks its end. A break can come too soon, so the rules read an
+/// object from the API server before they act on it.
 const BREAK: Duration = Duration::from_millis(10);
 
 impl Watcher {
@@ -30,7 +33,7 @@ impl Watcher {
         is_long: &Notify,
     ) -> Infallible {
         is_long.notified().await;
-        let mut position: String = "1".into();
+        let mut position: String = TOO_OLD.into();
         for _ in 0..TRIES {
             let Err(error) = self.report_since(watch, version, &mut position).await else { continue };
             match oldest_version(&error) {
@@ -47,7 +50,7 @@ impl Watcher {
     async fn report_since(&self, watch: &Selection, version: &'static str, position: &mut String) -> Result<(), Error> {
         let mut events: Objects = open_watch(&self.client, watch, version, position).await?;
         // The refusal of the first try comes as an event, and a break before that says nothing.
-        let mut awaits_break: bool = position != "1";
+        let mut awaits_break: bool = position != TOO_OLD;
         loop {
             let event = match timeout(if awaits_break { BREAK } else { Duration::MAX }, events.next()).await {
                 Ok(event) => event.map_err(Error::unavailable)?,

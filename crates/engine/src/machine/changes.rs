@@ -16,7 +16,7 @@ impl Machine {
         let identity = subject.map(|record| (record.meta().uid.clone(), plan::namespace_of(record).clone()));
         let is_abandoned = subject.is_some_and(plan::is_abandoned);
         let is_urgent: bool = subject.is_some_and(plan::is_urgent);
-        let goes_ahead: bool = self.cache.is_partial(key.kind) && subject.is_some_and(plan::listing::goes_ahead);
+        let goes_ahead: bool = subject.is_some_and(|subject| self.goes_ahead(subject));
         let is_over = |task: &Task| is_abandoned || identity.as_ref().is_none_or(|(uid, _)| *uid != task.uid);
         if self.tasks.0.get(&key).is_some_and(is_over) {
             self.remove_task(&key);

@@ -90,7 +90,10 @@ impl Machine {
         self.newly_created.retain(|other| unrecorded(other).is_some());
         let others: Vec<_> = self.newly_created.iter().filter_map(|other| Some((other, unrecorded(other)?))).collect();
         let outcome = plan::validate_reply(&self.view(key), content, call, outcome, &others);
-        self.newly_created.extend((content.status.handle.is_none() && outcome.is_ok()).then(|| key.clone()));
+        if content.status.handle.is_none() && outcome.is_ok() {
+            self.newly_created.push(key.clone());
+            self.note_handle(key, &outcome);
+        }
         outcome
     }
 }

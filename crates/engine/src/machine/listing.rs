@@ -2,13 +2,14 @@
 
 use snapwarden_model::call::{Outcome, Reply};
 use snapwarden_model::record::Variant;
-use snapwarden_model::{Content, Family, Key, Kind, Store, Str, Time};
-use snapwarden_plan::{self as plan, Footprint, Priority};
+use snapwarden_model::{Content, Family, Key, Kind, Record, Store, Str, Time};
+use snapwarden_plan::{self as plan, Priority};
 
 use super::in_flight::{InFlight, Purpose};
 use super::state::Machine;
 use crate::Effect;
 
+const SNAPSHOTS: Kind = Kind::Snapshot(Family::Single);
 const CONTENTS: Kind = Kind::Content(Family::Single);
 
 /// The driver's replies that have come before all contents were listed.
@@ -20,14 +21,22 @@ pub(super) struct EarlyReplies {
 }
 
 impl Machine {
+    /// Whether a reply of the driver has yet to be validated against the whole list of contents.
+    pub fn has_early_replies(&self) -> bool {
+        !self.early_replies.held.is_empty() || !self.early_replies.taken.is_empty()
+    }
+
+    /// Whether `subject` is served now, although snapshots or contents are still being listed.
+    pub(super) fn goes_ahead(&self, subject: &Record) -> bool {
+        plan::listing::goes_ahead(subject) && [SNAPSHOTS, CONTENTS].iter().any(|kind| self.cache.is_partial(*kind))
+    }
+
     /// Plans `key` again when the lists have ended, or when something that it has read changes before that.
-    pub(super) fn wait_for_lists(&mut self, key: &Key, Footprint { reads, .. }: Footprint) {
-        let Some(task) = self.tasks.0.get_mut(key) else { return };
-        self.readers.reindex(key, &task.reads, &reads);
-        task.reads = reads.into();
+    pub(super) fn wait_for_lists(&mut self, key: &Key) {
         // What was read for a step that is not taken now would be stale by then, and others can use the slot.
-        let slot = task.work.as_mut().and_then(|work| {
+        let slot = self.tasks.0.get_mut(key).and_then(|task| task.work.as_mut()).and_then(|work| {
             work.forget_reads();
+            work.stop_waiting();
             work.slot.take()
         });
         self.free_slot(slot);
@@ -47,10 +56,14 @@ impl Machine {
             self.early_replies.held.push((in_flight, outcome));
             return None;
         }
-        if let (Ok(Reply::Snapshot(snapshot)), None) = (&outcome, &content.status.handle) {
-            self.early_replies.taken.push((in_flight.subject.clone(), snapshot.handle.clone()));
-        }
         Some((in_flight, outcome))
+    }
+
+    /// `outcome` has given the content `key` its handle. If that was checked against only some contents, it is checked again.
+    pub(super) fn note_handle(&mut self, key: &Key, outcome: &Outcome) {
+        if let (Ok(Reply::Snapshot(snapshot)), true) = (outcome, self.cache.is_partial(CONTENTS)) {
+            self.early_replies.taken.push((key.clone(), snapshot.handle.clone()));
+        }
     }
 
     pub(super) fn validate_once_listed(&mut self) {

@@ -39,7 +39,7 @@ impl Machine {
             true => Some(plan::next(&view, subject)),
             false => plan::listing::next(&view, subject),
         };
-        let Some(step) = step else { return self.wait_for_lists(key, view.into_footprint()) };
+        let is_current: bool = self.is_synced() || plan::listing::is_confirmed(&view);
         let ours = plan::our_snapshot(&view, subject);
 
         let Footprint { mut reads, lookups, deadline, samples, pool } = view.into_footprint();
@@ -51,13 +51,14 @@ impl Machine {
         reads.retain(|index_key| *index_key != itself);
 
         self.metrics.declared.set(key, &samples);
-        if let Some(ours) = &ours {
+        if let Some(ours) = ours.as_ref().filter(|_| is_current) {
             self.operations.see(ours, self.clock, &self.metrics);
         }
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         task.state = ours.map(|ours| plan::state(ours.snapshot));
         self.readers.reindex(key, &task.reads, &reads);
         task.reads = reads.into();
+        let Some(step) = step else { return self.wait_for_lists(key) };
 
         // An exec has a limit of its own, and its result must not be lost.
         self.limit_step(key, deadline.filter(|_| !matches!(step, Step::Exec(..))));

@@ -18,7 +18,7 @@ use snapwarden_engine::{ApiError, Config, Effect, Machine, Metrics, RequestId};
 use snapwarden_model::Time;
 use snapwarden_model::call::{Outcome, Secrets};
 use snapwarden_plan::ExecResult;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -142,7 +142,7 @@ pub async fn run(parts: Parts, standby: Standby) {
             () = tokio::task::yield_now(), if runner.machine.has_work() => {}
         }
     }
-    if tokio::time::timeout(GRACE, runner.drain()).await.is_err() {
+    if tokio::time::timeout(GRACE, runner.drain(&mut reports)).await.is_err() {
         tracing::warn!("stopping with work in flight, which the next start takes up");
     }
     synced.send_replace(false);
@@ -256,17 +256,21 @@ impl Runner {
     }
 
     /// Lets the work in flight finish, so that a reply from the driver is still stored, and sends the last events.
-    async fn drain(&mut self) {
+    async fn drain(&mut self, reports: &mut mpsc::Receiver<WatchMessage>) {
         self.machine.wind_down();
         loop {
             let clock = self.tick();
             self.dispatch(clock);
-            if self.running.is_empty() && self.outbox.is_empty() && !self.machine.has_work() {
+            let awaits_list: bool = self.machine.has_early_replies();
+            if self.running.is_empty() && self.outbox.is_empty() && !self.machine.has_work() && !awaits_list {
                 return;
             }
-            match self.running.next().await {
-                Some(finished) => self.take(finished),
-                None => sleep_until(self.started + self.outbox.due().unwrap_or(clock)).await,
+            let next_event: Instant = self.started + self.outbox.due().unwrap_or(clock);
+            let is_idle: bool = self.running.is_empty();
+            tokio::select! {
+                Some(finished) = self.running.next() => self.take(finished),
+                Some(report) = reports.recv(), if awaits_list => self.observe([report].into_iter()),
+                () = sleep_until(next_event), if is_idle => {}
             }
         }
     }

@@ -28,7 +28,7 @@ impl Standby {
         let machine = Machine::new(config, wanted.all(), metrics);
         let mut watches = JoinSet::new();
         for selection in wanted.required {
-            let is_watched_early: bool = listing::is_watched(role, selection.kind);
+            let is_watched_early: bool = listing::is_watched_early(role, selection.kind);
             watches.spawn(watcher.clone().watching_while_listing(is_watched_early).required(selection));
         }
         for (feature, selections) in wanted.optional {

@@ -169,7 +169,7 @@ impl Process {
         for index in 0..self.watches.len() {
             let watch = &mut self.watches[index];
             let kind = watch.kind;
-            if !listing::is_watched(self.role, kind) {
+            if !listing::is_watched_early(self.role, kind) {
                 continue;
             }
             let changes: Vec<&Change> = published.iter().filter(|change| change.object.key.kind == kind).collect();
