@@ -24,6 +24,7 @@ pub mod rolled_back;
 mod selection;
 pub mod selector;
 pub mod source;
+pub mod spelling;
 pub mod swap;
 pub mod text;
 pub mod time;

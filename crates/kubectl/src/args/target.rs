@@ -1,6 +1,7 @@
 //! The object that a command is about.
 
 use anyhow::{Result, bail};
+use snapwarden_model::spelling::short_name;
 use snapwarden_model::{Family, Key, Kind, Record, Scope, Snapshot, Str};
 
 use crate::args::spelling;
@@ -109,6 +110,6 @@ pub fn warn_of_unlisted_groups(refusal: &Error) {
 pub fn spelling(key: &Key) -> String {
     match key.kind {
         Kind::Snapshot(Family::Single) | Kind::Schedule(Scope::Namespaced) => key.name.to_string(),
-        kind => format!("{}/{}", spelling::short_name(kind), key.name),
+        kind => format!("{}/{}", short_name(kind), key.name),
     }
 }

@@ -24,8 +24,8 @@ pub struct Workload {
     pub deletes_when_scaled: bool,
     /// The PVCs that its pod template names.
     shared_claims: Box<[Str]>,
-    /// For each of a StatefulSet's `volumeClaimTemplates`, the names of its PVCs up to the pod's ordinal.
-    claim_prefixes: Box<[String]>,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    templates: Box<[String]>,
     first_ordinal: u64,
 }
 
@@ -85,7 +85,7 @@ impl Workload {
     /// The PVCs that a pod which uses the PVC `name` has besides, as far as that name tells.
     pub fn claims_beside(&self, name: &str) -> Vec<Str> {
         let ordinal: Option<u64> = self.ordinal_of(name);
-        let of_ordinal = self.claim_prefixes.iter().filter_map(|prefix| Some(format!("{prefix}{}", ordinal?).into()));
+        let of_ordinal = self.templates.iter().filter_map(|template| Some(self.claim_of(template, ordinal?).into()));
         self.shared_claims.iter().cloned().chain(of_ordinal).collect()
     }
 
@@ -93,11 +93,22 @@ impl Workload {
         self.shared_claims.iter().any(|name| **name == *claim)
     }
 
+    /// The claim template that the PVC `claim` is made from, and the ordinal of its pod.
+    pub fn template_of(&self, claim: &str) -> Option<(&str, u64)> {
+        let ordinal: u64 = claim.rsplit_once('-')?.1.parse().ok()?;
+        Some((self.templates.iter().find(|template| self.claim_of(template, ordinal) == claim)?, ordinal))
+    }
+
+    pub fn has_template(&self, name: &str) -> bool {
+        self.templates.iter().any(|template| template == name)
+    }
+
+    fn claim_of(&self, template: &str, ordinal: u64) -> String {
+        format!("{template}-{}-{ordinal}", self.meta.key.name)
+    }
+
     fn ordinal_of(&self, claim: &str) -> Option<u64> {
-        self.claim_prefixes.iter().find_map(|prefix| {
-            let digits: &str = claim.strip_prefix(prefix)?;
-            digits.parse().ok().filter(|ordinal: &u64| ordinal.to_string() == digits)
-        })
+        self.template_of(claim).map(|(_, ordinal)| ordinal)
     }
 
     pub(super) fn decode(kind: Kind, json: &str) -> Result<Workload, DecodeError> {
@@ -125,7 +136,7 @@ impl Workload {
             controller: controller.map(|owner| (owner.kind.into(), owner.name.into())),
             deletes_when_scaled: when_scaled.as_deref() == Some("Delete"),
             shared_claims: shared_claims.collect(),
-            claim_prefixes: templates.iter().map(|template| format!("{template}-{}-", meta.key.name)).collect(),
+            templates: templates.into(),
             first_ordinal: spec.ordinals.and_then(|it| it.start?.try_into().ok()).unwrap_or_default(),
             meta,
         })

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use snapwarden_model::{Key, Kind, Str, names};
+use snapwarden_model::{Key, Kind, Str, names, spelling};
 
 use super::copy::TemporaryCopy;
 use super::messages::{Checked, Refusal};
@@ -53,12 +53,8 @@ impl Like {
         let expected = || String::from("expected statefulset/NAME, deployment/NAME or pod/NAME");
         let (kind, name) =
             text.trim().split_once('/').filter(|(_, name)| names::is_subdomain(name)).ok_or_else(expected)?;
-        let kind: Kind = match kind.to_lowercase().trim_end_matches(".apps") {
-            "sts" | "statefulset" | "statefulsets" => Kind::StatefulSet,
-            "deploy" | "deployment" | "deployments" => Kind::Deployment,
-            "po" | "pod" | "pods" => Kind::Pod,
-            _ => return Err(expected()),
-        };
+        let kind: Kind =
+            spelling::kind_of(kind, &[Kind::StatefulSet, Kind::Deployment, Kind::Pod]).ok_or_else(expected)?;
         Ok(Like { kind, name: name.into(), container: None, has_network: false })
     }
 }
@@ -76,7 +72,7 @@ pub(super) fn pod_spec(
 ) -> Checked<(Value, Vec<String>)> {
     let key = Key { kind: like.kind, namespace: namespace.clone(), name: like.name.clone() };
     let workload: Workload = Workload::named(view, &key)?;
-    let (replaced, ordinal): (Replaced, Option<u32>) = replaced(workload, copies);
+    let (replaced, ordinal): (Replaced, Option<u64>) = replaced(workload, copies);
     let original: &Value = container_of(workload, like, &replaced)?;
 
     let (mounts, devices): (Vec<Value>, Vec<Value>) =
@@ -144,12 +140,12 @@ fn security_context(original: &Value) -> Value {
 }
 
 /// One pod has the PVCs of one ordinal. If a group holds those of several, the lowest is taken.
-fn replaced<'a>(workload: Workload<'a>, copies: &'a [TemporaryCopy]) -> (Replaced<'a>, Option<u32>) {
+fn replaced<'a>(workload: Workload<'a>, copies: &'a [TemporaryCopy]) -> (Replaced<'a>, Option<u64>) {
     let places = || {
         let sources = copies.iter().filter_map(|copy| Some((copy, copy.source.as_deref()?)));
         sources.flat_map(|(copy, pvc)| workload.places_of(pvc).map(move |place| (place, copy)))
     };
-    let ordinal: Option<u32> = places().filter_map(|(place, _)| place.ordinal).min();
+    let ordinal: Option<u64> = places().filter_map(|(place, _)| place.ordinal).min();
     let of_one_pod = places().filter(|(place, _)| place.ordinal.is_none() || place.ordinal == ordinal);
     (of_one_pod.map(|(place, copy)| (place.volume, copy)).collect(), ordinal)
 }

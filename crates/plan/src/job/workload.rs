@@ -12,6 +12,8 @@ use crate::types::{Flow, View};
 pub(super) struct Workload<'a> {
     pub key: &'a Key,
     object: &'a Value,
+    /// A pod has none.
+    record: Option<&'a record::Workload>,
 }
 
 /// Where a workload has a PVC.
@@ -19,7 +21,7 @@ pub(super) struct Place<'a> {
     /// The name of the volume.
     pub volume: &'a str,
     /// The ordinal of the pod, for a PVC from a StatefulSet's `volumeClaimTemplates`.
-    pub ordinal: Option<u32>,
+    pub ordinal: Option<u64>,
 }
 
 impl<'a> Workload<'a> {
@@ -54,11 +56,11 @@ impl<'a> Workload<'a> {
     }
 
     fn read(view: &View<'a>, key: &Key) -> Flow<Option<Workload<'a>>> {
-        let meta: Option<&Meta> = match key.kind {
-            Kind::Pod => view.fresh::<Pod>(key)?.map(|it| &it.meta),
-            _ => view.fresh::<record::Workload>(key)?.map(|it| &it.meta),
+        let (meta, record): (Option<&Meta>, Option<&record::Workload>) = match key.kind {
+            Kind::Pod => (view.fresh::<Pod>(key)?.map(|it| &it.meta), None),
+            _ => view.fresh::<record::Workload>(key)?.map(|it| (&it.meta, it)).unzip(),
         };
-        meta.map(|meta| Ok(Workload { key: &meta.key, object: view.fresh_json(meta)? })).transpose()
+        meta.map(|meta| Ok(Workload { key: &meta.key, object: view.fresh_json(meta)?, record })).transpose()
     }
 
     pub fn pod_spec(self) -> &'a Value {
@@ -77,7 +79,7 @@ impl<'a> Workload<'a> {
 
     /// Whether the volume named `volume` is a PVC.
     pub fn is_pvc(self, volume: &str) -> bool {
-        items(&self.object["spec"]["volumeClaimTemplates"]).any(|template| template["metadata"]["name"] == volume)
+        self.record.is_some_and(|record| record.has_template(volume))
             || items(&self.pod_spec()["volumes"])
                 .any(|it| it["name"] == volume && it["persistentVolumeClaim"].is_object())
     }
@@ -87,12 +89,8 @@ impl<'a> Workload<'a> {
         let is_named = move |volume: &&Value| volume["persistentVolumeClaim"]["claimName"] == pvc;
         let named = items(&self.pod_spec()["volumes"]).filter(is_named);
         let named = named.filter_map(|volume| Some(Place { volume: volume["name"].as_str()?, ordinal: None }));
-        let from_template = items(&self.object["spec"]["volumeClaimTemplates"]).filter_map(move |template| {
-            let volume: &str = template["metadata"]["name"].as_str()?;
-            let ordinal: u32 = pvc.strip_prefix(&format!("{volume}-{}-", self.key.name))?.parse().ok()?;
-            Some(Place { volume, ordinal: Some(ordinal) })
-        });
-        named.chain(from_template)
+        let from_template: Option<(&str, u64)> = self.record.and_then(|record| record.template_of(pvc));
+        named.chain(from_template.map(|(volume, ordinal)| Place { volume, ordinal: Some(ordinal) }))
     }
 }
 

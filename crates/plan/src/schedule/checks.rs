@@ -6,15 +6,14 @@
 use jiff::SignedDuration;
 use snapwarden_model::check::{CheckResult, CheckState};
 use snapwarden_model::drill::Phase;
-use snapwarden_model::record::Variant;
 use snapwarden_model::text::ending;
-use snapwarden_model::{IndexKey, Key, Kind, Namespace, Pvc, Schedule, Scope, Snapshot, Time, keys, time};
+use snapwarden_model::{IndexKey, Key, Schedule, Scope, Snapshot, Str, Time, keys, time};
 
 use super::behind::protects;
 use super::duration::to_zoned;
 use super::entry::{Entry, Part};
 use super::hooks::{MAX_OUTPUT_CHARS, OUTPUT_FOLLOWS};
-use super::selection::selects;
+use super::selection::covers;
 use super::series::Series;
 use super::spec::ValidSpec;
 use crate::check::run::explain_refusal;
@@ -52,24 +51,18 @@ pub(crate) fn wanted_of(view: &View, schedule: &Schedule, snapshot: &Snapshot) -
     let spec: ValidSpec = ValidSpec::of(schedule).ok()?;
     let mut labels = snapshot.scheduled.iter().flat_map(|marks| &marks.schedules);
     let has_its_label: bool = labels.any(|key| IndexKey::Scheduled(key.clone()) == schedule.snapshots());
-    let is_in_its_namespaces = || {
-        let namespace = view.peek(&Key::global(Kind::Namespace, snapshot.meta.key.namespace.clone()));
-        namespace.and_then(Namespace::of).is_some_and(|it| spec.namespace_selector.matches(&it.labels))
-    };
-    let is_covered: bool = has_its_label && (schedule.scope == Scope::Namespaced || is_in_its_namespaces());
-    let is_wanted: bool = is_covered && !schedule.meta.is_terminating() && !snapshot.meta.is_terminating();
+    let is_wanted: bool = has_its_label && !schedule.meta.is_terminating() && !snapshot.meta.is_terminating();
     let is_wanted: bool = is_wanted && may_check(view, schedule, &spec, snapshot);
     spec.verify.filter(|_| is_wanted && rights::admitted_schedule(view, schedule).is_ok())
 }
 
 /// Whoever may edit a snapshot can give it the schedule's label, so the PVCs themselves must be selected.
 fn may_check(view: &View, schedule: &Schedule, spec: &ValidSpec, snapshot: &Snapshot) -> bool {
-    let is_selected = |part: &Snapshot| {
-        let pvc: Option<&Pvc> = lineage::pvc_of(part).and_then(|key| view.peek(&key)).and_then(Pvc::of);
-        pvc.is_some_and(|pvc| selects(spec, pvc))
-    };
+    let claim = |part: &Snapshot| Some(lineage::pvc_of(part)?.name);
+    let claims: Option<Vec<Str>> = lineage::parts(view, snapshot).into_iter().map(claim).collect();
+    let is_covered = |claims: Vec<Str>| covers(view, schedule, spec, &snapshot.meta.key.namespace, claims.iter());
     let is_on_request: bool = snapshot.scheduled.as_ref().is_some_and(|marks| marks.on_request == Some(true));
-    (!schedule.spec.suspend || is_on_request) && lineage::parts(view, snapshot).into_iter().all(is_selected)
+    (!schedule.spec.suspend || is_on_request) && claims.is_some_and(is_covered)
 }
 
 /// A series has one check at a time, of its newest snapshot.

@@ -10,9 +10,10 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use snapwarden_model::selector::Test;
 use snapwarden_model::wire::schedule::{Mode, Spec};
-use snapwarden_model::{Kind, Namespace, Pvc, Schedule, Scope, Str, keys, names, text};
+use snapwarden_model::{Key, Kind, Namespace, Pvc, Schedule, Scope, Str, keys, names, text};
 
 use super::spec::ValidSpec;
+use crate::lineage::visible;
 use crate::resolve::sources;
 use crate::types::{Patch, View, Write};
 
@@ -67,7 +68,22 @@ pub(super) fn selected_in<'a>(view: &View<'a>, spec: &ValidSpec, namespace: &Str
     pvcs
 }
 
-pub(super) fn selects(spec: &ValidSpec, pvc: &Pvc) -> bool {
+/// Whether `schedule` selects `namespace`, and each of the PVCs there that `claims` names.
+pub(super) fn covers<'c>(
+    view: &View,
+    schedule: &Schedule,
+    spec: &ValidSpec,
+    namespace: &Str,
+    mut claims: impl Iterator<Item = &'c Str>,
+) -> bool {
+    let selects_namespace: bool = schedule.scope == Scope::Namespaced
+        || visible::<Namespace>(view, &Key::global(Kind::Namespace, namespace.clone()))
+            .is_some_and(|it| spec.namespace_selector.matches(&it.labels));
+    let pvc = |claim: &Str| visible::<Pvc>(view, &Key::pvc(namespace.clone(), claim.clone()));
+    selects_namespace && claims.all(|claim| pvc(claim).is_some_and(|pvc| selects(spec, pvc)))
+}
+
+fn selects(spec: &ValidSpec, pvc: &Pvc) -> bool {
     let is_asked_for: bool = requires_a_label(spec) || spec.names.pvcs.is_some();
     spec.selector.matches(&pvc.labels)
         && spec.names.admits(pvc)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use snapwarden_model::consistency::FreezeResult;
 use snapwarden_model::record::Freeze;
 use snapwarden_model::wire::freeze::{Hooks, Target};
-use snapwarden_model::{Family, Key, Kind, Namespace, Pvc, Schedule, Scope, Str, Time};
+use snapwarden_model::{Family, Kind, Pvc, Schedule, Str, Time};
 
 use super::{check_available, reference};
 use crate::freeze;
@@ -46,20 +46,11 @@ impl<'a> OwningSchedule<'a> {
 
     /// The hooks, if they may still begin. Whoever has created the freeze, they run only for PVCs that the schedule selects.
     pub fn hooks_for(&self, view: &View, freeze: &Freeze) -> Option<&Hooks> {
-        let namespace = Key::global(Kind::Namespace, freeze.meta.key.namespace.clone());
-        let selects_namespace: bool = self.schedule.scope == Scope::Namespaced
-            || visible::<Namespace>(view, &namespace)
-                .is_some_and(|it| self.spec.namespace_selector.matches(&it.labels));
-        let selects = |claim: &Str| {
-            visible::<Pvc>(view, &freeze.neighbour(Kind::Pvc, claim))
-                .is_some_and(|it| selection::selects(&self.spec, it))
-        };
         // The run that follows a rollback is not in the status, and a suspended schedule has none.
         let is_of_a_run: bool = self.schedule.status.last_schedule_time == Some(freeze.spec.scheduled_for)
             || (freeze.spec.on_request && !self.schedule.spec.suspend);
         let is_wanted: bool = is_of_a_run
-            && selects_namespace
-            && freeze.claims().all(selects)
+            && selection::covers(view, self.schedule, &self.spec, &freeze.meta.key.namespace, freeze.claims())
             && !self.has_grown(view, freeze)
             && !self.has_later_run(view, freeze);
         self.spec.hooks.as_ref().filter(|_| is_wanted && check_available(view, self.schedule).is_ok())
