@@ -50,6 +50,13 @@ struct State {
     running: Option<IgnoredAny>,
 }
 
+impl ContainerStatus {
+    /// A container keeps its id when it has ended, and while it waits to be restarted.
+    pub fn has_started(&self) -> bool {
+        self.id.is_some()
+    }
+}
+
 impl ContainerSpec {
     /// Whether this init container goes on running beside the others.
     pub fn is_sidecar(&self) -> bool {

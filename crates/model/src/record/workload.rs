@@ -31,6 +31,10 @@ pub struct Pod {
     pub is_running: bool,
     /// Its containers and then its sidecar containers. A pod from a list has none.
     pub containers: Box<[Container]>,
+    /// Its init containers that are no sidecar containers. A pod from a list has none.
+    pub init_containers: Box<[Container]>,
+    /// Whether any of its containers has started, an init container included. A pod from a list does not tell.
+    pub has_started: bool,
 }
 
 #[derive(Deserialize)]
@@ -93,10 +97,13 @@ impl Pod {
         };
         let statuses: Vec<ContainerStatus> =
             status.container_statuses.into_iter().chain(status.init_container_statuses).flatten().collect();
-        let sidecars = spec.init_containers.into_iter().flatten().filter(ContainerSpec::is_sidecar);
+        let (sidecars, init_containers): (Vec<ContainerSpec>, Vec<ContainerSpec>) =
+            spec.init_containers.into_iter().flatten().partition(ContainerSpec::is_sidecar);
         let containers = spec.containers.into_iter().flatten().chain(sidecars);
         Ok(Pod {
             containers: containers.map(|container| container.reduce(claim_of, &statuses)).collect(),
+            init_containers: init_containers.into_iter().map(|it| it.reduce(claim_of, &statuses)).collect(),
+            has_started: statuses.iter().any(ContainerStatus::has_started),
             is_running: status.phase.as_deref() == Some("Running"),
             claims: named.chain(ephemeral_claims.iter().cloned()).collect(),
             ephemeral_claims,

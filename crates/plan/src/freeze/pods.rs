@@ -23,8 +23,19 @@ pub(super) fn choose(view: &View, freeze: &Freeze, hooks: &Hooks) -> Result<Vec<
     }
     // A listed pod has no containers, and may be a few seconds old.
     let pods: Vec<Option<&Pod>> = all(keys.iter().map(|key| view.fresh(key)))?;
+    if let Some(pod) = pods.iter().flatten().find(|pod| may_write_while_starting(pod, &claims)) {
+        return fail(format!("pod {} is still starting, and may be writing", pod.meta.key.name));
+    }
     let running = pods.into_iter().flatten().filter(|pod| pod.is_running);
     running.filter_map(|pod| Some(target(pod, mounting(pod, &claims)?, hooks))).collect()
+}
+
+/// A pod is Pending while its init containers run, and until the last of the others has started. Any of them may be
+/// next, and the container for the hooks may not be there yet.
+fn may_write_while_starting(pod: &Pod, claims: &BTreeSet<&Str>) -> bool {
+    let mut mounts = pod.init_containers.iter().chain(&pod.containers).flat_map(|container| &container.mounts);
+    let is_starting: bool = pod.has_started && !pod.is_running && !pod.has_finished;
+    is_starting && mounts.any(|mount| claims.contains(&mount.claim) && !mount.is_read_only)
 }
 
 /// The first container that can write to one of `claims`, or else the first that can read one.

@@ -10,7 +10,7 @@ use crate::freeze::hold::Stop;
 use crate::freeze::pods::choose;
 use crate::types::{Context, Role, Settings, View};
 
-fn metadata(name: &str) -> Value {
+pub(super) fn metadata(name: &str) -> Value {
     json!({"namespace": "team", "name": name, "uid": name, "resourceVersion": "1"})
 }
 
@@ -30,17 +30,21 @@ fn pod(name: &str, containers: Value, change: Value) -> Value {
     pod
 }
 
-/// `POD/CONTAINER` for each, or why the hooks cannot run.
-fn chosen(container: Option<&str>, pods: &[Value]) -> Result<Vec<String>, String> {
-    let mut cache = Cache::new([Kind::Pod], false);
-    pods.iter().for_each(|pod| drop(cache.observe(Kind::Pod, WatchEvent::Listed(pod.to_string().into()))));
+/// A freeze of the PVC `data`.
+pub(super) fn freeze(metadata: Value) -> Record {
     let spec = json!({
         "schedule": {"cluster": false, "name": "plan", "uid": "plan", "generation": 1},
         "scheduledFor": Time::UNIX_EPOCH, "onRequest": true, "group": false,
         "snapshots": [{"name": "monday", "claims": ["data"]}],
     });
-    let freeze =
-        Record::decode(Kind::Freeze, &json!({"metadata": metadata("freeze"), "spec": spec}).to_string()).unwrap();
+    Record::decode(Kind::Freeze, &json!({"metadata": metadata, "spec": spec}).to_string()).unwrap()
+}
+
+/// `POD/CONTAINER` for each, or why the hooks cannot run.
+fn chosen(container: Option<&str>, pods: &[Value]) -> Result<Vec<String>, String> {
+    let mut cache = Cache::new([Kind::Pod], false);
+    pods.iter().for_each(|pod| drop(cache.observe(Kind::Pod, WatchEvent::Listed(pod.to_string().into()))));
+    let freeze = freeze(metadata("freeze"));
     let (settings, now) = (Settings::new(Role::Operator), Time::UNIX_EPOCH);
     let at =
         Context { settings: &settings, driver: None, connected: false, group_version: "v1", now, api_server_now: None };
@@ -79,9 +83,11 @@ fn a_sidecar_container_counts_and_an_init_container_does_not() {
 #[test]
 fn only_a_running_pod_gets_hooks_and_one_that_cannot_run_them_fails_the_freeze() {
     let with = |change| chosen(None, &[pod("db", json!([mounting("a")]), change)]);
-    for phase in ["Pending", "Succeeded", "Failed"] {
+    for phase in ["Succeeded", "Failed"] {
         assert!(with(json!({"status": {"phase": phase}})).unwrap().is_empty(), "{phase}");
     }
+    let unscheduled = json!({"phase": "Pending", "containerStatuses": null, "initContainerStatuses": null});
+    assert!(with(json!({"status": unscheduled})).unwrap().is_empty());
     let crashed =
         json!({"status": {"containerStatuses": [{"name": "a", "containerID": "a", "state": {"waiting": {}}}]}});
     assert_eq!(with(crashed).unwrap_err(), "container a of pod db is not running");
@@ -89,4 +95,20 @@ fn only_a_running_pod_gets_hooks_and_one_that_cannot_run_them_fails_the_freeze()
         with(json!({"metadata": {"deletionTimestamp": Time::UNIX_EPOCH}})).unwrap_err(),
         "pod db is terminating"
     );
+}
+
+#[test]
+fn a_pod_that_is_still_starting_fails_the_freeze_unless_it_can_only_read() {
+    let reader = json!({"name": "side", "volumeMounts": [{"name": "volume", "readOnly": true}]});
+    for (init, main, may_write) in [
+        (mounting("side"), json!({"name": "a"}), true),
+        (json!({"name": "side"}), mounting("a"), true),
+        (reader, json!({"name": "a"}), false),
+    ] {
+        let change =
+            json!({"spec": {"initContainers": [init]}, "status": {"phase": "Pending", "containerStatuses": null}});
+        let pods = [pod("db-0", json!([mounting("a")]), json!({})), pod("db-1", json!([main]), change)];
+        let failure = "pod db-1 is still starting, and may be writing".to_owned();
+        assert_eq!(chosen(None, &pods), if may_write { Err(failure) } else { Ok(vec!["db-0/a".to_owned()]) });
+    }
 }
