@@ -41,6 +41,11 @@ pub fn event_counters(role: Role) -> &'static [EventCounter] {
         Role::Operator => &[
             CHECKS,
             EventCounter {
+                name: "snapwarden_failed_thaws",
+                help: "Pods in which a schedule's after hook was given up",
+                results: &[(Event::THAW_GIVEN_UP, "given_up")],
+            },
+            EventCounter {
                 name: "snapwarden_rollbacks",
                 help: "Rollbacks by result",
                 results: &[(Event::ROLLBACK_SUCCEEDED, "succeeded"), (Event::ROLLBACK_FAILED, "failed")],

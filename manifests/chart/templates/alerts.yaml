@@ -134,6 +134,17 @@ spec:
             summary: An application may still be frozen.
             description: 'The `after` hook of the SnapshotFreeze {{ `{{ $labels.namespace }}/{{ $labels.freeze }}` }} has not succeeded. Its `status.pods` says why.'
             manual: docs/databases.md#a-freeze-always-ends
+        - alert: SnapwardenThawGivenUp
+          # The SnapshotFreeze goes with the next run, so this goes by a counter.
+          expr: |
+            increase(snapwarden_failed_thaws_total{result="given_up"}[1h]) > 0
+            or (snapwarden_failed_thaws_total{result="given_up"} > 0 unless snapwarden_failed_thaws_total offset 1h)
+          labels:
+            severity: critical
+          annotations:
+            summary: An application may still be frozen, and nothing will thaw it.
+            description: 'An `after` hook was given up. `kubectl get events -A --field-selector reason=ThawGivenUp` names the pod and the cause.'
+            manual: docs/databases.md#a-freeze-always-ends
         - alert: SnapwardenScheduleNotRunning
           expr: |
             max by (namespace, schedule) (snapwarden_schedule_ready) == 0

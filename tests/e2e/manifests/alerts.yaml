@@ -104,6 +104,17 @@ tests:
       - {expr: &owed 'count by (freeze) (ALERTS{alertname="SnapwardenThawOwed", alertstate="firing"})', eval_time: 1m}
       - {expr: *owed, eval_time: 3m, exp_samples: [{labels: '{freeze="owed"}', value: 1}]}
 
+  - name: a thaw that is given up, for an hour, also before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'snapwarden_failed_thaws_total{pod="old", result="given_up"}', values: 0x5 1x80}
+      - {series: 'snapwarden_failed_thaws_total{pod="new", result="given_up"}', values: _x6 1x80}
+      - {series: 'snapwarden_failed_thaws_total{pod="fine", result="given_up"}', values: 0x86}
+    promql_expr_test:
+      - {expr: &given_up 'count by (pod) (ALERTS{alertname="SnapwardenThawGivenUp", alertstate="firing"})', eval_time: 4m}
+      - {expr: *given_up, eval_time: 8m, exp_samples: [{labels: '{pod="old"}', value: 1}, {labels: '{pod="new"}', value: 1}]}
+      - {expr: *given_up, eval_time: 75m}
+
   - name: PVCs that stay behind
     interval: 1m
     input_series:

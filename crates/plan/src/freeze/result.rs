@@ -87,10 +87,13 @@ fn duration(pod_execs: &[PodExec]) -> Option<SignedDuration> {
     Some(records.map(|it| it.returned).max()?.duration_since(start).max(SignedDuration::ZERO))
 }
 
-fn thaw_event(freeze: &Freeze, (new, old): (&PodStatus, &PodStatus)) -> Option<Event> {
+/// Deleting the freeze is how a user says that no thaw is needed, so that sets off no alert.
+pub(super) fn thaw_event(freeze: &Freeze, (new, old): (&PodStatus, &PodStatus)) -> Option<Event> {
     let failure: &Failure = new.failure.as_ref().filter(|_| old.failure.is_none() || new.thaw != old.thaw)?;
     let next: &str = if new.thaw == Thaw::Owed { "Trying again" } else { "Check that nothing is still frozen" };
-    Some(Event::warning(&freeze.meta, hooks::THAW_FAILED, format!("{}. {next}", failure.message)))
+    let is_given_up: bool = new.thaw == Thaw::GivenUp && !freeze.meta.is_terminating();
+    let reason: &str = if is_given_up { Event::THAW_GIVEN_UP } else { hooks::THAW_FAILED };
+    Some(Event::warning(&freeze.meta, reason, format!("{}. {next}", failure.message)))
 }
 
 pub(crate) struct ThawGauges {

@@ -151,6 +151,7 @@ impl Event {
     pub(crate) const SCRATCH_LEFT: &str = "ScratchVolumeLeft";
     pub(crate) const ROLLBACK_SUCCEEDED: &str = "RollbackSucceeded";
     pub(crate) const ROLLBACK_FAILED: &str = "RollbackFailed";
+    pub(crate) const THAW_GIVEN_UP: &str = "ThawGivenUp";
     pub(crate) const WORKLOAD_STARTED: &str = "RollbackStartedWorkload";
     pub(crate) const WORKLOAD_LEFT_STOPPED: &str = "RollbackLeftWorkloadStopped";
 

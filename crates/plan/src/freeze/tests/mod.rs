@@ -3,3 +3,4 @@
 mod pods;
 #[cfg(target_os = "linux")]
 mod script;
+mod thaw;
