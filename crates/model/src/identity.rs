@@ -239,7 +239,7 @@ pub enum IndexKey {
     TemporaryVolumes(Key),
     /// The snapshots and group snapshots that carry a schedule's label. The key's name is the label's value.
     Scheduled(Key),
-    /// The freezes that take this snapshot, or that owe this pod a thaw.
+    /// The freezes that take this snapshot, owe this pod a thaw, or are of a run on request for this PVC.
     FreezesOf(Key),
     /// The freezes that have had their turn, and have no result yet.
     Freezing,

@@ -50,7 +50,10 @@ impl Freeze {
         let snapshots = self.spec.snapshots.iter().map(|target| IndexKey::FreezesOf(self.snapshot(target)));
         let pods = self.owed().map(|pod| IndexKey::FreezesOf(self.neighbour(Kind::Pod, &pod.name)));
         let running: Option<IndexKey> = (self.status.phase == Some(Phase::Running)).then_some(IndexKey::Freezing);
-        snapshots.chain(pods).chain(running).collect()
+        // The run that follows a rollback is on request and in no schedule's status, so it is found by its PVCs.
+        let claims = self.claims().filter(|_| self.spec.on_request);
+        let pvcs = claims.map(|claim| IndexKey::FreezesOf(self.neighbour(Kind::Pvc, claim)));
+        snapshots.chain(pods).chain(pvcs).chain(running).collect()
     }
 
     pub(super) fn decode(json: &str) -> Result<Freeze, DecodeError> {

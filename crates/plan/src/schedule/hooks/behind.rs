@@ -3,11 +3,11 @@
 use snapwarden_model::record::Freeze;
 use snapwarden_model::text::ending;
 use snapwarden_model::wire::freeze::Failure;
-use snapwarden_model::{Key, Schedule, Scope};
+use snapwarden_model::{IndexKey, Key, Schedule, Scope, Time};
 
 use super::{FAILED, THAW_FAILED, check_available, freeze_of};
 use crate::schedule::names;
-use crate::schedule::run::Turn;
+use crate::schedule::run::{self, Turn};
 use crate::schedule::series::Series;
 use crate::schedule::spec::ValidSpec;
 use crate::types::View;
@@ -28,7 +28,7 @@ pub(in crate::schedule) fn behind(
     if let Err(wait) = check_available(view, schedule) {
         return Some((wait.name().into(), wait.to_string()));
     }
-    let key: Key = names::snapshot(schedule, series, schedule.status.last_schedule_time?);
+    let key: Key = names::snapshot(schedule, series, latest_run(view, schedule, series)?);
     if let Some(freeze) = freeze_of(view, key.clone()).filter(|freeze| freeze.has_result()) {
         let of_hooks = freeze.status.failure.as_ref().filter(|_| !freeze.status.consistent.contains(&key.name));
         let of_thaw = freeze.status.pods.iter().find_map(|pod| pod.failure.as_ref());
@@ -43,6 +43,22 @@ pub(in crate::schedule) fn behind(
     }
     let snapshot = series.live().find(|snapshot| snapshot.meta.key == key)?;
     Some((FAILED.into(), snapshot.freeze.as_ref()?.failure.clone()?))
+}
+
+/// The time of the latest run of `series`. One that has followed a rollback is not in the status, and its SnapshotRollback
+/// may be gone. So it is known by its freeze, or by the snapshot that it has taken although the hooks failed.
+fn latest_run(view: &View, schedule: &Schedule, series: &Series) -> Option<Time> {
+    let in_status: Option<Time> = schedule.status.last_schedule_time;
+    let Some(pvc) = series.selected.iter().find(|pvc| pvc.rolled_back.is_some()) else { return in_status };
+    let is_own = |(time, key): &(Time, Key)| names::snapshot(schedule, series, *time) == *key;
+    let freezes: Vec<&Freeze> = view.find(IndexKey::FreezesOf(pvc.meta.key.clone()));
+    let ended = freezes.into_iter().filter(|freeze| freeze.has_result());
+    let tried =
+        ended.flat_map(|it| it.spec.snapshots.iter().map(|target| (it.spec.scheduled_for, it.snapshot(target))));
+    let failed = series.live_entries().filter(|it| it.snapshot.freeze.as_ref().is_some_and(|it| it.failure.is_some()));
+    let taken = failed.filter_map(|entry| Some((entry.time?, entry.key().clone())));
+    let later = tried.chain(taken).filter(|(time, _)| run::plausible(view, Some(*time)) > in_status);
+    later.filter(is_own).map(|(time, _)| time).max().or(in_status)
 }
 
 /// A ClusterSnapshotSchedule is read by people who may not read the namespace, so it shows no output.

@@ -3,7 +3,10 @@
 use super::*;
 
 fn rolled_back(spec: Value) -> Cluster {
-    let mut cluster = Cluster::new(spec);
+    roll_back(Cluster::new(spec))
+}
+
+fn roll_back(mut cluster: Cluster) -> Cluster {
     cluster.provision("other");
     cluster.now += hours(1);
     cluster.delete(&pvc("data"));
@@ -46,4 +49,21 @@ fn a_run_waits_while_a_rollback_has_stopped_the_workload() {
     assert!(cluster.left().is_empty());
     cluster.rollback(json!({}), "Failed");
     assert_eq!(cluster.left().len(), 1);
+}
+
+#[test]
+fn hooks_that_fail_after_a_rollback_make_the_schedule_behind_even_once_the_rollback_is_deleted() {
+    for (on_error, without_freeze) in [("Continue", &["HookFailed"][..]), ("Fail", &[])] {
+        let mut cluster = roll_back(super::hooks::with_hooks(json!({"onError": on_error}), json!({})));
+        assert!(cluster.behind().is_empty());
+        let freeze = cluster.objects.keys().find(|key| key.kind == Kind::Freeze).unwrap().clone();
+        let hooks = json!({"before": ["sync"], "onError": on_error});
+        let status = json!({"phase": "Failed", "hooks": hooks, "failure": {"message": "before has failed"}});
+        cluster.put(&freeze, json!({"status": status}));
+        assert_eq!(cluster.behind(), ["HookFailed"]);
+        cluster.delete(&namespaced(Kind::Rollback, "undo"));
+        assert_eq!(cluster.behind(), ["HookFailed"]);
+        cluster.delete(&freeze);
+        assert_eq!(cluster.behind(), without_freeze);
+    }
 }

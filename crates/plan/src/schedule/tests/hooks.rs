@@ -4,7 +4,7 @@ use snapwarden_model::record::Pod;
 
 use super::*;
 
-fn with_hooks(hooks: Value, spec: Value) -> Cluster {
+pub(super) fn with_hooks(hooks: Value, spec: Value) -> Cluster {
     let mut cluster = Cluster::new(json!({"hooks": {"before": ["sync"]}}));
     cluster.change(json!({"hooks": hooks}));
     cluster.change(spec);
