@@ -315,10 +315,13 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
             vec![new_period(class), new_period(named.first().unwrap_or(content))],
         ),
         RecycleBinFull => (
-            "The deletion goes on when others expire. Someone who may delete contents can make room sooner.",
+            "Its data is kept, but cannot be undeleted until it is in the bin. That follows when others expire, or when \
+             someone who may delete contents makes room. To get it back at once, retain its content, which then needs no room.",
             vec![
                 Command::of(["volumesnapshot", "list", "--deleted", "-n", &ours.namespace]),
                 Command::of(["volumesnapshot", "delete", "--deleted", "NAME", "-n", &ours.namespace]),
+                on("patch", content, &["--type", "merge", "-p", r#"{"spec":{"deletionPolicy":"Retain"}}"#]),
+                on("volumesnapshot undelete", ours, &[]),
             ],
         ),
         Undeleting => ("If the command was interrupted, run it again.", vec![deleted("undelete")]),

@@ -1,13 +1,14 @@
 //! Reads the contents that deleted snapshots have left, in the recycle bin or retained.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use snapwarden_model::record::Variant;
 use snapwarden_model::recycle_bin::DeletedMetadata;
 use snapwarden_model::selector::{Labels, Selector};
-use snapwarden_model::{Content, Family, Key, Kind, Str};
+use snapwarden_model::{Content, Family, Key, Kind, Meta, Str};
+use snapwarden_plan::recycle_bin::capacity;
 use snapwarden_plan::recycle_bin::deleted::{self, Deleted};
 
 use crate::args::target::{self, NotFound, Target};
@@ -15,14 +16,14 @@ use crate::cluster::api::{Api, Error, Object};
 
 pub struct DeletedSnapshots {
     contents: BTreeMap<Key, Object>,
-    /// The uids of the snapshots that exist.
-    snapshots: BTreeSet<Str>,
+    /// The uids of the snapshots that exist, each with whether it is terminating.
+    snapshots: BTreeMap<Str, bool>,
 }
 
 impl DeletedSnapshots {
     /// An empty namespace stands for all. The namespace need not exist.
     pub async fn read(api: &Api, namespace: &str) -> Result<DeletedSnapshots> {
-        let (mut contents, mut snapshots) = (BTreeMap::new(), BTreeSet::new());
+        let (mut contents, mut snapshots) = (BTreeMap::new(), BTreeMap::new());
         for family in Family::ALL {
             let add_content = |object: Object| {
                 let is_in_scope = |it: &Content| namespace.is_empty() || *it.snapshot.namespace == *namespace;
@@ -35,7 +36,10 @@ impl DeletedSnapshots {
                 listed => listed.context("deleted snapshots are known only by their contents")?,
             }
             // A snapshot is older than its content, so in this order no new content seems to have lost its snapshot.
-            let add_snapshot = |object: Object| _ = snapshots.insert(object.record.meta().uid.clone());
+            let add_snapshot = |object: Object| {
+                let meta: &Meta = object.record.meta();
+                snapshots.insert(meta.uid.clone(), meta.is_terminating());
+            };
             api.for_each_object(Kind::Snapshot(family), namespace, add_snapshot).await?;
         }
         Ok(DeletedSnapshots { contents, snapshots })
@@ -43,8 +47,21 @@ impl DeletedSnapshots {
 
     /// In the order of their names. Of one name, the latest comes first.
     pub fn all(&self) -> Vec<Deleted<'_>> {
-        let contents: Vec<&Content> = self.contents.values().filter_map(|it| Content::of(&it.record)).collect();
-        deleted::all(&contents, |content| content.snapshot_uid.as_ref().is_some_and(|uid| self.snapshots.contains(uid)))
+        deleted::all(&self.contents(), |content| self.is_snapshot_terminating(content).is_some())
+    }
+
+    /// The contents of the deleted snapshots that are not in the bin because it is full. This is for one namespace.
+    pub fn waiting_for_room(&self) -> Vec<&Content> {
+        capacity::waiting(&self.contents(), |content| self.is_snapshot_terminating(content) == Some(true))
+    }
+
+    fn contents(&self) -> Vec<&Content> {
+        self.contents.values().filter_map(|it| Content::of(&it.record)).collect()
+    }
+
+    /// `None` if it does not exist.
+    fn is_snapshot_terminating(&self, content: &Content) -> Option<bool> {
+        self.snapshots.get(content.snapshot_uid.as_ref()?).copied()
     }
 
     /// Those whose snapshot had labels that `selector` matches.
@@ -68,10 +85,8 @@ impl DeletedSnapshots {
 
 /// Those of `all` that `target` names, the latest first. A bare name is a snapshot's or, failing that, a group's.
 pub fn named<'a>(all: &[Deleted<'a>], target: &Target, namespace: &str) -> Result<Vec<Deleted<'a>>> {
-    let kinds: &[Kind] = if target.kind.is_some() { target.kind.as_slice() } else { &target::SNAPSHOTS };
-    for kind in kinds {
-        let has_name =
-            |it: &Content| [&it.snapshot, &it.meta.key].iter().any(|key| key.kind == *kind && key.name == target.name);
+    for kind in kinds_of(target) {
+        let has_name = |it: &Content| is_named(it, *kind, &target.name);
         let found: Vec<Deleted> = all.iter().filter(|it| has_name(it.content)).cloned().collect();
         if !found.is_empty() {
             return Ok(found);
@@ -83,7 +98,20 @@ pub fn named<'a>(all: &[Deleted<'a>], target: &Target, namespace: &str) -> Resul
     }
     bail!(NotFound(format!(
         "{} is neither in the recycle bin of namespace {namespace}, nor retained. Its time there may be over, or its \
-         deletion may still wait, as for room in the bin: `why` tells",
+         deletion may still wait: `why` tells",
         target.name
     )))
+}
+
+/// Whether `target` can stand for `content` or its snapshot.
+pub fn is_meant(content: &Content, target: &Target) -> bool {
+    kinds_of(target).iter().any(|kind| is_named(content, *kind, &target.name))
+}
+
+fn kinds_of(target: &Target) -> &[Kind] {
+    if target.kind.is_some() { target.kind.as_slice() } else { &target::SNAPSHOTS }
+}
+
+fn is_named(content: &Content, kind: Kind, name: &str) -> bool {
+    [&content.snapshot, &content.meta.key].iter().any(|key| key.kind == kind && *key.name == *name)
 }

@@ -238,6 +238,11 @@ impl Content {
         }
     }
 
+    /// A group counts by its members, and a content that would stay anyway does not count.
+    pub fn takes_room_in_recycle_bin(&self) -> bool {
+        self.is_in_recycle_bin() && self.family == Family::Single && self.policy == Policy::Delete
+    }
+
     pub(super) fn index_keys(&self) -> Vec<IndexKey> {
         let mut index_keys: Vec<IndexKey> = match &self.source {
             Source::Volumes(volumes) if self.needs_its_volumes() => {
@@ -250,7 +255,7 @@ impl Content {
         index_keys.push(IndexKey::All { kind: self.meta.key.kind, namespace: Str::default() });
         index_keys.extend(self.handles().map(|handle| IndexKey::SnapshotHandle(self.family, handle.clone())));
         index_keys.extend(self.drill.iter().filter(|drill| drill.scratch.is_some()).map(|_| IndexKey::Drills));
-        if self.is_in_recycle_bin() && self.family == Family::Single && self.policy == Policy::Delete {
+        if self.takes_room_in_recycle_bin() {
             index_keys.push(IndexKey::RecycleBin(self.snapshot.namespace.clone()));
         }
         index_keys

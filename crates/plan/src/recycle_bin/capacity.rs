@@ -1,7 +1,7 @@
 //! How many snapshots the recycle bin of a namespace holds, and when a deletion waits for room.
 
 use jiff::SignedDuration;
-use snapwarden_model::{Content, Family, IndexKey, Key, Snapshot, Str};
+use snapwarden_model::{Content, Family, IndexKey, Key, Policy, Snapshot, Str};
 
 use crate::types::{Draft, Flow, View, Wait, Write};
 
@@ -19,6 +19,16 @@ pub(super) fn wait_for_room(view: &View, snapshot: &Snapshot) -> Flow {
     }
     view.look_again_in(NAMESPACE_POLL);
     Err(Wait::RecycleBinFull { namespace: namespace.clone(), limit: CAPACITY }.into())
+}
+
+/// Those of a namespace's `contents` whose snapshot, of which `is_terminating` knows, waits for room in the bin.
+pub fn waiting<'a>(contents: &[&'a Content], is_terminating: impl Fn(&Content) -> bool) -> Vec<&'a Content> {
+    let is_full: bool = contents.iter().filter(|content| content.takes_room_in_recycle_bin()).count() >= CAPACITY;
+    let is_bound_for_bin = |it: &Content| {
+        let is_on_its_way_out: bool = it.being_deleted || it.meta.is_terminating() || it.recycle_bin_entry.is_some();
+        it.recycle_bin.is_some() && it.policy == Policy::Delete && it.has_been_ready() && !is_on_its_way_out
+    };
+    contents.iter().copied().filter(|it| is_full && is_bound_for_bin(it) && is_terminating(it)).collect()
 }
 
 /// A snapshot controller may not read namespaces. But it may create VolumeSnapshots, and the admission plugin

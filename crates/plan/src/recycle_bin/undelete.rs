@@ -45,6 +45,14 @@ pub enum Refusal {
     Expired(Key),
     #[error("{0} cannot be undeleted: it was never ready to use")]
     NeverReady(Key),
+    #[error(
+        "{snapshot} cannot be undeleted yet: its deletion waits for room in the recycle bin, and its data is kept. A \
+         retained content needs no room, so run this, and then undelete again: \
+         kubectl patch {} {} --type merge -p '{{\"spec\":{{\"deletionPolicy\":\"Retain\"}}}}'",
+        content.kind.plural(),
+        content.name
+    )]
+    WaitsForRoom { snapshot: Key, content: Key },
 }
 
 /// What an undelete needs beyond the records.

@@ -4,7 +4,7 @@ use snapwarden_model::record::Variant;
 use snapwarden_model::{Content, Policy, keys};
 
 use super::*;
-use crate::recycle_bin::capacity::CAPACITY;
+use crate::recycle_bin::capacity::{self, CAPACITY};
 use crate::recycle_bin::deleted::{self, Deleted};
 use crate::recycle_bin::period;
 use crate::recycle_bin::undelete::{self, Inputs, Refusal, Undelete};
@@ -211,6 +211,20 @@ fn a_full_bin_holds_up_a_deletion_unless_the_namespace_is_being_deleted() {
         scene.memo(&key).reads.tried(&probes[0], answer);
         assert!(matches!(scene.look(&cache, &key, decide), Step::Wait(Wait::RecycleBinFull { .. })));
     }
+    let keys = scene.objects.keys().filter(|key| key.kind == content().kind);
+    let mut contents = Vec::from_iter(keys.map(|key| Content::of(cache.get(key).unwrap()).unwrap()));
+    let waiting = |contents: &[&Content]| {
+        Vec::from_iter(capacity::waiting(contents, |it| it.snapshot == key).into_iter().map(|it| it.meta.key.clone()))
+    };
+    assert_eq!(waiting(&contents), [content()]);
+    contents.pop();
+    assert_eq!(waiting(&contents), []);
+
+    // This is the way out that `undelete` and `why` name.
+    scene.put(&content(), json!({"spec": {"deletionPolicy": "Retain"}}));
+    assert_eq!(scene.write_for(&key).purpose, ENTERS);
+    scene.put(&content(), json!({"spec": {"deletionPolicy": "Delete"}}));
+
     let terminating = refusal("unable to create new content in namespace team because it is being terminated");
     scene.memo(&key).reads.tried(&probes[0], terminating);
     scene.answer_get(&key, &key);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use snapwarden_model::record::Variant;
 use snapwarden_model::{Class, Content, Key, Str};
 use snapwarden_plan::recycle_bin::deleted::{Deleted, State};
-use snapwarden_plan::recycle_bin::undelete::{self, Inputs};
+use snapwarden_plan::recycle_bin::undelete::{self, Inputs, Refusal};
 
 use crate::args::flags::{self, DryRun, Writing};
 use crate::args::selection::SnapshotArgs;
@@ -101,7 +101,17 @@ impl Undelete {
         failures: &mut Failures,
     ) -> Vec<Deleted<'a>> {
         let mut selected: Vec<Deleted> = snapshots.matching(self.selection.selector.as_ref());
+        let waiting: Vec<&Content> = snapshots.waiting_for_room();
+        let waits =
+            |it: &Content| Refusal::WaitsForRoom { snapshot: it.snapshot.clone(), content: it.meta.key.clone() };
         if self.selection.targets.is_empty() {
+            // Their labels are not on record yet, so a selector may or may not mean them.
+            for content in &waiting {
+                match self.selection.selector {
+                    Some(_) => terminal::warn(waits(content)),
+                    None => failures.add(waits(content).into()),
+                }
+            }
             selected.retain(|it| {
                 let is_usable: bool = it.content.has_been_ready() && it.state() != State::Deleting;
                 if !is_usable {
@@ -113,7 +123,13 @@ impl Undelete {
                 is_usable
             });
         } else {
-            let named = self.selection.targets.iter().map(|target| deleted::named(&selected, target, namespace));
+            // One that waits is the latest of its name, so no earlier one is taken in its place.
+            let named = self.selection.targets.iter().map(|target| {
+                match waiting.iter().find(|content| deleted::is_meant(content, target)) {
+                    Some(content) => Err(waits(content).into()),
+                    None => deleted::named(&selected, target, namespace),
+                }
+            });
             selected = named.filter_map(|found| failures.check(found)).flatten().collect();
         }
         let (mut names, mut contents) = (BTreeSet::new(), BTreeSet::new());
