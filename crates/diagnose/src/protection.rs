@@ -103,7 +103,8 @@ pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> 
         });
         let last_check = checked.max_by_key(|(it, _)| (lineage::cut_time(it), it.meta.created));
         Protection {
-            last_check: last_check.map(|(_, result)| result.clone()),
+            // Whatever it has left out of its group, it has had all of this PVC.
+            last_check: last_check.map(|(_, result)| CheckResult { claims: None, ..result.clone() }),
             pvc: pvc.meta.key.clone(),
             state,
             newest: newest.map(|it| Newest {

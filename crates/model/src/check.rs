@@ -38,6 +38,22 @@ impl CheckResult {
         matches!(self.phase, Phase::Passed | Phase::Failed)
     }
 
+    /// Whether it has passed without some PVCs of its group, of which it says nothing.
+    pub fn has_passed_in_part(&self) -> bool {
+        self.phase == Phase::Passed && self.claims.is_some()
+    }
+
+    /// The phase in the words that users read.
+    pub fn summary(&self) -> &'static str {
+        match self.phase {
+            Phase::Passed if self.has_passed_in_part() => "partly passed",
+            Phase::Passed => "passed",
+            Phase::Failed => "failed",
+            Phase::Skipped => "skipped",
+            Phase::Running => "running",
+        }
+    }
+
     /// For a group's result: whether it is about the member that was taken of `pvc`.
     pub fn covers(&self, pvc: &Str) -> bool {
         self.claims.as_ref().is_none_or(|claims| claims.contains(pvc))

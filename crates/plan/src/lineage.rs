@@ -104,14 +104,15 @@ pub fn ready_snapshots<'a>(
     ready
 }
 
-/// Whether `snapshot` has passed its check, or else whether its group has. `None` if neither was checked.
+/// Whether `snapshot` has passed its check, or else whether its group has. `None` if no check was of all of it.
 pub fn has_passed_check(view: &View, snapshot: &Snapshot) -> Option<bool> {
     let of_group = || {
         let group: &Snapshot = visible(view, &snapshot.group_key()?).filter(|group| snapshot.is_owned_by(group))?;
         let pvc: Str = pvc_of(snapshot)?.name;
-        group.check_verdict().filter(|verdict| verdict.claims.as_ref().is_none_or(|claims| claims.contains(&pvc)))
+        group.check_verdict().filter(|verdict| verdict.covers(&pvc))
     };
-    snapshot.check_verdict().or_else(of_group).map(|verdict| verdict.phase == drill::Phase::Passed)
+    let own = snapshot.check_verdict().filter(|verdict| !verdict.has_passed_in_part());
+    own.or_else(of_group).map(|verdict| verdict.phase == drill::Phase::Passed)
 }
 
 /// Whether `snapshot` can be restored, and was taken of a PVC with this name. A clone's copy is about to be deleted.

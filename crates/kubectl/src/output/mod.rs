@@ -87,9 +87,10 @@ pub fn note_none_found(what: &str, namespace: &str) {
 /// `passed 5m ago` for a drill, or `check passed 5m ago`. A check outranks a drill, unless it says nothing and that failed.
 pub fn last_test(drill: Option<&DrillResult>, check: Option<&CheckResult>, now: Time) -> Option<String> {
     let has_failed: bool = drill.is_some_and(|drill| drill.phase == Phase::Failed);
-    let check = check.filter(|check| check.is_verdict() || !has_failed).map(|it| ("check ", it.phase, it.time));
-    let (what, phase, time) = check.or(drill.map(|it| ("", it.phase, it.time)))?;
-    Some(format!("{what}{phase:?} {} ago", age(time, now)).to_lowercase())
+    let check = check.filter(|check| check.is_verdict() || !has_failed);
+    let of_check = check.map(|it| (format!("check {}", it.summary()), it.time));
+    let (what, time): (String, Time) = of_check.or(drill.map(|it| (format!("{:?}", it.phase), it.time)))?;
+    Some(format!("{what} {} ago", age(time, now)).to_lowercase())
 }
 
 /// `volumesnapshot.snapshot.storage.k8s.io/NAME`.

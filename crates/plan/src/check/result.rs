@@ -105,9 +105,13 @@ pub fn record(snapshot: &Snapshot, result: &CheckResult) -> Option<Write> {
     patch(snapshot, &CheckResult { passed_schedule, ..result.clone() }).to("record the result of a check")
 }
 
-/// A check that could not run does not replace one that has, since retention goes by that.
+/// Retention goes by a verdict. So a check that could not run replaces none, and one that has passed only one that is
+/// about no other PVCs.
 pub(super) fn patch<'s>(snapshot: &'s Snapshot, result: &CheckResult) -> Patch<'s> {
-    let is_news: bool = result.is_verdict() || snapshot.check_verdict().is_none();
+    let covers =
+        |earlier: &CheckResult| earlier.claims.as_ref().is_some_and(|all| all.iter().all(|it| result.covers(it)));
+    let replaces = |earlier: &CheckResult| result.is_verdict() && (!result.has_passed_in_part() || covers(earlier));
+    let is_news: bool = snapshot.check_verdict().is_none_or(replaces);
     let whole: String = encode(result);
     let fits: bool = keys::CHECK_RESULT.len() + whole.len() <= annotation_limit::left(snapshot);
     let text: String = if fits { whole } else { encode(&CheckResult { message: String::new(), ..result.clone() }) };

@@ -187,9 +187,9 @@ async fn record(api: &Api, checked: &Snapshot, result: &CheckResult) -> Result<(
 fn report(verify: &Verify, key: &Key, result: Option<&CheckResult>, failures: &mut Failures) -> Result<()> {
     let news: String = match result {
         None => format!("would be checked{}", verify.writing.dry_run.suffix()),
-        Some(CheckResult { phase: Phase::Passed, message, restore_seconds, .. }) => {
+        Some(result @ CheckResult { phase: Phase::Passed, message, restore_seconds, .. }) => {
             let restore = restore_seconds.map(|seconds| format!("; the restore took {seconds}s")).unwrap_or_default();
-            format!("{}: {}{restore}", terminal::state("passed"), terminal::clean(message))
+            format!("{}: {}{restore}", terminal::state(result.summary()), terminal::clean(message))
         }
         Some(CheckResult { phase: Phase::Skipped, message, .. }) => {
             failures.add(anyhow!("the check of {key} was skipped: {message}"));

@@ -143,10 +143,9 @@ impl fmt::Display for WhyReport {
             )?;
         }
         if let Some(check) = &self.last_check {
-            line(
-                "Last check",
-                &format!("{:?} at {}. {}", check.phase, check.time.strftime("%F %T UTC"), check.message),
-            )?;
+            let part: &str = if check.has_passed_in_part() { " in part" } else { "" };
+            let time = check.time.strftime("%F %T UTC");
+            line("Last check", &format!("{:?}{part} at {time}. {}", check.phase, check.message))?;
         }
         if !self.unseen.is_empty() {
             line("Could not see", &format!("{} (not allowed); the status stands in for them", self.unseen.join(", ")))?;
