@@ -187,6 +187,7 @@ fn exec_changes_only_its_copy_and_nothing_is_left_however_it_ends() {
 
     let without_exec = site.tenant(&[
         ("", "pods persistentvolumeclaims events resourcequotas", "get list"),
+        ("", "pods", "create patch"),
         ("apps", "*", "get list"),
         ("batch", "jobs", "*"),
         ("snapshot.storage.k8s.io", "volumesnapshots", "get list"),
@@ -220,4 +221,25 @@ fn a_stream_that_breaks_leaves_no_half_file() {
         assert_no_part_of(&site, "copy");
         only_the_workload_is_left(&site);
     }
+}
+
+#[test]
+fn no_command_starts_on_an_available_volume_that_kubernetes_binds_to_the_copy() {
+    let Some(site) = with_snapshot() else { return };
+    let (name, folder) = (site.scoped("spare"), site.folder().join("spare"));
+    fs::create_dir(&folder).unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+    let spec = json!({
+        "storageClassName": site.get(Kind::Pvc, "data")["spec"]["storageClassName"], "hostPath": {"path": folder},
+        "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Ti"}, "persistentVolumeReclaimPolicy": "Retain",
+    });
+    site.create(Kind::Volume, &name, json!({"spec": spec}));
+    site.wait(Kind::Volume, &name, "is Available", |it| it["status"]["phase"] == "Available");
+
+    says(&Output::of(&mut plugin(&site, "verify monday -- touch /snapshot/written")).failure(), "was not restored");
+    until_within(Duration::from_secs(240), "the Job's pods are gone", || site.own(Kind::Pod).len() == 1);
+    assert!(!folder.join("written").exists());
+    let kept = site.get(Kind::Volume, &name)["spec"]["claimRef"]["name"].take();
+    assert!(site.get(Kind::Pvc, kept.as_str().unwrap())["metadata"]["deletionTimestamp"].is_null());
+    site.delete(Kind::Volume, &name);
 }

@@ -94,6 +94,8 @@ pub const CHECK_RESULT: &str = "snapwarden.io/check-result";
 pub const CHECK_STATE: &str = "snapwarden.io/check-state";
 /// Label on a Job that uses temporary copies, and on its pod, PVCs and NetworkPolicy: the name of the Job.
 pub const TEMPORARY_COPY: &str = "snapwarden.io/temporary-copy";
+/// The scheduling gate of such a Job's pod, until its copies are known to be restored.
+pub const RESTORED_GATE: &str = "snapwarden.io/copies-restored";
 /// On such a Job: `true` if its pod must not run without a NetworkPolicy.
 pub const ISOLATED: &str = "snapwarden.io/isolated";
 /// On the pod of such a Job: the volumes that are PVCs in the workload that it is like, and are empty here.

@@ -119,7 +119,7 @@ pub fn event_for_refusal(subject: &Record, write: &Write, wait: &Wait) -> Event 
         return warning(reason);
     }
     let reason = match (write.key.kind, write.action) {
-        (Kind::Job | Kind::NetworkPolicy, _) => "CheckRefused",
+        (Kind::Job | Kind::NetworkPolicy | Kind::Pod, _) => "CheckRefused",
         (Kind::Pvc, _) => "ErrorPVCFinalizer",
         (_, Action::Create) => "CreateSnapshotContentFailed",
         (Kind::Content(_), Action::Delete) => "SnapshotContentObjectDeleteError",

@@ -12,9 +12,10 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, create]
+  # A check's pod has a scheduling gate to lift, and with WaitForFirstConsumer a second pod gets its copies bound.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list]
+    verbs: [get, list, create, patch]
   - apiGroups: [apps]
     resources: [statefulsets, deployments]
     verbs: [get, list]

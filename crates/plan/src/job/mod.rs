@@ -10,6 +10,7 @@
 //! | As which user does the pod run? | `pod.rs` |
 //! | On which node does it run? | `placement.rs` |
 //! | What does it take from the workload that it is like? | `like.rs` |
+//! | How is it kept off a volume that was not restored? | `gate.rs` |
 //! | How is it kept off the network? | `network.rs` |
 //! | Why does it not start, and how did it end? | `progress.rs` |
 //! | Why is it refused? | `messages.rs` |
@@ -18,6 +19,7 @@
 //! A caller sends the write of [`create`], and then the writes that [`progress`] and at last [`remove`] ask for.
 
 mod copy;
+mod gate;
 mod like;
 mod messages;
 mod network;
@@ -107,15 +109,12 @@ pub fn create(view: &View, key: &Key, task: &Task) -> Checked<Write> {
         network::ensure_no_egress(view, &key.namespace, &network::expected_labels(key))?;
     }
     let timeout: Duration = task.timeout.clamp(Duration::from_secs(1), LONGEST_TIMEOUT);
-    spec["activeDeadlineSeconds"] = json!(timeout.as_secs());
-    spec["restartPolicy"] = json!("Never");
-    spec["automountServiceAccountToken"] = json!(false);
-    // With 0, the pod would be deleted by force, and its PVCs while they are still mounted.
-    spec["terminationGracePeriodSeconds"] = json!(1);
+    pod::run_once(&mut spec, timeout.as_secs());
+    spec["schedulingGates"] = gate::gates();
     spec["containers"][0]["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
 
     let labels: Value = json!({keys::TEMPORARY_COPY: key.name});
-    let mut annotations: Value = json!({"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"});
+    let mut annotations: Value = no_sidecars();
     if !emptied.is_empty() {
         annotations[keys::EMPTIED] = json!(emptied.join(", "));
     }
@@ -148,6 +147,16 @@ fn pod_of<'a>(view: &View<'a>, job: &Job) -> Flow<Option<&'a Pod>> {
         pod.workload.as_ref().is_some_and(|(kind, name)| **kind == *Kind::Job.name() && *name == job.meta.key.name)
     };
     Ok(view.list::<Pod>(pods(&job.meta.key))?.into_iter().find(is_owned))
+}
+
+/// The annotations that keep service meshes from adding containers to a pod.
+fn no_sidecars() -> Value {
+    json!({"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"})
+}
+
+/// For an object that goes with `job`.
+fn owner_reference(job: &Job) -> Value {
+    json!({"apiVersion": "batch/v1", "kind": Kind::Job.name(), "name": job.meta.key.name, "uid": job.meta.uid})
 }
 
 fn ensure_listable(view: &View, kind: Kind, namespace: &Str) -> Result<(), Refusal> {

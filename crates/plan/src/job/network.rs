@@ -40,12 +40,10 @@ pub(super) fn set_parallelism(job: &Job, pods: u32, purpose: &'static str) -> Op
 }
 
 fn create_policy(job: &Job) -> Write {
-    let name: &Str = &job.meta.key.name;
-    let labels: Value = json!({keys::TEMPORARY_COPY: name});
-    let owner: Value = json!({"apiVersion": "batch/v1", "kind": Kind::Job.name(), "name": name, "uid": job.meta.uid});
+    let labels: Value = json!({keys::TEMPORARY_COPY: job.meta.key.name});
     Draft::of(&Key { kind: Kind::NetworkPolicy, ..job.meta.key.clone() }, &[])
         .set(&["metadata", "labels"], &labels)
-        .set(&["metadata", "ownerReferences"], [owner])
+        .set(&["metadata", "ownerReferences"], [super::owner_reference(job)])
         .set(&["spec"], json!({"podSelector": {"matchLabels": labels}, "policyTypes": ["Ingress", "Egress"]}))
         .to("create a NetworkPolicy")
 }

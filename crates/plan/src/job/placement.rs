@@ -14,7 +14,7 @@ use crate::resolve::sources::Bound;
 use crate::types::View;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 /// The places that could reach the volume of `snapshot`, by its `record` or else by its PV. Empty if that is not known.
 pub(super) fn topology(view: &View, snapshot: &Snapshot, record: &SourceRecord) -> Vec<Parameters> {
@@ -42,9 +42,13 @@ pub(super) fn place<'c>(spec: &mut Value, workload: Option<Workload>, copies: im
         spec["affinity"] = pick(&original["affinity"], &["nodeAffinity"]);
     }
     if let Some(node) = original["nodeName"].as_str() {
-        let term: Value = json!({"matchFields": [is_in("metadata.name", node)]});
-        spec["affinity"]["nodeAffinity"][PREFERRED] = json!([{"weight": 100, "preference": term}]);
+        spec["affinity"]["nodeAffinity"][PREFERRED] = preference(node);
     }
+}
+
+/// The terms of a node affinity that prefers `node`.
+pub(super) fn preference(node: &str) -> Value {
+    json!([{"weight": 100, "preference": {"matchFields": [is_in("metadata.name", node)]}}])
 }
 
 /// Volumes that had no place in common can be brought together only by storage that restores anywhere.

@@ -65,6 +65,15 @@ pub(super) fn of_image(
     Ok(spec)
 }
 
+/// Makes the pod `spec` one that runs once, for at most `seconds`, and has no token.
+pub(super) fn run_once(spec: &mut Value, seconds: u64) {
+    spec["activeDeadlineSeconds"] = json!(seconds);
+    spec["restartPolicy"] = json!("Never");
+    spec["automountServiceAccountToken"] = json!(false);
+    // With 0, the pod would be deleted by force, and its PVCs while they are still mounted.
+    spec["terminationGracePeriodSeconds"] = json!(1);
+}
+
 /// The kubelet expands `$(NAME)` in a command and turns `$$` into `$`. A user's words must arrive as they were written.
 pub(super) fn command_or_read<'p>(command: &[String], paths: impl Iterator<Item = &'p str>) -> Vec<String> {
     let words: Vec<&str> = match command {
@@ -128,7 +137,8 @@ fn default_security(view: &View, namespace: &Str) -> Flow<(Value, Value)> {
     Ok((of_pod, of_container))
 }
 
-fn resources(view: &View, namespace: &Str) -> Flow<Value> {
+/// The least that the quotas of `namespace` demand of a container, which is nothing without them.
+pub(super) fn resources(view: &View, namespace: &Str) -> Flow<Value> {
     let quotas: Vec<&ResourceQuota> = view.list(Selection::all(Kind::ResourceQuota, namespace))?;
     let is_counted = |name: &str| quotas.iter().any(|quota| quota.hard.contains_key(name));
     let mut resources: Value = json!({});

@@ -3,11 +3,11 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 use snapwarden_model::record::{CoreEvent, Job, Pod};
-use snapwarden_model::{Key, Kind, Meta, Pvc, Selection, Str, Time, keys};
+use snapwarden_model::{IndexKey, Key, Kind, Meta, Pvc, Selection, Str, Time, keys};
 
 use super::messages::Refusal;
 use super::pod::could_not_try;
-use super::{items, network, pod_of, removal};
+use super::{gate, items, network, pod_of, removal};
 use crate::restore::Stop;
 use crate::restore::provisioning::{self, Progress as Provisioning};
 use crate::types::{Flow, View};
@@ -78,8 +78,14 @@ pub fn progress(view: &View, job: &Job) -> Flow<Progress> {
     if pod.has_finished && (started.is_none() || !(is_late || status["reason"].is_null())) {
         return Ok(Progress::Stuck(format!("the pod has failed: {}", explanation(status))));
     }
-    if (started.is_some() || state["running"].is_object()) && copies.len() < pod.ephemeral_claims.len() {
+    let is_hidden =
+        |name: &Str| !view.may_read(IndexKey::Object(Key::pvc(job.meta.key.namespace.clone(), name.clone())));
+    if pod.ephemeral_claims.iter().any(is_hidden) {
         return Ok(Progress::Stuck(Refusal::Forbidden { verb: "get", kind: Kind::Pvc }.to_string()));
+    }
+    if gate::is_gated(object) {
+        let awaited: &Pod = gate::advance(view, job, pod, &copies)?;
+        return pending(view, awaited, &view.fresh_json(&awaited.meta)?["status"], &copies);
     }
     let ended: &Value = &state["terminated"];
     Ok(match text(&ended["reason"]) {

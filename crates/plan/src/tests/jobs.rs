@@ -128,7 +128,7 @@ fn a_user_that_comes_from_the_workloads_image_is_taken_from_its_status_or_else_i
 #[test]
 fn a_failure_names_the_pvcs_that_were_empty_and_ends_with_the_end_of_the_log() {
     let mut shop = started(like("pod/db"));
-    give_pod(&mut shop);
+    give_scheduled_pod(&mut shop);
     let annotations = shop.scene.objects[&job_key()]["spec"]["template"]["metadata"]["annotations"].clone();
     let log = format!("{}no WAL\n", "é".repeat(2000));
     let state = json!({"terminated": {"exitCode": 1, "message": log, "startedAt": NOON}});
@@ -213,6 +213,8 @@ fn a_pod_that_is_like_a_workload_has_its_configuration_and_nothing_that_is_live(
     shop.put(&in_team(Kind::StatefulSet, "db"), json!({"spec": spec}));
     says(job_for(&shop, like("sts/db")).unwrap_err(), &["does not mount"]);
     says(job_for(&shop, like("deploy/db")).unwrap_err(), &["Deployment team/db does not exist"]);
+    shop.put(&monday(), json!({"spec": {"source": {"persistentVolumeClaimName": "data-db-02"}}}));
+    says(job_for(&shop, like("statefulsets.v1.apps/db")).unwrap_err(), &["does not mount"]);
     shop.put(&monday(), json!({"spec": {"source": {"persistentVolumeClaimName": "data-db-2"}}}));
 
     let pod = pod_for(&shop, like("StatefulSet.apps/db"));
@@ -294,6 +296,12 @@ fn give_pod(shop: &mut Shop) {
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "look", "uid": "look-uid", "controller": true});
     let spec = shop.scene.objects[&job_key()]["spec"]["template"]["spec"].clone();
     shop.put(&its_pod(), json!({"metadata": {"ownerReferences": [owner]}, "spec": spec}));
+}
+
+/// A pod whose gate has been lifted.
+fn give_scheduled_pod(shop: &mut Shop) {
+    give_pod(shop);
+    shop.put(&its_pod(), json!({"spec": {"schedulingGates": null}}));
 }
 
 fn give_copy(shop: &mut Shop) {
@@ -406,7 +414,7 @@ fn only_a_command_that_has_ended_by_itself_has_an_exit_code() {
         (json!({"waiting": {"reason": "ContainerCreating"}}), json!({}), &["Starting"]),
     ] {
         let mut shop = started(reader());
-        give_pod(&mut shop);
+        give_scheduled_pod(&mut shop);
         give_copy(&mut shop);
         shop.provision(&its_copy());
         shop.put(&its_pod(), json!({"status": status}));
@@ -479,7 +487,7 @@ fn reading_like_a_workload_covers_the_whole_volume_and_takes_no_dangerous_privil
 #[test]
 fn a_read_that_lacks_a_permission_is_skipped_and_any_other_complaint_fails() {
     let mut shop = started(read_like_the_pod());
-    give_pod(&mut shop);
+    give_scheduled_pod(&mut shop);
     shop.put(&pvc("look-x-data"), json!({"spec": {}}));
     let command = shop.scene.objects[&its_pod()]["spec"]["containers"][0]["command"].clone();
     let (denied, damaged) = ("echo 'a: Permission denied' >&2", "echo 'b: Input/output error' >&2");
@@ -570,4 +578,79 @@ fn a_forged_start_gets_no_job_while_its_namespace_has_two_checks_or_their_pods()
         take_place(&mut shop, "b");
         assert_eq!(follow(&shop, reader(), 60), Err(Step::Wait(Wait::CheckQueued)));
     }
+}
+
+#[test]
+fn a_pod_is_not_scheduled_until_each_copy_is_known_to_be_restored() {
+    let mut shop = started(reader());
+    shop.as_tenant();
+    give_pod(&mut shop);
+    let (ours, other) = (json!({"name": keys::RESTORED_GATE}), json!({"name": "example.com/queue"}));
+    assert_eq!(shop.scene.objects[&its_pod()]["spec"]["schedulingGates"], json!([ours]));
+    shop.put(&its_pod(), json!({"spec": {"schedulingGates": [ours, other]}}));
+    assert_eq!(progress(&shop), Ok(Progress::Starting(None)));
+    give_copy(&mut shop);
+    assert_eq!(progress(&shop), Ok(Progress::Starting(None)));
+    shop.put(&its_copy(), json!({"spec": {"volumeName": "archive"}}));
+    says(format!("{:?}", progress(&shop)), &["Ok(Stuck", "archive"]);
+
+    shop.provision(&its_copy());
+    shop.hidden.push(Kind::Pvc);
+    says(format!("{:?}", progress(&shop)), &["Ok(Stuck", "get persistentvolumeclaims"]);
+    shop.as_tenant();
+    let step = progress(&shop);
+    assert_eq!(apply(&mut shop, step), "let a pod use its copies");
+    assert_eq!(shop.scene.objects[&its_pod()]["spec"]["schedulingGates"], json!([other]));
+}
+
+#[test]
+fn a_copy_that_waits_for_a_consumer_gets_one_that_mounts_nothing() {
+    let mut shop = started(like("pod/db"));
+    let (copy, consumer) = (pvc("look-x-data"), in_team(Kind::Pod, "look-x-consumer"));
+    shop.put(&class("disk"), json!({"volumeBindingMode": "WaitForFirstConsumer"}));
+    give_pod(&mut shop);
+    shop.put(&copy, json!({"spec": {"storageClassName": "disk"}}));
+    let step = progress(&shop);
+    assert_eq!(apply(&mut shop, step), "create the first consumer of the copies");
+    let pod = shop.scene.objects[&consumer].clone();
+    assert_eq!(pod["metadata"]["ownerReferences"][0]["uid"], "look-uid");
+    assert_eq!(pod["spec"]["tolerations"], database()["tolerations"]);
+    assert_eq!(pod["spec"]["volumes"], json!([{"name": "copy-0", "persistentVolumeClaim": {"claimName": copy.name}}]));
+    let fields = Vec::from_iter(pod["spec"]["containers"][0].as_object().unwrap().keys());
+    assert!(!fields.iter().any(|it| it.starts_with("volume") || it.starts_with("env")), "{fields:?}");
+    assert_eq!(pod["spec"]["containers"][0]["command"], json!(["true"]));
+
+    let full = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"});
+    shop.put(&consumer, json!({"status": {"conditions": [full]}}));
+    says(format!("{:?}", progress(&shop)), &["cannot be scheduled: no room"]);
+
+    shop.put(&copy, json!({"metadata": {"annotations": {keys::SELECTED_NODE: "worker"}}}));
+    shop.provision(&copy);
+    let step = progress(&shop);
+    assert_eq!(apply(&mut shop, step), "let a pod use its copies");
+    says(&shop.scene.objects[&its_pod()]["spec"]["affinity"], &["preferred", "worker"]);
+}
+
+#[test]
+fn a_check_of_a_part_of_a_group_neither_passes_the_whole_nor_settles_a_failure_of_the_rest() {
+    let result =
+        |phase: &str, claims: Value| json!({"phase": phase, "time": NOON, "claims": claims, "uid": "monday-uid"});
+    let partial = result("Passed", json!(["data-db-0"]));
+    for (earlier, is_replaced) in [
+        (result("Failed", Value::Null), false),
+        (result("Failed", json!(["data-db-1"])), false),
+        (result("Failed", json!(["data-db-0"])), true),
+        (result("Skipped", Value::Null), true),
+    ] {
+        let mut shop = Shop::new();
+        shop.put(&monday(), json!({"metadata": {"annotations": {keys::CHECK_RESULT: earlier.to_string()}}}));
+        let new = serde_json::from_value(partial.clone()).unwrap();
+        assert_eq!(shop.ask(&monday(), |_, it: &Snapshot| check::record(it, &new)).is_some(), is_replaced, "{earlier}");
+    }
+    let mut shop = Shop::new();
+    shop.put(&monday(), json!({"metadata": {"annotations": {keys::CHECK_RESULT: partial.to_string()}}}));
+    shop.ask(&monday(), |view, snapshot: &Snapshot| {
+        assert_eq!(snapshot.check_verdict().unwrap().summary(), "partly passed");
+        assert_eq!(crate::lineage::has_passed_check(view, snapshot), None);
+    });
 }

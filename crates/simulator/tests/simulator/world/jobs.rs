@@ -94,6 +94,7 @@ impl World<'_> {
             self.api.volume_of(pvc)?;
         }
         match pod.phase() {
+            _ if !list(pod.spec("schedulingGates")).is_empty() => None,
             "Running" => (!self.commands.hang).then(|| Chore::EndCommand(pod.clone())),
             _ => Some(Chore::Write(set_state(pod, "Running", json!({"running": {}})))),
         }
