@@ -14,7 +14,7 @@ OPTIMISED = $(foreach crate,model cache plan engine simulator,$(foreach setting,
 SIMULATE = $(CARGO) test --workspace $(OPTIMISED) --test simulator -- --ignored --nocapture
 
 .PHONY: help quick test demo playground bench bench-schedule placements soak mutants fuzz dist tools control-plane
-.PHONY: bench-rollback bench-files bench-hooks test-installs image
+.PHONY: bench-fleet bench-rollback bench-files bench-hooks test-installs image
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -53,6 +53,10 @@ bench: control-plane ## Measure speed and cost; UPSTREAM_BIN=FOLDER adds externa
 bench-schedule: control-plane ## Measure what a schedule of 300 and of 3,000 PVCs costs the operator
 	$(CARGO) build --workspace --release --bin snapwarden --bin testbed
 	$(TARGET)/release/testbed bench-schedule $(ARGS)
+
+bench-fleet: control-plane ## Measure the operator and status -A among 500 and 5,000 PVCs; ARGS=--schedule-run adds a run
+	$(CARGO) build --workspace --release --bin snapwarden --bin kubectl-volumesnapshot --bin testbed
+	$(TARGET)/release/testbed bench-fleet $(ARGS)
 
 bench-rollback: tools ## Measure a rollback's downtime and swap, as root; ARGS="--baseline FOLDER" adds another release
 	$(CARGO) build --workspace --release

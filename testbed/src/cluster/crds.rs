@@ -1,13 +1,14 @@
 //! Installing the snapshot CRDs.
 
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{env, fs};
 
 use serde_json::Value;
 
 use super::Cluster;
 use crate::api::text;
-use crate::{Kind, repository, until};
+use crate::{Kind, PATIENCE, repository, until_within};
 
 /// The API server refuses this list, as it would a program's first watch, until its watch cache has filled.
 const NOTHING_FROM_THE_CACHE: &str = "resourceVersion=0&fieldSelector=metadata.name%3D";
@@ -63,12 +64,19 @@ impl Cluster {
                 self.api.create(Kind::Crd, name, crd.clone());
             }
         }
+        self.wait_until_served(crds, PATIENCE);
+    }
+
+    /// Waits for each of `crds` for up to `limit`.
+    pub fn wait_until_served(&self, crds: &[Value], limit: Duration) {
         for spec in crds.iter().map(|crd| &crd["spec"]) {
             let mut versions = spec["versions"].as_array().into_iter().flatten();
             let version = versions.find(|version| version["served"] == true).expect("a served version");
             let (group, plural) = (text(&spec["group"]), text(&spec["names"]["plural"]));
             let path = format!("/apis/{group}/{}/{plural}?{NOTHING_FROM_THE_CACHE}", text(&version["name"]));
-            until(&format!("{plural} are served"), || self.api.request("GET", &path, Value::Null).is_ok());
+            until_within(limit, &format!("{plural} are served"), || {
+                self.api.request("GET", &path, Value::Null).is_ok()
+            });
         }
     }
 }

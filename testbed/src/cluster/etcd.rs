@@ -1,4 +1,4 @@
-//! Writes custom resources straight into etcd, which is some hundred times as fast as creating them through the API.
+//! Writes objects straight into etcd, which is some hundred times as fast as creating them through the API.
 
 use anyhow::Result;
 use k8s_openapi::ByteString;
@@ -27,10 +27,11 @@ impl Cluster {
     }
 }
 
-/// The key is `/registry/GROUP/PLURAL[/NAMESPACE]/NAME`.
+/// The key is `/registry[/GROUP]/PLURAL[/NAMESPACE]/NAME`, which holds for custom resources and most core kinds. The API
+/// server stores the latter as protobuf, and reads JSON too.
 fn put(kind: Kind, object: &Value) -> Value {
     let field = |pointer| object.pointer(pointer).and_then(Value::as_str);
-    let group = field("/apiVersion").and_then(|version| version.split('/').next());
+    let group = field("/apiVersion").and_then(|version| Some(version.split_once('/')?.0));
     let collection = kind.collection("");
     let parts = [
         Some("/registry"),

@@ -21,6 +21,8 @@ enum Command {
     Bench(Box<bench::Options>),
     /// Measure what one schedule costs the operator, for several numbers of PVCs
     BenchSchedule(bench::schedule::Options),
+    /// Measure the operator and `status -A` among many PVCs that keep 10 snapshots each
+    BenchFleet(bench::fleet::Options),
     /// Measure a rollback's downtime and its swap, on the node
     BenchRollback(bench::rollback::Options),
     /// Measure `cp` and `files` on the node, beside a PVC and a pod that are written by hand
@@ -39,6 +41,7 @@ fn main() -> anyhow::Result<()> {
         Command::Playground { node: true } => playground::run_with_node(),
         Command::Bench(options) => bench::run(&options),
         Command::BenchSchedule(options) => bench::schedule::run(&options),
+        Command::BenchFleet(options) => bench::fleet::run(&options),
         Command::BenchRollback(options) => bench::rollback::run(&options),
         Command::BenchFiles(options) => bench::files::run(&options),
         Command::BenchHooks(options) => bench::hooks::run(&options),

@@ -6,6 +6,7 @@ mod contender;
 mod environment;
 mod figures;
 pub mod files;
+pub mod fleet;
 pub mod floor;
 mod goals;
 pub mod hooks;

@@ -73,7 +73,8 @@ impl Seeds {
     }
 }
 
-fn write_seed(from: Option<&Path>, to: &Path, fill: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
+/// Writes the folder `to`, unless it exists, with the data of the seed `from` and what `fill` adds.
+pub fn write_seed(from: Option<&Path>, to: &Path, fill: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
     // Benchmarks that run side by side, as those of the tests do, share their seeds.
     fs::create_dir_all(to.parent().context("a folder for the seeds")?)?;
     let lock = fs::File::create(to.with_extension("lock"))?;

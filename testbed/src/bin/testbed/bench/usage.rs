@@ -23,9 +23,14 @@ impl CpuMeter {
         Self { programs: programs.to_vec(), before: cpu_millis(programs) }
     }
 
+    /// Returns the milliseconds used so far.
+    pub fn millis(&self) -> Option<f64> {
+        Some(cpu_millis(&self.programs)? - self.before?)
+    }
+
     /// Returns the milliseconds used so far, divided by the number of snapshots.
     pub fn per_snapshot(&self, snapshots: usize) -> Option<f64> {
-        Some((cpu_millis(&self.programs)? - self.before?) / snapshots as f64)
+        Some(self.millis()? / snapshots as f64)
     }
 }
 
