@@ -7,7 +7,7 @@ use snapwarden_model::check::CheckResult;
 use snapwarden_model::consistency::Consistency;
 use snapwarden_model::drill::DrillResult;
 use snapwarden_model::wire::schedule::{Behind, Spec};
-use snapwarden_model::{Key, Kind, Pvc, Schedule, Snapshot, Time};
+use snapwarden_model::{Family, Key, Kind, Pvc, Schedule, Snapshot, Time};
 use snapwarden_plan::schedule::{ValidSpec, selected_pvcs};
 use snapwarden_plan::{View, freeze, lineage};
 
@@ -58,14 +58,16 @@ pub struct Objects<'a> {
     pub unseen: Vec<Kind>,
 }
 
-pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> {
+pub fn protection<'a>(view: &View, objects: &Objects<'a>, now: Time) -> Vec<Protection> {
     let mut snapshots: BTreeMap<Key, Vec<&Snapshot>> = BTreeMap::new();
     for snapshot in objects.snapshots.iter().filter(|it| it.is_ready() && !it.meta.is_terminating()) {
         if let Some(pvc) = lineage::pvc_of(snapshot) {
             snapshots.entry(pvc).or_default().push(snapshot);
         }
     }
-    let by_key: BTreeMap<&Key, &Snapshot> = objects.snapshots.iter().map(|it| (&it.meta.key, *it)).collect();
+    let groups = objects.snapshots.iter().filter(|it| it.family == Family::Group);
+    let groups: BTreeMap<&Key, &Snapshot> = groups.map(|it| (&it.meta.key, *it)).collect();
+    let group_of = |member: &Snapshot| groups.get(&member.group_key()?).copied();
     let specs: Vec<_> = objects.schedules.iter().map(|it| (*it, selection(it))).collect();
     let mut selecting: BTreeMap<Key, Vec<(&Schedule, &ValidSpec)>> = BTreeMap::new();
     for (schedule, spec) in specs.iter().filter_map(|(schedule, spec)| Some((*schedule, spec.as_ref()?))) {
@@ -75,20 +77,24 @@ pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> 
     }
 
     let of_pvc = |pvc: &&Pvc| {
-        let named = snapshots.get(&pvc.meta.key).into_iter().flatten().copied();
-        let own: Vec<&Snapshot> = named.filter(|it| lineage::is_snapshot_of(view, it, pvc)).collect();
-        let own = || own.iter().copied();
-        let newest = own().max_by_key(|it| (lineage::cut_time(it), it.meta.created));
+        let named: &[&Snapshot] = snapshots.get(&pvc.meta.key).map_or(&[], Vec::as_slice);
+        let candidates: Candidates = Candidates { view, pvc, named };
+        let age = |it: &Snapshot| (lineage::cut_time(it), it.meta.created);
+        let newest: Option<&Snapshot> = candidates.latest_by(|it| Some(age(it)));
         let selecting = selecting.get(&pvc.meta.key).map_or(&[][..], Vec::as_slice);
         let mut schedules: Vec<_> = selecting.iter().map(|(it, _)| (it.meta.key.clone(), impediment(it))).collect();
-        let labelled = own().map(|it| it.group_key().and_then(|group| by_key.get(&group).copied()).unwrap_or(it));
-        for key in labelled.flat_map(|it| it.scheduled.iter().flat_map(|marks| &marks.schedules)) {
-            if objects.unseen.contains(&key.kind) && schedules.iter().all(|(known, _)| known != key) {
-                schedules.push((key.clone(), None));
+        for snapshot in named {
+            let labelled: &Snapshot = group_of(snapshot).unwrap_or(snapshot);
+            for key in labelled.scheduled.iter().flat_map(|marks| &marks.schedules) {
+                let is_unknown: bool = objects.unseen.contains(&key.kind) && schedules.iter().all(|(it, _)| it != key);
+                if is_unknown && lineage::is_snapshot_of(view, snapshot, pvc) {
+                    schedules.push((key.clone(), None));
+                }
             }
         }
         // An import is as old as its data.
-        let requested = own().filter_map(|it| if it.is_import() { it.status.created } else { it.meta.created }).max();
+        let request_time = |it: &Snapshot| if it.is_import() { it.status.created } else { it.meta.created };
+        let requested: Option<Time> = candidates.latest_by(request_time).and_then(request_time);
         let is_behind = |(it, spec): &(&Schedule, &ValidSpec)| is_behind(it, spec, pvc, requested, now);
         let state = match newest {
             None => State::Unprotected,
@@ -96,15 +102,16 @@ pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> 
             Some(_) if selecting.iter().any(is_behind) => State::Behind,
             Some(_) => State::Scheduled,
         };
-        let checked = own().filter_map(|it| {
-            let of_group = it.group_key().and_then(|group| by_key.get(&group)?.check_result.as_deref());
+        let check_of = |it: &'a Snapshot| {
+            let of_group = group_of(it).and_then(|group| group.check_result.as_deref());
             let results = of_group.filter(|result| result.covers(&pvc.meta.key.name)).into_iter();
-            Some((it, results.chain(it.check_result.as_deref()).max_by_key(|it| (it.is_verdict(), it.time))?))
-        });
-        let last_check = checked.max_by_key(|(it, _)| (lineage::cut_time(it), it.meta.created));
+            results.chain(it.check_result.as_deref()).max_by_key(|it| (it.is_verdict(), it.time))
+        };
+        let checked: Option<&Snapshot> = candidates.latest_by(|it| check_of(it).map(|_| age(it)));
+        let drilled: Option<&Snapshot> = candidates.latest_by(|it| Some(it.drill_result.as_ref()?.time));
         Protection {
             // Whatever it has left out of its group, it has had all of this PVC.
-            last_check: last_check.map(|(_, result)| CheckResult { claims: None, ..result.clone() }),
+            last_check: checked.and_then(check_of).map(|result| CheckResult { claims: None, ..result.clone() }),
             pvc: pvc.meta.key.clone(),
             state,
             newest: newest.map(|it| Newest {
@@ -114,10 +121,29 @@ pub fn protection(view: &View, objects: &Objects, now: Time) -> Vec<Protection> 
                 time: lineage::cut_time(it).or(it.meta.created),
             }),
             schedules,
-            last_drill: own().filter_map(|it| it.drill_result.as_deref()).max_by_key(|it| it.time).cloned(),
+            last_drill: drilled.and_then(|it| it.drill_result.as_deref()).cloned(),
         }
     };
     objects.pvcs.iter().map(of_pvc).collect()
+}
+
+/// The ready snapshots that name a PVC. Some may hold the data of an earlier PVC of that name.
+struct Candidates<'c, 'v, 'a> {
+    view: &'c View<'v>,
+    pvc: &'c Pvc,
+    named: &'c [&'a Snapshot],
+}
+
+impl<'a> Candidates<'_, '_, 'a> {
+    /// Of those that hold the PVC's data and have a `rank`, the one with the highest.
+    ///
+    /// It takes a snapshot's content to tell which data it holds. The search starts from the top, so that a user's
+    /// command has to keep about one content for each PVC, and not one for each snapshot.
+    fn latest_by<R: Ord>(&self, rank: impl Fn(&'a Snapshot) -> Option<R>) -> Option<&'a Snapshot> {
+        let mut ranked: Vec<(R, &Snapshot)> = self.named.iter().filter_map(|it| Some((rank(it)?, *it))).collect();
+        ranked.sort_by(|(one, _), (other, _)| one.cmp(other));
+        ranked.into_iter().rev().map(|(_, it)| it).find(|it| lineage::is_snapshot_of(self.view, it, self.pvc))
+    }
 }
 
 /// The spec or, if that has a fault, one with the same selectors, so that a broken schedule still shows beside its PVCs.
@@ -142,4 +168,80 @@ fn is_behind(schedule: &Schedule, spec: &ValidSpec, pvc: &Pvc, requested: Option
     let settled = now.checked_sub(spec.spread).ok().and_then(|time| time.checked_sub(GRACE).ok());
     let due = settled.and_then(|time| spec.timetable.latest(time));
     impediment(schedule).is_none() && (is_listed || due > schedule.meta.created.max(pvc.meta.created).max(requested))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use snapwarden_model::record::Variant;
+    use snapwarden_model::{IndexKey, Record, Store};
+
+    use super::*;
+    use crate::{PartialStore, Visibility};
+
+    /// It covers only the objects that it has.
+    struct Known(Vec<Record>);
+
+    impl Store for Known {
+        fn get(&self, key: &Key) -> Option<&Record> {
+            self.0.iter().find(|record| record.key() == key)
+        }
+
+        fn find(&self, _: &IndexKey) -> Vec<&Record> {
+            Vec::new()
+        }
+    }
+
+    impl PartialStore for Known {
+        fn covers(&self, index_key: &IndexKey) -> bool {
+            matches!(index_key, IndexKey::Object(key) if self.get(key).is_some())
+        }
+    }
+
+    impl Known {
+        fn add(&mut self, kind: Kind, name: &str, day: u32, spec: Value, status: Value) {
+            let (namespace, created) = (kind.is_namespaced().then_some("team"), format!("2027-01-0{day}T00:00:00Z"));
+            let metadata = json!({"namespace": namespace, "name": name, "uid": name, "resourceVersion": "1", "creationTimestamp": created});
+            let json = json!({"metadata": metadata, "spec": spec, "status": status});
+            self.0.push(Record::decode(kind, &json.to_string()).unwrap());
+        }
+
+        /// The PVC's newest snapshot, and the contents that were looked for and are not known.
+        fn newest(&self) -> (String, Vec<String>) {
+            let objects = Objects {
+                pvcs: self.0.iter().filter_map(Pvc::of).collect(),
+                snapshots: self.0.iter().filter_map(Snapshot::of).collect(),
+                schedules: Vec::new(),
+                unseen: Vec::new(),
+            };
+            let (rows, unseen) = Visibility::new(self, Time::MAX).ask(|view| protection(view, &objects, Time::MAX));
+            let contents = unseen.into_iter().filter_map(|index_key| match index_key {
+                IndexKey::Object(Key { kind: Kind::Content(_), name, .. }) => Some(name.to_string()),
+                _ => None,
+            });
+            (rows[0].newest.as_ref().unwrap().snapshot.name.to_string(), contents.collect())
+        }
+    }
+
+    #[test]
+    fn an_older_snapshots_content_is_needed_only_if_the_newer_is_of_another_volume() {
+        let mut known = Known(Vec::new());
+        known.add(Kind::Pvc, "data", 1, json!({"volumeName": "pv"}), json!({"phase": "Bound"}));
+        known.add(Kind::Pv, "pv", 1, json!({"csi": {"driver": "disk", "volumeHandle": "ours"}}), json!({}));
+        for (name, day) in [("newest", 4), ("older", 3), ("oldest", 2)] {
+            let status = json!({"readyToUse": true, "boundVolumeSnapshotContentName": name});
+            let spec = json!({"source": {"persistentVolumeClaimName": "data"}});
+            known.add(Kind::Snapshot(Family::Single), name, day, spec, status);
+        }
+        assert_eq!(known.newest(), ("newest".into(), vec!["newest".into()]));
+
+        let spec = json!({
+            "driver": "disk",
+            "deletionPolicy": "Delete",
+            "source": {"volumeHandle": "another"},
+            "volumeSnapshotRef": {"namespace": "team", "name": "newest", "uid": "newest"},
+        });
+        known.add(Kind::Content(Family::Single), "newest", 4, spec, json!({}));
+        assert_eq!(known.newest(), ("older".into(), vec!["older".into()]));
+    }
 }

@@ -1,5 +1,6 @@
 //! The plugins' requests to the API server. Each has a time limit, and returns objects that are already decoded.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
@@ -369,10 +370,10 @@ pub fn drop_managed_fields(object: &mut Value) {
 }
 
 pub fn decode(kind: Kind, mut json: Value) -> Result<Object, Error> {
-    let mut readable = json.clone();
-    if let Some(Value::Object(metadata)) = readable.get_mut("metadata") {
-        // The reply to a dry run was never stored.
-        metadata.entry("resourceVersion").or_insert("0".into());
+    let mut readable: Cow<Value> = Cow::Borrowed(&json);
+    // The reply to a dry run was never stored.
+    if json["metadata"].as_object().is_some_and(|metadata| !metadata.contains_key("resourceVersion")) {
+        readable.to_mut()["metadata"]["resourceVersion"] = "0".into();
     }
     let record = Record::decode(kind, &readable.to_string());
     let record = record.map_err(|error| Error::Refused(format!("the server's {kind} cannot be read: {error}")))?;

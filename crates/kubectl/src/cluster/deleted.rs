@@ -22,12 +22,22 @@ pub struct DeletedSnapshots {
 
 impl DeletedSnapshots {
     /// An empty namespace stands for all. The namespace need not exist.
+    ///
+    /// Most contents belong to a snapshot that nobody has deleted, and are not kept. A first list of the snapshots tells which.
     pub async fn read(api: &Api, namespace: &str) -> Result<DeletedSnapshots> {
         let (mut contents, mut snapshots) = (BTreeMap::new(), BTreeMap::new());
         for family in Family::ALL {
+            let mut earlier: BTreeMap<Str, bool> = BTreeMap::new();
+            // If this fails, more contents are kept, and the lists that follow say what is wrong.
+            _ = add_snapshots(api, family, namespace, &mut earlier).await;
+            let is_in_use = |it: &Content| {
+                it.recycle_bin_entry.is_none()
+                    && it.snapshot_uid.as_ref().and_then(|uid| earlier.get(uid)) == Some(&false)
+            };
+            let count: usize = contents.len();
             let add_content = |object: Object| {
                 let is_in_scope = |it: &Content| namespace.is_empty() || *it.snapshot.namespace == *namespace;
-                if Content::of(&object.record).is_some_and(is_in_scope) {
+                if Content::of(&object.record).is_some_and(|it| is_in_scope(it) && !is_in_use(it)) {
                     contents.insert(object.record.key().clone(), object);
                 }
             };
@@ -36,11 +46,9 @@ impl DeletedSnapshots {
                 listed => listed.context("deleted snapshots are known only by their contents")?,
             }
             // A snapshot is older than its content, so in this order no new content seems to have lost its snapshot.
-            let add_snapshot = |object: Object| {
-                let meta: &Meta = object.record.meta();
-                snapshots.insert(meta.uid.clone(), meta.is_terminating());
-            };
-            api.for_each_object(Kind::Snapshot(family), namespace, add_snapshot).await?;
+            if contents.len() > count {
+                add_snapshots(api, family, namespace, &mut snapshots).await?;
+            }
         }
         Ok(DeletedSnapshots { contents, snapshots })
     }
@@ -81,6 +89,15 @@ impl DeletedSnapshots {
     pub fn metadata(&self, content: &Content) -> DeletedMetadata {
         deleted::metadata(self.json(&content.meta.key))
     }
+}
+
+/// Adds the uid of each snapshot, with whether it is terminating.
+async fn add_snapshots(api: &Api, family: Family, namespace: &str, to: &mut BTreeMap<Str, bool>) -> Result<(), Error> {
+    let add = |object: Object| {
+        let meta: &Meta = object.record.meta();
+        to.insert(meta.uid.clone(), meta.is_terminating());
+    };
+    api.for_each_object(Kind::Snapshot(family), namespace, add).await
 }
 
 /// Those of `all` that `target` names, the latest first. A bare name is a snapshot's or, failing that, a group's.

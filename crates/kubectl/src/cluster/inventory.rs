@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde_json::Value;
-use snapwarden_cache::Index;
+use snapwarden_cache::{Index, Interner};
 use snapwarden_diagnose::{PartialStore, Visibility};
 use snapwarden_model::record::Variant;
 use snapwarden_model::{IndexKey, Key, Kind, Record, Store, Str, Time};
@@ -22,6 +22,7 @@ pub struct Inventory<'a> {
     namespace: Str,
     objects: BTreeMap<Key, Object>,
     index: Index,
+    interner: Interner,
     /// Whether each kind that was asked for could be listed.
     lists: BTreeMap<Kind, bool>,
     /// Whether each object that was asked for by name could be read, or shown to be absent.
@@ -32,14 +33,15 @@ pub struct Inventory<'a> {
 
 impl<'a> Inventory<'a> {
     pub fn new(api: &'a Api, namespace: Str) -> Inventory<'a> {
-        let (objects, lists, gets, scanned_for) = Default::default();
-        Inventory { api, namespace, objects, index: Index::default(), lists, gets, scanned_for }
+        let (objects, index, interner, lists, gets, scanned_for) = Default::default();
+        Inventory { api, namespace, objects, index, interner, lists, gets, scanned_for }
     }
 
     /// The first version that was read is kept, so that one command sees one version of it.
-    pub fn add(&mut self, object: Object) {
-        let key = object.record.key().clone();
-        if !self.objects.contains_key(&key) {
+    pub fn add(&mut self, mut object: Object) {
+        if !self.objects.contains_key(object.record.key()) {
+            self.interner.intern_record(&mut object.record);
+            let key: Key = object.record.key().clone();
             self.index.reindex(&key, &[], &object.record.index_keys());
             self.objects.insert(key, object);
         }
