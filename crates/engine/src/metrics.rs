@@ -1,6 +1,6 @@
 //! The engine's metrics: upstream's, under upstream's names, and our own gauges. No label holds an object's name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -198,6 +198,20 @@ fn queue(kind: Kind) -> Option<MetricLabels<1>> {
     }
 }
 
+/// The few objects that may be leftovers, so that a count need not look at the whole cache.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PossibleLeftovers(BTreeSet<Key>);
+
+impl PossibleLeftovers {
+    pub(crate) fn note_change(&mut self, key: &Key, cache: &Cache) {
+        if cache.get(key).is_some_and(Leftover::is_possible) {
+            self.0.insert(key.clone());
+        } else {
+            self.0.remove(key);
+        }
+    }
+}
+
 /// A count of all tasks, for the gauges.
 #[derive(Debug, Default)]
 pub struct Counts {
@@ -206,7 +220,7 @@ pub struct Counts {
     loads: BTreeMap<Kind, Load>,
     orphans: i64,
     recycled: i64,
-    leftovers: BTreeMap<Leftover, i64>,
+    pub(crate) leftovers: BTreeMap<Leftover, i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -247,13 +261,14 @@ impl Counts {
         }
     }
 
-    pub(crate) fn count_leftovers(&mut self, cache: &Cache, now: Time) {
+    pub(crate) fn count_leftovers(&mut self, possible: &PossibleLeftovers, cache: &Cache, now: Time) {
         let restored_from = |snapshot: &Key| {
             let index_keys: [IndexKey; 2] =
                 [IndexKey::Restores(snapshot.clone()), IndexKey::Restored(snapshot.clone())];
             index_keys.iter().flat_map(|index_key| cache.find(index_key)).filter_map(Pvc::of).collect()
         };
-        for leftover in cache.records().filter_map(|record| Leftover::of(record, restored_from, now)) {
+        let records = possible.0.iter().filter_map(|key| cache.get(key));
+        for leftover in records.filter_map(|record| Leftover::of(record, restored_from, now)) {
             *self.leftovers.entry(leftover).or_default() += 1;
         }
     }

@@ -33,4 +33,10 @@ impl Leftover {
             _ => None,
         }
     }
+
+    /// Whether `record` is a leftover, or can become one without a change to itself.
+    pub fn is_possible(record: &Record) -> bool {
+        matches!(record, Record::Content(content) if copy::is_temporary(content))
+            || Leftover::of(record, |_| Vec::new(), Time::default()).is_some()
+    }
 }

@@ -12,6 +12,7 @@ impl Machine {
     /// Updates the task of a changed object, and queues every task whose last plan read that object.
     pub(super) fn absorb(&mut self, change: Change, priority: Priority) {
         let Change { key, index_keys, cause } = change;
+        self.possible_leftovers.note_change(&key, &self.cache);
         let subject = self.cache.get(&key).filter(|record| plan::is_subject(self.config.settings.role, record));
         let identity = subject.map(|record| (record.meta().uid.clone(), plan::namespace_of(record).clone()));
         let is_abandoned = subject.is_some_and(plan::is_abandoned);

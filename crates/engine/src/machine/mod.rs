@@ -169,7 +169,7 @@ impl Machine {
             let running = work.and_then(|work| work.step.as_ref()).map(|step| self.clock.saturating_sub(step.since));
             counts.count(key.kind, task.state, waiting, task.queued.is_some(), running);
         }
-        counts.count_leftovers(&self.cache, self.now);
+        counts.count_leftovers(&self.possible_leftovers, &self.cache, self.now);
         counts
     }
 

@@ -15,6 +15,7 @@ use super::listing::EarlyReplies;
 use super::pools::Pools;
 use super::task::{Tasks, Timer};
 use crate::call_slots::{CallSlot, CallSlots};
+use crate::metrics::PossibleLeftovers;
 use crate::operations::Operations;
 use crate::queue::Queue;
 use crate::{Config, Effect, Metrics, RequestId};
@@ -54,6 +55,7 @@ pub struct Machine {
 
     pub(super) effects: Vec<Effect>,
     pub(super) operations: Operations,
+    pub(super) possible_leftovers: PossibleLeftovers,
     pub(super) metrics: Metrics,
 }
 
@@ -87,6 +89,7 @@ impl Machine {
             is_winding_down: false,
             effects: Vec::new(),
             operations: Operations::default(),
+            possible_leftovers: PossibleLeftovers::default(),
             metrics,
         }
     }

@@ -6,6 +6,7 @@ use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use snapwarden_model::call::{Call, CsiSnapshot, Reply};
 use snapwarden_model::keys;
+use snapwarden_plan::leftover::Leftover;
 use snapwarden_plan::{Action, Role, Wait, Write};
 
 use super::steps::LOOKUPS;
@@ -254,4 +255,25 @@ fn a_group_kind_that_is_unavailable_does_not_change_the_version_of_the_others() 
     machine.observe(groups, "v1beta2", WatchEvent::ListEnds(0));
     machine.observe(Kind::Content(Family::Group), "v1", WatchEvent::Unavailable);
     assert_eq!(machine.version_of(groups), "v1beta2");
+}
+
+#[test]
+fn leftovers_are_counted_as_they_come_and_go_and_a_copy_once_it_is_stale() {
+    let mut rig = Rig::with_pvcs(2);
+    let counted = |rig: &Rig| Vec::from_iter(rig.machine.counts().leftovers);
+    let (pvc, copy) = (Key::pvc("team", "data-1"), Key::content(Family::Single, "copy"));
+    rig.put(&pvc, json!({"metadata": {"labels": {keys::REPLACED_BY: "undo"}}}));
+    let spec = json!({
+        "driver": DRIVER,
+        "deletionPolicy": "Retain",
+        "source": {"snapshotHandle": "original"},
+        "volumeSnapshotRef": {"namespace": "team", "name": "copy"},
+    });
+    let metadata = json!({"labels": {keys::COPY_OF: "uid"}, "creationTimestamp": Time::default()});
+    rig.put(&copy, json!({"metadata": metadata, "spec": spec}));
+    assert_eq!(counted(&rig), [(Leftover::PreviousClaim, 1)]);
+
+    rig.delete(&pvc);
+    rig.machine.set_time(Duration::ZERO, Time::default() + Duration::from_secs(7200));
+    assert_eq!(counted(&rig), [(Leftover::StaleCopy, 1)]);
 }
