@@ -108,20 +108,20 @@ pub(super) fn plan(view: &View, schedule: &Schedule) -> Flow {
     first(update.take_if(|_| view.memo().refusal.write.is_none()))?;
 
     // Pruning waits for the run, unless it might then wait for ever.
-    let mut writes = due(view, writes_of(turns));
+    let mut writes = due(view, &all, writes_of(turns));
     if let Some(step) = list_pods.filter(|_| writes.is_empty()) {
         return Err(step);
     }
     if writes.is_empty() || run.is_some_and(|run| run.is_late(view)) {
         let deletions = prune::deletions(view, schedule, &spec, &all, &gone).into_iter();
-        let deletions = due(view, deletions.filter(|it| writes.iter().all(|other| other.key != it.key)));
+        let deletions = due(view, &all, deletions.filter(|it| writes.iter().all(|other| other.key != it.key)));
         if !deletions.is_empty() {
             prune::relist_rollbacks(view, schedule)?;
         }
         writes.extend(deletions);
     }
     if writes.is_empty() {
-        writes = due(view, checks::requests(view, schedule, &spec, &all).into_iter());
+        writes = due(view, &all, checks::requests(view, schedule, &spec, &all).into_iter());
     }
     if writes.is_empty() { first(update) } else { Err(Step::Write(writes)) }
 }
@@ -149,8 +149,11 @@ fn writes_of(mut turns: Vec<(&Series, Turn)>) -> impl Iterator<Item = Write> {
 }
 
 /// As many of `writes` as one step takes, without those that have failed and are backing off.
-fn due(view: &View, writes: impl Iterator<Item = Write>) -> Vec<Write> {
-    writes.filter(|write| view.is_due(write)).take(MAX_REQUESTS).collect()
+///
+/// Each step costs a plan, which looks at every series. With steps of a fixed size, the cost of a run would grow with
+/// the square of their number.
+fn due(view: &View, all: &[Series], writes: impl Iterator<Item = Write>) -> Vec<Write> {
+    writes.filter(|write| view.is_due(write)).take(MAX_REQUESTS.max(all.len() / 2)).collect()
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use super::pool::Pool;
 use super::wait::Wait;
 
 /// The most requests in one step, which bounds its memory. The engine sends a few at a time, so a step can be large
-/// enough that the largest group needs only a few plans.
+/// enough that the largest group needs only a few plans. Only a schedule with many PVCs takes more.
 pub const MAX_REQUESTS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]

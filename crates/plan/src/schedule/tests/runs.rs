@@ -224,3 +224,16 @@ fn a_template_class_that_is_missing_is_still_named_and_never_replaced_by_the_def
         assert_eq!(all_series(view, schedule, &spec)[0].class_name(view, &spec).as_deref(), Some("absent"));
     });
 }
+
+#[test]
+fn a_run_of_many_pvcs_takes_no_more_steps_than_one_of_few() {
+    let mut cluster = Cluster::new(json!({}));
+    (1..1000).for_each(|number| _ = cluster.provision(&format!("data-{number}")));
+    cluster.put(&schedule_key(), annotation(keys::RUN, "now"));
+    let mut creates = Vec::new();
+    while let Step::Write(writes) = cluster.step() {
+        creates.extend((writes[0].action == Action::Create).then_some(writes.len()));
+        writes.into_iter().for_each(|write| _ = cluster.put(&write.key, write.body));
+    }
+    assert_eq!(creates, [500, 500]);
+}
