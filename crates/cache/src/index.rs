@@ -1,12 +1,18 @@
 //! An index from each [`IndexKey`] to the objects that match it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use snapwarden_model::{Family, IndexKey, Key, Str};
+use snapwarden_model::{IndexKey, Key};
 
-/// This is one set of pairs. Most index keys match one object, so a set for each would take several times the memory.
 #[derive(Clone, Debug, Default)]
-pub struct Index(BTreeSet<(IndexKey, Key)>);
+pub struct Index(BTreeMap<IndexKey, Matches>);
+
+/// Most index keys match one object, for which a set would take several times the memory. A few match nearly all.
+#[derive(Clone, Debug)]
+enum Matches {
+    One(Key),
+    Many(BTreeSet<Key>),
+}
 
 impl Index {
     /// Moves `key` from the index keys `before` to the index keys `after`.
@@ -14,14 +20,55 @@ impl Index {
         if before == after {
             return;
         }
-        for index_key in before {
-            self.0.remove(&(index_key.clone(), key.clone()));
-        }
-        self.0.extend(after.iter().map(|index_key| (index_key.clone(), key.clone())));
+        before.iter().for_each(|index_key| self.remove(index_key, key));
+        after.iter().for_each(|index_key| self.insert(index_key, key));
     }
 
+    /// In order.
     pub fn keys<'a>(&'a self, index_key: &'a IndexKey) -> impl Iterator<Item = &'a Key> {
-        let least = Key::snapshot(Family::Single, Str::default(), Str::default());
-        self.0.range((index_key.clone(), least)..).take_while(move |(each, _)| each == index_key).map(|(_, key)| key)
+        let (one, many): (Option<&Key>, Option<&BTreeSet<Key>>) = match self.0.get(index_key) {
+            Some(Matches::One(key)) => (Some(key), None),
+            Some(Matches::Many(keys)) => (None, Some(keys)),
+            None => (None, None),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    fn insert(&mut self, index_key: &IndexKey, key: &Key) {
+        let matches: &mut Matches = self.0.entry(index_key.clone()).or_insert_with(|| Matches::One(key.clone()));
+        match matches {
+            Matches::One(only) if only == key => {}
+            Matches::One(other) => *matches = Matches::Many([other.clone(), key.clone()].into()),
+            Matches::Many(keys) => _ = keys.insert(key.clone()),
+        }
+    }
+
+    fn remove(&mut self, index_key: &IndexKey, key: &Key) {
+        let was_last: bool = match self.0.get_mut(index_key) {
+            Some(Matches::One(only)) => only == key,
+            Some(Matches::Many(keys)) => keys.remove(key) && keys.is_empty(),
+            None => false,
+        };
+        if was_last {
+            self.0.remove(index_key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_come_in_order_and_once_and_the_last_to_go_leaves_nothing() {
+        let (mut index, drills) = (Index::default(), [IndexKey::Drills]);
+        let names = |index: &Index| Vec::from_iter(index.keys(&drills[0]).map(|key| key.name.to_string()));
+        index.reindex(&Key::pvc("team", "b"), &[], &drills);
+        index.reindex(&Key::pvc("team", "a"), &drills, &[]);
+        assert_eq!(names(&index), ["b"]);
+        ["b", "c", "a"].into_iter().for_each(|name| index.reindex(&Key::pvc("team", name), &[], &drills));
+        assert_eq!(names(&index), ["a", "b", "c"]);
+        ["b", "c", "a"].into_iter().for_each(|name| index.reindex(&Key::pvc("team", name), &drills, &[]));
+        assert!(index.0.is_empty());
     }
 }

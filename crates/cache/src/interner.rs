@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use snapwarden_model::record::{content, snapshot};
-use snapwarden_model::{Record, Str};
+use snapwarden_model::record::{Variant, content, snapshot};
+use snapwarden_model::{Content, Key, Record, Snapshot, Store, Str};
 
 #[derive(Clone, Debug, Default)]
 pub struct Interner(HashSet<Str>);
@@ -17,6 +17,10 @@ impl Interner {
                 self.intern(it.meta.finalizers.iter_mut().chain([&mut it.meta.key.namespace]));
                 self.intern(it.class.iter_mut().chain(&mut it.status.size));
                 self.intern(it.source_record.as_mut().map(|source| &mut source.0));
+                if let Some(marks) = &mut it.scheduled {
+                    self.intern(marks.schedules.iter_mut().flat_map(|key| [&mut key.namespace, &mut key.name]));
+                    self.intern(marks.pvc_uid.as_mut());
+                }
                 if let snapshot::Source::Pvc(pvc) = &mut it.source {
                     self.intern([&mut pvc.namespace, &mut pvc.name]);
                 }
@@ -47,6 +51,32 @@ impl Interner {
             }
             self.0.insert(string.clone());
         }
+    }
+}
+
+/// A snapshot and its content name each other. Whichever comes second takes those strings from the first, since a set
+/// entry for a string that only two records have would cost about as much as it saves.
+pub(super) fn share_with_counterpart(record: &mut Record, store: &impl Store) {
+    let share = |own: Option<&mut Str>, other: Option<&Str>| {
+        if let Some((own, other)) = own.zip(other).filter(|(own, other)| **own == **other) {
+            *own = other.clone();
+        }
+    };
+    match record {
+        Record::Snapshot(it) => {
+            let key: Option<Key> = it.status.content.clone().map(|name| Key::content(it.family, name));
+            let Some(content) = key.and_then(|key| store.get(&key)).and_then(Content::of) else { return };
+            share(Some(&mut it.meta.key.name), Some(&content.snapshot.name));
+            share(Some(&mut it.meta.uid), content.snapshot_uid.as_ref());
+            share(it.status.content.as_mut(), Some(&content.meta.key.name));
+        }
+        Record::Content(it) => {
+            let Some(snapshot) = store.get(&it.snapshot).and_then(Snapshot::of) else { return };
+            share(Some(&mut it.snapshot.name), Some(&snapshot.meta.key.name));
+            share(it.snapshot_uid.as_mut(), Some(&snapshot.meta.uid));
+            share(Some(&mut it.meta.key.name), snapshot.status.content.as_ref());
+        }
+        _ => {}
     }
 }
 

@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use snapwarden_model::record::{DecodeError, Variant};
 use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Selection, Snapshot, Store, Str};
 
-use self::interner::Interner;
+pub use self::interner::Interner;
 pub use self::trim::trim;
 
 /// How many snapshots that were deleted despite our finalizer are remembered. Each one's content is handled in moments.
@@ -163,11 +163,6 @@ impl Cache {
     /// The keys of all records, in order.
     pub fn keys(&self) -> BTreeSet<Key> {
         self.records.keys().cloned().collect()
-    }
-
-    /// All records, in no order.
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
-        self.records.values().map(|entry| &entry.record)
     }
 
     /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
@@ -324,6 +319,7 @@ impl Cache {
 
     fn put(&mut self, mut record: Record, cause: Cause) -> Option<Change> {
         self.interner.intern_record(&mut record);
+        interner::share_with_counterpart(&mut record, self);
         let (key, version) = (record.key().clone(), record.meta().version);
         let table: &mut Table = self.tables.get_mut(&key.kind)?;
         // This record is newer than the tombstone, and keeps older versions out in its place.

@@ -81,6 +81,18 @@ pub struct Footprint {
     pub pool: Option<&'static Pool>,
 }
 
+impl Footprint {
+    /// A large plan asks about the same PVC and PV for one snapshot after another. Such repeats are dropped at once, since
+    /// they would be most of what is kept and sorted.
+    fn add_read(&mut self, index_key: IndexKey) {
+        const RECENT: usize = 16;
+        self.lookups += 1;
+        if !self.reads.iter().rev().take(RECENT).any(|recent| *recent == index_key) {
+            self.reads.push(index_key);
+        }
+    }
+}
+
 /// For those who run the rules.
 impl<'a> View<'a> {
     /// A view of a cache, which may lag, for planning the one object that `memo` is about.
@@ -116,7 +128,6 @@ impl<'a> View<'a> {
 
     pub fn into_footprint(self) -> Footprint {
         let mut footprint = Footprint { deadline: self.deadline(), ..self.footprint.into_inner() };
-        footprint.lookups += footprint.reads.len();
         footprint.reads.sort_unstable();
         footprint.reads.dedup();
         footprint
@@ -178,7 +189,7 @@ impl<'a> View<'a> {
     /// CRD or the permission is missing.
     pub(crate) fn is_watched(&self, kind: Kind) -> bool {
         if self.memo.is_some() {
-            self.footprint.borrow_mut().reads.push(IndexKey::Watched(kind));
+            self.footprint.borrow_mut().add_read(IndexKey::Watched(kind));
         }
         self.store.is_watched(kind)
     }
@@ -187,7 +198,7 @@ impl<'a> View<'a> {
     pub(crate) fn may_read(&self, index_key: IndexKey) -> bool {
         let may_read = self.store.may_read(&index_key);
         if !may_read {
-            self.footprint.borrow_mut().reads.push(index_key);
+            self.footprint.borrow_mut().add_read(index_key);
         }
         may_read
     }
@@ -216,13 +227,13 @@ impl<'a> View<'a> {
         if !matches!(index_key, IndexKey::Object(_)) && self.store.is_partial(kind) {
             self.has_searched_partial.set(true);
         }
-        self.footprint.borrow_mut().reads.push(index_key);
+        self.footprint.borrow_mut().add_read(index_key);
     }
 
     fn require_watch(&self, kind: Kind) {
         if !self.store.is_watched(kind) {
             self.unwatched.set(Some(kind));
-            self.footprint.borrow_mut().reads.push(IndexKey::Watched(kind));
+            self.footprint.borrow_mut().add_read(IndexKey::Watched(kind));
         }
     }
 
