@@ -49,3 +49,12 @@ fn a_workload_that_is_scaled_up_in_the_swap_is_not_scaled_down_again() {
 fn the_workload_stays_down_if_a_user_deletes_one_of_its_pvcs_in_the_swap() {
     restart(&[RunUntil(Stage::Reservation), User(DeletePvc(1))], &[|world| HAS_FAILED(world) && IS_DOWN(world)]);
 }
+
+#[test]
+fn a_workload_that_is_shown_as_stopped_is_seen_to_run_again_without_a_resync() {
+    let is_shown_as_stopped: Milestone =
+        |world| world.has(Kind::Rollback, |it| it.status("workloads")[0]["stopped"] == true) && IS_DOWN(world);
+    let start = [User(StartWorkload(0)), User(ScaleWorkload(2)), User(RollBackFromPvc(0)), User(ForgeStatus(9))];
+    let moves = [&start[..], &[Run(2), User(ScaleWorkload(12))]].concat();
+    holds(&[Operator], &moves, &[is_shown_as_stopped, |world| !IS_DOWN(world)]);
+}

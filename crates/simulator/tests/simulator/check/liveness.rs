@@ -173,6 +173,10 @@ impl World<'_> {
             self.settle()?;
             self.check_jobs_end()?;
         }
+        // A resync would find early what a poll is yet to find. What no poll finds still fails the check.
+        if self.has_operator() {
+            self.await_polls()?;
+        }
         let mutations = self.history.mutations;
         note!(self, "resync");
         self.resync()?;

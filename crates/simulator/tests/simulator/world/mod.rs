@@ -30,8 +30,10 @@ use crate::model::volumes::Data;
 use crate::script::{CallFault, Case, Move, RequestFault, Setup, pick};
 use crate::trace::{Trace, note};
 
-/// This is longer than any pause that the processes make, so a cluster that has been idle for this long stays idle.
+/// This is longer than any pause that the processes make in the middle of their work.
 const QUIET_PERIOD: Duration = Duration::from_secs(35);
+/// The operator learns of a change to a kind that it does not watch within this time.
+const SLOWEST_POLL: Duration = Duration::from_secs(60);
 /// `--settle-timeout`. With the longest pause it is shorter than [`QUIET_PERIOD`].
 pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_STEPS: usize = 3000;
@@ -185,6 +187,16 @@ impl<'c> World<'c> {
     pub fn settle(&mut self) -> CheckResult {
         self.last_mutation = self.clock;
         ensure!(self.repeat(MOST_STEPS, World::step)?, "never stuck", "there is still work after {MOST_STEPS} steps");
+        Ok(())
+    }
+
+    /// Lets every poll of the operator's come round once, and settles what it finds.
+    pub fn await_polls(&mut self) -> CheckResult {
+        let end: Duration = self.clock + SLOWEST_POLL;
+        while let Some(at) = self.next_timer().filter(|at| *at <= end) {
+            self.pass_time(at)?;
+            self.settle()?;
+        }
         Ok(())
     }
 
