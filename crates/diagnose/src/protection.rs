@@ -79,7 +79,7 @@ pub fn protection<'a>(view: &View, objects: &Objects<'a>, now: Time) -> Vec<Prot
     let of_pvc = |pvc: &&Pvc| {
         let named: &[&Snapshot] = snapshots.get(&pvc.meta.key).map_or(&[], Vec::as_slice);
         let candidates: Candidates = Candidates { view, pvc, named };
-        let age = |it: &Snapshot| (lineage::cut_time(it), it.meta.created);
+        let age = |it: &Snapshot| lineage::recency(it);
         let newest: Option<&Snapshot> = candidates.latest_by(|it| Some(age(it)));
         let selecting = selecting.get(&pvc.meta.key).map_or(&[][..], Vec::as_slice);
         let mut schedules: Vec<_> = selecting.iter().map(|(it, _)| (it.meta.key.clone(), impediment(it))).collect();

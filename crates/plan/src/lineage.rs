@@ -99,9 +99,14 @@ pub fn ready_snapshots<'a>(
         .filter(|it| is_ready_under_name(it, pvc) && is_cut_before(it, before))
         .filter(|it| current.is_none_or(|current| is_snapshot_of(view, it, current)))
         .collect();
-    // Times are whole seconds, and the resourceVersion tells which of two became ready later.
-    ready.sort_by_key(|it| Reverse((cut_time(it).or(it.meta.created), it.meta.created, it.meta.version)));
+    ready.sort_by_key(|it| Reverse(recency(it)));
     ready
+}
+
+/// Sorts the oldest first. Times are whole seconds, so of two that were cut together, the one that was requested later
+/// is the newer. The resourceVersion comes last, because any edit raises it.
+pub fn recency(snapshot: &Snapshot) -> impl Ord + use<> {
+    (cut_time(snapshot).or(snapshot.meta.created), snapshot.meta.created, snapshot.meta.version)
 }
 
 /// Whether `snapshot` has passed its check, or else whether its group has. `None` if no check was of all of it.

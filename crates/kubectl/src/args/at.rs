@@ -47,7 +47,7 @@ impl At {
             let is_of_earlier_pvc =
                 |it: &&Snapshot| lineage::is_ready_under_name(it, &pvc) && lineage::is_cut_before(it, self.at);
             let earlier: Option<&Snapshot> =
-                snapshots().filter(is_of_earlier_pvc).max_by_key(|it| lineage::cut_time(it));
+                snapshots().filter(is_of_earlier_pvc).max_by_key(|it| lineage::recency(it));
             let hint: String = match (earlier, ready.last()) {
                 (Some(earlier), _) => format!(". An earlier PVC of that name has {}", describe(earlier)),
                 (None, Some(oldest)) => format!(". Its oldest is {}", describe(oldest)),

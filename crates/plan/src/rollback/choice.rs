@@ -58,7 +58,7 @@ pub fn choose<'a>(
         of_own_data.partition(|(_, snapshots)| snapshots.is_empty());
     let names = |pvcs: &SnapshotsByPvc| pvcs.keys().map(|pvc| pvc.name.clone()).collect::<Vec<Str>>();
     if let Some(pvc) = missing.keys().next() {
-        let earlier: Option<&&Snapshot> = named.get(*pvc).into_iter().flatten().max_by_key(|it| recency(it));
+        let earlier: Option<&&Snapshot> = named.get(*pvc).into_iter().flatten().max_by_key(|it| lineage::recency(it));
         let earlier: Option<Key> = earlier.map(|it| it.group_key().unwrap_or_else(|| it.meta.key.clone()));
         return Err(NoChoice::NoSnapshot { pvcs: names(&missing), earlier });
     }
@@ -119,7 +119,7 @@ fn covering_sets<'a>(ready: &SnapshotsByPvc<'_, 'a>) -> Vec<(Set, Vec<&'a Snapsh
     let covering = sets.into_iter().filter(|(_, snapshots)| snapshots.len() == ready.len());
     let mut covering: Vec<(Set, Vec<&Snapshot>)> =
         covering.map(|(set, snapshots)| (set, snapshots.into_values().collect())).collect();
-    covering.sort_by_key(|(_, snapshots)| snapshots.iter().map(|snapshot| recency(snapshot)).max());
+    covering.sort_by_key(|(_, snapshots)| snapshots.iter().map(|snapshot| lineage::recency(snapshot)).max());
     covering.reverse();
     covering
 }
@@ -136,9 +136,4 @@ fn size_if_whole(view: &View, set: &Set, snapshots: &[&Snapshot]) -> Option<usiz
     let Set::Group(key) = set else { return Some(snapshots.len()) };
     let group: &Snapshot = view.get(key).filter(|group| snapshots.iter().all(|member| member.is_owned_by(group)))?;
     restore::members(view, group).ok().map(|members| members.len())
-}
-
-/// Sorts the oldest first. Times are whole seconds, and the resourceVersion tells which of two became ready later.
-fn recency(snapshot: &Snapshot) -> impl Ord + use<> {
-    (lineage::cut_time(snapshot).or(snapshot.meta.created), snapshot.meta.version)
 }

@@ -113,3 +113,14 @@ fn a_pvc_that_is_gone_and_has_no_snapshot_is_not_left_out_of_its_pod() {
     shop.put(&in_team(Kind::StatefulSet, "db"), json!({"spec": {"volumeClaimTemplates": templates}}));
     says(shop.chosen(None).unwrap_err(), &["no ready snapshot of wal-db-0, wal-db-1"]);
 }
+
+#[test]
+fn of_two_groups_that_were_cut_in_one_second_an_edit_does_not_make_the_earlier_one_the_newest() {
+    let mut shop = Shop::with_set();
+    shop.cut_in_group("later", 3, &BOTH);
+    shop.cut_in_group("earlier", 2, &BOTH);
+    for pvc in BOTH {
+        shop.put(&in_team(Snapshot::KIND, &format!("earlier-{pvc}")), json!({"status": {"creationTime": at_hour(3)}}));
+    }
+    assert_eq!(shop.chosen(None), Ok((both("later"), false)));
+}
