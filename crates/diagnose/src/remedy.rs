@@ -277,7 +277,7 @@ fn for_wait(subject: &Record, wait: WaitName, named: &[Key], related: &Related) 
             "Let the owners of those finalizers finish. Remove one only if its owner is gone.",
             vec![edit(named.first().unwrap_or(content))],
         ),
-        RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder => {
+        RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder | RollbackUnreadyPods => {
             ("Only a rollback waits for this, and its status has the details.", Vec::new())
         }
         NoAdmissionPolicy | SpecNotAdmitted => {

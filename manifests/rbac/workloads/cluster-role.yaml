@@ -27,3 +27,7 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets/scale, deployments/scale]
     verbs: [get, patch]
+  # A StatefulSet at zero replicas does not delete its pods while several of them are not ready.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]

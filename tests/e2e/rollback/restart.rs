@@ -74,6 +74,27 @@ fn all_pvcs_of_a_workload_go_back_to_one_run_together_and_get_a_snapshot_afterwa
 }
 
 #[test]
+fn a_stateful_set_whose_pods_all_crash_is_rolled_back_by_itself() {
+    let team = Team::new();
+    team.cluster.install_admission_policy();
+    team.cluster.grant_workloads(&team.operator_account, Some(team.namespace()));
+    team.stateful_set(json!({"replicas": 2}));
+    let set_ready = |status: &str| {
+        let conditions = json!([{"type": "Ready", "status": status}]);
+        team.patch_status(Kind::Pod, "db-0", json!({"phase": "Running", "conditions": conditions}));
+    };
+    set_ready("True");
+    team.wait(Kind::Pod, "db-1", "exists", |_| true);
+    set_ready("False");
+    team.damage(PVCS[0]);
+
+    team.roll_back("undo", json!({"restartWorkloads": true}));
+    team.succeeded("undo");
+    assert_eq!((team.read(PVCS[0]), team.replicas()), (MONDAY.into(), json!(2)));
+    says(text(&team.event(Kind::StatefulSet, "db", "RollbackDeletedPod")["message"]), &["pod db-1"]);
+}
+
+#[test]
 fn a_pod_that_does_not_go_is_never_forced_and_a_deleted_rollback_gives_the_replicas_back() {
     for strips_finalizer in [false, true] {
         let team = Team::with_workload();

@@ -22,6 +22,8 @@ pub struct Workload {
     pub controller: Option<(Str, Str)>,
     /// Whether scaling it down deletes its PVCs.
     pub deletes_when_scaled: bool,
+    /// Whether it is a StatefulSet with `podManagementPolicy: OrderedReady`.
+    pub is_ordered: bool,
     /// The PVCs that its pod template names.
     shared_claims: Box<[Str]>,
     /// The names of a StatefulSet's `volumeClaimTemplates`.
@@ -34,6 +36,7 @@ pub struct Workload {
 struct Spec {
     replicas: Option<u32>,
     ordinals: Option<StatefulSetOrdinals>,
+    pod_management_policy: Option<Str>,
     template: Option<PodTemplate>,
     volume_claim_templates: Option<Vec<Metadata>>,
     persistent_volume_claim_retention_policy: Option<StatefulSetPersistentVolumeClaimRetentionPolicy>,
@@ -135,6 +138,7 @@ impl Workload {
             scaled_by: scaled_by.collect(),
             controller: controller.map(|owner| (owner.kind.into(), owner.name.into())),
             deletes_when_scaled: when_scaled.as_deref() == Some("Delete"),
+            is_ordered: kind == Kind::StatefulSet && spec.pod_management_policy.as_deref() != Some("Parallel"),
             shared_claims: shared_claims.collect(),
             templates: templates.into(),
             first_ordinal: spec.ordinals.and_then(|it| it.start?.try_into().ok()).unwrap_or_default(),

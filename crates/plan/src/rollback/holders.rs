@@ -41,8 +41,7 @@ fn check_pods(view: &View, pvcs: &[&Pvc], workloads: &Workloads) -> Checked<Opti
         let name = claims.iter().find(|name| names.contains(name))?;
         Some(Key::pvc(namespace.clone(), name.clone()))
     };
-    let all_pods: Vec<&Pod> = view.list(Selection::all(Kind::Pod, namespace))?;
-    let mut users: Vec<&Pod> = all_pods.clone();
+    let mut users: Vec<&Pod> = view.list(Selection::all(Kind::Pod, namespace))?;
     users.retain(|pod| pvc_among(&pod.claims).is_some());
 
     // Any advice to stop such a pod would delete the data.
@@ -64,27 +63,10 @@ fn check_pods(view: &View, pvcs: &[&Pvc], workloads: &Workloads) -> Checked<Opti
         view.look_again_in(POLL);
         let holder: Str = match pod.meta.is_terminating() {
             true => format!("the terminating pod {}", pod.meta.key.name).into(),
-            false => {
-                let advice: String = how_to_unblock(pod, &all_pods).unwrap_or_default();
-                format!("pod {}, which its workload has yet to delete{advice},", pod.meta.key.name).into()
-            }
+            false => format!("pod {}, which its workload has yet to delete,", pod.meta.key.name).into(),
         };
         Some(Wait::RollbackHolder { pvc: pvc_among(&pod.claims)?, holder })
     }))
-}
-
-/// Under `podManagementPolicy: OrderedReady`, a StatefulSet deletes no pod that is not ready while a lower one is not ready
-/// either. We may not delete pods, so the user has to.
-fn how_to_unblock(pod: &Pod, all_pods: &[&Pod]) -> Option<String> {
-    let set: &(Str, Str) = pod.workload.as_ref().filter(|(kind, _)| &**kind == "StatefulSet")?;
-    let its_pods = || all_pods.iter().filter(|it| it.workload.as_ref() == Some(set));
-    let unready: Vec<&str> = its_pods().filter(|it| !it.is_ready).map(|it| &*it.meta.key.name).collect();
-    (unready.len() > 1 && !its_pods().any(|it| it.meta.is_terminating())).then(|| {
-        let (namespace, names) = (&pod.meta.key.namespace, unready.join(" "));
-        format!(
-            " (a StatefulSet waits while several pods are not ready: run `kubectl -n {namespace} delete pod {names}`)"
-        )
-    })
 }
 
 /// Names `pods` and the commands that stop them.

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | Find the PVCs, and check all that can be checked. The plugin's preview does the same | `targets.rs`, `rivals.rs`, `preflight.rs` | Nothing has changed |
 //! | Restore each snapshot to a temporary PVC | `copy.rs`, `placement.rs` | `cleanup.rs` |
-//! | Scale the workloads down, if it is asked to. They are scaled up again however it ends | `workloads.rs`, `restart.rs`, `workload_status.rs` | `abort.rs` |
+//! | Scale the workloads down, if it is asked to. They are scaled up again however it ends | `workloads.rs`, `unready_pods.rs`, `restart.rs`, `workload_status.rs` | `abort.rs` |
 //! | Protect both PVs, and reserve the new one for the name | `swap.rs` | `abort.rs` |
 //! | Prove that the rest can finish, and delete the old PVC | `holders.rs`, `admission.rs`, `swap.rs` | `abort.rs` |
 //! | Make the new PVCs, and give the PVs their reclaim policies back | `finish.rs`, `managers.rs` | It does not fail; it waits |
@@ -32,6 +32,7 @@ mod rivals;
 mod status;
 mod swap;
 mod targets;
+mod unready_pods;
 mod volumes;
 mod workload_status;
 mod workloads;
@@ -135,9 +136,16 @@ fn advance(view: &View, rollback: &Rollback, volumes: &[Volume]) -> Checked {
     // No pod can start on a PVC once its PV is set aside, so a list that is newer than that write holds for good.
     if let Err(Stop::Step(Step::Write(_))) = next {
         workloads::poll_pods(view, volumes);
-        holders::check(view, &to_delete, &workloads)?.map_or(Ok(()), |wait| Err(Step::from(wait)))?;
+        await_holders(view, rollback, &to_delete, &workloads)?;
     }
     next
+}
+
+/// Goes on once nothing holds `pvcs`.
+fn await_holders(view: &View, rollback: &Rollback, pvcs: &[&Pvc], workloads: &Workloads) -> Checked {
+    let Some(wait) = holders::check(view, pvcs, workloads)? else { return Ok(()) };
+    unready_pods::unblock(view, rollback, pvcs, workloads)?;
+    Err(wait.into())
 }
 
 fn ensure_wanted(view: &View, rollback: &Rollback) -> Checked {

@@ -27,7 +27,8 @@ const LONGEST_POLL: SignedDuration = SignedDuration::from_secs(2);
 pub(super) struct Workloads<'a> {
     /// Those with a replica that uses one of the PVCs.
     pub running: Vec<&'a Workload>,
-    stopped: Vec<&'a Workload>,
+    /// Those that would use one of the PVCs if they had more replicas.
+    pub stopped: Vec<&'a Workload>,
 }
 
 impl<'a> Workloads<'a> {
@@ -48,10 +49,8 @@ impl<'a> Workloads<'a> {
 
     /// Whether `pod` goes away when these workloads are scaled down. A Deployment leaves its finished pods behind.
     pub fn removes(&self, pod: &Pod) -> bool {
-        let Some((kind, name)) = &pod.workload else { return false };
-        let is_its_own = |it: &&Workload| *it.meta.key.kind.name() == **kind && it.meta.key.name == *name;
-        let is_left_behind: bool = pod.has_finished && &**kind == "Deployment";
-        !is_left_behind && self.running.iter().chain(&self.stopped).any(is_its_own)
+        let owner: Option<&&Workload> = self.running.iter().chain(&self.stopped).find(|it| controls(it, pod));
+        owner.is_some_and(|it| !(pod.has_finished && it.meta.key.kind == Kind::Deployment))
     }
 
     /// What the swap record of the new PV for `pvc` says of them.
@@ -80,6 +79,11 @@ impl<'a> Workloads<'a> {
         }
         Ok(first(self.running.iter().map(|workload| scale_down(workload)))?)
     }
+}
+
+pub(super) fn controls(workload: &Workload, pod: &Pod) -> bool {
+    let key: &Key = &workload.meta.key;
+    pod.workload.as_ref().is_some_and(|(kind, name)| *key.kind.name() == **kind && key.name == *name)
 }
 
 pub(super) fn all_in<'a>(view: &View<'a>, namespace: &Str) -> Flow<Vec<&'a Workload>> {

@@ -205,6 +205,13 @@ pub enum Wait {
     RollbackDeletion { pvc: Key, finalizers: Vec<Str> },
     #[error("waiting for {holder} to let go of {pvc}")]
     RollbackHolder { pvc: Key, holder: Str },
+    #[error(
+        "{set} does not scale down while several of its pods are not ready: run `kubectl -n {} delete pod {}`. The \
+         operator may not: {reason}",
+        set.namespace,
+        pods.join(" ")
+    )]
+    RollbackUnreadyPods { set: Key, pods: Vec<String>, reason: Str },
 }
 
 /// How a user learns of a wait that has outlasted its grace period. The text is the event's reason.
@@ -311,7 +318,9 @@ impl WaitName {
             | SharedHandle
             | Unsettled
             | InUse => Shown::Normal("SnapshotDeletePending"),
-            RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder => Shown::Normal("RollbackPending"),
+            RollbackRestore | RollbackBinding | RollbackDeletion | RollbackHolder | RollbackUnreadyPods => {
+                Shown::Normal("RollbackPending")
+            }
             NoAdmissionPolicy | SpecNotAdmitted => Shown::Elsewhere,
             CheckQueued | Check => Shown::Normal("CheckPending"),
             FreezeOfAnother => Shown::Normal("FreezePending"),

@@ -96,10 +96,9 @@ fn remedy(wait: &Waiting, kubectl: impl Fn(&[&str]) -> String) -> Option<Fix> {
             vec![kubectl(&["describe", "pvc", "-l", keys::ROLLBACK])],
         ),
         Ok(WaitName::RollbackBinding) => ("If this lasts, check kube-controller-manager.", Vec::new()),
-        Ok(WaitName::RollbackHolder) if wait.message.contains("has yet to delete") => (
-            "A StatefulSet stops its pods in order, and waits while several are not ready. Delete those, without force.",
-            vec![kubectl(&["get", "pods"])],
-        ),
+        Ok(WaitName::RollbackUnreadyPods) => {
+            ("Delete those pods, without force, or give the operator the right to.", vec![kubectl(&["get", "pods"])])
+        }
         Ok(WaitName::RollbackDeletion | WaitName::RollbackHolder) => {
             ("Wait for the pod, the snapshot or the finalizer's controller to finish.", vec![kubectl(&["get", "pods"])])
         }

@@ -4,6 +4,7 @@ use snapwarden_model::record::AdmissionPolicy;
 
 use super::*;
 
+const DELETE_POD: &str = "delete a pod that is not ready";
 const SCALE_DOWN: &str = "scale the workload down";
 const SCALE_UP: &str = "scale the workload up again";
 
@@ -30,6 +31,17 @@ impl Shop {
             Vec::from_iter(pvcs.iter().map(|it| json!({"name": it, "persistentVolumeClaim": {"claimName": it}})));
         let spec = json!({"replicas": 3, "template": {"spec": {"volumes": volumes}}});
         self.put(key, json!({"metadata": {"generation": 1}, "spec": spec}));
+    }
+
+    /// Replaces the pod with one for each ordinal, which is ready or not.
+    fn replica_pods(&mut self, pods: &[(u32, bool)]) {
+        let template = self.scene.objects.remove(&in_team(Kind::Pod, "db")).unwrap();
+        for (ordinal, is_ready) in pods {
+            let ready = json!({"type": "Ready", "status": if *is_ready { "True" } else { "False" }});
+            let metadata = json!({"ownerReferences": template["metadata"]["ownerReferences"]});
+            let pod = json!({"metadata": metadata, "spec": template["spec"], "status": {"conditions": [ready]}});
+            self.put(&in_team(Kind::Pod, &format!("db-{ordinal}")), pod);
+        }
     }
 
     /// Runs until the workload is scaled down and its pod is gone.
@@ -215,15 +227,36 @@ fn nothing_is_scaled_for_a_spec_that_the_admission_policy_has_not_seen() {
 }
 
 #[test]
-fn the_unready_pods_that_keep_a_stateful_set_from_scaling_down_are_named_with_the_remedy() {
+fn the_unready_pods_that_keep_a_stateful_set_from_scaling_down_are_deleted_in_order() {
     let mut shop = Shop::restarting();
-    shop.put(
-        &in_team(Kind::Pod, "db-1"),
-        json!({"metadata": {"ownerReferences": [controller("StatefulSet", "db")]}, "spec": {}}),
-    );
+    shop.replica_pods(&[(0, false), (9, false), (10, false)]);
     shop.restore();
-    let Step::Wait(wait) = shop.run() else { panic!("{}", shop.message()) };
-    says(wait, &["kubectl -n team delete pod db db-1`"]);
+    for name in ["db-10", "db-9"] {
+        let Step::Write(writes) = shop.run_until(DELETE_POD) else { panic!("{}", shop.message()) };
+        let [write] = &writes[..] else { panic!("{writes:?}") };
+        assert_eq!((&*write.key.name, shop.replicas()), (name, json!(0)));
+        assert!(write.body.get("gracePeriodSeconds").is_none());
+        shop.put(&write.key, json!({"metadata": {"deletionTimestamp": NOON}}));
+        assert!(matches!(shop.run_until(DELETE_POD), Step::Wait(Wait::RollbackHolder { .. })));
+        shop.remove(&write.key);
+    }
+    assert!(matches!(shop.run_until(DELETE_POD), Step::Wait(Wait::RollbackHolder { .. })));
+}
+
+#[test]
+fn no_pod_is_deleted_that_kubernetes_will_delete_or_that_takes_its_pvcs_with_it() {
+    let deletes_a_pod = |spec: Value, [first, second]: [bool; 2]| {
+        let mut shop = Shop::restarting();
+        shop.put(&set(), json!({"spec": {"replicas": 0}}));
+        shop.put(&set(), json!({"spec": spec}));
+        shop.replica_pods(&[(0, first), (1, second)]);
+        shop.restore();
+        matches!(shop.run_until(DELETE_POD), Step::Write(_))
+    };
+    assert!(deletes_a_pod(json!({}), [false, false]));
+    assert!(!deletes_a_pod(json!({}), [true, false]) && !deletes_a_pod(json!({}), [false, true]));
+    assert!(!deletes_a_pod(json!({"podManagementPolicy": "Parallel"}), [false, false]));
+    assert!(!deletes_a_pod(json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}), [false, false]));
 }
 
 #[test]
