@@ -2,7 +2,7 @@
 //!
 //! | Its volume | What happens |
 //! |---|---|
-//! | None yet | The PVC is deleted |
+//! | None yet | The PVC is deleted. On a `Retain` class, a restore that is under way finishes first |
 //! | A copy of a snapshot that stays | Both are deleted, whatever the class's reclaim policy |
 //! | A copy of a snapshot that is going | Both stay, as they may be all that is left of the data |
 //! | One that was Available | The PVC is deleted, and the PV is made Available again |
@@ -15,16 +15,25 @@ use serde_json::Value;
 use snapwarden_model::record::{PvPhase, Rollback};
 use snapwarden_model::swap::{FormerPvc, ReclaimPolicy, SwapRecord};
 use snapwarden_model::wire::rollback::Phase;
-use snapwarden_model::{Family, IndexKey, Key, Kind, Pv, Pvc, Snapshot, StorageClass, keys};
+use snapwarden_model::{Family, IndexKey, Key, Kind, Pv, Pvc, Snapshot, StorageClass, Str, keys};
 
 use super::targets::snapshot_of;
 use super::volumes::{self, Volume, protect, with_policy};
 use super::{finish, names, status};
+use crate::restore::provisioning::Progress;
 use crate::restore::{Members, binding, content_of};
 use crate::types::patch::delete;
 use crate::types::{Flow, Patch, View, Wait, all, first, some_of};
 
-pub(super) fn plan(view: &View, rollback: &Rollback) -> Flow {
+/// What has been decided for a temporary PVC that needs no write.
+enum Fate<'a> {
+    Kept(&'a Pvc),
+    LeftAlone,
+    StillRestoring(Wait),
+}
+
+/// Gives a wait if a copy has yet to be finished. The rollback can end meanwhile, but must keep its finalizer.
+pub(super) fn plan(view: &View, rollback: &Rollback) -> Flow<Option<Wait>> {
     all(volumes::foreign(view, &rollback.reference()).into_iter().map(|volume| give_back(view, volume)))?;
 
     if !rollback.has_ended() && rollback.status.outcome == Some(Phase::Failed) {
@@ -32,14 +41,21 @@ pub(super) fn plan(view: &View, rollback: &Rollback) -> Flow {
     }
     let mut copies: Vec<&Pvc> = temporary_pvcs(view, rollback);
     copies.retain(|pvc| !pvc.meta.is_terminating());
-    let last_copies = all(copies.into_iter().map(|copy| dispose_of(view, rollback, copy)))?;
-    let last_copies: Vec<&Pvc> = last_copies.into_iter().flatten().collect();
+    let (mut last_copies, mut unfinished): (Vec<&Pvc>, Option<Wait>) = (Vec::new(), None);
+    for fate in all(copies.into_iter().map(|copy| dispose_of(view, rollback, copy)))? {
+        match fate {
+            Fate::Kept(copy) => last_copies.push(copy),
+            Fate::StillRestoring(wait) => unfinished = Some(wait),
+            Fate::LeftAlone => {}
+        }
+    }
     status::record_kept(rollback, &last_copies)?;
     first(last_copies.into_iter().filter_map(|copy| {
         let patch = Patch::of(&copy.meta).set(&["metadata", "labels", keys::ROLLBACK], Value::Null);
         patch.set(&["metadata", "ownerReferences"], Value::Null).to("keep the copy of a snapshot that is going")
     }))?;
-    delete_late_volumes(view, rollback)
+    delete_late_volumes(view, rollback)?;
+    Ok(unfinished)
 }
 
 /// The PVCs with the name and the label of one of the temporary PVCs of `rollback`.
@@ -51,19 +67,18 @@ pub(super) fn temporary_pvcs<'a>(view: &View<'a>, rollback: &Rollback) -> Vec<&'
     pvcs
 }
 
-/// Gives `copy` back if it has to be kept.
-fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Option<&'a Pvc>> {
+fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Fate<'a>> {
     let deletion = delete(&copy.meta, "delete the temporary PVC");
     let Some(pv) = volume_of(view, copy)? else {
         status::note_temporary(view, rollback, &[copy])?;
-        return Err(deletion.into());
+        return wait_for_volume(view, rollback, copy)?.map(Fate::StillRestoring).ok_or_else(|| deletion.into());
     };
     if pv.swap.is_some() {
-        return Ok(None);
+        return Ok(Fate::LeftAlone);
     }
     if !binding::was_provisioned_for(pv, &copy.meta) {
         if !was_bound_by_mistake(rollback, copy, pv) {
-            return Ok(Some(copy));
+            return Ok(Fate::Kept(copy));
         }
         let (name, uid) = (copy.meta.key.name.clone(), copy.meta.uid.clone());
         let record = SwapRecord {
@@ -74,16 +89,16 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Optio
             incoming: None,
             is_foreign: true,
         };
-        return first(protect(pv, &record).to("protect a PV that was bound by mistake")).map(|()| None);
+        return first(protect(pv, &record).to("protect a PV that was bound by mistake")).map(|()| Fate::LeftAlone);
     }
     let is_promised = rollback.status.claims.iter().any(|it| it.restored.as_ref() == Some(&copy.meta.key.name));
     if is_promised || !has_lasting_snapshot(view, copy)? {
         retain_like_its_class(view, pv)?;
-        return Ok(Some(copy));
+        return Ok(Fate::Kept(copy));
     }
     if pv.policy != ReclaimPolicy::Delete {
         if !rollback.status.temporary_uids.contains(&copy.meta.uid) {
-            return Ok(None);
+            return Ok(Fate::LeftAlone);
         }
         first(with_policy(Patch::of(&pv.meta), ReclaimPolicy::Delete).to("have the copy deleted with its PVC"))?;
     }
@@ -94,10 +109,31 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Optio
     Err(deletion.logged(line).into())
 }
 
+/// A provisioner finishes a volume even if its PVC is deleted. On a `Retain` class that volume would stay for good once the
+/// rollback is gone, since nothing else shows it to be a copy. So both stay until the restore ends, or `spec.timeout`.
+fn wait_for_volume(view: &View, rollback: &Rollback, copy: &Pvc) -> Flow<Option<Wait>> {
+    let can_delete_it: bool = rollback.meta.has_finalizer(keys::ROLLBACK_FINALIZER)
+        && rollback.status.temporary_uids.contains(&copy.meta.uid);
+    if !can_delete_it || !copy.is_pending() || super::ensure_in_time(view, rollback).is_err() {
+        return Ok(None);
+    }
+    if !class_retains(view, copy.storage_class.as_ref())? || !has_lasting_snapshot(view, copy)? {
+        return Ok(None);
+    }
+    Ok(match super::copy::progress(view, copy)? {
+        Progress::Running(report) => Some(Wait::RollbackRestore { pvc: copy.meta.key.clone(), report }),
+        Progress::Failed(_) => None,
+    })
+}
+
+fn class_retains(view: &View, name: Option<&Str>) -> Flow<bool> {
+    let Some(name) = name else { return Ok(false) };
+    Ok(view.fresh::<StorageClass>(&Key::global(Kind::StorageClass, name.clone()))?.is_some_and(|class| class.retains))
+}
+
 /// A copy gets the policy `Delete` just before it is deleted, and its snapshot can go in between.
 fn retain_like_its_class(view: &View, pv: &Pv) -> Flow {
-    let Some(class) = pv.storage_class.clone().filter(|_| pv.policy == ReclaimPolicy::Delete) else { return Ok(()) };
-    let retains = view.fresh::<StorageClass>(&Key::global(Kind::StorageClass, class))?.is_some_and(|it| it.retains);
+    let retains: bool = pv.policy == ReclaimPolicy::Delete && class_retains(view, pv.storage_class.as_ref())?;
     let patch = Patch::of(&pv.meta).when(retains, |it| with_policy(it, ReclaimPolicy::Retain));
     first(patch.to("retain a copy that stays"))
 }

@@ -128,11 +128,7 @@ fn follow_restore(view: &View, rollback: &Rollback, target: &Target, copy: &Pvc)
     if smaller.is_some() && cleanup::is_empty_and_replaceable(view, copy)? {
         return Ok(delete(&copy.meta, "delete the temporary PVC that is too large to restore to").into());
     }
-    let fields = "involvedObject.kind=PersistentVolumeClaim";
-    let mut events: Vec<&CoreEvent> = view.list(Selection::all(Kind::Event, &key.namespace).with_fields(fields))?;
-    events.retain(|event| event.about.as_ref() == Some(&copy.meta.uid));
-    view.look_again_in(POLL);
-    match provisioning::progress(events, view.at.now) {
+    match progress(view, copy)? {
         Progress::Running(report) => Ok(Wait::RollbackRestore { pvc: key, report }.into()),
         Progress::Failed(reason) => {
             if let Some(size) = size_to_try_next(view, target, copy)? {
@@ -141,6 +137,16 @@ fn follow_restore(view: &View, rollback: &Rollback, target: &Target, copy: &Pvc)
             fail_on(view, &key, RollbackFailure::Restore { pvc: key.clone(), reason })
         }
     }
+}
+
+/// How the provisioner is getting on with the Pending PVC `copy`.
+pub(super) fn progress(view: &View, copy: &Pvc) -> Flow<Progress> {
+    let of_pvcs: Selection =
+        Selection::all(Kind::Event, &copy.meta.key.namespace).with_fields("involvedObject.kind=PersistentVolumeClaim");
+    let mut events: Vec<&CoreEvent> = view.list(of_pvcs)?;
+    events.retain(|event| event.about.as_ref() == Some(&copy.meta.uid));
+    view.look_again_in(POLL);
+    Ok(provisioning::progress(events, view.at.now))
 }
 
 /// Some storage restores only to the snapshot's own size. If the PVC has been expanded since, the volume is restored at

@@ -49,7 +49,7 @@ pub use self::preflight::{Preview, PreviewedPvc, preview};
 use self::volumes::Volume;
 pub(crate) use self::workload_status::RollbackGauges;
 use self::workloads::Workloads;
-use super::types::{Flow, Step, View};
+use super::types::{Flow, Step, View, Wait};
 
 const DEFAULT_TIMEOUT: &str = "1h";
 
@@ -106,9 +106,10 @@ fn carry_out(view: &View, rollback: &Rollback) -> Flow {
         };
     }
     abort::plan(view, &volumes)?;
-    cleanup::plan(view, rollback)?;
+    let unfinished_copy: Option<Wait> = cleanup::plan(view, rollback)?;
     workload_status::follow(view, rollback)?;
-    status::end(view, rollback)
+    status::end(view, rollback)?;
+    unfinished_copy.map_or_else(|| status::let_go(rollback), |wait| Err(wait.into()))
 }
 
 /// The way up to the point of no return.
@@ -158,6 +159,10 @@ fn ensure_wanted(view: &View, rollback: &Rollback) -> Checked {
     if let Some(refusal) = &view.memo().refusal.reason {
         return Err(RollbackFailure::Refused(refusal.clone()).into());
     }
+    ensure_in_time(view, rollback)
+}
+
+fn ensure_in_time(view: &View, rollback: &Rollback) -> Checked {
     let timeout = rollback.timeout.clone().unwrap_or_else(|| DEFAULT_TIMEOUT.into());
     let limit = SignedDuration::try_from(text::duration(timeout.trim()).map_err(RollbackFailure::BadTimeout)?).ok();
     match limit.and_then(|limit| rollback.meta.created?.checked_add(limit).ok()) {

@@ -6,7 +6,7 @@
 use serde_json::json;
 use snapwarden_model::record::Rollback;
 use snapwarden_model::wire::rollback::{ClaimStatus, Phase};
-use snapwarden_model::{Key, Pvc, Str, keys, quantity};
+use snapwarden_model::{Key, Meta, Pvc, Str, keys, quantity};
 
 use super::failure::RollbackFailure;
 use super::targets::Target;
@@ -113,7 +113,7 @@ pub(super) fn record_swap(rollback: &Rollback, claims: &[ClaimStatus]) -> Flow {
     first(patch.status("outcome", json!(outcome)).to("record the swap"))
 }
 
-/// Shows the outcome as the phase, and lets the object go.
+/// Shows the outcome as the phase.
 pub(super) fn end(view: &View, rollback: &Rollback) -> Flow {
     let Rollback { meta, status, .. } = rollback;
     if let Some(outcome) = status.outcome.filter(|outcome| status.phase != Some(*outcome)) {
@@ -130,6 +130,12 @@ pub(super) fn end(view: &View, rollback: &Rollback) -> Flow {
         let write = patch.status("completionTime", seconds(view.at.now)).to("end the rollback");
         first(write.map(|write| write.with_events([event])))?;
     }
+    Ok(())
+}
+
+/// Removes the finalizer of a rollback that has nothing left to tidy up.
+pub(super) fn let_go(rollback: &Rollback) -> Flow {
+    let meta: &Meta = &rollback.meta;
     // A backup tool restores objects without their status, and must not set off the rollback again.
     let needs_mark = has_recorded_swap(rollback) && !rollback.is_carried_out && !meta.is_terminating();
     let patch = Patch::of(meta).when(needs_mark, |it| it.annotate(keys::CARRIED_OUT, "true"));

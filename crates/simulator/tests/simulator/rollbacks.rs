@@ -51,6 +51,19 @@ fn an_undisturbed_rollback_succeeds() {
 }
 
 #[test]
+fn a_copy_that_is_finished_after_its_rollback_was_deleted_is_not_retained() {
+    const HAS_COPY: Milestone =
+        |world| world.has(Kind::Pv, |pv| pv.pvc_key().is_some_and(|pvc| pvc.name.contains("-rollback-")));
+    let rest = [Move::StallProvisioner, Move::Settle, Move::User(Act::DeleteRollback(0)), Move::Settle];
+    let milestones: [Milestone; 3] = [
+        |world| world.has(Kind::Rollback, |it| it.is_terminating() && it.phase() == "Failed"),
+        HAS_COPY,
+        |world| !HAS_COPY(world) && world.count(Kind::Rollback) == 0,
+    ];
+    holds(&[Setup::Operator, Setup::RetainingStorageClass], &case(Act::RollBack(0), &rest).moves, &milestones);
+}
+
+#[test]
 #[ignore = "needs an optimised build, which make test and make placements give it"]
 fn a_rollback_succeeds_after_a_crash_at_any_step() {
     for rollback in ROLLBACKS {

@@ -150,3 +150,46 @@ fn a_pvc_that_is_given_the_name_of_a_temporary_one_later_keeps_its_retained_volu
     assert_eq!(shop.run(), Step::Done);
     assert_eq!(shop.at(&volume, "/spec/persistentVolumeReclaimPolicy"), "Retain");
 }
+
+/// A rollback on a class with this reclaim policy, which is deleted while its snapshot is being restored.
+fn deleted_during_the_restore(policy: &str) -> Shop {
+    let mut shop = Shop::rolling_back();
+    shop.put(&class("disk"), json!({"reclaimPolicy": policy}));
+    shop.run();
+    shop.put(&subject(), json!({"metadata": {"deletionTimestamp": NOON}}));
+    shop.fails(&["deleted"]);
+    shop
+}
+
+fn is_let_go(shop: &Shop) -> bool {
+    shop.temporary().is_none() && shop.at(&subject(), "/metadata/finalizers") == json!([])
+}
+
+#[test]
+fn on_a_retain_class_a_deleted_rollback_stays_until_it_can_delete_its_copy() {
+    assert!(is_let_go(&deleted_during_the_restore("Delete")));
+
+    let mut shop = deleted_during_the_restore("Retain");
+    assert_eq!(shop.at(&subject(), "/metadata/finalizers"), json!([keys::ROLLBACK_FINALIZER]));
+    let copy = shop.provision(&shop.temporary().unwrap());
+    shop.put(&copy, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    shop.run();
+    assert_eq!(shop.at(&copy, "/spec/persistentVolumeReclaimPolicy"), "Delete");
+    assert!(is_let_go(&shop));
+}
+
+#[test]
+fn it_does_not_stay_for_a_restore_that_fails_or_times_out_or_whose_snapshot_goes() {
+    let endings: [fn(&mut Shop); 4] = [
+        |shop| shop.report_failure("NotFound"),
+        |shop| shop.put(&subject(), json!({"spec": {"timeout": "0s"}})),
+        |shop| shop.put(&monday(), json!({"metadata": {"deletionTimestamp": NOON}})),
+        |shop| shop.remove(&shop.temporary().unwrap()),
+    ];
+    for end in endings {
+        let mut shop = deleted_during_the_restore("Retain");
+        end(&mut shop);
+        shop.run();
+        assert!(is_let_go(&shop));
+    }
+}
