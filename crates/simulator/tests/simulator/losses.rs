@@ -1,9 +1,10 @@
 //! Ways in which a schedule, a rollback or a restore could lose data, each as one script. They wait for states and
 //! count few steps, so they hold while the operator's requests change.
 
-use snapwarden_model::{Kind, Scope};
+use snapwarden_model::{Kind, Scope, keys};
 
 use crate::milestones::*;
+use crate::model::object::Object;
 use crate::regressions::holds;
 use crate::script::Act::*;
 use crate::script::Move::*;
@@ -112,4 +113,28 @@ fn a_pvc_that_is_made_in_the_gap_gets_the_restored_volume_although_the_binder_la
     let start = [User(TakeSnapshot(0)), Settle, User(RollBack(0)), RunUntil(Stage::Reservation)];
     let rest = [StallBinder(Kind::Pv), RunUntil(Stage::Gap), User(MakePvc(0)), Reconcile(4)];
     holds(&[Operator], &[&start[..], &rest].concat(), &[|world| world.is_at(Stage::Gap), HAS_SUCCEEDED]);
+}
+
+#[test]
+fn a_schedule_may_prune_its_snapshots_of_a_restored_volume_before_the_rollback_has_ended() {
+    let start = [User(Schedule(2)), NextRun, Settle, User(RollBack(0))];
+    let moves = [&start[..], &[Run(38), NextRun, Run(2), NextRun, User(Delete(0))]].concat();
+    let prunes_meanwhile: Milestone = |world| {
+        let is_running = world.has(Kind::Rollback, |it| it.status("outcome").is_null());
+        is_running && !world.ledger.delivered.is_empty() && world.has(SNAPSHOT, |it| it.is_terminating())
+    };
+    holds(&[Operator], &moves, &[prunes_meanwhile, HAS_SUCCEEDED]);
+}
+
+#[test]
+fn a_user_may_delete_a_previous_pvc_just_as_a_failed_undo_gives_its_volume_back() {
+    let undoing = [User(StartWorkload(1)), User(TakeGroup(0)), Settle, User(RollBackGroup(0)), Settle, User(Undo(0))];
+    let failing = [RunUntil(Stage::Deletion), StallBinder(Kind::Pvc), Crash(OPERATOR), User(DeleteRollback(0))];
+    let meanwhile = [Run(13), Serve(2), User(Undo(4)), Run(5), User(DeletePvc(10)), Run(5), User(Undo(8)), Run(12)];
+    let is_deleted_in_the_swap: Milestone = |world| {
+        let has_record = |pvc: &Object| world.api.volume_of(pvc).is_some_and(|pv| pv.annotation(keys::SWAP).is_some());
+        world.has(Kind::Pvc, |pvc| pvc.key.name.contains("-before-") && pvc.is_terminating() && has_record(pvc))
+    };
+    let moves = [&undoing[..], &failing, &meanwhile, &[User(DeletePvc(8))]].concat();
+    holds(&[Groups, Operator], &moves, &[is_deleted_in_the_swap]);
 }

@@ -1,6 +1,7 @@
 //! What has really happened to each PVC and its data, and what users have asked for. No process can read this.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::time::Duration;
 
 use snapwarden_model::{Key, Kind, Str, keys};
@@ -38,6 +39,8 @@ pub struct Ledger {
     /// For the handle of each snapshot or member, the index of the life that it was cut from.
     pub cut_from: BTreeMap<Str, usize>,
     pub wishes: Vec<Wish>,
+    /// The data that a rollback, known by its uid, has put under the name of a workload's PVC.
+    pub delivered: BTreeSet<(String, Data)>,
     /// For each volume, the uid of the rollback or else the PVC that it was provisioned for.
     pub made_for: BTreeMap<Str, String>,
     /// The uids of the PVCs that the operator or a plugin has created, and of those that the operator has deleted.
@@ -53,6 +56,8 @@ pub struct Ledger {
     pub late_copies: BTreeSet<String>,
     /// The PVs whose PVC a user has deleted, and the uids of those PVCs.
     pub given_up: BTreeSet<String>,
+    /// The data in the volumes of the PVCs that users have deleted, each with the version just before that.
+    pub discarded: Vec<(Data, u64)>,
     /// The PV that an admin has given the policy `Retain`.
     pub retained: Option<String>,
     /// The workload's PVCs that the operator has deleted, until the next PVC of that name has a volume.
@@ -99,6 +104,9 @@ impl World<'_> {
             self.api.all(Kind::Pv).filter(|pv| pv.is_meant_for(pvc) || pvc.volume_key().as_ref() == Some(&pv.key));
         self.ledger.given_up.extend(its.map(|pv| pv.uid()).chain([pvc.uid()]).map(str::to_owned));
         self.ledger.gaps.remove(key);
+        let pv = pvc.volume_key().and_then(|pv| self.api.get(&pv));
+        let data: Option<Data> = pv.and_then(|pv| self.drivers[0].volumes.read(pv.volume_handle()));
+        self.ledger.discarded.extend(data.map(|data| (data, self.api.version())));
     }
 
     /// Runs after every change, whoever has made it.
@@ -132,6 +140,12 @@ impl World<'_> {
             return;
         }
         ledger.in_service.insert(pv.uid().into());
+        let swaps_it_in = |rollback: &&Rc<Object>| {
+            let record: &str = pv.annotation(keys::SWAP).unwrap_or_default();
+            record.contains(rollback.uid()) && rollback.is_older_than(pvc) && self.layout.disk_of(&pvc.key).is_some()
+        };
+        let rollback: Option<String> = self.api.all(Kind::Rollback).find(swaps_it_in).map(|it| it.uid().into());
+        ledger.delivered.extend(rollback.zip(self.drivers[0].volumes.read(pv.volume_handle())));
         let (handle, is_swapped) = (Str::from(pv.volume_handle()), ledger.gaps.remove(&pvc.key));
         let emptied = match ledger.lives.iter_mut().rfind(|life| life.pvc == pvc.key) {
             Some(life) if life.ended.is_none() => return,

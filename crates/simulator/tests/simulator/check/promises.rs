@@ -47,7 +47,7 @@ impl World<'_> {
             self.ledger.wishes.iter().filter(|it| self.is_open(it, is_upset) && knowledge.wishes.contains(&it.uid))
         {
             let promise = |&data| Promise { data, about: wish.key.clone(), reason: "which a user has asked for" };
-            promises.extend(wish.data.iter().map(promise));
+            promises.extend(wish.data.iter().filter(|data| self.is_owed(wish, **data, knowledge)).map(promise));
         }
         promises.extend(self.promises_of_unscheduled());
         if !is_upset {
@@ -68,6 +68,14 @@ impl World<'_> {
         let handle = pv.volume_handle();
         self.drivers[0].volumes.all.get(handle).is_some_and(|volume| volume.copying.is_some())
             && self.ledger.made_for.get(handle).is_some_and(|uid| !knowledge.wishes.contains(uid))
+    }
+
+    /// Once a PVC has the data, its user may write over it, although the rollback has yet to record its success. And no
+    /// process can save the data of a PVC that a user deletes after its last reads.
+    fn is_owed(&self, wish: &Wish, data: Data, knowledge: &Knowledge) -> bool {
+        let is_discarded_unseen = |(it, version): &(Data, u64)| *it == data && *version >= knowledge.reads_began;
+        !self.ledger.delivered.contains(&(wish.uid.clone(), data))
+            && !self.ledger.discarded.iter().any(is_discarded_unseen)
     }
 
     fn is_open(&self, wish: &Wish, is_upset: bool) -> bool {
