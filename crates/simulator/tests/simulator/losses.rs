@@ -138,3 +138,16 @@ fn a_user_may_delete_a_previous_pvc_just_as_a_failed_undo_gives_its_volume_back(
     let moves = [&undoing[..], &failing, &meanwhile, &[User(DeletePvc(8))]].concat();
     holds(&[Groups, Operator], &moves, &[is_deleted_in_the_swap]);
 }
+
+#[test]
+fn a_timed_run_that_starts_as_a_rollback_ends_is_pruned_like_any_other() {
+    let start = [User(Schedule(7)), NextRun, Settle, User(RollBack(1)), Run(58), NextRun];
+    let moves = [&start[..], &[Run(25), Reconcile(6), Run(18), NextRun]].concat();
+    let share_a_second: Milestone = |world| !world.ledger.requested_runs.is_disjoint(&world.ledger.timed_runs);
+    let is_pruned: Milestone = |world| {
+        let is_of_that_run =
+            |it: &Object| it.annotation(keys::SCHEDULED_FOR).is_some_and(|at| world.ledger.requested_runs.contains(at));
+        world.has(GROUP, |it| it.is_terminating() && is_of_that_run(it))
+    };
+    holds(&[Groups, Operator], &moves, &[share_a_second, is_pruned]);
+}

@@ -66,6 +66,8 @@ pub struct Ledger {
     pub replaced: BTreeMap<String, BTreeMap<Key, Option<Key>>>,
     /// The times of the runs that a user has asked for or that follow a rollback, as `scheduled-for` spells them.
     pub requested_runs: BTreeSet<String>,
+    /// Likewise for the runs of the timetable. One that starts as a rollback ends takes the place of the run after that.
+    pub timed_runs: BTreeSet<String>,
     /// The version at which someone other than the operator last changed what a deletion may rest on.
     pub last_upset: u64,
     /// The uids of the rollbacks whose finalizer a user has removed.
@@ -118,6 +120,9 @@ impl World<'_> {
         match object.key.kind {
             Kind::Schedule(_) if object.status("activeRun")["manual"] == true => {
                 self.ledger.requested_runs.insert(text(object.status("lastScheduleTime")).into());
+            }
+            Kind::Schedule(_) if object.status("activeRun").is_object() => {
+                self.ledger.timed_runs.insert(text(object.status("lastScheduleTime")).into());
             }
             Kind::Rollback if object.phase() == "Succeeded" => {
                 self.ledger.requested_runs.insert(text(object.status("completionTime")).into());

@@ -189,7 +189,8 @@ impl World<'_> {
             return ((rivals.count() as u64) < last).then_some("which is among the `last`");
         }
         let is_recent = it.time.parse::<Time>().is_ok_and(|time| self.api.now < time + REQUESTED_RUN_STAYS);
-        (is_recent && self.ledger.requested_runs.contains(it.time)).then_some("which a user has asked for lately")
+        let is_requested = self.ledger.requested_runs.contains(it.time) && !self.ledger.timed_runs.contains(it.time);
+        (is_recent && is_requested).then_some("which a user has asked for lately")
     }
 }
 
