@@ -112,9 +112,7 @@ fn dispose_of<'a>(view: &View, rollback: &Rollback, copy: &'a Pvc) -> Flow<Fate<
 /// A provisioner finishes a volume even if its PVC is deleted. On a `Retain` class that volume would stay for good once the
 /// rollback is gone, since nothing else shows it to be a copy. So both stay until the restore ends, or `spec.timeout`.
 fn wait_for_volume(view: &View, rollback: &Rollback, copy: &Pvc) -> Flow<Option<Wait>> {
-    let can_delete_it: bool = rollback.meta.has_finalizer(keys::ROLLBACK_FINALIZER)
-        && rollback.status.temporary_uids.contains(&copy.meta.uid);
-    if !can_delete_it || !copy.is_pending() || super::ensure_in_time(view, rollback).is_err() {
+    if !is_looked_after(rollback, copy) || !copy.is_pending() || super::ensure_in_time(view, rollback).is_err() {
         return Ok(None);
     }
     if !class_retains(view, copy.storage_class.as_ref())? || !has_lasting_snapshot(view, copy)? {
@@ -124,6 +122,11 @@ fn wait_for_volume(view: &View, rollback: &Rollback, copy: &Pvc) -> Flow<Option<
         Progress::Running(report) => Some(Wait::RollbackRestore { pvc: copy.meta.key.clone(), report }),
         Progress::Failed(_) => None,
     })
+}
+
+/// Whether `rollback` has noted `copy` as its own, and is still there to tidy up after it.
+fn is_looked_after(rollback: &Rollback, copy: &Pvc) -> bool {
+    rollback.meta.has_finalizer(keys::ROLLBACK_FINALIZER) && rollback.status.temporary_uids.contains(&copy.meta.uid)
 }
 
 fn class_retains(view: &View, name: Option<&Str>) -> Flow<bool> {
@@ -138,13 +141,14 @@ fn retain_like_its_class(view: &View, pv: &Pv) -> Flow {
     first(patch.to("retain a copy that stays"))
 }
 
-/// Whether `pv` was Available until the binder gave it to `copy`, which `rollback` has only just made.
+/// Whether `pv` was Available until the binder gave it to `copy`, whose volume `rollback` is waiting for.
 ///
 /// A tenant can give any PVC the name and label of a temporary one. If that made its PV Available, the tenant's data would
 /// go to the next PVC of any namespace.
 fn was_bound_by_mistake(rollback: &Rollback, copy: &Pvc, pv: &Pv) -> bool {
     let mut own_names = rollback.status.claims.iter().map(|claim| names::temporary(&rollback.reference(), &claim.name));
-    pv.is_bound_by_controller && !rollback.has_ended() && own_names.any(|key| key == copy.meta.key)
+    let is_awaited: bool = !rollback.has_ended() || is_looked_after(rollback, copy);
+    pv.is_bound_by_controller && is_awaited && own_names.any(|key| key == copy.meta.key)
 }
 
 /// Whether the temporary PVC `copy` can be deleted and made again with no loss.

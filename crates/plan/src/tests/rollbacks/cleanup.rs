@@ -179,6 +179,20 @@ fn on_a_retain_class_a_deleted_rollback_stays_until_it_can_delete_its_copy() {
 }
 
 #[test]
+fn an_available_volume_that_is_bound_to_the_copy_after_the_end_is_not_offered_as_the_restored_data() {
+    let mut shop = deleted_during_the_restore("Retain");
+    let temporary = shop.temporary().unwrap();
+    let provisioned = shop.provision(&temporary);
+    let mut spare = shop.scene.objects.remove(&provisioned).unwrap();
+    spare["metadata"] = json!({"annotations": {keys::BOUND_BY_CONTROLLER: "yes"}});
+    shop.put(&pv("spare"), spare);
+    shop.put(&temporary, json!({"spec": {"volumeName": "spare"}}));
+    assert!(matches!(shop.run_until("delete the temporary PVC"), Step::Write(_)));
+    assert_eq!(shop.at(&pv("spare"), "/spec/persistentVolumeReclaimPolicy"), "Retain");
+    assert!(shop.at(&subject(), "/status/claims/0/restored").is_null());
+}
+
+#[test]
 fn it_does_not_stay_for_a_restore_that_fails_or_times_out_or_whose_snapshot_goes() {
     let endings: [fn(&mut Shop); 4] = [
         |shop| shop.report_failure("NotFound"),
