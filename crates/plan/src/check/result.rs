@@ -105,12 +105,15 @@ pub fn record(snapshot: &Snapshot, result: &CheckResult) -> Option<Write> {
     patch(snapshot, &CheckResult { passed_schedule, ..result.clone() }).to("record the result of a check")
 }
 
-/// Retention goes by a verdict. So a check that could not run replaces none, and one that has passed only one that is
-/// about no other PVCs.
+/// Retention goes by a verdict. So a check that could not run replaces none. A check of some PVCs of a group replaces
+/// only a verdict about no others, unless it turns a pass into a failure.
 pub(super) fn patch<'s>(snapshot: &'s Snapshot, result: &CheckResult) -> Patch<'s> {
     let covers =
         |earlier: &CheckResult| earlier.claims.as_ref().is_some_and(|all| all.iter().all(|it| result.covers(it)));
-    let replaces = |earlier: &CheckResult| result.is_verdict() && (!result.has_passed_in_part() || covers(earlier));
+    let is_worse = |earlier: &CheckResult| result.phase == Phase::Failed && earlier.phase == Phase::Passed;
+    let replaces = |earlier: &CheckResult| {
+        result.is_verdict() && (result.claims.is_none() || covers(earlier) || is_worse(earlier))
+    };
     let is_news: bool = snapshot.check_verdict().is_none_or(replaces);
     let whole: String = encode(result);
     let fits: bool = keys::CHECK_RESULT.len() + whole.len() <= annotation_limit::left(snapshot);

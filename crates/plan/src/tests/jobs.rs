@@ -636,15 +636,18 @@ fn a_check_of_a_part_of_a_group_neither_passes_the_whole_nor_settles_a_failure_o
     let result =
         |phase: &str, claims: Value| json!({"phase": phase, "time": NOON, "claims": claims, "uid": "monday-uid"});
     let partial = result("Passed", json!(["data-db-0"]));
-    for (earlier, is_replaced) in [
-        (result("Failed", Value::Null), false),
-        (result("Failed", json!(["data-db-1"])), false),
-        (result("Failed", json!(["data-db-0"])), true),
-        (result("Skipped", Value::Null), true),
+    for (earlier, phase, is_replaced) in [
+        (result("Failed", Value::Null), "Passed", false),
+        (result("Failed", json!(["data-db-1"])), "Passed", false),
+        (result("Failed", json!(["data-db-0"])), "Passed", true),
+        (result("Skipped", Value::Null), "Passed", true),
+        (result("Failed", Value::Null), "Failed", false),
+        (result("Failed", json!(["data-db-1"])), "Failed", false),
+        (result("Passed", Value::Null), "Failed", true),
     ] {
         let mut shop = Shop::new();
         shop.put(&monday(), json!({"metadata": {"annotations": {keys::CHECK_RESULT: earlier.to_string()}}}));
-        let new = serde_json::from_value(partial.clone()).unwrap();
+        let new = serde_json::from_value(result(phase, json!(["data-db-0"]))).unwrap();
         assert_eq!(shop.ask(&monday(), |_, it: &Snapshot| check::record(it, &new)).is_some(), is_replaced, "{earlier}");
     }
     let mut shop = Shop::new();

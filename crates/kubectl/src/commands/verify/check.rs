@@ -175,7 +175,13 @@ async fn record(api: &Api, checked: &Snapshot, result: &CheckResult) -> Result<(
         let object: Object = api.get(&checked.meta.key).await?;
         let snapshot: &Snapshot = target::snapshot(&object)?;
         ensure!(snapshot.meta.uid == checked.meta.uid, "it was deleted and made again");
-        let Some(write) = check::record(snapshot, result) else { return Ok(()) };
+        let Some(write) = check::record(snapshot, result) else {
+            ensure!(
+                result.claims.is_none(),
+                "it has a result about other PVCs. To replace that, check the whole group"
+            );
+            return Ok(());
+        };
         match api.send(&write, false).await {
             Err(Error::Conflict(_)) => {}
             sent => return Ok(sent.map(drop)?),
