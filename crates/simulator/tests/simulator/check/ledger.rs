@@ -106,7 +106,7 @@ impl World<'_> {
             self.api.all(Kind::Pv).filter(|pv| pv.is_meant_for(pvc) || pvc.volume_key().as_ref() == Some(&pv.key));
         self.ledger.given_up.extend(its.map(|pv| pv.uid()).chain([pvc.uid()]).map(str::to_owned));
         self.ledger.gaps.remove(key);
-        let pv = pvc.volume_key().and_then(|pv| self.api.get(&pv));
+        let pv = pvc.volume_key().filter(|_| !pvc.is_terminating()).and_then(|pv| self.api.get(&pv));
         let data: Option<Data> = pv.and_then(|pv| self.drivers[0].volumes.read(pv.volume_handle()));
         self.ledger.discarded.extend(data.map(|data| (data, self.api.version())));
     }

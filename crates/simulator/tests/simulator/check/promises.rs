@@ -189,7 +189,9 @@ impl World<'_> {
             return ((rivals.count() as u64) < last).then_some("which is among the `last`");
         }
         let is_recent = it.time.parse::<Time>().is_ok_and(|time| self.api.now < time + REQUESTED_RUN_STAYS);
-        let is_requested = self.ledger.requested_runs.contains(it.time) && !self.ledger.timed_runs.contains(it.time);
+        let is_timed =
+            self.ledger.timed_runs.contains(it.time) && it.whole.annotation(keys::ON_REQUEST) != Some("true");
+        let is_requested = self.ledger.requested_runs.contains(it.time) && !is_timed;
         (is_recent && is_requested).then_some("which a user has asked for lately")
     }
 }
