@@ -220,7 +220,9 @@ impl Cache {
             (_, None) => None,
             (WatchEvent::Listed(_), Some(record)) => self.put_listed(record),
             (WatchEvent::AppliedWhileListing(_), Some(record)) => self.put_if_newer(record),
-            (WatchEvent::DeletedWhileListing(_), Some(record)) => self.remove_while_listing(&record),
+            (WatchEvent::DeletedWhileListing(_), Some(record)) => {
+                self.remove_while_listing(&record).or(self.note_if_unprotected(&record))
+            }
             (WatchEvent::Applied(_), Some(record)) => self.put_if_newer(record),
             (WatchEvent::Deleted(_), Some(record)) => {
                 let Meta { key, uid, .. } = record.meta();

@@ -180,3 +180,14 @@ fn a_response_does_not_keep_an_object_that_left_the_selection_before_the_list() 
     cache.observe(KIND, WatchEvent::ListEnds(10));
     assert_eq!(held(&cache), None);
 }
+
+#[test]
+fn either_watch_shows_that_a_snapshot_was_deleted_despite_our_finalizer() {
+    for deleted in [WatchEvent::Deleted, WatchEvent::DeletedWhileListing] {
+        let mut last: serde_json::Value = serde_json::from_str(&snapshot("a", 1)).unwrap();
+        last["metadata"]["finalizers"] = json!([Family::Single.names().snapshot_finalizer]);
+        let mut cache = Cache::new([KIND], false);
+        cache.observe(KIND, deleted(last.to_string().into()));
+        assert!(cache.saw_deleted_unprotected(&"a".into()));
+    }
+}

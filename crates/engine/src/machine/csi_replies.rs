@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use snapwarden_model::call::{Call, CsiSnapshot, Outcome, Reply, Secrets};
-use snapwarden_model::{Key, Record, Store};
+use snapwarden_model::{Key, Record, Store, Time};
 use snapwarden_plan::{self as plan, CallResult, SecretState};
 
 use super::in_flight::{InFlight, Purpose};
@@ -47,15 +47,16 @@ impl Machine {
         }
         self.free_slot(slot.take());
         if let Some((in_flight, outcome)) = self.hold_until_listed(in_flight, outcome) {
-            self.take_outcome(in_flight, outcome);
+            self.take_outcome(in_flight, outcome, self.now);
         }
     }
 
-    pub(super) fn take_outcome(&mut self, in_flight: InFlight, outcome: Outcome) {
+    /// `time` is when the reply came, which dates a snapshot that the driver has not dated.
+    pub(super) fn take_outcome(&mut self, in_flight: InFlight, outcome: Outcome, time: Time) {
         let Purpose::Call { call, .. } = &in_flight.purpose else { return };
         let (call, key) = ((**call).clone(), &in_flight.subject);
         let outcome = self.validate_reply(key, &call, outcome);
-        let (clock, time, first, longest) = (self.clock, self.now, self.config.retry_start, self.config.retry_max);
+        let (clock, first, longest) = (self.clock, self.config.retry_start, self.config.retry_max);
         let Some(work) = self.work_of(&in_flight) else {
             return tracing::warn!(object = %key, "it went while {} ran for it", call.method());
         };

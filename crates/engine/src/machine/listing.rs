@@ -15,7 +15,8 @@ const CONTENTS: Kind = Kind::Content(Family::Single);
 /// The driver's replies that have come before all contents were listed.
 #[derive(Clone, Debug, Default)]
 pub(super) struct EarlyReplies {
-    held: Vec<(InFlight, Outcome)>,
+    /// Each with the time at which it came.
+    held: Vec<(InFlight, Outcome, Time)>,
     /// The contents whose replies were taken at once, with the handles.
     taken: Vec<(Key, Str)>,
 }
@@ -53,7 +54,7 @@ impl Machine {
         };
         let sent: Time = self.now.checked_sub(self.clock.saturating_sub(in_flight.sent)).unwrap_or(self.now);
         if !plan::listing::can_validate(content, call, &outcome, sent) {
-            self.early_replies.held.push((in_flight, outcome));
+            self.early_replies.held.push((in_flight, outcome, self.now));
             return None;
         }
         Some((in_flight, outcome))
@@ -76,8 +77,8 @@ impl Machine {
             let warning = content.and_then(|it| plan::listing::warn_of_shared_handle(&self.view(&key), it, &handle));
             self.effects.extend(warning.map(Effect::Event));
         }
-        for (in_flight, outcome) in held {
-            self.take_outcome(in_flight, outcome);
+        for (in_flight, outcome, time) in held {
+            self.take_outcome(in_flight, outcome, time);
         }
     }
 }

@@ -277,3 +277,20 @@ fn leftovers_are_counted_as_they_come_and_go_and_a_copy_once_it_is_stale() {
     rig.machine.set_time(Duration::ZERO, Time::default() + Duration::from_secs(7200));
     assert_eq!(counted(&rig), [(Leftover::StaleCopy, 1)]);
 }
+
+#[test]
+fn a_reply_that_waits_for_the_list_of_contents_dates_its_snapshot_by_when_it_came() {
+    let (mut rig, contents) = (Rig::with_pvcs(1), Kind::Content(Family::Single));
+    rig.machine.observe(contents, "v1", WatchEvent::ListBegins);
+    rig.machine.observe(contents, "v1", WatchEvent::CaughtUpWhileListing);
+    let key = rig.ask(Family::Single, "snap");
+    while !rig.machine.has_early_replies() {
+        assert!(rig.step());
+    }
+    let minute = Duration::from_secs(60);
+    rig.machine.set_time(minute, Time::default() + minute);
+    rig.machine.observe(contents, "v1", WatchEvent::ListEnds(0));
+    rig.settle();
+    let created: Time = rig.objects[&key]["status"]["creationTime"].as_str().unwrap().parse().unwrap();
+    assert!(created < Time::default() + minute, "{created}");
+}
