@@ -3,13 +3,14 @@
 //! A response is stored at once, so that the next step neither waits for the watch nor conflicts with the last one. The
 //! two sources race, so neither may replace an object with an older version or bring back a deleted one.
 
+mod entry;
 mod index;
 mod interner;
 mod listing;
 mod pvc_json;
 mod trim;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 pub use index::Index;
 use serde::Deserialize;
@@ -17,6 +18,7 @@ use serde_json::value::RawValue;
 use snapwarden_model::record::{DecodeError, Variant};
 use snapwarden_model::{IndexKey, Key, Kind, Meta, Record, Selection, Snapshot, Store, Str};
 
+use self::entry::Entry;
 pub use self::interner::Interner;
 pub use self::trim::trim;
 
@@ -25,7 +27,7 @@ const MAX_DELETED_UNPROTECTED: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Cache {
-    records: HashMap<Key, Entry>,
+    records: HashSet<Entry>,
     index: Index,
     interner: Interner,
     tables: BTreeMap<Kind, Table>,
@@ -35,12 +37,6 @@ pub struct Cache {
     whole_pvcs: bool,
     /// The uids of those snapshots. The content's memo cannot hold this, because the content may not be cached yet.
     deleted_unprotected: VecDeque<Str>,
-}
-
-#[derive(Clone, Debug)]
-struct Entry {
-    record: Record,
-    epoch: Epoch,
 }
 
 /// Counts the listings of a kind.
@@ -140,7 +136,7 @@ impl Cache {
         let tables = watches.iter().map(|watch| (watch.kind, Table::default())).collect();
         let selections = watches.into_iter().filter(|it| !it.is_everything()).map(|it| (it.kind, it)).collect();
         Cache {
-            records: HashMap::new(),
+            records: HashSet::new(),
             index: Index::default(),
             interner: Interner::default(),
             tables,
@@ -162,7 +158,7 @@ impl Cache {
 
     /// The keys of all records, in order.
     pub fn keys(&self) -> BTreeSet<Key> {
-        self.records.keys().cloned().collect()
+        self.records.iter().map(Entry::key).cloned().collect()
     }
 
     /// The epoch to record with a request on `kind`, or `None` if the kind is not being watched.
@@ -327,7 +323,7 @@ impl Cache {
         // This record is newer than the tombstone, and keeps older versions out in its place.
         table.tombstones.remove(&key);
         let (epoch, after) = (table.epoch, record.index_keys());
-        let before = self.records.insert(key.clone(), Entry { record, epoch }).map(|entry| entry.record);
+        let before = self.records.replace(Entry { record, epoch }).map(|entry| entry.record);
         if before.as_ref().is_some_and(|before| before.meta().version == version) {
             return None;
         }
@@ -335,7 +331,7 @@ impl Cache {
     }
 
     fn remove(&mut self, key: &Key, cause: Cause) -> Option<Change> {
-        let before = self.records.remove(key)?.record.index_keys();
+        let before = self.records.take(key)?.record.index_keys();
         Some(self.reindex(key.clone(), before, Vec::new(), cause))
     }
 

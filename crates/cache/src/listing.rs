@@ -45,7 +45,7 @@ impl Cache {
         };
         (table.phase, table.is_partial) = (Phase::ListingAndWatching, true);
         let keys: BTreeSet<Key> =
-            self.records.keys().filter(|key| key.kind.family() == kind.family()).cloned().collect();
+            self.records.iter().map(Entry::key).filter(|key| key.kind.family() == kind.family()).cloned().collect();
         keys.into_iter().map(|key| Change { key, index_keys: Vec::new(), cause: Cause::Listing }).collect()
     }
 
@@ -66,7 +66,7 @@ impl Cache {
     /// Call this before `key` is stored or removed on any other word than the list's.
     pub(crate) fn note_unlisted(&mut self, key: &Key) {
         if let Some(table) = self.tables.get_mut(&key.kind).filter(|table| table.is_listing())
-            && !self.records.contains_key(key)
+            && !self.records.contains(key)
         {
             table.unlisted.insert(key.clone());
         }
@@ -81,8 +81,8 @@ impl Cache {
         let is_stale = |key: &Key, entry: &Entry| {
             entry.epoch != table.epoch || (unlisted.contains(key) && entry.record.meta().version <= list_version)
         };
-        let stale = self.records.iter().filter(|(key, entry)| key.kind == kind && is_stale(key, entry));
-        let stale: BTreeSet<Key> = stale.map(|(key, _)| key.clone()).collect();
+        let stale = self.records.iter().filter(|entry| entry.key().kind == kind && is_stale(entry.key(), entry));
+        let stale: BTreeSet<Key> = stale.map(Entry::key).cloned().collect();
         stale.iter().filter_map(|key| self.remove(key, Cause::Listing)).collect()
     }
 }
