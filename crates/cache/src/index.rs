@@ -24,6 +24,15 @@ impl Index {
         after.iter().for_each(|index_key| self.insert(index_key, key));
     }
 
+    /// Likewise for sorted index keys, of which there may be thousands. It touches only those that differ.
+    pub fn reindex_sorted(&mut self, key: &Key, before: &[IndexKey], after: &[IndexKey]) {
+        if before == after {
+            return;
+        }
+        before.iter().filter(|it| after.binary_search(it).is_err()).for_each(|index_key| self.remove(index_key, key));
+        after.iter().filter(|it| before.binary_search(it).is_err()).for_each(|index_key| self.insert(index_key, key));
+    }
+
     /// In order.
     pub fn keys<'a>(&'a self, index_key: &'a IndexKey) -> impl Iterator<Item = &'a Key> {
         let (one, many): (Option<&Key>, Option<&BTreeSet<Key>>) = match self.0.get(index_key) {
@@ -70,5 +79,14 @@ mod tests {
         assert_eq!(names(&index), ["a", "b", "c"]);
         ["b", "c", "a"].into_iter().for_each(|name| index.reindex(&Key::pvc("team", name), &drills, &[]));
         assert!(index.0.is_empty());
+    }
+
+    #[test]
+    fn sorted_index_keys_that_stay_go_on_matching() {
+        let (mut index, reader) = (Index::default(), Key::pvc("team", "reader"));
+        let all = ["a", "b", "c"].map(|name| IndexKey::Object(Key::pvc("team", name)));
+        index.reindex_sorted(&reader, &[], &all[..2]);
+        index.reindex_sorted(&reader, &all[..2], &all[1..]);
+        assert_eq!(all.map(|index_key| index.keys(&index_key).count()), [0, 1, 1]);
     }
 }

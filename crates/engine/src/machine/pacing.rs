@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use snapwarden_model::{Key, Store};
-use snapwarden_plan::{MAX_REQUESTS, Step};
+use snapwarden_plan::{Action, MAX_REQUESTS, Step, Write};
 
 use super::send::locks;
 use super::state::Machine;
@@ -23,6 +23,17 @@ const PAUSE_PER_LOOKUP: Duration = Duration::from_micros(100);
 /// Whether `step` is independent writes, and has room for more. More fall due one by one, and are better taken together.
 pub(super) fn has_few_writes(step: &Step) -> bool {
     matches!(step, Step::Write(writes) if writes.len() < MAX_REQUESTS && writes.iter().all(|it| it.preconditions.is_some()))
+}
+
+/// For how long a step of `writes` goes on even if its plan's deadline comes. In a large run with a spread, another
+/// snapshot falls due every second, and a new plan for each would leave no time to create them.
+pub(super) fn grace(writes: &[Write], lookups: usize) -> Duration {
+    let is_large_run: bool = writes.len() >= MAX_REQUESTS && writes.iter().all(|it| it.action == Action::Create);
+    if is_large_run { pause_after(lookups) } else { Duration::ZERO }
+}
+
+fn pause_after(lookups: usize) -> Duration {
+    PAUSE_PER_LOOKUP.saturating_mul(lookups.try_into().unwrap_or(u32::MAX))
 }
 
 impl Machine {
@@ -77,9 +88,8 @@ impl Machine {
         if lookups <= CHEAP_LOOKUPS {
             return;
         }
-        let pause = PAUSE_PER_LOOKUP.saturating_mul(lookups.try_into().unwrap_or(u32::MAX));
         if let Some(work) = self.tasks.work(key).filter(|work| has_few_writes || work.step.is_none()) {
-            work.cools_until = self.clock.saturating_add(pause);
+            work.cools_until = self.clock.saturating_add(pause_after(lookups));
         }
     }
 

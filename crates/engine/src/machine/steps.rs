@@ -56,7 +56,7 @@ impl Machine {
         }
         let Some(task) = self.tasks.0.get_mut(key) else { return };
         task.state = ours.map(|ours| plan::state(ours.snapshot));
-        self.readers.reindex(key, &task.reads, &reads);
+        self.readers.reindex_sorted(key, &task.reads, &reads);
         task.reads = reads.into();
         let Some(step) = step else { return self.wait_for_lists(key) };
 
@@ -73,7 +73,10 @@ impl Machine {
                 let selections = namespaces.iter().map(|namespace| Selection::all(kind, namespace));
                 self.begin_step(key, selections.map(Unsent::SharedList).collect());
             }
-            Step::Write(writes) => self.write(key, writes, deadline),
+            Step::Write(writes) => {
+                let earliest: Time = self.now.checked_add(pacing::grace(&writes, lookups)).unwrap_or(Time::MAX);
+                self.write(key, writes, deadline.map(|time| time.max(earliest)));
+            }
             Step::Get(others) => self.begin_step(key, others.into_iter().map(Unsent::Get).collect()),
             Step::List(selection) => {
                 let purpose = Purpose::List { epoch: self.cache.epoch(selection.kind), selection: selection.clone() };

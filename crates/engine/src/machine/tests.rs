@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use snapwarden_model::call::{Call, CsiSnapshot, Reply};
 use snapwarden_model::keys;
 use snapwarden_plan::leftover::Leftover;
-use snapwarden_plan::{Action, Role, Wait, Write};
+use snapwarden_plan::{Action, MAX_REQUESTS, Role, Wait, Write};
 
 use super::steps::LOOKUPS;
 use super::*;
@@ -222,6 +222,30 @@ fn a_member_outlasts_its_group_even_while_groups_are_not_watched() {
     assert_eq!(rig.snapshots().count(), 0);
 }
 
+fn write_of_a_pod(action: Action, body: Value) -> Write {
+    Write {
+        key: Key { kind: Kind::Pod, namespace: "team".into(), name: "db".into() },
+        uid: Some("u".into()),
+        action,
+        body,
+        purpose: "write the pod",
+        events: Vec::new(),
+        log_line: None,
+        memo_update: None,
+        preconditions: None,
+        pool: None,
+        observation: None,
+    }
+}
+
+#[test]
+fn only_a_large_step_of_creates_goes_on_past_its_deadline() {
+    let grace = |action, count| pacing::grace(&vec![write_of_a_pod(action, json!({})); count], 10_000);
+    assert_eq!(grace(Action::Create, MAX_REQUESTS), Duration::from_secs(1));
+    assert_eq!(grace(Action::Create, MAX_REQUESTS - 1), Duration::ZERO);
+    assert_eq!(grace(Action::Delete, MAX_REQUESTS), Duration::ZERO);
+}
+
 #[test]
 fn a_write_to_an_unwatched_kind_succeeds_unless_it_changes_nothing() {
     for (version_after, failures) in [("8", 0), ("7", 1)] {
@@ -229,20 +253,7 @@ fn a_write_to_an_unwatched_kind_succeeds_unless_it_changes_nothing() {
         let subject = rig.ask(Family::Single, "snap");
         rig.settle();
         let pod = |version| json!({"metadata": {"name": "db", "uid": "u", "resourceVersion": version}, "spec": {}});
-        let write = Write {
-            key: Key { kind: Kind::Pod, namespace: "team".into(), name: "db".into() },
-            uid: Some("u".into()),
-            action: Action::Patch,
-            body: pod("7"),
-            purpose: "label the pod",
-            events: Vec::new(),
-            log_line: None,
-            memo_update: None,
-            preconditions: None,
-            pool: None,
-            observation: None,
-        };
-        rig.machine.send_write(&subject, write);
+        rig.machine.send_write(&subject, write_of_a_pod(Action::Patch, pod("7")));
         let Some(Effect::Request(request_id, _)) = rig.machine.effects.pop() else { panic!("no request") };
         rig.machine.replied(request_id, Ok(&pod(version_after).to_string()));
         assert_eq!(rig.machine.tasks.work(&subject).unwrap().api_failures, failures);

@@ -39,6 +39,8 @@ pub(crate) mod suspension;
 mod timetable;
 mod unready;
 
+use std::collections::BTreeSet;
+
 pub use duration::{Period, fixed as fixed_duration};
 pub use entry::time_of;
 pub(crate) use gauges::ScheduleGauges;
@@ -48,7 +50,7 @@ pub use retention::{KeptBy, Retention};
 pub use selection::{is_previous, needs_snapshots, selected_pvcs};
 pub use series::{Series, Subject, all_series};
 use snapwarden_model::wire::schedule::{ActiveRun, Status};
-use snapwarden_model::{Kind, Schedule};
+use snapwarden_model::{Key, Kind, Schedule};
 pub use spec::{BadSpec, ValidSpec};
 pub use timetable::{Timetable, time_zone};
 
@@ -114,7 +116,8 @@ pub(super) fn plan(view: &View, schedule: &Schedule) -> Flow {
     }
     if writes.is_empty() || run.is_some_and(|run| run.is_late(view)) {
         let deletions = prune::deletions(view, schedule, &spec, &all, &gone).into_iter();
-        let deletions = due(view, &all, deletions.filter(|it| writes.iter().all(|other| other.key != it.key)));
+        let written: BTreeSet<&Key> = writes.iter().map(|write| &write.key).collect();
+        let deletions = due(view, &all, deletions.filter(|it| !written.contains(&it.key)));
         if !deletions.is_empty() {
             prune::relist_rollbacks(view, schedule)?;
         }
