@@ -117,5 +117,7 @@ fn kubelet(cluster: &Cluster) -> Command {
 fn scheduler(cluster: &Cluster) -> Command {
     let mut command: Command = Command::new(tool("kube-scheduler"));
     command.arg("--kubeconfig").arg(cluster.kubeconfig()).args(["--leader-elect=false", "--secure-port=0"]);
+    // The scheduler can miss that a pod's PVC has been bound. By default it then tries that pod again after 5 minutes.
+    command.arg("--pod-max-in-unschedulable-pods-duration=1s");
     command
 }
