@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use snapwarden_cache::WatchEvent;
 use snapwarden_model::{Kind, Selection, backoff};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::json_stream::Objects;
@@ -59,7 +59,7 @@ pub struct WatchMessage {
     _permit: Option<OwnedSemaphorePermit>,
 }
 
-/// A list or an object, of which only the resourceVersion and the continue token are read.
+/// A list or an object, of which only the resourceVersion and what tells of further pages are read.
 #[derive(Deserialize)]
 struct Head {
     metadata: Position,
@@ -70,6 +70,7 @@ struct Head {
 struct Position {
     resource_version: String,
     r#continue: Option<String>,
+    remaining_item_count: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -172,11 +173,12 @@ impl Watcher {
         let position = match position {
             Some(position) => position,
             None => {
-                let is_long: Notify = Notify::new();
-                let is_watched: bool = self.watches_while_listing && matches!(from, ListFrom::WatchCache);
-                position.insert(tokio::select! {
-                    listed = self.list(watch, version, from, &is_long) => listed?,
-                    never = self.watch_while_listing(watch, version, &is_long), if is_watched => match never {},
+                self.report(watch, version, WatchEvent::ListBegins).await;
+                position.insert(match from {
+                    ListFrom::WatchCache if self.watches_while_listing => {
+                        self.list_beside_a_watch(watch, version).await?
+                    }
+                    _ => self.list(watch, version, from).await?,
                 })
             }
         };
@@ -188,28 +190,16 @@ impl Watcher {
         }
     }
 
-    /// Gives the resourceVersion of the list. It notifies `is_long` once it has had a page's worth of objects.
-    async fn list(
-        &self,
-        watch: &Selection,
-        version: &'static str,
-        from: ListFrom,
-        is_long: &Notify,
-    ) -> Result<String, Error> {
-        self.report(watch, version, WatchEvent::ListBegins).await;
+    /// Gives the resourceVersion of the list.
+    async fn list(&self, watch: &Selection, version: &'static str, from: ListFrom) -> Result<String, Error> {
         let mut params = match from {
             ListFrom::WatchCache => ListParams::default().match_any(),
             ListFrom::Etcd => ListParams::default().limit(PAGE_SIZE),
         };
-        let mut count: u32 = 0;
         loop {
             let mut items = Objects::of_list(page(&self.client, watch, version, params.clone()).await?);
             while let Some(item) = items.next().await.map_err(Error::unavailable)? {
                 self.report(watch, version, WatchEvent::Listed(item.into())).await;
-                count = count.saturating_add(1);
-                if count == PAGE_SIZE {
-                    is_long.notify_one();
-                }
             }
             let Head { metadata } = serde_json::from_slice(items.envelope()).map_err(malformed)?;
             params.continue_token = metadata.r#continue.filter(|token| !token.is_empty());
