@@ -119,7 +119,7 @@ fn a_class_that_would_restore_over_the_old_volume_is_refused() {
 
 #[test]
 fn a_rollback_that_is_deleted_before_the_old_pvc_puts_everything_back() {
-    let team = Team::new().damaged(json!({}));
+    let team = Team::with_binder_resync().damaged(json!({}));
     let before = team.get(Kind::Pvc, "data");
     let manager = team.cluster.controller_manager().unwrap();
     for strips_finalizer in [false, true] {

@@ -20,7 +20,7 @@ fn apply(team: &Team, flags: &[&str], labels: Value) {
 
 #[test]
 fn a_manifest_with_other_labels_applies_after_a_rollback_and_after_a_restore() {
-    let team = Team::new();
+    let team = Team::with_binder_resync();
     let helm = ["--server-side", "--field-manager=helm"];
     apply(&team, &helm, json!({"version": "1", "old": "yes"}));
     team.damage("data");

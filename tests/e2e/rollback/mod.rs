@@ -39,10 +39,20 @@ impl Team {
     }
 
     fn with_class(class: Value) -> Team {
-        static TURN: Mutex<()> = Mutex::new(());
         static CLUSTER: OnceLock<Arc<Cluster>> = OnceLock::new();
+        Team::on(|| CLUSTER.get_or_init(|| start_cluster(false)).clone(), class)
+    }
+
+    /// A swap does without the binder's resync. A PV that goes back to its PVC, and a PVC that `restore` patches just after
+    /// its creation, can lose a race inside the binder that only the resync makes up for.
+    fn with_binder_resync() -> Team {
+        Team::on(|| start_cluster(true), json!({}))
+    }
+
+    fn on(cluster: impl FnOnce() -> Arc<Cluster>, class: Value) -> Team {
+        static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let world = World::on(CLUSTER.get_or_init(start_cluster).clone());
+        let world = World::on(cluster());
         world.start(BINARY, Role::Standalone, &[]);
         let operator_account = world.user(&Role::Operator.rules());
         let kubeconfig = format!("--kubeconfig={}", operator_account.kubeconfig.display());
@@ -192,9 +202,9 @@ impl Drop for Team {
     }
 }
 
-/// A cluster with one node in zone `a` and two in zone `b`. A rollback that waits for the binder's resync never ends there.
-fn start_cluster() -> Arc<Cluster> {
-    let cluster = Cluster::start(Options { controller_manager: true, binder_resync: false, ..Options::default() });
+/// A cluster with one node in zone `a` and two in zone `b`. Without `binder_resync`, a rollback that waits for that never ends.
+fn start_cluster(binder_resync: bool) -> Arc<Cluster> {
+    let cluster = Cluster::start(Options { controller_manager: true, binder_resync, ..Options::default() });
     cluster.install_crds(Crds::Operator);
     for (node, zone) in [("a-1", "a"), ("b-1", "b"), ("b-2", "b")] {
         cluster.api.create(Kind::Node, node, json!({"metadata": {"labels": {ZONE: zone}}}));
